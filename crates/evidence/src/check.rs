@@ -1,0 +1,46 @@
+//! The rules that let readers of a recording index its tables without checking.
+
+use crate::{Recording, State};
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct Inconsistency(&'static str);
+
+/// Over a century. Sums of times below this cannot overflow.
+const LONGEST_NS: u64 = 1 << 62;
+
+impl Recording {
+    pub fn check(&self) -> Result<(), Inconsistency> {
+        let require = |holds: bool, broken| if holds { Ok(()) } else { Err(Inconsistency(broken)) };
+        let registers = self.run.machine.cpu.arch.register_count();
+
+        let mapped = self.images.iter().flat_map(|image| &image.mappings).map(|mapping| mapping.module);
+        let mut modules = self.frames.iter().map(|frame| frame.module).chain(mapped);
+        require(modules.all(|id| id.index() < self.modules.len()), "a frame or mapping names a missing module")?;
+        require(
+            self.stacks.iter().flatten().all(|id| id.index() < self.frames.len()),
+            "a stack names a missing frame",
+        )?;
+
+        require(self.samples.is_sorted_by_key(|sample| sample.time_ns), "samples are out of order")?;
+        for sample in &self.samples {
+            require(sample.thread.index() < self.threads.len(), "a sample names a missing thread")?;
+            require(sample.image.index() < self.images.len(), "a sample names a missing process")?;
+            require(sample.stack.index() < self.stacks.len(), "a sample names a missing stack")?;
+            require(sample.registers.len() == registers, "a sample has the wrong number of registers")?;
+            require(sample.time_ns < LONGEST_NS, "a sample's time is impossible")?;
+        }
+
+        require(self.ticks.is_sorted_by_key(|tick| tick.end_ns), "the timeline is out of order")?;
+        require(self.elapsed_ns() < LONGEST_NS, "the elapsed time is impossible")?;
+        for slice in self.ticks.iter().flat_map(|tick| &tick.slices) {
+            require(slice.thread.index() < self.threads.len(), "the timeline names a missing thread")?;
+            let largest = slice.running_us.max(slice.queued_us).max(slice.system_us).max(slice.faults);
+            require(largest < 1 << 48, "a thread's time is impossible")?;
+            if let State::Blocked(_, Some(stack)) = slice.state {
+                require(stack.index() < self.stacks.len(), "the timeline names a missing stack")?;
+            }
+        }
+        require(self.run.limits.steal.is_none_or(|steal| (0.0..=1.0).contains(&steal)), "steal time is impossible")
+    }
+}

@@ -1,0 +1,99 @@
+//! The program's code and address space: enough to judge and locate samples without its files.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ModuleId;
+
+/// An executable, a shared library, or one process's generated code. Its addresses are those in
+/// the file, as `objdump` shows them; generated code keeps its mapped addresses.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Module {
+    pub path: String,
+    pub generated: bool,
+    #[serde(with = "hex")]
+    pub build_id: Vec<u8>,
+    /// The functions in which samples landed, by their first address.
+    pub code: BTreeMap<u64, Code>,
+    /// What is known of each frame's address, innermost inlined function first.
+    pub source: BTreeMap<u64, Vec<SourceFrame>>,
+    pub variables: Vec<Variable>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Code(#[serde(with = "hex")] pub Vec<u8>);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SourceFrame {
+    pub function: Option<Arc<str>>,
+    pub file: Option<Arc<str>>,
+    pub line: Option<u32>,
+    /// Whether this is the body of an OpenMP region, outlined from `function` by the compiler.
+    pub outlined: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Variable {
+    pub name: String,
+    pub address: u64,
+    pub size: u64,
+}
+
+/// For a caller, `address` is the last byte of its call instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Frame {
+    pub module: ModuleId,
+    pub address: u64,
+}
+
+/// One address space: a process from its fork or exec to its next exec or exit.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    pub pid: u32,
+    /// Executable mappings, oldest first.
+    pub mappings: Vec<Mapping>,
+    pub regions: Vec<Region>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mapping {
+    pub start: u64,
+    pub end: u64,
+    pub file_offset: u64,
+    pub module: ModuleId,
+    /// A mapped address less this is the module's own.
+    pub bias: u64,
+}
+
+/// Data that is neither heap nor a global.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Region {
+    pub start: u64,
+    pub end: u64,
+    pub kind: RegionKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RegionKind {
+    Stack,
+    File(String),
+}
+
+impl Module {
+    pub fn file_name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// The first address and the bytes of the sampled function that holds `address`.
+    pub fn code_at(&self, address: u64) -> Option<(u64, &[u8])> {
+        let (&start, code) = self.code.range(..=address).next_back()?;
+        (address - start < code.0.len() as u64).then_some((start, &code.0))
+    }
+
+    pub fn source_at(&self, address: u64) -> &[SourceFrame] {
+        self.source.get(&address).map_or(&[], Vec::as_slice)
+    }
+}

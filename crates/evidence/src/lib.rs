@@ -1,0 +1,133 @@
+//! Internal to stallscope: what was observed of a program, as plain data.
+//!
+//! These types are also the saved format (see `docs/recordings.md`). A new field needs
+//! `#[serde(default)]`; any other change needs a new format version and a migration.
+#![forbid(unsafe_code)]
+
+mod check;
+mod code;
+mod ids;
+mod timeline;
+
+use serde::{Deserialize, Serialize};
+use stallscope_machine::Machine;
+
+pub use check::Inconsistency;
+pub use code::{Code, Frame, Image, Mapping, Module, Region, RegionKind, SourceFrame, Variable};
+pub use ids::{FrameId, ImageId, ModuleId, StackId, ThreadId};
+pub use timeline::{Slice, State, Thread, Tick, Wait};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recording {
+    pub run: Run,
+    pub modules: Vec<Module>,
+    pub images: Vec<Image>,
+    pub threads: Vec<Thread>,
+    pub frames: Vec<Frame>,
+    /// Call stacks, innermost frame first.
+    pub stacks: Vec<Box<[FrameId]>>,
+    /// In order of time. Long runs keep only some stretches of them.
+    pub samples: Vec<Sample>,
+    /// Consecutive stretches that cover the whole time watched.
+    pub ticks: Vec<Tick>,
+}
+
+/// Facts about the run as a whole.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub command: Vec<String>,
+    pub ending: Ending,
+    pub machine: Machine,
+    pub source: Source,
+    /// Why no better source was used, in words that follow "because".
+    pub source_reason: Option<String>,
+    /// Other gaps in the evidence, each a sentence with its remedy.
+    pub notes: Vec<String>,
+    /// Totals from rusage, which include processes too brief to be seen. Only for a whole run.
+    pub usage: Option<Usage>,
+    pub limits: Limits,
+    pub lost_samples: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Exited(i32),
+    Killed(i32),
+    StillRunning,
+    /// A process that was not our child ended; its status went to its parent.
+    Gone,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Perf { kernel_samples: bool },
+    Ptrace,
+    Os,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub user_us: u64,
+    pub system_us: u64,
+    pub faults: u64,
+}
+
+/// What the machine allowed the program, and what it withheld.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    /// CPUs that any of its threads may run on.
+    pub cpus: u32,
+    pub quota: Option<Quota>,
+    /// The share of the machine's busy time that the hypervisor took.
+    pub steal: Option<f64>,
+    pub peak_resident_bytes: u64,
+    pub peak_swapped_bytes: u64,
+    /// Whether its cgroup had to reclaim memory to stay under a limit.
+    pub hit_memory_limit: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Quota {
+    pub cpus: f64,
+    pub periods: u64,
+    pub throttled_periods: u64,
+}
+
+/// Where a running thread was at one instant.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
+    /// Since watching began.
+    pub time_ns: u64,
+    pub thread: ThreadId,
+    pub image: ImageId,
+    pub context: Context,
+    /// The user-space instruction pointer, as mapped.
+    pub ip: u64,
+    /// User-space registers, in the order that `Arch::register_count` gives.
+    pub registers: Box<[u64]>,
+    pub stack: StackId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Context {
+    User,
+    /// In the kernel, or stopped on the way back from it: the registers are those it entered with.
+    Kernel,
+}
+
+impl Recording {
+    pub fn elapsed_ns(&self) -> u64 {
+        self.ticks.last().map_or(0, |tick| tick.end_ns)
+    }
+
+    pub fn frames_of(&self, stack: StackId) -> impl Iterator<Item = &Frame> {
+        self.stacks[stack.index()].iter().map(|id| &self.frames[id.index()])
+    }
+
+    pub fn module(&self, id: ModuleId) -> &Module {
+        &self.modules[id.index()]
+    }
+}

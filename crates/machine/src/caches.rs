@@ -1,0 +1,74 @@
+//! Cache sizes from sysfs.
+
+use std::fs;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::read_trimmed;
+
+/// Sizes in bytes as one core sees them. Guests often report none.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Caches {
+    pub level1_data: Option<u64>,
+    pub level2: Option<u64>,
+    /// The outermost cache, if there is one past level 2.
+    pub last_level: Option<u64>,
+}
+
+impl Caches {
+    pub(crate) fn read(folder: &Path) -> Self {
+        let mut caches = Self::default();
+        for index in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let field = |name: &str| read_trimmed(&index.path().join(name)).unwrap_or_default();
+            let size = parse_size(&field("size"));
+            match (field("level").as_str(), field("type").as_str()) {
+                (_, "Instruction") => {}
+                ("1", _) => caches.level1_data = size,
+                ("2", _) => caches.level2 = size,
+                _ => caches.last_level = caches.last_level.max(size),
+            }
+        }
+        caches
+    }
+}
+
+/// The kernel always prints KiB.
+fn parse_size(text: &str) -> Option<u64> {
+    text.strip_suffix('K')?.parse::<u64>().ok()?.checked_mul(1024).filter(|&bytes| bytes > 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn reads_data_caches_and_leaves_missing_ones_unknown() {
+        let root = tempfile::tempdir().unwrap();
+        for (i, cache) in
+            [["1", "Data", "48K"], ["1", "Instruction", "32K"], ["2", "Unified", "1280K"]].iter().enumerate()
+        {
+            let index = root.path().join(format!("index{i}"));
+            fs::create_dir(&index).unwrap();
+            for (name, value) in ["level", "type", "size"].iter().zip(cache) {
+                fs::write(index.join(name), format!("{value}\n")).unwrap();
+            }
+        }
+        let expected = Caches { level1_data: Some(48 << 10), level2: Some(1280 << 10), last_level: None };
+        assert_eq!(Caches::read(root.path()), expected);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_size_is_exact_or_unknown(kib: u64, shift in 0..64u32) {
+            let kib = kib >> shift;
+            let expected = u64::try_from(u128::from(kib) * 1024).ok().filter(|_| kib > 0);
+            prop_assert_eq!(parse_size(&format!("{kib}K")), expected);
+        }
+    }
+}
