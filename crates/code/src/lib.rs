@@ -1,0 +1,18 @@
+//! Internal to stallscope: machine code, its loops, and the data addresses that registers imply.
+//!
+//! Both decoders are built on every host, since a recording may come from the other architecture.
+#![forbid(unsafe_code)]
+
+mod addresses;
+mod arm64;
+mod cycle;
+mod function;
+mod instruction;
+mod spin;
+mod x86_64;
+
+pub use addresses::Snapshot;
+pub use cycle::{Cycle, Motion};
+pub use function::Function;
+pub use instruction::{Access, Atomic, Flow, Instruction, Kind};
+pub use spin::Spin;
