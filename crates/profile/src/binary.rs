@@ -1,0 +1,155 @@
+//! An ELF file that a watched process runs: its layout, unwind tables and code.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use gimli::{BaseAddresses, CieOrFde, EhFrame, EhFrameHdr, LittleEndian, UnwindSection};
+use object::elf::{PF_X, PT_LOAD};
+use object::read::elf::{ElfFile64, ProgramHeader};
+use object::{Endianness, Object, ObjectSection, ObjectSymbol, ReadCache};
+
+/// Read with `pread`, not mapped, since the file may be truncated while we hold it.
+pub(crate) type Elf<'data> = ElfFile64<'data, Endianness, &'data ReadCache<&'data File>>;
+
+pub(crate) struct Binary {
+    pub file: File,
+    pub build_id: Vec<u8>,
+    stamp: (u64, SystemTime),
+    segments: Vec<Segment>,
+    eh_frame: Option<Section>,
+    eh_frame_hdr: Option<Section>,
+}
+
+struct Segment {
+    address: u64,
+    in_file: Range<u64>,
+}
+
+#[derive(Clone, Copy)]
+struct Section {
+    address: u64,
+    offset: u64,
+    size: u64,
+}
+
+pub(crate) struct UnwindTables {
+    pub eh_frame: (Range<u64>, Arc<[u8]>),
+    pub eh_frame_hdr: Option<(Range<u64>, Arc<[u8]>)>,
+    /// Static executables often have no header to search, so their functions are listed here.
+    listed_functions: Vec<Range<u64>>,
+}
+
+impl Binary {
+    pub fn parse(file: File) -> Option<Self> {
+        let cache = ReadCache::new(&file);
+        let elf = Elf::parse(&cache).ok()?;
+        let endian = elf.endian();
+        let code = elf
+            .elf_program_headers()
+            .iter()
+            .filter(|h| h.p_type(endian) == PT_LOAD && h.p_flags(endian).contains(PF_X));
+        let segments = code.map(|header| {
+            let (offset, size) = header.file_range(endian);
+            Segment { address: header.p_vaddr(endian), in_file: offset..offset.saturating_add(size) }
+        });
+        let section = |name: &str| {
+            let section = elf.section_by_name(name)?;
+            section.file_range().map(|(offset, size)| Section { address: section.address(), offset, size })
+        };
+        let (segments, eh_frame, eh_frame_hdr) = (segments.collect(), section(".eh_frame"), section(".eh_frame_hdr"));
+        let build_id = elf.build_id().ok().flatten().unwrap_or_default().to_vec();
+        Some(Self { build_id, stamp: stamp(&file)?, segments, eh_frame, eh_frame_hdr, file })
+    }
+
+    /// Whether the file was written in place since we opened it.
+    pub fn has_changed(&self) -> bool {
+        stamp(&self.file) != Some(self.stamp)
+    }
+
+    /// What to add to a file offset in this mapped range to get the module's own address.
+    pub fn offset_to_address(&self, mapped: Range<u64>) -> Option<u64> {
+        let segment = self.segments.iter().find(|s| s.in_file.start < mapped.end && mapped.start < s.in_file.end)?;
+        Some(segment.address.wrapping_sub(segment.in_file.start))
+    }
+
+    pub fn code(&self, addresses: Range<u64>) -> Option<Vec<u8>> {
+        let offset = self.segments.iter().find_map(|segment| {
+            let offset = segment.in_file.start.checked_add(addresses.start.checked_sub(segment.address)?)?;
+            segment.in_file.contains(&offset).then_some(offset)
+        })?;
+        self.read(offset, addresses.end.checked_sub(addresses.start)?)
+    }
+
+    pub fn unwind_tables(&self) -> Option<UnwindTables> {
+        let load = |section: Option<Section>| {
+            let Section { address, offset, size } = section?;
+            Some((address..address.checked_add(size)?, self.read(offset, size)?.into()))
+        };
+        let mut tables = UnwindTables {
+            eh_frame: load(self.eh_frame)?,
+            eh_frame_hdr: load(self.eh_frame_hdr),
+            listed_functions: Vec::new(),
+        };
+        if tables.eh_frame_hdr.is_none() {
+            tables.listed_functions = tables.list_functions();
+        }
+        Some(tables)
+    }
+
+    fn read(&self, offset: u64, size: u64) -> Option<Vec<u8>> {
+        if offset.checked_add(size)? > self.stamp.0 || self.has_changed() {
+            return None;
+        }
+        let mut bytes = vec![0; size as usize];
+        self.file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+    }
+}
+
+fn stamp(file: &File) -> Option<(u64, SystemTime)> {
+    let metadata = file.metadata().ok()?;
+    Some((metadata.len(), metadata.modified().ok()?))
+}
+
+impl UnwindTables {
+    /// The bounds of the function that holds `address`. Unlike symbols, these survive stripping.
+    pub fn function_at(&self, address: u64) -> Option<Range<u64>> {
+        let Some((header_range, header)) = &self.eh_frame_hdr else {
+            let after = self.listed_functions.partition_point(|function| function.start <= address);
+            return self.listed_functions[..after].last().filter(|function| function.contains(&address)).cloned();
+        };
+        let bases = self.bases().set_eh_frame_hdr(header_range.start);
+        let header = EhFrameHdr::new(header, LittleEndian).parse(&bases, 8).ok()?;
+        let frames = EhFrame::new(&self.eh_frame.1, LittleEndian);
+        let entry = header.table()?.fde_for_address(&frames, &bases, address, EhFrame::cie_from_offset).ok()?;
+        Some(entry.initial_address()..entry.end_address())
+    }
+
+    fn bases(&self) -> BaseAddresses {
+        BaseAddresses::default().set_eh_frame(self.eh_frame.0.start)
+    }
+
+    fn list_functions(&self) -> Vec<Range<u64>> {
+        let (frames, bases) = (EhFrame::new(&self.eh_frame.1, LittleEndian), self.bases());
+        let mut entries = frames.entries(&bases);
+        let mut functions = Vec::new();
+        while let Ok(Some(entry)) = entries.next() {
+            if let CieOrFde::Fde(partial) = entry {
+                functions.extend(
+                    partial.parse(EhFrame::cie_from_offset).map(|entry| entry.initial_address()..entry.end_address()),
+                );
+            }
+        }
+        functions.sort_by_key(|function| function.start);
+        functions
+    }
+}
+
+/// Whether an executable imports or exports any of these symbols.
+pub fn links_any(executable: &File, names: &[&str]) -> bool {
+    let cache = ReadCache::new(executable);
+    let is_wanted = |name: &str| names.contains(&name);
+    Elf::parse(&cache).is_ok_and(|elf| elf.dynamic_symbols().any(|symbol| symbol.name().is_ok_and(is_wanted)))
+}

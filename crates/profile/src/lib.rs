@@ -1,0 +1,16 @@
+//! Internal to stallscope: sample records, unwinding, symbols and perf.data.
+#![forbid(unsafe_code)]
+
+mod binary;
+mod modules;
+pub mod perf_data;
+mod recorder;
+pub mod records;
+mod symbols;
+mod target;
+mod unwind;
+
+pub use binary::links_any;
+pub use recorder::{RawSample, Recorder, SAMPLING_WINDOW_NS};
+pub use target::{MapEntry, read_memory};
+pub use unwind::{StackCopy, UnwindStart};

@@ -1,0 +1,112 @@
+//! The executables, libraries and generated code seen so far, each opened once.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Write;
+use std::time::SystemTime;
+
+use stallscope_evidence::{Code, Frame, Mapping, Module, ModuleId};
+use stallscope_machine::Arch;
+
+use crate::binary::{Binary, UnwindTables};
+use crate::target::{self, MapEntry};
+use crate::unwind::Unwinder;
+
+/// Longer functions are machine-written; their samples are located but not decoded.
+const LONGEST_FUNCTION: u64 = 1 << 20;
+const MOST_CODE_BYTES: usize = 16 << 20;
+const GENERATED_PAGE: u64 = 4096;
+
+pub(crate) struct Modules {
+    pub entries: Vec<Entry>,
+    pub unwinder: Unwinder,
+    by_file: HashMap<(u64, String), ModuleId>,
+    code_bytes: usize,
+    since: SystemTime,
+}
+
+pub(crate) struct Entry {
+    pub module: Module,
+    pub binary: Option<Binary>,
+    /// The root folder of the process that mapped it, where its debug files are.
+    pub root: Option<File>,
+    /// Loaded when a sample first passes through the module.
+    tables: Option<Option<UnwindTables>>,
+}
+
+impl Modules {
+    pub fn new(arch: Arch) -> Self {
+        let unwinder = Unwinder::new(arch);
+        Self { entries: Vec::new(), unwinder, by_file: HashMap::new(), code_bytes: 0, since: SystemTime::now() }
+    }
+
+    pub fn map(&mut self, pid: u32, entry: &MapEntry) -> Mapping {
+        let generated = entry.is_generated();
+        let path = if generated { "[generated code]" } else { entry.path.trim_end_matches(" (deleted)") };
+        let key = (if generated { pid.into() } else { entry.inode }, path.to_owned());
+        let known = self
+            .by_file
+            .get(&key)
+            .filter(|id| !self.entries[id.index()].binary.as_ref().is_some_and(Binary::has_changed));
+        let module = known.copied().unwrap_or_else(|| {
+            let file = match () {
+                () if generated => None,
+                () if entry.is_vdso() => copy_of_vdso(pid, entry),
+                () => entry.open(pid, self.since),
+            };
+            let binary = file.and_then(Binary::parse);
+            let build_id = binary.as_ref().map(|binary| binary.build_id.clone()).unwrap_or_default();
+            let module = Module { path: path.to_owned(), generated, build_id, ..Module::default() };
+            let root = binary.as_ref().and_then(|_| target::root_of(pid));
+            self.entries.push(Entry { module, binary, root, tables: None });
+            ModuleId::new(self.entries.len() - 1)
+        });
+        self.by_file.insert(key, module);
+
+        let in_file = entry.file_offset..entry.file_offset.saturating_add(entry.end - entry.start);
+        let to_address =
+            self.entries[module.index()].binary.as_ref().and_then(|binary| binary.offset_to_address(in_file));
+        let first_address =
+            if generated { entry.start } else { entry.file_offset.wrapping_add(to_address.unwrap_or(0)) };
+        let bias = entry.start.wrapping_sub(first_address);
+        Mapping { start: entry.start, end: entry.end, file_offset: entry.file_offset, module, bias }
+    }
+
+    pub fn load_unwind_tables(&mut self, id: ModuleId) -> Option<&UnwindTables> {
+        let Entry { tables, binary, .. } = &mut self.entries[id.index()];
+        let load = || binary.as_ref()?.unwind_tables().inspect(|tables| self.unwinder.add(id, tables));
+        tables.get_or_insert_with(load).as_ref()
+    }
+
+    /// Keeps the code around a sample now, since the file or the process may be gone later.
+    pub fn keep_code(&mut self, pid: u32, frame: Frame) {
+        let module = &self.entries[frame.module.index()].module;
+        if self.code_bytes > MOST_CODE_BYTES || module.code_at(frame.address).is_some() {
+            return;
+        }
+        let (start, bytes) = if module.generated {
+            let page = frame.address / GENERATED_PAGE * GENERATED_PAGE;
+            (page, Some(target::read_memory(pid, page, GENERATED_PAGE as usize)))
+        } else {
+            let function = self.load_unwind_tables(frame.module).and_then(|tables| tables.function_at(frame.address));
+            let Some(function) = function.filter(|function| function.end - function.start <= LONGEST_FUNCTION) else {
+                return;
+            };
+            (
+                function.start,
+                self.entries[frame.module.index()].binary.as_ref().and_then(|binary| binary.code(function)),
+            )
+        };
+        if let Some(bytes) = bytes.filter(|bytes| !bytes.is_empty()) {
+            self.code_bytes += bytes.len();
+            self.entries[frame.module.index()].module.code.insert(start, Code(bytes));
+        }
+    }
+}
+
+/// The vDSO is an ELF image with no file behind it.
+fn copy_of_vdso(pid: u32, entry: &MapEntry) -> Option<File> {
+    let image = target::read_memory(pid, entry.start, (entry.end - entry.start).min(1 << 20) as usize);
+    let mut file = File::from(nix::sys::memfd::memfd_create(c"vdso", nix::sys::memfd::MFdFlags::MFD_CLOEXEC).ok()?);
+    file.write_all(&image).ok().map(|()| file)
+}

@@ -1,0 +1,43 @@
+//! Closes a recording: renumbers its tables densely and names its code.
+
+use std::collections::BTreeMap;
+
+use stallscope_evidence::{ImageId, Recording, Run, StackId, State, ThreadId};
+
+use super::Recorder;
+use crate::symbols;
+
+impl Recorder {
+    pub fn finish(mut self, run: Run) -> Recording {
+        self.current_images.clear();
+        self.drop_unused();
+        let (frames, stacks) = self.stacks.into_tables();
+        let (stacks, new_stack) = renumber(stacks, StackId::new);
+        let (threads, new_thread) = renumber(self.threads, ThreadId::new);
+        let (images, new_image) = renumber(self.images, ImageId::new);
+
+        let mut samples = self.samples;
+        samples.sort_by_key(|sample| sample.time_ns);
+        for sample in &mut samples {
+            (sample.stack, sample.thread, sample.image) =
+                (new_stack(sample.stack), new_thread(sample.thread), new_image(sample.image));
+        }
+        let mut ticks = self.timeline.into_ticks();
+        for slice in ticks.iter_mut().flat_map(|tick| &mut tick.slices) {
+            slice.thread = new_thread(slice.thread);
+            if let State::Blocked(_, Some(stack)) = &mut slice.state {
+                *stack = new_stack(*stack);
+            }
+        }
+
+        let mut recording = Recording { run, modules: Vec::new(), images, threads, frames, stacks, samples, ticks };
+        symbols::add_modules(&mut recording, self.modules.entries);
+        recording
+    }
+}
+
+/// The values in order, and the function from an old identifier to its place among them.
+fn renumber<Id: Ord + Copy, T>(table: BTreeMap<Id, T>, new: fn(usize) -> Id) -> (Vec<T>, impl Fn(Id) -> Id) {
+    let (old, values): (Vec<Id>, Vec<T>) = table.into_iter().unzip();
+    (values, move |id| new(old.partition_point(|earlier| *earlier < id)))
+}

@@ -1,0 +1,191 @@
+//! Builds a recording from events as they arrive, in bounded memory. Every source feeds this.
+
+mod finish;
+mod stacks;
+mod thinning;
+mod timeline;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use stallscope_evidence::{Context, Image, ImageId, Region, Sample, StackId, State, Thread, ThreadId, Tick};
+use stallscope_machine::Arch;
+
+use crate::MapEntry;
+use crate::modules::Modules;
+use crate::unwind::{self, StackCopy, UnwindStart};
+use stacks::Stacks;
+pub use thinning::SAMPLING_WINDOW_NS;
+use thinning::Thinning;
+use timeline::Timeline;
+
+const MOST_SAMPLES: usize = 64_000;
+
+pub struct RawSample<'a> {
+    pub time_ns: u64,
+    pub pid: u32,
+    pub thread: ThreadId,
+    pub context: Context,
+    pub ip: u64,
+    pub registers: Box<[u64]>,
+    pub stack: StackCopy<'a>,
+}
+
+/// Identifiers are never reused while recording; `finish` renumbers those still needed.
+pub struct Recorder {
+    arch: Arch,
+    modules: Modules,
+    images: BTreeMap<ImageId, Image>,
+    current_images: HashMap<u32, ImageId>,
+    threads: BTreeMap<ThreadId, Thread>,
+    identifiers_issued: usize,
+    stacks: Stacks,
+    samples: Vec<Sample>,
+    samples_seen: u64,
+    thinning: Thinning,
+    timeline: Timeline,
+    /// Table entries left after the last sweep for unused ones.
+    entries_after_sweep: usize,
+}
+
+impl Recorder {
+    pub fn new(arch: Arch) -> Self {
+        let brief_threads = Thread { name: "brief threads".into(), ..Thread::default() };
+        Self {
+            arch,
+            modules: Modules::new(arch),
+            images: BTreeMap::new(),
+            current_images: HashMap::new(),
+            threads: BTreeMap::from([(timeline::BRIEF_THREADS, brief_threads)]),
+            identifiers_issued: 0,
+            stacks: Stacks::default(),
+            samples: Vec::new(),
+            samples_seen: 0,
+            thinning: Thinning::default(),
+            timeline: Timeline::default(),
+            entries_after_sweep: 0,
+        }
+    }
+
+    /// The thread must have a slice in every tick until one says that it exited.
+    pub fn add_thread(&mut self, thread: Thread) -> ThreadId {
+        let id = ThreadId::new(self.issue_identifier());
+        self.threads.insert(id, thread);
+        id
+    }
+
+    pub fn thread_mut(&mut self, id: ThreadId) -> Option<&mut Thread> {
+        self.threads.get_mut(&id)
+    }
+
+    pub fn fork(&mut self, parent: u32, child: u32) {
+        let inherited = self.current_images.get(&parent).and_then(|id| self.images.get(id)).cloned();
+        self.start_image(Image { pid: child, ..inherited.unwrap_or_default() });
+    }
+
+    pub fn exec(&mut self, pid: u32) {
+        self.start_image(Image { pid, ..Image::default() });
+    }
+
+    pub fn exit(&mut self, pid: u32) {
+        self.current_images.remove(&pid);
+    }
+
+    pub fn map_code(&mut self, pid: u32, entry: &MapEntry) {
+        let mapping = self.modules.map(pid, entry);
+        let mappings = &mut self.image_of(pid).1.mappings;
+        mappings.retain(|earlier| earlier.start < mapping.start || mapping.end < earlier.end);
+        mappings.push(mapping);
+    }
+
+    pub fn has_code_at(&self, pid: u32, address: u64) -> bool {
+        let image = self.current_images.get(&pid).and_then(|id| self.images.get(id));
+        image.is_some_and(|image| unwind::locate(&image.mappings, address).is_some())
+    }
+
+    pub fn set_regions(&mut self, pid: u32, regions: Vec<Region>) {
+        self.image_of(pid).1.regions = regions;
+    }
+
+    /// Whether samples taken at this time can still be kept. Sources rest while they cannot.
+    pub fn wants_samples_at(&self, time_ns: u64) -> bool {
+        self.thinning.keeps_any(time_ns)
+    }
+
+    pub fn samples_seen(&self) -> u64 {
+        self.samples_seen
+    }
+
+    /// Ticks shorter than this would be merged.
+    pub fn tick_length_ns(&self) -> u64 {
+        self.timeline.shortest_tick_ns()
+    }
+
+    pub fn sample(&mut self, raw: RawSample) {
+        let RawSample { time_ns, pid, thread, context, ip, registers, stack } = raw;
+        self.samples_seen += 1;
+        if !self.thinning.keeps(time_ns, thread) {
+            return;
+        }
+        let (image, stack) = self.unwind_in(pid, UnwindStart::of_sample(self.arch, ip, &registers), stack);
+        if let Some(leaf) = self.stacks.leaf(stack) {
+            self.modules.keep_code(pid, leaf);
+        }
+        self.samples.push(Sample { time_ns, thread, image, context, ip, registers, stack });
+        while self.samples.len() > MOST_SAMPLES && self.thinning.halve() {
+            self.samples.retain(|sample| self.thinning.keeps(sample.time_ns, sample.thread));
+        }
+    }
+
+    /// The stack of a blocked thread, for the next tick.
+    pub fn blocked_stack(&mut self, pid: u32, start: UnwindStart, stack: StackCopy) -> StackId {
+        self.unwind_in(pid, start, stack).1
+    }
+
+    pub fn tick(&mut self, tick: Tick) {
+        self.timeline.push(tick);
+        let entries = |recorder: &Self| recorder.images.len() + recorder.threads.len() + recorder.stacks.len();
+        if entries(self) > 10_000 + self.entries_after_sweep * 3 / 2 {
+            self.drop_unused();
+            self.entries_after_sweep = entries(self);
+        }
+    }
+
+    fn unwind_in(&mut self, pid: u32, start: UnwindStart, stack: StackCopy) -> (ImageId, StackId) {
+        let image = self.image_of(pid).0;
+        let frames = unwind::unwind(&mut self.modules, &self.images[&image].mappings, start, stack);
+        (image, self.stacks.intern(frames))
+    }
+
+    fn issue_identifier(&mut self) -> usize {
+        self.identifiers_issued += 1;
+        self.identifiers_issued
+    }
+
+    fn start_image(&mut self, image: Image) -> ImageId {
+        let id = ImageId::new(self.issue_identifier());
+        self.current_images.insert(image.pid, id);
+        self.images.insert(id, image);
+        id
+    }
+
+    fn image_of(&mut self, pid: u32) -> (ImageId, &mut Image) {
+        let current = self.current_images.get(&pid).copied();
+        let id = current.unwrap_or_else(|| self.start_image(Image { pid, ..Image::default() }));
+        (id, self.images.entry(id).or_default())
+    }
+
+    fn drop_unused(&mut self) {
+        let slices = || self.timeline.ticks().iter().flat_map(|tick| &tick.slices);
+        let blocked =
+            slices().filter_map(|slice| if let State::Blocked(_, stack) = slice.state { stack } else { None });
+        self.stacks.retain(&self.samples.iter().map(|sample| sample.stack).chain(blocked).collect());
+
+        let threads: HashSet<_> =
+            self.samples.iter().map(|sample| sample.thread).chain(slices().map(|slice| slice.thread)).collect();
+        self.threads.retain(|id, _| threads.contains(id) || *id == timeline::BRIEF_THREADS);
+
+        let images: HashSet<_> =
+            self.samples.iter().map(|sample| sample.image).chain(self.current_images.values().copied()).collect();
+        self.images.retain(|id, _| images.contains(id));
+    }
+}

@@ -1,0 +1,109 @@
+//! Turns linker names into the names that programmers wrote.
+
+use cpp_demangle::DemangleOptions;
+
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Name {
+    /// None for an outlined region whose name does not mention its parent.
+    pub function: Option<String>,
+    pub outlined: bool,
+}
+
+/// What GCC, LLVM and Intel's LLVM compilers put in the name of an OpenMP region.
+const OUTLINE_MARKS: [&str; 6] =
+    ["._omp_fn.", ".omp_outlined", ".omp_task_entry", "..omp_par", ".DIR.OMP.", ".extracted"];
+
+pub(super) fn demangle(symbol: &str, fortran: bool) -> Name {
+    if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
+        return Name { function: Some(format!("{rust:#}")), outlined: false };
+    }
+    let classic_parent = intel_classic_parent(symbol);
+    let outlined = classic_parent.is_some() || OUTLINE_MARKS.iter().any(|mark| symbol.contains(mark));
+    // Clones (.isra.0, .cold), outlining and versions (@GLIBC_2.34) are suffixes. Go's dots are part of the name.
+    let symbol = classic_parent.unwrap_or(symbol);
+    let is_suffix = |rest: &str| {
+        let clones = ["isra", "constprop", "part", "cold", "lto_priv", "llvm", "localalias", "specialized", "__uniq"];
+        outlined
+            || rest.starts_with(|c: char| c.is_ascii_digit())
+            || clones.contains(&rest.split('.').next().unwrap_or_default())
+    };
+    let end = symbol.match_indices(['.', '@']).find(|(at, mark)| *mark == "@" || is_suffix(&symbol[at + 1..]));
+    let base = &symbol[..end.map_or(symbol.len(), |(at, _)| at)];
+    let function = cpp(base).or_else(|| fortran_name(base, fortran)).unwrap_or_else(|| base.to_owned());
+    Name { function: Some(function).filter(|function| !function.is_empty()), outlined }
+}
+
+/// `L_solve__12__par_region0_2_0` is a region at line 12 of `solve_`.
+fn intel_classic_parent(symbol: &str) -> Option<&str> {
+    let (with_line, _) = symbol.strip_prefix("L_")?.split_once("__par_")?;
+    with_line.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix('_')
+}
+
+fn cpp(symbol: &str) -> Option<String> {
+    let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok())??;
+    parsed.demangle_with_options(&DemangleOptions::new().no_params().no_return_type()).ok()
+}
+
+fn fortran_name(symbol: &str, fortran: bool) -> Option<String> {
+    if symbol == "MAIN__" || symbol == "_QQmain" {
+        return Some("main program".into());
+    }
+    if let Some((module, name)) = symbol.strip_prefix("__").and_then(|rest| rest.split_once("_MOD_")) {
+        return Some(format!("{module}::{name}"));
+    }
+    // Flang writes a capital before each scope's lower-case name: _QMgridPrelax.
+    if let Some(scoped) = symbol.strip_prefix("_Q").filter(|scoped| scoped.starts_with(['M', 'P', 'F'])) {
+        let scopes: Vec<&str> =
+            scoped.split(|c: char| c.is_ascii_uppercase()).filter(|scope| !scope.is_empty()).collect();
+        return Some(scopes.join("::"));
+    }
+    let bare = symbol.strip_suffix('_').filter(|bare| !bare.is_empty() && !bare.ends_with('_'))?;
+    let intel = bare.replace("_mp_", "::").replace("_IP_", "::").replace("MP", "::");
+    (fortran || bare.contains("_mp_")).then_some(intel)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn every_compilers_spelling_gives_the_written_name() {
+        let cases = [
+            ("triad.constprop.0", "triad", false),
+            ("memcpy@@GLIBC_2.14", "memcpy", false),
+            ("runtime.mallocgc", "runtime.mallocgc", false),
+            ("_ZN4grid5relaxEPdi.cold", "grid::relax", false),
+            ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write", false),
+            ("_RNvCs1234_5crate4work", "crate::work", false),
+            ("main._omp_fn.0", "main", true),
+            ("_ZN4grid5relaxEPdi._omp_fn.2", "grid::relax", true),
+            ("relax.0._omp_fn.0", "relax", true),
+            ("solve.omp_outlined_debug__", "solve", true),
+            ("__grid_MOD_relax._omp_fn.1", "grid::relax", true),
+            ("dgemm_", "dgemm", false),
+            ("MAIN__", "main program", false),
+            ("_QMgridPrelax..omp_par", "grid::relax", true),
+            ("_QFPrelax", "relax", false),
+            ("grid_mp_relax_.DIR.OMP.PARALLEL.LOOP.2.split12", "grid::relax", true),
+            ("jacobi_IP_relax_", "jacobi::relax", false),
+            ("L_solve__12__par_region0_2_0", "solve", true),
+        ];
+        for (symbol, function, outlined) in cases {
+            assert_eq!(demangle(symbol, true), Name { function: Some(function.into()), outlined }, "{symbol}");
+        }
+        assert_eq!(demangle(".omp_outlined..3", false), Name { function: None, outlined: true });
+        assert_eq!(demangle("private_", false).function.as_deref(), Some("private_"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn no_symbol_gets_an_empty_name(symbol in prop::collection::vec(prop::sample::select(vec!["_Z", "_Q", "L_", "__par_", ".", "@", "_", "N", "é", "3", "P"]), 0..9)) {
+            prop_assert_ne!(demangle(&symbol.concat(), true).function, Some(String::new()));
+        }
+    }
+}
