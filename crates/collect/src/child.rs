@@ -1,0 +1,146 @@
+//! The command that we start: held before its exec, signalled as we are, and waited for.
+
+use std::ffi::{CString, OsString};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::time::{Duration, Instant};
+
+use nix::fcntl::OFlag;
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+use nix::unistd::{self, ForkResult, Pid};
+use stallscope_evidence::{Ending, Usage};
+
+use crate::signals::{Received, Signals};
+use crate::{Error, ptrace};
+
+/// How long a child gets to act on a signal before we go on without it.
+pub(crate) const GRACE: Duration = Duration::from_secs(1);
+
+pub struct Child {
+    pub(crate) pid: u32,
+    pub(crate) ending: Option<Ending>,
+    pub(crate) signals: Signals,
+    signalled: bool,
+}
+
+/// A forked child that waits for `open` before its exec, and exits if this is dropped instead.
+pub(crate) struct Gate {
+    command: String,
+    go: OwnedFd,
+    failure: File,
+}
+
+impl Child {
+    pub(crate) fn fork(command: &[OsString], signals: Signals) -> Result<(Self, Gate), Error> {
+        let name = command.first().map(|name| name.to_string_lossy().into_owned()).unwrap_or_default();
+        let arguments: Result<Vec<CString>, _> = command.iter().map(|word| CString::new(word.as_bytes())).collect();
+        let arguments = arguments.map_err(|error| Error::Start { command: name.clone(), error: error.into() })?;
+        let (wait_for_go, go) = unistd::pipe2(OFlag::O_CLOEXEC)?;
+        let (failure, report_failure) = unistd::pipe2(OFlag::O_CLOEXEC)?;
+        // Orphans become ours, so a program that forks into the background stays in sight.
+        let _ = nix::sys::prctl::set_child_subreaper(true);
+
+        // SAFETY: this process has one thread, so the child's copy of it is whole.
+        match unsafe { unistd::fork() }? {
+            ForkResult::Parent { child } => {
+                let child = Self { pid: child.as_raw() as u32, ending: None, signals, signalled: false };
+                Ok((child, Gate { command: name, go, failure: failure.into() }))
+            }
+            ForkResult::Child => {
+                drop(go);
+                if let (Ok(1), Some(program)) = (unistd::read(&wait_for_go, &mut [0]), arguments.first()) {
+                    signals.restore_in_child();
+                    let Err(errno) = unistd::execvp(program, &arguments);
+                    let _ = unistd::write(&report_failure, &(errno as i32).to_ne_bytes());
+                }
+                // SAFETY: `_exit` runs none of the parent's destructors or exit handlers.
+                unsafe { libc::_exit(127) }
+            }
+        }
+    }
+
+    pub(crate) fn pass_on(&mut self, received: Received) {
+        if let Received::End { signal, from_terminal } = received {
+            self.signalled = true;
+            if !from_terminal && self.ending.is_none() {
+                let _ = nix::sys::signal::kill(Pid::from_raw(self.pid as i32), signal);
+            }
+        }
+    }
+
+    pub(crate) fn notice(&mut self, pid: u32, status: i32) {
+        if pid == self.pid && libc::WIFEXITED(status) {
+            self.ending = Some(Ending::Exited(libc::WEXITSTATUS(status)));
+        } else if pid == self.pid && libc::WIFSIGNALED(status) {
+            self.ending = Some(Ending::Killed(libc::WTERMSIG(status)));
+        }
+    }
+
+    /// Waits for the command to end. If it outlasts a second request to end, it is left running
+    /// and the result is that of a process killed by that signal.
+    pub fn wait(mut self) -> Ending {
+        let mut giving_up: Option<(Instant, i32)> = None;
+        loop {
+            self.reap();
+            if let Some(ending) = self.ending {
+                return ending;
+            }
+            if let Some((_, signal)) = giving_up.filter(|(since, _)| since.elapsed() >= GRACE) {
+                return Ending::Killed(signal);
+            }
+            match self.signals.wait(if giving_up.is_some() { GRACE / 10 } else { Duration::MAX }) {
+                Some(Received::Suspend) => self.signals.suspend(),
+                Some(received @ Received::End { signal, .. }) => {
+                    giving_up = giving_up.or(self.signalled.then(|| (Instant::now(), signal as i32)));
+                    self.pass_on(received);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub(crate) fn reap(&mut self) {
+        while let Some((pid, status)) = next_status() {
+            self.notice(pid, status);
+            ptrace::release_straggler(pid, status);
+        }
+    }
+}
+
+impl Gate {
+    /// Returns once the exec has succeeded or failed.
+    pub fn open(mut self) -> Result<(), Error> {
+        unistd::write(&self.go, &[1])?;
+        let mut errno = [0; 4];
+        match self.failure.read_exact(&mut errno) {
+            Ok(()) => Err(Error::Start {
+                command: self.command,
+                error: io::Error::from_raw_os_error(i32::from_ne_bytes(errno)),
+            }),
+            Err(_) => Ok(()),
+        }
+    }
+}
+
+/// The next child or traced thread that has ended or stopped for us, with its raw status:
+/// the typed wrappers reject real-time signals.
+pub(crate) fn next_status() -> Option<(u32, i32)> {
+    let mut status = 0;
+    // SAFETY: `status` is a valid place for the result.
+    let pid = unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG | libc::__WALL) };
+    (pid > 0).then_some((pid as u32, status))
+}
+
+/// What all reaped descendants used, and the largest resident size among them.
+pub(crate) fn usage_of_children() -> Option<(Usage, u64)> {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN).ok()?;
+    let totals = Usage {
+        user_us: usage.user_time().num_microseconds() as u64,
+        system_us: usage.system_time().num_microseconds() as u64,
+        faults: (usage.minor_page_faults() + usage.major_page_faults()) as u64,
+    };
+    Some((totals, usage.max_rss() as u64 * 1024))
+}

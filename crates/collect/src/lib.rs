@@ -1,0 +1,72 @@
+//! Internal to stallscope: runs or attaches to a program and gathers evidence about it.
+#![allow(unsafe_code)]
+
+mod access;
+mod child;
+mod clock;
+mod os;
+mod perf;
+mod ptrace;
+mod sampler;
+mod session;
+mod signals;
+mod subject;
+mod tasks;
+
+use std::ffi::OsString;
+use std::io;
+use std::time::Duration;
+
+pub use child::Child;
+pub use session::{Progress, Watched, watch};
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub target: Target,
+    /// None takes the best source that works.
+    pub source: Option<SourceChoice>,
+    pub delay: Duration,
+    pub duration: Option<Duration>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Target {
+    Command(Vec<OsString>),
+    Process(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SourceChoice {
+    Perf,
+    Ptrace,
+    Os,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot run {command}: {}", explain_start(command, error))]
+    Start { command: String, error: io::Error },
+    #[error("no process {0} is running; look up its PID with `ps` or `pgrep`")]
+    NoProcess(u32),
+    #[error("cannot use --source {name}: {reason}. Leave the flag out to use the best source that works")]
+    SourceRefused { name: &'static str, reason: String },
+    #[error("cannot read /proc, which stallscope needs; mount it with `mount -t proc proc /proc`")]
+    NoProc,
+    #[error("cannot set up the watch: {0}")]
+    System(#[from] nix::Error),
+}
+
+fn explain_start(command: &str, error: &io::Error) -> String {
+    let path = std::path::Path::new(command);
+    match error.kind() {
+        io::ErrorKind::NotFound if !command.contains('/') && path.is_file() => {
+            format!("not on PATH; did you mean ./{command}?")
+        }
+        io::ErrorKind::NotFound if !command.contains('/') => "command not found".into(),
+        io::ErrorKind::NotFound if path.is_file() => "the interpreter or loader that it names does not exist".into(),
+        io::ErrorKind::NotFound => "no such file".into(),
+        io::ErrorKind::PermissionDenied if path.is_dir() => "it is a directory".into(),
+        io::ErrorKind::PermissionDenied => "permission denied; is it executable (chmod +x)?".into(),
+        _ => error.to_string(),
+    }
+}

@@ -1,0 +1,95 @@
+//! Follows what the machine allows a program: CPUs, quota, memory, and the hypervisor's cut.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+
+use nix::sched::{CpuSet, sched_getaffinity};
+use nix::unistd::Pid;
+use procfs::process::Process;
+use procfs::{CurrentSI, KernelStats};
+use stallscope_evidence::{Limits, Quota};
+
+use super::cgroup::Cgroup;
+use crate::tasks::Tasks;
+
+/// Fewer clock ticks than this give no usable share.
+const FEWEST_BUSY_TICKS: u64 = 20;
+
+#[derive(Default)]
+pub(crate) struct LimitWatch {
+    limits: Limits,
+    /// How many looks found each number of CPUs, since launchers such as `taskset` change it.
+    cpu_counts: BTreeMap<u32, u32>,
+    ticks_at_start: Option<(u64, u64)>,
+    membership: String,
+    cgroup: Cgroup,
+    quota_at_start: Option<Quota>,
+    memory_hits_at_start: u64,
+}
+
+impl LimitWatch {
+    pub fn start() -> Self {
+        Self { ticks_at_start: stolen_and_busy_ticks(), ..Self::default() }
+    }
+
+    pub fn look(&mut self, tasks: &Tasks) {
+        let masks: Vec<CpuSet> =
+            tasks.iter().filter_map(|task| sched_getaffinity(Pid::from_raw(task.tid as i32)).ok()).collect();
+        let allowed = (0..CpuSet::count()).filter(|&cpu| masks.iter().any(|mask| mask.is_set(cpu) == Ok(true))).count();
+        if allowed > 0 {
+            *self.cpu_counts.entry(allowed as u32).or_default() += 1;
+        }
+
+        let active: BTreeSet<u32> = tasks.iter().filter(|task| task.was_active).map(|task| task.pid).collect();
+        for status in active.iter().filter_map(|&pid| Process::new(pid as i32).ok()?.status().ok()) {
+            self.limits.peak_resident_bytes = self.limits.peak_resident_bytes.max(status.vmrss.unwrap_or(0) * 1024);
+            self.limits.peak_swapped_bytes = self.limits.peak_swapped_bytes.max(status.vmswap.unwrap_or(0) * 1024);
+        }
+
+        // A launcher may put the real program in another cgroup than its own.
+        let busiest = tasks.iter().max_by_key(|task| task.reading.as_ref().map(|reading| reading.counters.running_ns));
+        if let Some(pid) = busiest.map(|task| task.pid) {
+            self.follow_cgroup(pid);
+        }
+        self.read_cgroup();
+    }
+
+    pub fn finish(mut self) -> Limits {
+        self.read_cgroup();
+        let usual = self.cpu_counts.iter().max_by_key(|(_, looks)| **looks).map(|(cpus, _)| *cpus);
+        self.limits.cpus = usual.unwrap_or_else(|| super::tree::online_cpus().len() as u32);
+        if let (Some(start), Some(end)) = (self.ticks_at_start, stolen_and_busy_ticks()) {
+            let (stolen, busy) = (end.0.saturating_sub(start.0), end.1.saturating_sub(start.1));
+            self.limits.steal = (busy >= FEWEST_BUSY_TICKS).then(|| (stolen as f64 / busy as f64).min(1.0));
+        }
+        self.limits
+    }
+
+    fn follow_cgroup(&mut self, pid: u32) {
+        let Ok(membership) = fs::read_to_string(format!("/proc/{pid}/cgroup")) else { return };
+        if membership != self.membership {
+            (self.membership, self.cgroup) = (membership, Cgroup::of(pid));
+            (self.quota_at_start, self.memory_hits_at_start) = (self.cgroup.quota(), self.cgroup.memory_limit_hits());
+        }
+    }
+
+    /// Called at every look, because a container's cgroup vanishes with it.
+    fn read_cgroup(&mut self) {
+        if let Some(now) = self.cgroup.quota() {
+            let start = *self.quota_at_start.get_or_insert(now);
+            let periods = now.periods.saturating_sub(start.periods);
+            let throttled_periods = now.throttled_periods.saturating_sub(start.throttled_periods);
+            self.limits.quota = Some(Quota { cpus: now.cpus, periods, throttled_periods });
+        }
+        self.limits.hit_memory_limit |= self.cgroup.memory_limit_hits() > self.memory_hits_at_start;
+    }
+}
+
+fn stolen_and_busy_ticks() -> Option<(u64, u64)> {
+    let total = KernelStats::current().ok()?.total;
+    let stolen = total.steal?;
+    Some((
+        stolen,
+        stolen + total.user + total.nice + total.system + total.irq.unwrap_or(0) + total.softirq.unwrap_or(0),
+    ))
+}

@@ -1,0 +1,162 @@
+//! Timer samples, mappings and context switches from perf events.
+
+use std::collections::HashSet;
+use std::io;
+
+use stallscope_evidence::Context;
+use stallscope_kernel::{Event, Ring, Timer};
+use stallscope_machine::Arch;
+use stallscope_profile::records::{self, Body, Record};
+use stallscope_profile::{RawSample, Recorder};
+
+use crate::clock::Clock;
+use crate::os::tree;
+use crate::tasks::{Switched, Tasks};
+
+/// Two timers that together take about 1,000 samples a second. They drift past each other, so the
+/// gaps between samples cover every length down to microseconds. Short gaps reveal how fast a loop
+/// moves through an array, where one fixed gap would only alias with its passes.
+const PERIODS_NS: [u64; 2] = [1_913_000, 2_171_000];
+const STACK_BYTES: u32 = 8192;
+const LARGEST_RING: usize = 2 << 20;
+const SMALLEST_RING: usize = 32 << 10;
+/// All rings together, which count towards our resident memory.
+const RING_BUDGET: usize = 16 << 20;
+const ATTACH_PASSES: usize = 5;
+
+pub(crate) struct PerfSampler {
+    rings: Vec<Ring>,
+    timers: Vec<Event>,
+    timers_enabled: bool,
+    pub kernel_samples: bool,
+    pub switches: bool,
+    pub lost: u64,
+    /// Records newer than the last drain's cutoff, which other CPUs may yet write earlier ones than.
+    pending: Vec<Record>,
+}
+
+impl PerfSampler {
+    /// Opens the richest form that the kernel allows. `at_exec` is for a child that has yet to exec.
+    pub fn open(root: u32, at_exec: bool) -> io::Result<Self> {
+        let mut refusal = io::ErrorKind::Unsupported.into();
+        let cpus = tree::online_cpus();
+        let mut ring_bytes = (RING_BUDGET / cpus.len().max(1)).clamp(512 << 10, LARGEST_RING).next_power_of_two();
+        for (kernel_samples, switches) in [(true, true), (false, true), (true, false), (false, false)] {
+            loop {
+                let (rings, timers, pending) = Default::default();
+                let mut sampler =
+                    Self { rings, timers, timers_enabled: true, kernel_samples, switches, lost: 0, pending };
+                match sampler.follow_tree(root, at_exec, &cpus, ring_bytes) {
+                    Ok(()) => return Ok(sampler),
+                    Err(error) if error.raw_os_error() == Some(libc::ENOMEM) && ring_bytes > SMALLEST_RING => {
+                        ring_bytes /= 2
+                    }
+                    Err(error) => break refusal = error,
+                }
+            }
+        }
+        Err(refusal)
+    }
+
+    /// Threads that start meanwhile either inherit the events or are found by the next pass.
+    fn follow_tree(&mut self, root: u32, at_exec: bool, cpus: &[usize], ring_bytes: usize) -> io::Result<()> {
+        let mut followed = HashSet::new();
+        let mut refusal = io::Error::from_raw_os_error(libc::ESRCH);
+        for _ in 0..ATTACH_PASSES {
+            let new: Vec<u32> =
+                tree::threads_under(root).into_iter().map(|(_, tid)| tid).filter(|&tid| followed.insert(tid)).collect();
+            for &tid in &new {
+                match cpus
+                    .iter()
+                    .enumerate()
+                    .try_for_each(|(ring, &cpu)| self.follow(tid, cpu, ring, at_exec, ring_bytes))
+                {
+                    // It has ended, or belongs to a more privileged descendant.
+                    Err(error) if matches!(error.raw_os_error(), Some(libc::ESRCH | libc::EACCES)) => refusal = error,
+                    other => other?,
+                }
+            }
+            if new.is_empty() {
+                break;
+            }
+        }
+        if self.rings.is_empty() { Err(refusal) } else { Ok(()) }
+    }
+
+    fn follow(&mut self, tid: u32, cpu: usize, ring: usize, start_at_exec: bool, ring_bytes: usize) -> io::Result<()> {
+        let timer = Timer {
+            period_ns: 0,
+            sample_type: records::SAMPLE_TYPE,
+            user_registers: records::register_mask(Arch::HOST),
+            stack_bytes: STACK_BYTES,
+            kernel: self.kernel_samples,
+            processes: false,
+            switches: false,
+            start_at_exec,
+        };
+        // This one takes no samples, and stays on while the timers rest.
+        let tracker = Event::open(&Timer { processes: true, switches: self.switches, ..timer }, tid, cpu)?;
+        if let Some(ring) = self.rings.get_mut(ring) {
+            ring.adopt(tracker)?;
+        } else {
+            // Past the limit on locked memory, mmap says EPERM.
+            self.rings.push(Ring::map(tracker, ring_bytes).map_err(|_| io::Error::from_raw_os_error(libc::ENOMEM))?);
+        }
+        for period_ns in PERIODS_NS {
+            let event = Event::open(&Timer { period_ns, ..timer }, tid, cpu)?;
+            event.write_to(&self.rings[ring])?;
+            self.timers.push(event);
+        }
+        Ok(())
+    }
+
+    pub fn set_sampling(&mut self, enabled: bool) {
+        if std::mem::replace(&mut self.timers_enabled, enabled) != enabled {
+            for timer in &self.timers {
+                // A timer that stays as it was costs time or samples, not correctness.
+                let _ = timer.set_enabled(enabled);
+            }
+        }
+    }
+
+    /// Applies, in order of time, everything that happened up to `cutoff_ns`.
+    pub fn drain(&mut self, clock: Clock, cutoff_ns: u64, tasks: &mut Tasks, recorder: &mut Recorder) {
+        for ring in &mut self.rings {
+            ring.drain(|bytes| self.pending.extend(records::parse(bytes, Arch::HOST)));
+        }
+        self.pending.sort_by_key(|record| record.time_ns);
+        let ready = self.pending.partition_point(|record| clock.since_start(record.time_ns) <= cutoff_ns);
+        for Record { time_ns, pid, tid, body } in self.pending.drain(..ready) {
+            let time_ns = clock.since_start(time_ns);
+            match body {
+                Body::Sample { in_kernel, ip, registers, stack } => {
+                    let thread = tasks.ensure(pid, tid, recorder).id;
+                    let context = if in_kernel { Context::Kernel } else { Context::User };
+                    recorder.sample(RawSample { time_ns, pid, thread, context, ip, registers, stack: &stack });
+                }
+                Body::Map(entry) => recorder.map_code(pid, &entry),
+                Body::Name { name, exec } => {
+                    if exec {
+                        recorder.exec(pid);
+                        tasks.revive(pid, tid, time_ns, recorder);
+                    }
+                    tasks.ensure(pid, tid, recorder).rename(&name, recorder);
+                }
+                Body::Fork { parent_pid, parent_tid } => {
+                    if pid != parent_pid {
+                        recorder.fork(parent_pid, pid);
+                    }
+                    tasks.start(pid, tid, parent_tid, time_ns, recorder);
+                }
+                Body::Exit => tasks.exit(tid, time_ns),
+                Body::SwitchIn => tasks.switch(tid, time_ns, Switched::Running),
+                Body::SwitchOut { preempted: true } => tasks.switch(tid, time_ns, Switched::Queued),
+                Body::SwitchOut { preempted: false } => tasks.switch(tid, time_ns, Switched::Off),
+                Body::Lost(count) => {
+                    self.lost += count;
+                    tasks.records_were_lost();
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Samples by ptrace, for machines that refuse perf events.
+//!
+//! A thread is attached for one sample at a time: seized, interrupted, read and let go. Between
+//! samples nothing is traced, so signals, job control, forks and execs behave as they do without
+//! us, and if we die there is nothing to undo.
+
+mod registers;
+mod repair;
+
+use std::collections::HashMap;
+use std::fs::File;
+
+use nix::sys::ptrace::{self, Options};
+use nix::unistd::Pid;
+use stallscope_evidence::{State, ThreadId};
+use stallscope_profile::{RawSample, Recorder, links_any};
+
+use crate::clock::{Clock, Jitter, MILLISECOND};
+use crate::os::maps;
+use crate::os::syscall::BlockedCall;
+use crate::tasks::{Task, Tasks};
+use registers::Registers;
+use repair::Transfer;
+
+const MEAN_GAP_NS: f64 = 3e6;
+/// Every third gap is short, to show how fast a loop moves through memory.
+const SHORT_GAPS_NS: std::ops::Range<f64> = 60e3..400e3;
+const STACK_BYTES: usize = 8192;
+const MOST_THREADS_AT_ONCE: usize = 8;
+/// A process that execs a setuid program while traced loses the privilege. Freshly forked ones are
+/// about to exec, so they are left alone until they have run this long.
+const SETTLED_NS: u64 = 20 * MILLISECOND;
+
+#[derive(Default)]
+pub(crate) struct PtraceSampler {
+    held: HashMap<u32, Hold>,
+    pub next_round_ns: u64,
+    rounds: u64,
+    jitter: Jitter,
+    last_sampled_tid: u32,
+    /// Whether each executable, known by process and layout, is safe to trace.
+    safe: HashMap<(u32, (u64, u64)), bool>,
+    pub skipped_unsafe: bool,
+}
+
+enum Hold {
+    Interrupted { pid: u32, thread: ThreadId, last_call: Option<BlockedCall> },
+    Finishing(Box<Transfer>),
+}
+
+impl PtraceSampler {
+    /// Interrupts threads that are running now. Their stops arrive through `notice`.
+    pub fn start_round(&mut self, now_ns: u64, tasks: &mut Tasks, recorder: &Recorder) {
+        self.rounds += 1;
+        let spread = self.jitter.next();
+        let is_short = self.rounds.is_multiple_of(3);
+        let gap = if is_short {
+            SHORT_GAPS_NS.start + spread * (SHORT_GAPS_NS.end - SHORT_GAPS_NS.start)
+        } else {
+            MEAN_GAP_NS * (0.5 + spread)
+        };
+        self.next_round_ns = now_ns + gap as u64;
+        if !recorder.wants_samples_at(now_ns) {
+            return;
+        }
+
+        // A wide program is sampled a few threads at a time, the same ones on both sides of a short gap.
+        let mut candidates: Vec<&mut Task> =
+            tasks.iter_mut().filter(|task| task.was_active || task.state == State::Runnable).collect();
+        let first = candidates.partition_point(|task| task.tid <= self.last_sampled_tid);
+        candidates.rotate_left(first);
+        for task in candidates.into_iter().take(MOST_THREADS_AT_ONCE) {
+            if !is_short {
+                self.last_sampled_tid = task.tid;
+            }
+            let tid = Pid::from_raw(task.tid as i32);
+            if !self.held.contains_key(&task.tid)
+                && self.may_trace(task)
+                && task.files.is_runnable()
+                && ptrace::seize(tid, Options::PTRACE_O_TRACESYSGOOD).is_ok()
+            {
+                // This fails only for a thread that has just died, whose exit `notice` then gets.
+                let _ = ptrace::interrupt(tid);
+                self.held
+                    .insert(task.tid, Hold::Interrupted { pid: task.pid, thread: task.id, last_call: task.last_call });
+            }
+        }
+    }
+
+    /// Takes a wait status. A stopped thread is running again when this returns.
+    pub fn notice(&mut self, tid: u32, status: i32, clock: Clock, recorder: &mut Recorder) {
+        let hold = self.held.remove(&tid).filter(|_| libc::WIFSTOPPED(status));
+        let transfer = match hold {
+            None => return release_straggler(tid, status),
+            Some(Hold::Finishing(transfer)) => transfer.proceed(tid, status),
+            Some(Hold::Interrupted { pid, thread, last_call }) => {
+                let time_ns = clock.now();
+                let Some(registers) = Registers::read(tid) else { return release_straggler(tid, status) };
+                let stack = registers::read_stack(tid, registers.stack_pointer(), STACK_BYTES);
+                let transfer = repair::resume(tid, status, registers, last_call);
+                if !recorder.has_code_at(pid, registers.ip()) {
+                    maps::record(pid, tid, true, recorder);
+                }
+                let (context, ip, registers) = (registers.context(), registers.ip(), registers.general());
+                recorder.sample(RawSample { time_ns, pid, thread, context, ip, registers, stack: &stack });
+                transfer
+            }
+        };
+        self.held.extend(transfer.map(|transfer| (tid, Hold::Finishing(transfer))));
+    }
+
+    pub fn awaits_stops(&self) -> bool {
+        self.held.values().any(|hold| matches!(hold, Hold::Interrupted { .. }))
+    }
+
+    /// Makes threads that are finishing a transfer report, and says whether any thread is still held.
+    pub fn recall(&mut self) -> bool {
+        for (&tid, hold) in &self.held {
+            if let Hold::Finishing(_) = hold {
+                let _ = ptrace::interrupt(Pid::from_raw(tid as i32));
+            }
+        }
+        !self.held.is_empty()
+    }
+
+    pub fn forget(&mut self, pid: u32) {
+        self.safe.retain(|(known, _), _| *known != pid);
+    }
+
+    /// Debuggers, and sanitizers at their leak check, use ptrace themselves and fail if it is taken.
+    fn may_trace(&mut self, task: &Task) -> bool {
+        let Some(reading) = &task.reading else { return false };
+        if reading.awaits_exec && task.tid == task.pid && reading.counters.running_ns < SETTLED_NS {
+            return false;
+        }
+        let safe = *self.safe.entry((task.pid, reading.layout)).or_insert_with(|| {
+            let executable = File::open(format!("/proc/{}/exe", task.tid));
+            !executable.is_ok_and(|file| links_any(&file, &["ptrace", "__asan_init", "__lsan_init", "__hwasan_init"]))
+        });
+        self.skipped_unsafe |= !safe;
+        safe
+    }
+}
+
+/// Lets go of a thread that stopped for us, if it did, with the signal that it was about to get.
+pub(crate) fn release_straggler(tid: u32, status: i32) {
+    if libc::WIFSTOPPED(status) {
+        repair::detach(tid, status);
+    }
+}

@@ -1,0 +1,45 @@
+//! Chooses the best source of samples that the machine allows.
+
+use stallscope_evidence::Source;
+
+use crate::perf::PerfSampler;
+use crate::ptrace::PtraceSampler;
+use crate::{Error, SourceChoice, access};
+
+pub(crate) enum Sampler {
+    Perf(PerfSampler),
+    Ptrace(PtraceSampler),
+    None,
+}
+
+impl Sampler {
+    /// Also returns why nothing better was chosen.
+    pub fn choose(choice: Option<SourceChoice>, pid: u32, at_exec: bool) -> Result<(Self, Option<String>), Error> {
+        let perf = || {
+            PerfSampler::open(pid, at_exec).map(Self::Perf).map_err(|error| access::explain_perf_refusal(&error, pid))
+        };
+        let ptrace = || access::ptrace_refusal(pid).map_or_else(|| Ok(Self::Ptrace(PtraceSampler::default())), Err);
+        let refused = |name| move |reason| Error::SourceRefused { name, reason };
+        Ok(match choice {
+            Some(SourceChoice::Perf) => (perf().map_err(refused("perf"))?, None),
+            Some(SourceChoice::Ptrace) => {
+                (ptrace().map_err(refused("ptrace"))?, Some("--source ptrace was given".into()))
+            }
+            Some(SourceChoice::Os) => (Self::None, Some("--source os was given".into())),
+            None => match perf().map_err(|no_perf| (no_perf, ptrace())) {
+                Ok(sampler) => (sampler, None),
+                Err((no_perf, Ok(sampler))) => (sampler, Some(no_perf)),
+                Err((no_perf, Err(no_ptrace))) if no_perf == no_ptrace => (Self::None, Some(no_perf)),
+                Err((no_perf, Err(no_ptrace))) => (Self::None, Some(format!("{no_perf}, and {no_ptrace}"))),
+            },
+        })
+    }
+
+    pub fn source(&self) -> Source {
+        match self {
+            Self::Perf(perf) => Source::Perf { kernel_samples: perf.kernel_samples },
+            Self::Ptrace(_) => Source::Ptrace,
+            Self::None => Source::Os,
+        }
+    }
+}

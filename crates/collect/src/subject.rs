@@ -1,0 +1,74 @@
+//! What is being watched: a command that we started, or a process that was already running.
+
+use std::time::{Duration, Instant};
+
+use procfs::process::Process;
+use stallscope_evidence::Ending;
+
+use crate::child::{Child, GRACE};
+use crate::signals::{Received, Signals};
+
+pub(crate) enum Subject {
+    Launched(Child),
+    Attached { pid: u32, signals: Signals },
+}
+
+/// The process that a PID or a thread's ID belongs to, and its command line.
+pub(crate) fn find_process(id: u32) -> Option<(u32, Vec<String>)> {
+    let process = Process::new(i32::try_from(id).ok()?).ok()?;
+    let status = process.status().ok().filter(|status| !status.state.starts_with('Z') || status.threads > 1)?;
+    let command = process.cmdline().ok().filter(|words| !words.is_empty());
+    Some((status.tgid as u32, command.unwrap_or_else(|| vec![status.name])))
+}
+
+impl Subject {
+    pub fn pid(&self) -> u32 {
+        match self {
+            Self::Launched(child) => child.pid,
+            Self::Attached { pid, .. } => *pid,
+        }
+    }
+
+    pub fn signals(&self) -> &Signals {
+        match self {
+            Self::Launched(Child { signals, .. }) | Self::Attached { signals, .. } => signals,
+        }
+    }
+
+    pub fn child(&mut self) -> Option<&mut Child> {
+        if let Self::Launched(child) = self { Some(child) } else { None }
+    }
+
+    /// A process that we attached to never gets our signals.
+    pub fn pass_on(&mut self, received: Received) {
+        if let Self::Launched(child) = self {
+            child.pass_on(received);
+        }
+    }
+
+    pub fn ending(&self) -> Option<Ending> {
+        match self {
+            Self::Launched(child) => child.ending,
+            Self::Attached { pid, .. } => find_process(*pid).is_none().then_some(Ending::Gone),
+        }
+    }
+
+    /// Waits without watching. False if the program ended or we were told to stop.
+    pub fn wait_out(&mut self, time: Duration) -> bool {
+        let started = Instant::now();
+        while let Some(left) = time.checked_sub(started.elapsed()).filter(|left| !left.is_zero()) {
+            if self.ending().is_some() {
+                return false;
+            }
+            match self.signals().wait(left.min(GRACE / 10)) {
+                Some(Received::Suspend) => self.signals().suspend(),
+                Some(Received::Child) | None => self.child().into_iter().for_each(Child::reap),
+                Some(end) => {
+                    self.pass_on(end);
+                    return false;
+                }
+            }
+        }
+        true
+    }
+}

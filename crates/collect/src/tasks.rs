@@ -1,0 +1,177 @@
+//! The watched threads, and their time as switch records and /proc together tell it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use stallscope_evidence::{Slice, State, Thread, ThreadId, Tick};
+use stallscope_profile::Recorder;
+
+use crate::os::counters::{Counters, Reading, TaskFiles};
+use crate::os::syscall::BlockedCall;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Switched {
+    Running,
+    Queued,
+    /// Blocked, or not known.
+    #[default]
+    Off,
+}
+
+pub(crate) struct Task {
+    pub id: ThreadId,
+    pub pid: u32,
+    pub tid: u32,
+    pub state: State,
+    pub files: TaskFiles,
+    pub reading: Option<Reading>,
+    pub last_call: Option<BlockedCall>,
+    /// Whether /proc no longer has it. Its last records may still be in a ring.
+    pub vanished: bool,
+    /// Whether it was on a CPU during the last tick.
+    pub was_active: bool,
+    /// What it had used before watching began.
+    pub baseline: Counters,
+    reported: Counters,
+    from_switches: Counters,
+    switched: (Switched, u64),
+}
+
+#[derive(Default)]
+pub(crate) struct Tasks {
+    by_tid: BTreeMap<u32, Task>,
+    /// Exited threads whose ID was taken again within the tick.
+    replaced: Vec<Task>,
+    last_tick_ns: u64,
+    missed_records: bool,
+}
+
+impl Task {
+    pub fn rename(&self, name: &str, recorder: &mut Recorder) {
+        if let Some(thread) = recorder.thread_mut(self.id).filter(|thread| thread.name != name) {
+            thread.name = name.to_owned();
+        }
+    }
+
+    fn switch(&mut self, time_ns: u64, to: Switched) {
+        let (from, since_ns) = std::mem::replace(&mut self.switched, (to, time_ns));
+        let spent = time_ns.saturating_sub(since_ns);
+        match from {
+            Switched::Running => self.from_switches.running_ns += spent,
+            Switched::Queued => self.from_switches.queued_ns += spent,
+            Switched::Off => {}
+        }
+    }
+
+    /// Each source misses something: switch records the wait after a wake-up, /proc the latest
+    /// milliseconds. So the larger total counts, and what does not fit this tick goes to the next.
+    fn slice(&mut self, end_ns: u64, length_ns: u64) -> Slice {
+        self.switch(end_ns, self.switched.0);
+        let polled =
+            self.reading.as_ref().map_or_else(Counters::default, |reading| reading.counters.since(self.baseline));
+        let owed = polled.max(self.from_switches).since(self.reported);
+        let running_ns = owed.running_ns.min(length_ns);
+        let (queued_ns, system_ns) = (owed.queued_ns.min(length_ns - running_ns), owed.system_ns.min(running_ns));
+        self.reported = self.reported.plus(Counters { running_ns, queued_ns, system_ns, faults: owed.faults });
+        self.was_active = running_ns > 0;
+        let (running_us, queued_us, system_us) = (running_ns / 1000, queued_ns / 1000, system_ns / 1000);
+        Slice { thread: self.id, running_us, queued_us, system_us, faults: owed.faults, state: self.state }
+    }
+}
+
+impl Tasks {
+    pub fn iter(&self) -> impl Iterator<Item = &Task> {
+        self.by_tid.values().filter(|task| task.state != State::Exited)
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Task> {
+        self.by_tid.values_mut().filter(|task| task.state != State::Exited)
+    }
+
+    pub fn get(&self, tid: u32) -> Option<&Task> {
+        self.by_tid.get(&tid)
+    }
+
+    pub fn ensure(&mut self, pid: u32, tid: u32, recorder: &mut Recorder) -> &mut Task {
+        self.by_tid.entry(tid).or_insert_with(|| Task {
+            id: recorder.add_thread(Thread { pid, tid, name: String::new() }),
+            pid,
+            tid,
+            state: State::Runnable,
+            files: TaskFiles::new(pid, tid),
+            reading: None,
+            last_call: None,
+            vanished: false,
+            was_active: false,
+            baseline: Counters::default(),
+            reported: Counters::default(),
+            from_switches: Counters::default(),
+            switched: Default::default(),
+        })
+    }
+
+    pub fn start(&mut self, pid: u32, tid: u32, parent_tid: u32, time_ns: u64, recorder: &mut Recorder) {
+        let name =
+            self.get(parent_tid).and_then(|parent| recorder.thread_mut(parent.id)).map(|parent| parent.name.clone());
+        self.make_room(tid);
+        let task = self.ensure(pid, tid, recorder);
+        task.rename(&name.unwrap_or_default(), recorder);
+        task.switched.1 = time_ns;
+    }
+
+    /// After an exec the thread is running, under its process's ID even if that one's owner has exited.
+    pub fn revive(&mut self, pid: u32, tid: u32, time_ns: u64, recorder: &mut Recorder) {
+        self.make_room(tid);
+        self.ensure(pid, tid, recorder).switch(time_ns, Switched::Running);
+    }
+
+    fn make_room(&mut self, tid: u32) {
+        if self.get(tid).is_some_and(|task| task.state == State::Exited) {
+            self.replaced.extend(self.by_tid.remove(&tid));
+        }
+    }
+
+    pub fn switch(&mut self, tid: u32, time_ns: u64, to: Switched) {
+        if let Some(task) = self.by_tid.get_mut(&tid).filter(|task| task.state != State::Exited) {
+            task.switch(time_ns, to);
+        }
+    }
+
+    pub fn exit(&mut self, tid: u32, time_ns: u64) {
+        if let Some(task) = self.by_tid.get_mut(&tid) {
+            task.switch(time_ns, Switched::Off);
+            task.state = State::Exited;
+        }
+    }
+
+    pub fn records_were_lost(&mut self) {
+        self.missed_records = true;
+        self.forget_switches();
+    }
+
+    /// Leaves the time up to each thread's next switch to /proc.
+    pub fn forget_switches(&mut self) {
+        self.by_tid.values_mut().for_each(|task| task.switched.0 = Switched::Off);
+    }
+
+    /// Whether threads may have started unseen since the last call.
+    pub fn take_missed_records(&mut self) -> bool {
+        std::mem::take(&mut self.missed_records)
+    }
+
+    /// Closes the tick, and returns the processes that ended in it.
+    pub fn tick(&mut self, end_ns: u64, recorder: &mut Recorder) -> BTreeSet<u32> {
+        let length_ns = end_ns.saturating_sub(std::mem::replace(&mut self.last_tick_ns, end_ns));
+        let all = self.by_tid.values_mut().chain(&mut self.replaced);
+        let mut slices: Vec<Slice> = all.map(|task| task.slice(end_ns, length_ns)).collect();
+        slices.sort_by_key(|slice| slice.thread);
+        recorder.tick(Tick { end_ns, slices });
+
+        self.replaced.clear();
+        let exited = self.by_tid.extract_if(.., |_, task| task.state == State::Exited);
+        let mut ended: BTreeSet<u32> = exited.map(|(_, task)| task.pid).collect();
+        for task in self.by_tid.values() {
+            ended.remove(&task.pid);
+        }
+        ended
+    }
+}

@@ -1,0 +1,85 @@
+//! Opens and switches perf events.
+
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+
+use perf_event_open_sys::{bindings, ioctls, perf_event_open};
+
+use crate::Ring;
+
+/// A clock that samples a thread, and every thread and process it starts, while they run.
+#[derive(Clone, Copy, Debug)]
+pub struct Timer {
+    /// With 0 it takes no samples, and only reports what else is asked for.
+    pub period_ns: u64,
+    /// `PERF_SAMPLE_*` bits.
+    pub sample_type: u64,
+    pub user_registers: u64,
+    pub stack_bytes: u32,
+    /// Also sample in the kernel, which needs `perf_event_paranoid` below 2.
+    pub kernel: bool,
+    /// Also report executable mappings, execs, forks and exits.
+    pub processes: bool,
+    /// Also report context switches, which needs Linux 4.3.
+    pub switches: bool,
+    pub start_at_exec: bool,
+}
+
+#[derive(Debug)]
+pub struct Event(OwnedFd);
+
+impl Event {
+    /// An inherited event cannot be mapped unless it is bound to one CPU, hence `cpu`.
+    pub fn open(timer: &Timer, tid: u32, cpu: usize) -> io::Result<Self> {
+        let mut attr = bindings::perf_event_attr::default();
+        attr.size = bindings::PERF_ATTR_SIZE_VER3;
+        attr.type_ = bindings::PERF_TYPE_SOFTWARE;
+        let clock =
+            if timer.period_ns == 0 { bindings::PERF_COUNT_SW_DUMMY } else { bindings::PERF_COUNT_SW_CPU_CLOCK };
+        attr.config = clock.into();
+        attr.__bindgen_anon_1.sample_period = timer.period_ns;
+        attr.sample_type = timer.sample_type;
+        attr.sample_regs_user = timer.user_registers;
+        attr.sample_stack_user = timer.stack_bytes;
+        attr.clockid = libc::CLOCK_MONOTONIC;
+        attr.set_use_clockid(1);
+        attr.set_sample_id_all(1);
+        attr.set_inherit(1);
+        attr.set_exclude_hv(1);
+        attr.set_exclude_kernel((!timer.kernel).into());
+        attr.set_disabled(timer.start_at_exec.into());
+        attr.set_enable_on_exec(timer.start_at_exec.into());
+        attr.set_mmap(timer.processes.into());
+        attr.set_mmap2(timer.processes.into());
+        attr.set_comm(timer.processes.into());
+        attr.set_comm_exec(timer.processes.into());
+        attr.set_task(timer.processes.into());
+        attr.set_context_switch(timer.switches.into());
+        let flags = bindings::PERF_FLAG_FD_CLOEXEC.into();
+        // SAFETY: `attr` is initialized and at least as long as its `size` says.
+        let fd = checked(unsafe { perf_event_open(&mut attr, tid as i32, cpu as i32, -1, flags) })?;
+        // SAFETY: the kernel just returned this descriptor, and nothing else holds it.
+        Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) }))
+    }
+
+    /// Reaches the copies that threads inherited, which a change of period does not.
+    pub fn set_enabled(&self, enabled: bool) -> io::Result<()> {
+        let request = if enabled { ioctls::ENABLE } else { ioctls::DISABLE };
+        // SAFETY: the descriptor is an open perf event, and these requests take no pointer.
+        checked(unsafe { request(self.0.as_raw_fd(), 0) }).map(drop)
+    }
+
+    /// Sends this event's records to a ring of the same CPU.
+    pub fn write_to(&self, ring: &Ring) -> io::Result<()> {
+        // SAFETY: both descriptors are open perf events, and the request takes no pointer.
+        checked(unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), ring.owner().0.as_raw_fd()) }).map(drop)
+    }
+
+    pub(crate) fn raw_fd(&self) -> i32 {
+        self.0.as_raw_fd()
+    }
+}
+
+fn checked(result: i32) -> io::Result<i32> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
