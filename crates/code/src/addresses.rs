@@ -3,10 +3,11 @@
 //! The registers show the state after the access, which may have overwritten its own address. So
 //! integer arithmetic is replayed, from a little before the sample or onward round the loop.
 
-use crate::instruction::{Effect, FIRST_VECTOR, Instruction, Operand, Operator, RegisterSet};
+use crate::instruction::{Effect, FIRST_VECTOR, Instruction, Kind, Operand, Operator, RegisterSet};
 use crate::{Cycle, Function};
 
 const LONGEST_REPLAY: usize = 16;
+const USER_SPACE: std::ops::Range<u64> = 1 << 16..1 << 48;
 
 /// A thread as a sample found it: about to run instruction `next`.
 #[derive(Clone, Copy)]
@@ -49,19 +50,52 @@ impl Snapshot<'_> {
         None
     }
 
-    /// The address that each access of a loop is about to use, as far as registers alone tell.
-    /// In a chain of pointers this is the next link, which lies in the same structure.
-    pub fn addresses_ahead(&self, function: &Function, cycle: &Cycle, mut found: impl FnMut(usize, u64)) {
-        let Some(position) = cycle.path.iter().position(|&index| index == self.next) else { return };
-        let registers = std::array::from_fn(|register| self.registers.get(register).copied());
-        let mut values = Values { registers, bias: self.bias };
-        for &index in cycle.path[position..].iter().chain(&cycle.path[..position]) {
+    /// Where the instruction that is about to run points. A copy in one instruction is found midway.
+    pub fn address_next(&self, function: &Function) -> Option<u64> {
+        self.values().address(&function.instructions[self.next])
+    }
+
+    /// The pointer that the load at `site` has just fetched. It is not the load's own address, but
+    /// in a linked structure it lies in the same memory.
+    pub fn pointer_loaded(&self, function: &Function, site: usize) -> Option<u64> {
+        let load = &function.instructions[site];
+        let is_plain = load.reads.0 == 0 && load.access.is_some_and(|access| access.loads && access.size == 8);
+        let register = load.writes.iter().next().filter(|_| is_plain && self.next == site + 1)?;
+        self.registers.get(usize::from(register)).copied().filter(|value| USER_SPACE.contains(value))
+    }
+
+    /// The addresses that a loop's accesses will use in its next `laps` iterations, as far as
+    /// registers alone tell. In a chain of pointers that is the next link.
+    pub fn addresses_ahead(&self, function: &Function, cycle: &Cycle, laps: usize) -> Vec<(usize, u64)> {
+        let Some(position) = cycle.path.iter().position(|&index| index == self.next) else { return Vec::new() };
+        let mut values = self.values();
+        let onward = cycle.path.iter().cycle().skip(position).take(laps * cycle.path.len());
+        let addresses = onward.filter_map(|&index| {
             let instruction = &function.instructions[index];
-            if let Some(address) = values.address(instruction) {
-                found(index, address);
-            }
+            let address = values.address(instruction);
             values.run(instruction);
-        }
+            Some((index, address?))
+        });
+        addresses.collect()
+    }
+
+    /// How many iterations are left, if the loop compares a counter with a bound in a register.
+    pub fn trips_left(&self, function: &Function, cycle: &Cycle) -> Option<u64> {
+        let compares = cycle.path.iter().map(|&index| &function.instructions[index]);
+        let left = compares.filter(|compare| compare.kind == Kind::Compare && compare.access.is_none()).filter_map(
+            |compare| {
+                let [first, second] = compare.reads.iter().map(usize::from).collect::<Vec<_>>()[..] else {
+                    return None;
+                };
+                let (_, step) = cycle.counters.iter().find(|(counter, _)| [first, second].contains(counter))?;
+                self.registers.get(first)?.abs_diff(*self.registers.get(second)?).checked_div(step.unsigned_abs())
+            },
+        );
+        left.min()
+    }
+
+    fn values(&self) -> Values {
+        Values { registers: std::array::from_fn(|register| self.registers.get(register).copied()), bias: self.bias }
     }
 }
 
@@ -70,7 +104,7 @@ impl Values {
         let terms = instruction.access?.terms?;
         let address = terms.iter().try_fold(0u64, |sum, &term| Some(sum.wrapping_add(self.get(term)?)))?;
         // arm64 ignores the top byte. Anything outside user space came from a wrong guess at the path.
-        Some(address & (u64::MAX >> 8)).filter(|address| (1 << 16..1 << 48).contains(address))
+        Some(address & (u64::MAX >> 8)).filter(|address| USER_SPACE.contains(address))
     }
 
     fn run(&mut self, instruction: &Instruction) {

@@ -90,6 +90,18 @@ impl Function {
         None
     }
 
+    /// Whether the access at `site` writes, or loads a value that is stored back just after.
+    pub fn updates(&self, site: usize) -> bool {
+        let Some(access) = self.instructions[site].access else { return false };
+        let keeps_address = |later: &&Instruction| {
+            later.flow == Flow::Next
+                && !self.instructions[site].address_registers().any(|register| later.writes.contains(register))
+        };
+        let mut straight_on = self.instructions[site..].iter().take(8).take_while(keeps_address);
+        access.stores
+            || straight_on.any(|later| later.access.is_some_and(|other| other.stores && other.terms == access.terms))
+    }
+
     /// The number of the system call at `index`, if the code before it loads a constant.
     pub fn syscall_number(&self, index: usize) -> Option<u64> {
         let mut register = match self.arch {

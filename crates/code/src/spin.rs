@@ -30,9 +30,9 @@ impl Function {
     /// Whether an exchange is in the loop or a few instructions past its exit, and failing it
     /// leads straight back.
     fn retries_exchange(&self, cycle: &Cycle) -> bool {
-        let within_reach = |from: &[usize]| {
+        let within = |steps: usize, from: &[usize]| {
             let mut reached = from.to_vec();
-            for _ in 0..6 {
+            for _ in 0..steps {
                 let onward = reached.iter().filter(|&&index| !self.instructions[index].is_call());
                 reached = onward.flat_map(|&index| self.successors(index)).chain(reached.iter().copied()).collect();
                 reached.sort_unstable();
@@ -40,10 +40,10 @@ impl Function {
             }
             reached
         };
-        within_reach(&cycle.path).into_iter().any(|index| {
+        within(8, &cycle.path).into_iter().any(|index| {
             let atomic = self.instructions[index].access.and_then(|access| access.atomic);
             matches!(atomic, Some(Atomic::Exchange | Atomic::CompareExchange))
-                && within_reach(&[index]).iter().any(|onward| cycle.path.contains(onward))
+                && within(16, &[index]).iter().any(|onward| cycle.path.contains(onward))
         })
     }
 }

@@ -50,3 +50,21 @@ impl Jitter {
         self.0
     }
 }
+
+/// Asks to run as soon as our timers expire. With every CPU busy, a recent scheduler otherwise lets
+/// us wait for the end of another thread's slice, and we would see the program only when it pauses.
+/// A short slice of our own needs no privilege; kernels before 6.12 ignore it.
+pub(crate) fn wake_promptly() {
+    const SHORTEST_SLICE_NS: u64 = 100_000;
+    let _ = nix::sys::prctl::set_timerslack(1_000);
+    let size = size_of::<libc::sched_attr>();
+    // SAFETY: all zeros are a valid `sched_attr`, and both calls use no more than `size` bytes of it.
+    unsafe {
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        let is_known = libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0;
+        if is_known && attributes.sched_policy == libc::SCHED_OTHER as u32 {
+            attributes.sched_runtime = SHORTEST_SLICE_NS;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
+}

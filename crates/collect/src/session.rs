@@ -9,7 +9,7 @@ use stallscope_machine::{Arch, Machine};
 use stallscope_profile::{Recorder, SAMPLING_WINDOW_NS};
 
 use crate::child::{self, Child, GRACE};
-use crate::clock::{Clock, Jitter, MILLISECOND, nanoseconds, own_cpu_ns};
+use crate::clock::{Clock, Jitter, MILLISECOND, nanoseconds, own_cpu_ns, wake_promptly};
 use crate::os::Poller;
 use crate::os::limits::LimitWatch;
 use crate::sampler::Sampler;
@@ -57,8 +57,9 @@ pub fn watch(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Wa
             (Subject::Attached { pid, signals }, None, command)
         }
     };
-    // Only after the fork, so that the command keeps its own limit.
+    // Only after the fork, so that the command keeps its own settings.
     let descriptors = raise_descriptor_limit();
+    wake_promptly();
     let from_exec = gate.is_some() && options.delay.is_zero();
     let mut choice = Sampler::choose(options.source, subject.pid(), from_exec)?;
     let mut clock = Clock::start();

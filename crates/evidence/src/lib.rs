@@ -123,7 +123,7 @@ impl Recording {
         self.ticks.last().map_or(0, |tick| tick.end_ns)
     }
 
-    pub fn frames_of(&self, stack: StackId) -> impl Iterator<Item = &Frame> {
+    pub fn frames_of(&self, stack: StackId) -> impl Iterator<Item = &Frame> + Clone {
         self.stacks[stack.index()].iter().map(|id| &self.frames[id.index()])
     }
 

@@ -56,6 +56,7 @@ pub struct Cpu {
 /// CPUs on which timer samples were seen to land right after the instruction that stalled.
 const SKID_CHECKED: &[(&str, u32, RangeInclusive<u32>)] = &[
     ("GenuineIntel", 6, 0x55..=0x55),    // Skylake-SP
+    ("AuthenticAMD", 0x19, 0x00..=0x0f), // Zen 3
     ("AuthenticAMD", 0x19, 0x10..=0x1f), // Zen 4
     ("AuthenticAMD", 0x19, 0x60..=0x7f),
     ("AuthenticAMD", 0x19, 0xa0..=0xaf),

@@ -1,0 +1,124 @@
+//! The answer. Its serialized fields are the JSON output, which `docs/diagnose.md` describes.
+
+use serde::Serialize;
+
+use crate::{Cause, Detail};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Diagnosis {
+    pub verdict: Verdict,
+    /// Largest share first.
+    pub findings: Vec<Finding>,
+    pub memory: MemoryAnswer,
+    pub run: RunSummary,
+    /// Gaps in the evidence and surprises about the run, each with its remedy.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Verdict {
+    pub cause: Cause,
+    pub detail: Option<Detail>,
+    pub confidence: Confidence,
+    pub summary: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Confidence {
+    Low,
+    Medium,
+    High,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub cause: Cause,
+    pub detail: Option<Detail>,
+    /// Of elapsed time.
+    pub share: f64,
+    pub basis: Basis,
+    pub location: Location,
+    pub evidence: Vec<String>,
+    pub advice: String,
+    #[serde(skip)]
+    pub summary: String,
+    /// Evidence that belongs to no one place.
+    #[serde(skip)]
+    pub background: Option<String>,
+    /// The first is `location`.
+    #[serde(skip)]
+    pub places: Vec<Place>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Basis {
+    TimerSamples,
+    PtraceSamples,
+    Os,
+}
+
+#[derive(Clone, Debug)]
+pub struct Place {
+    pub location: Location,
+    pub share: f64,
+    /// What was seen there, as words that follow the place's name.
+    pub clue: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Location {
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub module: Option<String>,
+    /// The address in the module, as `objdump` and `addr2line` take it.
+    pub offset: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct MemoryAnswer {
+    /// None when the evidence cannot tell.
+    pub is_limit: Option<bool>,
+    pub summary: String,
+    pub working_sets: Vec<WorkingSet>,
+}
+
+/// Roughly how much data a thread was working through during a stretch of the run.
+#[derive(Clone, Debug, Serialize)]
+pub struct WorkingSet {
+    pub tid: u32,
+    pub from_seconds: f64,
+    pub to_seconds: f64,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct RunSummary {
+    pub command: Vec<String>,
+    pub seconds: f64,
+    pub threads: usize,
+    pub processes: usize,
+    pub samples: usize,
+    pub basis: Basis,
+    /// Which evidence was used, and why nothing better was.
+    pub method: String,
+}
+
+impl Diagnosis {
+    /// The finding that the verdict is about.
+    pub fn leading(&self) -> Option<&Finding> {
+        self.findings.iter().find(|finding| finding.cause == self.verdict.cause)
+    }
+}
+
+impl Confidence {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Low => "low",
+            Self::Medium => "medium",
+            Self::High => "high",
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Divides elapsed time among causes.
+//!
+//! Time on the CPU is not elapsed time: while one thread computes and another waits for it, the
+//! waiting is what makes the program slow. So the run is cut into moments, and each is divided.
+
+mod moments;
+mod overlap;
+mod shares;
+mod team;
+mod waits;
+mod work;
+
+use std::collections::BTreeMap;
+
+use stallscope_evidence::Recording;
+
+use crate::Cause;
+use crate::running::{Charge, Running};
+use crate::runtime::Roles;
+
+pub(crate) struct Ledger {
+    /// Shares of the elapsed time, which sum to at most 1.
+    pub entries: BTreeMap<Charge, f64>,
+    /// How many threads could have been working at once.
+    pub lanes: usize,
+    pub is_server: bool,
+    /// Averages over the run, in threads.
+    pub working: f64,
+    pub queued: f64,
+    pub on_locks: f64,
+    pub faults: u64,
+}
+
+pub(crate) fn divide(recording: &Recording, running: &Running, roles: &Roles) -> Ledger {
+    /// Long enough to hold a few looks at each thread, short enough to tell phases apart.
+    const MOMENT_NS: u64 = 40_000_000;
+    /// A server's brief waits are seen in only a few looks, which must be pooled.
+    const SERVER_MOMENT_NS: u64 = 2_000_000_000;
+    let mut moments = moments::cut(recording, running, roles, MOMENT_NS);
+    let team = team::Team::find(recording, running, roles, &moments);
+    if team.is_server {
+        drop(std::mem::take(&mut moments));
+        moments = moments::cut(recording, running, roles, SERVER_MOMENT_NS);
+    }
+    let overlap = overlap::Overlap::find(recording, running, roles, &team);
+
+    let faults = recording
+        .ticks
+        .iter()
+        .flat_map(|tick| &tick.slices)
+        .fold(0u64, |total, slice| total.saturating_add(slice.faults));
+    let (lanes, is_server) = (team.lanes, team.is_server);
+    let mut ledger =
+        Ledger { entries: BTreeMap::new(), lanes, is_server, working: 0.0, queued: 0.0, on_locks: 0.0, faults };
+    let mut judge =
+        shares::Judge { recording, team: &team, overlap: &overlap, arrears_ns: vec![0.0; recording.threads.len()] };
+    for moment in &moments {
+        judge.divide(moment, moment.length_ns / recording.elapsed_ns() as f64, &mut ledger);
+    }
+    ledger
+}
+
+impl Ledger {
+    /// Spreads a share over the charges, in proportion to their amounts.
+    fn spread(&mut self, share: f64, over: impl Iterator<Item = (Charge, f64)> + Clone) {
+        let total: f64 = over.clone().map(|(_, amount)| amount).sum();
+        for (charge, amount) in over.filter(|&(_, amount)| amount > 0.0 && share > 0.0) {
+            *self.entries.entry(charge).or_default() += share * amount / total;
+        }
+    }
+
+    fn add(&mut self, share: f64, charge: Charge) {
+        self.spread(share, [(charge, 1.0)].into_iter());
+    }
+
+    pub fn share_of(&self, cause: Cause) -> f64 {
+        self.entries
+            .iter()
+            .filter(|(charge, _)| charge.class.cause == cause)
+            .fold(0.0, |total, (_, share)| total + share)
+    }
+}

@@ -1,0 +1,88 @@
+//! Which samples ran while the rest of the team had nothing to do, and whether their code is serial.
+
+use std::collections::HashMap;
+
+use stallscope_evidence::{Frame, Recording, ThreadId};
+
+use super::team::Team;
+use crate::Cause;
+use crate::running::Running;
+use crate::runtime::Roles;
+
+/// Longer than the widest gap between one running thread's samples.
+const NEARBY_NS: u64 = 4_600_000;
+const MOST_NEIGHBOURS: usize = 32;
+/// A call path needs this many samples before its never having company means anything.
+const TELLING_SAMPLES: usize = 20;
+
+#[derive(Default)]
+pub(super) struct Overlap {
+    pub is_alone: Vec<bool>,
+    pub is_serial: Vec<bool>,
+}
+
+/// A call path from the outermost frame inwards.
+struct Path {
+    thread: ThreadId,
+    samples: usize,
+    accompanied: usize,
+    /// Samples of other threads than the first to come here.
+    foreign: usize,
+}
+
+impl Overlap {
+    pub fn find(recording: &Recording, running: &Running, roles: &Roles, team: &Team) -> Self {
+        if team.lanes < 2 || team.is_server {
+            return Self::default();
+        }
+        let samples = &recording.samples;
+        let works = |index: usize| {
+            team.counts(samples[index].thread)
+                && !matches!(running.samples[index].charge.class.cause, Cause::Locks | Cause::Imbalance)
+        };
+        let has_company = |index: usize, others: &mut dyn Iterator<Item = usize>| {
+            let mut nearby = others
+                .take(MOST_NEIGHBOURS)
+                .take_while(|&other| samples[other].time_ns.abs_diff(samples[index].time_ns) < NEARBY_NS);
+            nearby.any(|other| samples[other].thread != samples[index].thread && works(other))
+        };
+        let is_alone = (0..samples.len()).map(|index| {
+            !(has_company(index, &mut (0..index).rev()) && has_company(index, &mut (index + 1..samples.len())))
+        });
+        let is_alone: Vec<bool> = is_alone.collect();
+
+        let in_region = |index: usize| roles.at(samples[index].stack).region;
+        let pid_of = |index: usize| recording.threads[samples[index].thread.index()].pid;
+        let mut openmp_pids: Vec<u32> = (0..samples.len()).filter(|&index| in_region(index)).map(pid_of).collect();
+        openmp_pids.sort_unstable();
+        openmp_pids.dedup();
+
+        let (mut paths, mut branches) = (Vec::<Path>::new(), HashMap::new());
+        let mut walk = |index: usize, counting: bool| {
+            let callers: Vec<Frame> = recording.frames_of(samples[index].stack).skip(1).copied().collect();
+            let steps = callers.into_iter().rev().map(Ok).chain([Err(running.samples[index].code)]);
+            let (mut at, mut is_serial) = (None, false);
+            for step in steps {
+                let id = *branches.entry((at, step)).or_insert_with(|| {
+                    paths.push(Path { thread: samples[index].thread, samples: 0, accompanied: 0, foreign: 0 });
+                    paths.len() - 1
+                });
+                let path = &mut paths[id];
+                path.samples += usize::from(counting);
+                path.accompanied += usize::from(counting && !is_alone[index]);
+                path.foreign += usize::from(counting && path.thread != samples[index].thread);
+                is_serial |=
+                    path.samples >= TELLING_SAMPLES && path.accompanied * 100 <= path.samples && path.foreign < 2;
+                at = Some(id);
+            }
+            is_serial
+        };
+        let uses_openmp = |index: usize| openmp_pids.binary_search(&pid_of(index)).is_ok();
+        for index in (0..samples.len()).filter(|&index| works(index) && !uses_openmp(index)) {
+            walk(index, true);
+        }
+        let is_serial = (0..samples.len())
+            .map(|index| if uses_openmp(index) { !in_region(index) } else { works(index) && walk(index, false) });
+        Self { is_serial: is_serial.collect(), is_alone }
+    }
+}

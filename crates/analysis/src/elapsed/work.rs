@@ -1,0 +1,128 @@
+//! Spreads a thread's time on the CPU over its samples, and accounts for kernel time that has none.
+
+use std::ops::Range;
+
+use stallscope_evidence::{Context, Recording, Source, ThreadId};
+
+use crate::Cause;
+use crate::places::Site;
+use crate::running::{Charge, Running};
+
+const FEWEST_SAMPLES: usize = 8;
+/// The most that a fault on a small page costs, with its later unmapping, in a virtual machine.
+const SMALL_FAULT_NS: f64 = 6_000.0;
+/// And one on a huge page, which has 2 MB to clear.
+const HUGE_FAULT_NS: f64 = 200_000.0;
+
+#[derive(Clone, Copy)]
+pub(super) struct Work {
+    pub charge: Charge,
+    pub sample: Option<usize>,
+    /// A fraction of the moment.
+    pub amount: f64,
+}
+
+/// What the kernel counted for a thread during a moment.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Counted {
+    pub running_ns: f64,
+    pub system_ns: f64,
+    pub faults: f64,
+}
+
+pub(super) struct Workbench<'a> {
+    recording: &'a Recording,
+    running: &'a Running,
+    by_thread: Vec<Vec<usize>>,
+    everyone: Vec<usize>,
+}
+
+impl Work {
+    pub fn is_useful(&self) -> bool {
+        !matches!(self.charge.class.cause, Cause::Locks | Cause::Imbalance)
+    }
+}
+
+impl<'a> Workbench<'a> {
+    pub fn new(recording: &'a Recording, running: &'a Running) -> Self {
+        let mut by_thread = vec![Vec::new(); recording.threads.len()];
+        for (index, sample) in recording.samples.iter().enumerate() {
+            by_thread[sample.thread.index()].push(index);
+        }
+        Self { recording, running, by_thread, everyone: (0..recording.samples.len()).collect() }
+    }
+
+    pub fn work(&self, thread: ThreadId, during: Range<u64>, counted: Counted) -> Vec<Work> {
+        if counted.running_ns <= 0.0 {
+            return Vec::new();
+        }
+        let own = &self.by_thread[thread.index()];
+        // Timers reach every thread, so one without samples was merely brief, or was thinned out.
+        let may_borrow = own.is_empty() && matches!(self.recording.run.source, Source::Perf { .. });
+        let samples = self.nearest(if may_borrow { &self.everyone } else { own }, &during);
+        let in_kernel = |&index: &usize| {
+            self.recording.samples[index].context == Context::Kernel || self.running.samples[index].follows_syscall
+        };
+        let (kernel, user): (Vec<usize>, Vec<usize>) = samples.iter().copied().partition(in_kernel);
+        let by_samples = counted.running_ns * kernel.len() as f64 / samples.len().max(1) as f64;
+        let kernel_ns = match self.recording.run.source {
+            Source::Perf { kernel_samples: true } if !samples.is_empty() => by_samples,
+            _ => counted.system_ns.min(counted.running_ns).max(by_samples),
+        };
+
+        let length_ns = (during.end - during.start) as f64;
+        let mut work = Vec::new();
+        let mut spread = |time_ns: f64, over: &[usize], instead: Option<Cause>, otherwise: Cause| {
+            let amount = time_ns / length_ns / over.len().max(1) as f64;
+            let placed = over.iter().map(|&index| {
+                let own = self.running.samples[index].charge;
+                let site = own.site.map(|site| Site { just_before: true, ..site });
+                let charge = instead.map_or(own, |cause| Charge { site, ..Charge::unplaced(cause) });
+                Work { charge, sample: Some(index), amount }
+            });
+            let unplaced =
+                over.is_empty().then_some(Work { charge: Charge::unplaced(otherwise), sample: None, amount });
+            work.extend(placed.chain(unplaced).filter(|_| time_ns > 0.0));
+        };
+        spread(counted.running_ns - kernel_ns, &user, None, Cause::Inconclusive);
+        if self.recording.run.source == (Source::Perf { kernel_samples: true }) && !samples.is_empty() {
+            spread(kernel_ns, &kernel, None, Cause::Syscalls);
+            return work;
+        }
+
+        // System time comes as one total, of which the faults can explain only so much.
+        let is_fault = |&index: &usize| self.running.samples[index].charge.class.cause == Cause::PageFaults;
+        let (faulting, calling): (Vec<usize>, Vec<usize>) = kernel.iter().copied().partition(is_fault);
+        let fault_cost_ns = if calling.is_empty() && !samples.is_empty() { HUGE_FAULT_NS } else { SMALL_FAULT_NS };
+        let faults_ns = match self.recording.run.source {
+            Source::Ptrace if !faulting.is_empty() => kernel_ns * faulting.len() as f64 / kernel.len() as f64,
+            _ => kernel_ns.min(counted.faults * fault_cost_ns),
+        };
+        if self.recording.run.source == Source::Ptrace && !faulting.is_empty() {
+            spread(faults_ns, &faulting, None, Cause::PageFaults);
+        } else {
+            spread(
+                faults_ns,
+                if user.is_empty() { &faulting } else { &user },
+                Some(Cause::PageFaults),
+                Cause::PageFaults,
+            );
+        }
+        spread(kernel_ns - faults_ns, &calling, None, Cause::Syscalls);
+        work
+    }
+
+    /// The samples during a stretch, and as many around it as it takes to have a few.
+    fn nearest<'s>(&self, samples: &'s [usize], during: &Range<u64>) -> &'s [usize] {
+        let time = |position: usize| self.recording.samples[samples[position]].time_ns;
+        let first_from =
+            |time_ns: u64| samples.partition_point(|&index| self.recording.samples[index].time_ns < time_ns);
+        let (mut first, mut end) = (first_from(during.start), first_from(during.end));
+        while end - first < FEWEST_SAMPLES.min(samples.len()) {
+            let earlier_is_nearer =
+                end == samples.len() || first > 0 && during.start - time(first - 1) < time(end) - during.end;
+            if earlier_is_nearer { first -= 1 } else { end += 1 }
+        }
+        &samples[first..end]
+    }
+}

@@ -1,0 +1,176 @@
+//! Finds the place in the user's own code that a stack or a data address stands for.
+
+use std::fmt;
+
+use stallscope_evidence::{Frame, ImageId, Module, Recording, RegionKind, SourceFrame, StackId};
+
+use crate::Location;
+use crate::runtime::bare;
+
+const RUNTIME_LIBRARIES: &[&str] = &[
+    "libc.",
+    "libc-",
+    "ld-",
+    "libm.",
+    "libm-",
+    "libmvec",
+    "libpthread",
+    "librt.",
+    "libdl.",
+    "libgcc_s",
+    "libstdc++",
+    "libc++",
+    "libatomic",
+    "libgomp",
+    "libomp",
+    "libiomp",
+    "libgfortran",
+    "libstd-",
+    "[vdso]",
+];
+const SYSTEM_SOURCES: &[&str] =
+    &["/usr/include/", "/rustc/", "/rust/deps/", "/include/c++/", "/lib/gcc/", "/lib/clang/", "/lib/rustlib/"];
+const SYSTEM_NAMESPACES: &[&str] = &["std::", "core::", "alloc::", "gnu_cxx::"];
+
+/// A stack, and whether the time belongs to the instruction before its innermost address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Site {
+    pub stack: StackId,
+    pub just_before: bool,
+}
+
+pub(crate) struct Found {
+    pub location: Location,
+    /// The function or module, for adding up the sites of one place.
+    pub group: (Option<String>, Option<String>, u64),
+    /// The library function that was called from there.
+    pub through: Option<String>,
+}
+
+pub(crate) fn locate(recording: &Recording, site: Site) -> Option<Found> {
+    let frames = recording.frames_of(site.stack).enumerate().map(|(depth, &frame)| Frame {
+        address: frame.address.saturating_sub(u64::from(depth == 0 && site.just_before)),
+        ..frame
+    });
+    let mut steps = frames.flat_map(|frame| {
+        let source = recording.module(frame.module).source_at(frame.address);
+        source.iter().map(Some).chain(source.is_empty().then_some(None)).map(move |source| (frame, source))
+    });
+    let innermost = steps.clone().next()?;
+    let mut through = None;
+    let own = steps.find(|&(frame, source)| {
+        let is_system = is_system(recording.module(frame.module), source);
+        through = source.and_then(|source| source.function.as_deref()).filter(|_| is_system).or(through);
+        !is_system
+    });
+    // Entry code is all that a deep stack's copy may have missed the user's frames for.
+    let own = own.filter(|(_, source)| source.and_then(|source| source.function.as_deref()) != Some("_start"));
+    let (frame, source) = own.unwrap_or(innermost);
+    let module = recording.module(frame.module);
+    let text = |text: &Option<std::sync::Arc<str>>| text.as_deref().map(str::to_owned);
+    let location = Location {
+        function: source.and_then(|source| text(&source.function)),
+        file: source.and_then(|source| text(&source.file)),
+        line: source.and_then(|source| source.line),
+        module: Some(module.path.clone()),
+        offset: Some(frame.address),
+    };
+    let start = match location.function {
+        Some(_) => 0,
+        None if module.generated => 0,
+        None => module.code_at(frame.address).map_or(frame.address, |(start, _)| start),
+    };
+    let group = (location.function.clone(), location.module.clone(), start);
+    Some(Found { location, group, through: through.filter(|_| own.is_some()).map(familiar) })
+}
+
+fn is_system(module: &Module, source: Option<&SourceFrame>) -> bool {
+    RUNTIME_LIBRARIES.iter().any(|library| module.file_name().starts_with(library))
+        || source.is_some_and(|source| match (&source.file, &source.function) {
+            (Some(file), _) => SYSTEM_SOURCES.iter().any(|folder| file.contains(folder)),
+            (None, Some(function)) => SYSTEM_NAMESPACES.iter().any(|namespace| bare(function).starts_with(namespace)),
+            (None, None) => false,
+        })
+}
+
+/// `__memmove_avx_unaligned_erms` is `memmove` to the programmer.
+fn familiar(name: &str) -> String {
+    let name = bare(name).trim_start_matches("libc_");
+    let variant = ["_avx", "_sse", "_ssse", "_evex", "_erms", "_fma", "_generic", "_simd", "_sve"]
+        .iter()
+        .filter_map(|mark| name.find(mark))
+        .min();
+    without_type_arguments(&name[..variant.unwrap_or(name.len())])
+}
+
+fn without_type_arguments(name: &str) -> String {
+    let mut depth = 0usize;
+    let kept = name.char_indices().filter(|&(position, character)| {
+        let opens = character == '<' && position > 0 && !name[..position].trim_end_matches('<').ends_with("operator");
+        let was_inside = depth > 0;
+        depth = if opens { depth + 1 } else { depth.saturating_sub(usize::from(character == '>')) };
+        !opens && !was_inside
+    });
+    kept.map(|(_, character)| character).collect::<String>().trim_end_matches("::").to_owned()
+}
+
+/// Short enough for a line of text: `relax, jacobi.f90:24`, or `libz.so.1+0x4a10`.
+impl fmt::Display for Location {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let last_part =
+            |path: &Option<String>| path.as_deref().and_then(|path| path.rsplit('/').next()).map(str::to_owned);
+        if let Some(function) = &self.function {
+            write!(out, "{}, ", without_type_arguments(function))?;
+        }
+        match (last_part(&self.file).zip(self.line), last_part(&self.module).zip(self.offset)) {
+            (Some((file, line)), _) => write!(out, "{file}:{line}"),
+            (None, Some((module, offset))) => write!(out, "{module}+{offset:#x}"),
+            (None, None) => write!(out, "unknown code"),
+        }
+    }
+}
+
+/// What holds the data at an address: "the global `grid`", "the heap".
+pub(crate) fn name_data(recording: &Recording, image: ImageId, address: u64) -> String {
+    let image = &recording.images[image.index()];
+    let global = image.mappings.iter().find_map(|mapping| {
+        let offset = address.wrapping_sub(mapping.bias);
+        recording
+            .module(mapping.module)
+            .variables
+            .iter()
+            .find(|variable| offset.wrapping_sub(variable.address) < variable.size)
+    });
+    let region = image.regions.iter().find(|region| (region.start..region.end).contains(&address));
+    // A thread's stack is an ordinary mapping, known only by the stack pointers in it.
+    let pointer = recording.run.machine.cpu.arch.stack_pointer();
+    let mut own_samples =
+        recording.samples.iter().filter(|sample| recording.images[sample.image.index()].pid == image.pid);
+    match (global, region.map(|region| &region.kind)) {
+        (Some(variable), _) => format!("the global `{}`", variable.name),
+        (None, Some(RegionKind::Stack)) => "the stack".into(),
+        (None, Some(RegionKind::File(path)))
+            if image.mappings.iter().any(|m| recording.module(m.module).path == *path) =>
+        {
+            "global data".into()
+        }
+        (None, Some(RegionKind::File(path))) => format!("the mapped file {path}"),
+        (None, None) if own_samples.any(|sample| address.wrapping_sub(sample.registers[pointer]) < 4096) => {
+            "a thread's stack".into()
+        }
+        (None, None) => "the heap".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_lose_only_their_decoration() {
+        assert_eq!(familiar("__memmove_avx_unaligned_erms"), "memmove");
+        assert_eq!(familiar("__GI___libc_read"), "read");
+        assert_eq!(without_type_arguments("grid<std::pair<int, int>>::operator<<"), "grid::operator<<");
+        assert_eq!(without_type_arguments("<Grid as Relax>::run::<f64>"), "<Grid as Relax>::run");
+    }
+}

@@ -1,0 +1,78 @@
+//! The places where control goes on after a branch. A misprediction leaves its samples there.
+
+use stallscope_code::{Flow, Function, Instruction, Kind};
+
+/// Depending on the CPU, the first instruction after a flush retires before the interrupt or not.
+const HEAD_LENGTH: usize = 2;
+const BODY_LENGTH: usize = 5;
+const LONGEST_LOOK: usize = 20;
+
+/// A conditional branch with its two arms, or a jump table with all its cases.
+pub(crate) struct Fork {
+    pub arms: Vec<Arm>,
+    pub is_table: bool,
+}
+
+/// Instructions, by their index, that tell whether reaching the arm was a surprise.
+pub(crate) struct Arm {
+    /// Its first instructions, where nothing but the branch explains a sample.
+    pub head: Vec<usize>,
+    /// The rest of its first instructions, which follow a slow one.
+    pub shadowed: Vec<usize>,
+    /// Quick instructions further on, for comparison.
+    pub body: Vec<usize>,
+    /// Whether samples come here even when the branch is predicted: at the top of a loop, or
+    /// after a load that retires with the branch.
+    pub draws_samples: bool,
+}
+
+fn is_quick(instruction: &Instruction) -> bool {
+    instruction.access.is_none()
+        && !instruction.is_call()
+        && matches!(instruction.kind, Kind::Plain | Kind::Nop | Kind::Compare)
+}
+
+/// Only forks near a sample are returned.
+pub(super) fn forks(function: &Function, is_sampled: impl Fn(usize) -> bool) -> Vec<Fork> {
+    let all = || function.instructions.iter().enumerate();
+    let branches =
+        all().filter(|(_, instruction)| matches!(instruction.flow, Flow::Branch(_))).filter_map(|(branch, _)| {
+            let follows_slow = branch.checked_sub(1).is_some_and(|before| !is_quick(&function.instructions[before]));
+            let arms: Vec<Arm> = function
+                .successors(branch)
+                .map(|start| arm(function, start, follows_slow || start <= branch))
+                .collect();
+            (arms.len() == 2).then_some(Fork { arms, is_table: false })
+        });
+    let has_table = all().any(|(_, instruction)| instruction.flow == Flow::IndirectJump);
+    let cases = all().skip(1).filter(|&(index, instruction)| {
+        has_table && instruction.kind != Kind::Nop && function.predecessors(index).next().is_none()
+    });
+    let table = Fork { arms: cases.map(|(start, _)| arm(function, start, true)).collect(), is_table: true };
+    let is_near =
+        |arm: &Arm| [&arm.head, &arm.shadowed, &arm.body].into_iter().flatten().any(|&index| is_sampled(index));
+    branches.chain([table]).filter(|fork| fork.arms.iter().any(is_near)).collect()
+}
+
+fn arm(function: &Function, start: usize, draws_samples: bool) -> Arm {
+    let at = |index: usize| &function.instructions[index];
+    let onward = |&index: &usize| match function.target_of(index) {
+        Some(target) if target <= index && index - target < LONGEST_LOOK * 4 => Some(target),
+        _ => function.successors(index).next(),
+    };
+    let path: Vec<usize> = std::iter::successors(Some(start), onward).take(LONGEST_LOOK).collect();
+    let mut arm = Arm { head: vec![start], shadowed: Vec::new(), body: Vec::new(), draws_samples };
+    for (distance, pair) in (1..).zip(path.windows(2)) {
+        let (before, index) = (at(pair[0]), pair[1]);
+        let is_own = distance < HEAD_LENGTH;
+        let starts_arm = |depth: usize| distance >= depth && matches!(at(path[distance - depth]).flow, Flow::Branch(_));
+        match () {
+            () if is_own && is_quick(before) => arm.head.push(index),
+            () if is_own => arm.shadowed.push(index),
+            () if path[..distance].contains(&index) || (1..=HEAD_LENGTH).any(starts_arm) => {}
+            () if is_quick(before) && arm.body.len() < BODY_LENGTH => arm.body.push(index),
+            () => {}
+        }
+    }
+    arm
+}

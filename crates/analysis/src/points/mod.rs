@@ -1,0 +1,126 @@
+//! Reads the machine code under each sample, and keeps the facts that the causes are judged on.
+//!
+//! Decoded code is large, so functions are decoded one at a time and dropped.
+
+mod arms;
+mod loops;
+mod stall;
+
+use std::collections::BTreeMap;
+
+use stallscope_code::{Function, Kind, Snapshot, Spin};
+use stallscope_evidence::{Frame, ModuleId, Recording, Sample};
+
+pub(crate) use arms::{Arm, Fork};
+pub(crate) use loops::{Loop, Walker};
+pub(crate) use stall::Stall;
+
+pub(crate) struct Points<'a> {
+    pub recording: &'a Recording,
+    /// One for each sample.
+    pub all: Vec<Point<'a>>,
+    pub loops: Vec<Loop>,
+    pub routines: Vec<Routine>,
+}
+
+pub(crate) struct Point<'a> {
+    pub sample: &'a Sample,
+    /// The index of its routine, and of the instruction that was about to run there.
+    pub position: Option<(usize, usize)>,
+    pub stall: Option<Stall>,
+    /// Its innermost loop, as an index into `loops`.
+    pub looped: Option<usize>,
+    /// The next address of each of that loop's walkers.
+    pub ahead: Vec<Option<u64>>,
+    pub spin: Option<Spin>,
+    /// Set right after a system call instruction, to its number if the code shows it.
+    pub syscall: Option<Option<u64>>,
+}
+
+/// A function in which samples landed.
+pub(crate) struct Routine {
+    pub points: Vec<usize>,
+    pub forks: Vec<Fork>,
+    pub instructions: usize,
+    /// Whether it has neither loops nor calls, so that its length bounds its work.
+    pub is_straight: bool,
+}
+
+impl<'a> Points<'a> {
+    pub fn read(recording: &'a Recording) -> Self {
+        let blank = |sample| Point {
+            sample,
+            position: None,
+            stall: None,
+            looped: None,
+            ahead: Vec::new(),
+            spin: None,
+            syscall: None,
+        };
+        let all = recording.samples.iter().map(blank).collect();
+        let mut points = Self { recording, all, loops: Vec::new(), routines: Vec::new() };
+
+        let mut by_function: BTreeMap<Frame, (&[u8], Vec<(usize, u64)>)> = BTreeMap::new();
+        for (index, sample) in recording.samples.iter().enumerate() {
+            let Some(leaf) = recording.frames_of(sample.stack).next() else { continue };
+            let Some((address, code)) = recording.module(leaf.module).code_at(leaf.address) else { continue };
+            by_function.entry(Frame { address, ..*leaf }).or_insert((code, Vec::new())).1.push((index, leaf.address));
+        }
+        for (start, (code, sampled)) in by_function {
+            points.read_function(
+                start.module,
+                &Function::decode(recording.run.machine.cpu.arch, start.address, code),
+                &sampled,
+            );
+        }
+        points
+    }
+
+    fn read_function(&mut self, module: ModuleId, function: &Function, sampled: &[(usize, u64)]) {
+        let mut by_instruction: BTreeMap<usize, Vec<(usize, Snapshot)>> = BTreeMap::new();
+        for &(point, address) in sampled {
+            let Some(next) = function.index_of(address) else { continue };
+            let sample = self.all[point].sample;
+            let snapshot = Snapshot { next, registers: &sample.registers, bias: sample.ip.wrapping_sub(address) };
+            by_instruction.entry(next).or_default().push((point, snapshot));
+        }
+
+        let mut loops: BTreeMap<usize, Vec<loops::Visit>> = BTreeMap::new();
+        for (&next, snapshots) in &by_instruction {
+            let cycle = function.cycle_through(next);
+            let before = next.checked_sub(1).map(|before| (before, function.instructions[before].kind));
+            let pauses = before.is_some_and(|(_, kind)| kind == Kind::Pause).then_some(Spin::Flag);
+            let spin = cycle.as_ref().and_then(|cycle| function.spin(cycle)).or(pauses);
+            let syscall =
+                before.filter(|(_, kind)| *kind == Kind::Syscall).map(|(call, _)| function.syscall_number(call));
+            let culprit = stall::culprit(function, cycle.as_ref(), next);
+            for (index, snapshot) in snapshots {
+                let point = &mut self.all[*index];
+                (point.position, point.spin, point.syscall) = (Some((self.routines.len(), next)), spin, syscall);
+                point.stall = culprit.map(|site| Stall::at(function, cycle.as_ref(), site, snapshot));
+            }
+            if let Some(cycle) = cycle {
+                loops.entry(cycle.path[0]).or_default().push(loops::Visit { cycle, snapshots });
+            }
+        }
+        for visits in loops.into_values() {
+            let found = Loop::read(module, function, &visits, self.loops.len(), &mut self.all);
+            self.loops.push(found);
+        }
+
+        let mut points: Vec<usize> = by_instruction.values().flatten().map(|(point, _)| *point).collect();
+        points.sort_unstable();
+        let forks = arms::forks(function, |index| by_instruction.contains_key(&index));
+        let goes_onward = |index: usize| {
+            !function.instructions[index].is_call() && function.target_of(index).is_none_or(|target| target > index)
+        };
+        let instructions = function.instructions.len();
+        self.routines.push(Routine { points, forks, instructions, is_straight: (0..instructions).all(goes_onward) });
+    }
+
+    /// The size of the largest cache that a core has to itself.
+    pub fn private_cache(&self) -> u64 {
+        const TYPICAL: u64 = 1 << 20;
+        self.recording.run.machine.caches.level2.unwrap_or(TYPICAL).min(1 << 40)
+    }
+}

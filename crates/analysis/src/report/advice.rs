@@ -1,0 +1,110 @@
+//! What to try for each finding.
+
+use super::Facts;
+use crate::cause::Class;
+use crate::units::{bytes, count};
+use crate::{Cause, Detail};
+
+pub(super) fn advise(facts: Facts, Class { cause, detail }: Class) -> String {
+    let Facts { recording, ledger, .. } = facts;
+    let cache =
+        recording.run.machine.caches.level2.map_or("the L2 cache".into(), |size| format!("the {} L2", bytes(size)));
+    let uses = |prefixes: &[&str]| {
+        recording.modules.iter().any(|module| {
+            !module.code.is_empty() && prefixes.iter().any(|prefix| module.file_name().starts_with(prefix))
+        })
+    };
+    let (openmp, python) = (uses(&["libgomp", "libomp", "libiomp"]), uses(&["python3", "libpython3"]));
+    let cpus = recording.run.limits.cpus as usize;
+    let advice = match (cause, detail) {
+        (_, Some(Detail::Bandwidth)) => {
+            return format!("work in blocks that fit {cache}, fuse passes over the same data, or use smaller types.");
+        }
+        (_, Some(Detail::Capacity)) => "give it more memory, or work on a part of the data at a time.",
+        (Cause::Memory, _) => {
+            return format!(
+                "visit the data in the order it is laid out, shrink it to fit {cache}, or batch lookups and prefetch them."
+            );
+        }
+        (_, Some(Detail::Division)) => {
+            "multiply by a reciprocal that is worked out once, make the divisor a constant or a power of two, or use a narrower type."
+        }
+        (_, Some(Detail::Dependency)) => {
+            "keep several independent accumulators or interleave independent items, so that the core can overlap them."
+        }
+        (_, Some(Detail::Throughput)) => {
+            "do less work in this loop or vectorize it (-O3 -march=native); more cores should help."
+        }
+        (_, Some(Detail::Atomics)) => {
+            "add up in a local variable and publish now and then; skip locks around data that one thread owns."
+        }
+        (_, Some(Detail::Denormals)) => {
+            "flush denormals to zero (link with -ffast-math, or set FTZ and DAZ), or keep values from fading to them."
+        }
+        (Cause::Compute, _) => {
+            "make the functions above do less or be called less, and check that the build is optimized."
+        }
+        (Cause::Branches, _) => {
+            "sort or group the data so that the branch is predictable, or replace it with arithmetic or a table."
+        }
+        (Cause::Frontend, _) => {
+            "build with profile-guided and link-time optimization, inline and unroll less, or run each piece of code on a batch of items."
+        }
+        (_, Some(Detail::False)) => {
+            "give each thread's data cache lines of its own (align to 128 bytes), or add up in a local variable."
+        }
+        (Cause::Sharing, _) => "keep a copy for each thread and combine them at the end, as a reduction does.",
+        (Cause::Locks, _) if python => {
+            "Python's threads take turns at the interpreter's lock: use processes, or libraries that release it. Hold your own locks briefly."
+        }
+        (Cause::Locks, _) if openmp => {
+            "move work out of the critical section, or replace it with a reduction or data for each thread."
+        }
+        (Cause::Locks, _) => {
+            "do the work before taking the lock, take it less often, or split the data among several locks."
+        }
+        (Cause::Imbalance, _) if openmp => {
+            "use schedule(dynamic) or schedule(guided), or split the work into smaller and more even pieces."
+        }
+        (Cause::Imbalance, _) => "split the work into smaller pieces that threads take from a queue, largest first.",
+        (Cause::Serial, _) => {
+            "parallelize this code or overlap it with the parallel part; more threads will not help until then."
+        }
+        (_, Some(Detail::Quota)) => {
+            "raise the cgroup's CPU limit (docker --cpus, a pod's limits.cpu), or run no more threads than it pays for."
+        }
+        (_, Some(Detail::Steal)) => {
+            "move to a quieter host or dedicated cores; on a burstable instance, check its CPU credits."
+        }
+        (Cause::CpuStarved, _) if ledger.working + ledger.queued > 1.2 * cpus as f64 => {
+            return format!(
+                "run no more than {}{}, or allow it more CPUs.",
+                count(cpus, "busy thread"),
+                if openmp { " (OMP_NUM_THREADS)" } else { "" }
+            );
+        }
+        (Cause::CpuStarved, _) => {
+            "look for other programs that use its CPUs (top), and for threads pinned to the same one."
+        }
+        (Cause::PageFaults, _) => {
+            "reuse buffers instead of allocating them anew, keep freed memory (MALLOC_TRIM_THRESHOLD_, MALLOC_MMAP_THRESHOLD_), or use huge pages."
+        }
+        (Cause::Syscalls, _) => {
+            "make fewer and larger calls: buffer reads and writes, and keep results instead of asking again."
+        }
+        (_, Some(Detail::Sleep)) => "wait for the event itself instead of sleeping, or shorten the sleep.",
+        (_, Some(Detail::Disk)) => {
+            "sync less often, read and write in larger sequential pieces, or overlap the I/O with other work."
+        }
+        (_, Some(Detail::Pipe)) => {
+            "the other end sets the pace: diagnose that, or the whole pipeline with sh -c '...'."
+        }
+        (_, Some(Detail::Network)) => {
+            "the peer or the network sets the pace: batch or overlap requests, cache replies, or diagnose the peer."
+        }
+        (Cause::Waiting, _) => "find what should wake it; if nothing will, it is stopped or deadlocked.",
+        (Cause::Idle, _) => "watch it again while it is under load.",
+        (Cause::Inconclusive, _) => "allow perf events or ptrace, as the last line says, so that it can be sampled.",
+    };
+    advice.into()
+}

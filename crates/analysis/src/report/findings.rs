@@ -1,0 +1,107 @@
+//! One finding for each cause, with the places where its time goes.
+
+use std::collections::BTreeMap;
+
+use stallscope_evidence::Source;
+
+use super::{Facts, advice, wording};
+use crate::cause::Class;
+use crate::places::{self, Found};
+use crate::running::{Charge, grouped};
+use crate::units::percent;
+use crate::{Basis, Cause, Finding, Place};
+
+const SMALLEST_FINDING: f64 = 0.01;
+const MOST_PLACES: usize = 3;
+/// A place after the first is listed if it has this much of the run.
+const SMALLEST_PLACE: f64 = 0.03;
+
+pub(super) fn gather(facts: Facts) -> Vec<Finding> {
+    let by_cause = grouped(facts.ledger.entries.iter().map(|(&charge, &share)| (charge.class.cause, (charge, share))));
+    let mut findings: Vec<Finding> =
+        by_cause.into_iter().filter_map(|(cause, charges)| finding(facts, cause, &charges)).collect();
+    findings.sort_by(|a, b| b.share.total_cmp(&a.share));
+    findings
+}
+
+fn finding(facts: Facts, cause: Cause, charges: &[(Charge, f64)]) -> Option<Finding> {
+    // Rounded down, so that the shares still sum to at most 1.
+    let share = (charges.iter().map(|(_, share)| share).sum::<f64>() * 1e4 - 1e-3).floor() / 1e4;
+    let detail = heaviest(charges.iter().map(|(charge, share)| (charge.class.detail, *share)))
+        .filter(|_| share >= SMALLEST_FINDING)?;
+    let class = Class { cause, detail };
+    let places = places(facts, charges);
+    let background = wording::background(facts, class);
+    let of_place = |place: &Place| {
+        format!(
+            "{} of the time in {}{}",
+            percent(place.share),
+            place.location,
+            place.clue.iter().map(|clue| format!(": {clue}")).collect::<String>()
+        )
+    };
+    let from_samples = cause.is_inside_the_core() && detail != Some(crate::Detail::Capacity)
+        || matches!(cause, Cause::Locks | Cause::Serial | Cause::Imbalance | Cause::PageFaults | Cause::Syscalls)
+            && !places.is_empty();
+    Some(Finding {
+        cause,
+        detail,
+        share,
+        basis: if from_samples { basis_of(facts.recording.run.source) } else { Basis::Os },
+        location: places.first().map(|place| place.location.clone()).unwrap_or_default(),
+        evidence: places.iter().map(of_place).chain(background.clone()).collect(),
+        advice: advice::advise(facts, class),
+        summary: wording::summary(facts, class, share),
+        background,
+        places,
+    })
+}
+
+pub(super) fn basis_of(source: Source) -> Basis {
+    match source {
+        Source::Perf { .. } => Basis::TimerSamples,
+        Source::Ptrace => Basis::PtraceSamples,
+        Source::Os => Basis::Os,
+    }
+}
+
+fn places(facts: Facts, charges: &[(Charge, f64)]) -> Vec<Place> {
+    let located = charges.iter().filter_map(|&(charge, share)| {
+        let found = places::locate(facts.recording, charge.site?)?;
+        Some((found.group.clone(), (found, charge, share)))
+    });
+    let mut groups: Vec<(f64, Vec<_>)> =
+        grouped(located).into_values().map(|sites| (sites.iter().map(|(.., share)| share).sum(), sites)).collect();
+    groups.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let listed = groups
+        .into_iter()
+        .take(MOST_PLACES)
+        .enumerate()
+        .filter(|(rank, (share, _))| *rank == 0 || *share >= SMALLEST_PLACE);
+    listed.filter_map(|(_, (share, sites))| place(facts, share, &sites)).collect()
+}
+
+/// A function, at its most costly line.
+fn place(facts: Facts, share: f64, sites: &[(Found, Charge, f64)]) -> Option<Place> {
+    let line = heaviest(sites.iter().map(|(found, _, share)| ((&found.location.file, found.location.line), *share)))?;
+    let on_line = || sites.iter().filter(|(found, ..)| (&found.location.file, found.location.line) == line);
+    let offset = heaviest(on_line().map(|(found, _, share)| (found.location.offset, *share)))?;
+    let (found, ..) = on_line().find(|(found, ..)| found.location.offset == offset)?;
+    let clue = heaviest(sites.iter().map(|(_, charge, share)| (charge.clue, *share)))?
+        .map(|clue| facts.running.clues[clue].clone());
+    let through = heaviest(on_line().map(|(found, _, share)| (&found.through, *share)))?;
+    let clue = match (clue, through) {
+        (Some(clue), Some(callee)) => Some(format!("in {callee}, {clue}")),
+        (None, Some(callee)) => Some(format!("in {callee}")),
+        (clue, None) => clue,
+    };
+    Some(Place { location: found.location.clone(), share, clue })
+}
+
+fn heaviest<K: Ord>(weighted: impl Iterator<Item = (K, f64)>) -> Option<K> {
+    let mut totals = BTreeMap::new();
+    for (key, weight) in weighted {
+        *totals.entry(key).or_insert(0.0) += weight;
+    }
+    totals.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(key, _)| key)
+}

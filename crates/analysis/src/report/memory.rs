@@ -1,0 +1,74 @@
+//! Whether memory is the limit, which is answered whatever the verdict.
+
+use super::Facts;
+use crate::running::{grouped, median};
+use crate::units::{bytes, percent};
+use crate::{Cause, MemoryAnswer, Verdict, WorkingSet};
+
+const STRETCHES: u64 = 10;
+const MOST_THREADS: usize = 16;
+
+pub(super) fn answer(facts: Facts, verdict: &Verdict) -> MemoryAnswer {
+    let share = facts.ledger.share_of(Cause::Memory);
+    let samples = &facts.running.samples;
+    let part = |count: usize| count as f64 / samples.len().max(1) as f64;
+    let on_cpu = part(samples.iter().filter(|sample| sample.charge.class.cause == Cause::Memory).count());
+    let blind = part(samples.iter().filter(|sample| sample.is_blind).count());
+    let hidden =
+        matches!(verdict.cause, Cause::Serial | Cause::Imbalance | Cause::Locks | Cause::CpuStarved) && on_cpu > 0.25;
+    let typical = median(samples.iter().filter_map(|sample| sample.working_set).collect())
+        .filter(|_| verdict.cause == Cause::Compute);
+
+    let (is_limit, summary) = match verdict.cause {
+        Cause::Memory => (Some(true), "Memory is the limit.".into()),
+        Cause::Inconclusive => (None, "Whether memory is the limit is not known.".into()),
+        Cause::Compute if blind > 0.4 => {
+            (None, format!("Memory may be the limit: {} of the samples give no data address.", percent(blind)))
+        }
+        Cause::Sharing => (Some(false), "Main memory is not the limit: the data is in another core's cache.".into()),
+        _ if hidden => (
+            Some(false),
+            format!(
+                "Memory is not the first limit, but the code that runs waits for it in {} of the samples.",
+                percent(on_cpu)
+            ),
+        ),
+        _ if share >= 0.1 => {
+            (Some(false), format!("Memory is not the main limit, but takes {} of the time.", percent(share)))
+        }
+        _ => {
+            match typical.filter(|&size| facts.recording.run.machine.caches.level2.is_some_and(|cache| size < cache)) {
+                Some(size) => (
+                    Some(false),
+                    format!("Memory is not the limit: the data in use (about {}) fits the core's caches.", bytes(size)),
+                ),
+                None => (Some(false), "Memory is not the limit.".into()),
+            }
+        }
+    };
+    MemoryAnswer { is_limit, summary, working_sets: working_sets(facts) }
+}
+
+fn working_sets(Facts { recording, running, .. }: Facts) -> Vec<WorkingSet> {
+    let length_ns = recording.elapsed_ns() / STRETCHES + 1;
+    let sized = recording
+        .samples
+        .iter()
+        .zip(&running.samples)
+        .filter_map(|(sample, judged)| Some((sample.thread, (sample.time_ns / length_ns, judged.working_set?))));
+    let mut threads: Vec<_> = grouped(sized).into_iter().collect();
+    threads.sort_by_key(|(_, sizes)| std::cmp::Reverse(sizes.len()));
+    let seconds = |stretch: u64| (stretch as f64 * length_ns as f64 / 1e6).round() / 1e3;
+    let sets = threads.into_iter().take(MOST_THREADS).flat_map(|(thread, sizes)| {
+        let tid = recording.threads[thread.index()].tid;
+        grouped(sizes).into_iter().filter(|(_, sizes)| sizes.len() >= 8).filter_map(move |(stretch, sizes)| {
+            Some(WorkingSet {
+                tid,
+                from_seconds: seconds(stretch),
+                to_seconds: seconds(stretch + 1),
+                bytes: median(sizes)?,
+            })
+        })
+    });
+    sets.collect()
+}

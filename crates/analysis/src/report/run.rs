@@ -1,0 +1,72 @@
+//! What was watched, how, and what the reader should know about the run.
+
+use std::collections::BTreeSet;
+
+use stallscope_evidence::{Ending, Recording, Source};
+
+use super::Facts;
+use super::findings::basis_of;
+use crate::RunSummary;
+use crate::units::{count, percent};
+
+pub(super) fn summarize(recording: &Recording) -> RunSummary {
+    let run = &recording.run;
+    let samples = recording.samples.len();
+    let because = run.source_reason.as_ref().map(|reason| format!(", because {reason}")).unwrap_or_default();
+    let method = match run.source {
+        Source::Perf { kernel_samples } => {
+            let scope = if kernel_samples { "" } else { " of user code" };
+            let counters = match (run.machine.has_pmu, run.machine.cpu.virtualized) {
+                (true, _) => "",
+                (false, true) => ": this VM exposes no hardware counters",
+                (false, false) => ": this machine exposes no hardware counters",
+            };
+            format!("Based on {}{scope}{counters}.", count(samples, "timer sample"))
+        }
+        Source::Ptrace => format!("Based on {}{because}.", count(samples, "ptrace sample")),
+        Source::Os => format!("Based on /proc and rusage alone{because}."),
+    };
+    let real = || recording.threads.iter().filter(|thread| thread.pid != 0);
+    RunSummary {
+        command: run.command.clone(),
+        seconds: (recording.elapsed_ns() / 1000) as f64 / 1e6,
+        threads: real().count(),
+        processes: real().map(|thread| thread.pid).collect::<BTreeSet<_>>().len(),
+        samples,
+        basis: basis_of(run.source),
+        method,
+    }
+}
+
+pub(super) fn notes(Facts { recording, ledger, .. }: Facts) -> Vec<String> {
+    let run = &recording.run;
+    let ending = match run.ending {
+        Ending::Exited(0) | Ending::StillRunning | Ending::Gone => None,
+        Ending::Exited(status) => {
+            Some(format!("It exited with status {status}, so this may not be the run you meant to measure."))
+        }
+        Ending::Killed(signal) => {
+            Some(format!("It was killed by {}; this covers the run up to then.", signal_name(signal)))
+        }
+    };
+    let lost = (run.lost_samples > recording.samples.len() as u64 / 20).then(|| {
+        format!(
+            "The kernel dropped {}; raise ulimit -l for larger buffers.",
+            count(run.lost_samples as usize, "record")
+        )
+    });
+    let steal = run.limits.steal.filter(|&steal| steal > 0.05 && ledger.share_of(crate::Cause::CpuStarved) < 0.3);
+    let steal = steal
+        .map(|steal| format!("The hypervisor took {} of the CPU time; repeat the run to be sure.", percent(steal)));
+    [ending, lost, steal].into_iter().flatten().chain(run.notes.iter().cloned()).collect()
+}
+
+/// These numbers are the same on x86-64 and arm64.
+fn signal_name(signal: i32) -> String {
+    const NAMES: [&str; 15] = [
+        "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2", "PIPE", "ALRM",
+        "TERM",
+    ];
+    let name = usize::try_from(signal).ok().and_then(|signal| NAMES.get(signal.checked_sub(1)?));
+    name.map_or_else(|| format!("signal {signal}"), |name| format!("SIG{name}"))
+}

@@ -1,0 +1,98 @@
+//! Chooses the verdict among the findings, and says how far to trust it.
+
+use stallscope_evidence::{Recording, Source};
+
+use super::Facts;
+use crate::units::{count, seconds};
+use crate::{Cause, Confidence, Detail, Finding, Verdict};
+
+const SHORTEST_RUN_NS: u64 = 60_000_000;
+/// Samples needed to tell the causes inside the core apart at all, and with high confidence.
+const FEWEST_SAMPLES: [usize; 2] = [40, 250];
+/// Computing is what a program is for, so a loss of nearly the same size matters more. In a server
+/// a smaller one does, since requests queue behind it.
+const LOSS_AGAINST_WORK: f64 = 0.8;
+const SERVER_LOSS_AGAINST_WORK: f64 = 0.45;
+/// A server that spends less than this on anything else is just idle.
+const WORTH_REPORTING: f64 = 0.02;
+
+pub(super) fn is_too_short(recording: &Recording) -> bool {
+    recording.elapsed_ns() < SHORTEST_RUN_NS
+}
+
+pub(super) fn reach(facts: Facts, findings: &[Finding]) -> Verdict {
+    let inconclusive =
+        |summary| Verdict { cause: Cause::Inconclusive, detail: None, confidence: Confidence::Low, summary };
+    let time = seconds(facts.recording.elapsed_ns() as f64 / 1e9);
+    let samples = facts.recording.samples.len();
+    match choose(facts, findings) {
+        _ if is_too_short(facts.recording) => inconclusive(format!(
+            "Inconclusive: {time} is too short to judge. Give it a second of work or more, or repeat it in a loop."
+        )),
+        None => inconclusive("Inconclusive: nothing that it did could be seen. Try again as root.".into()),
+        Some(finding)
+            if finding.cause.is_inside_the_core()
+                && finding.detail != Some(Detail::Capacity)
+                && samples < FEWEST_SAMPLES[0] =>
+        {
+            inconclusive(format!(
+                "Inconclusive: {} in {time} are too few to judge. Give it more work, or watch for longer.",
+                count(samples, "sample")
+            ))
+        }
+        Some(finding) => Verdict {
+            cause: finding.cause,
+            detail: finding.detail,
+            confidence: confidence(facts, finding, findings),
+            summary: finding.summary.clone(),
+        },
+    }
+}
+
+fn is_work(cause: Cause) -> bool {
+    matches!(cause, Cause::Compute | Cause::Inconclusive)
+}
+
+fn choose<'a>(facts: Facts, findings: &'a [Finding]) -> Option<&'a Finding> {
+    let mut active = findings.iter().filter(|finding| finding.cause != Cause::Idle);
+    let Some(first) = active.next().filter(|first| first.share >= WORTH_REPORTING) else { return findings.first() };
+    let is_close = |loss: &&Finding| {
+        let is_wait = matches!(loss.cause, Cause::Locks | Cause::Waiting);
+        loss.share
+            >= first.share
+                * if facts.ledger.is_server && is_wait { SERVER_LOSS_AGAINST_WORK } else { LOSS_AGAINST_WORK }
+    };
+    active.find(|finding| !is_work(finding.cause)).filter(|_| is_work(first.cause)).filter(is_close).or(Some(first))
+}
+
+fn confidence(facts: Facts, leading: &Finding, findings: &[Finding]) -> Confidence {
+    let run = &facts.recording.run;
+    let rivals = findings.iter().filter(|other| other.cause != leading.cause && other.cause != Cause::Idle);
+    let lead = leading.share / rivals.map(|rival| rival.share).fold(0.001, f64::max);
+    let judged = 1.0 - if leading.cause == Cause::Idle { 0.0 } else { facts.ledger.share_of(Cause::Idle) };
+    let own = facts.ledger.entries.iter().filter(|(charge, _)| charge.class.cause == leading.cause);
+    let sure = own.filter(|(charge, _)| charge.sure).map(|(_, share)| share).sum::<f64>() / leading.share;
+    let in_core = leading.cause.is_inside_the_core() && leading.detail != Some(Detail::Capacity);
+
+    let is_weak = leading.cause == Cause::Inconclusive
+        || lead < 1.2 && sure < 0.7
+        || leading.share < 0.3 * judged
+        || in_core && facts.recording.samples.len() < 2 * FEWEST_SAMPLES[0];
+    let doubts = [
+        lead < 2.0 || leading.share < 0.6 * judged || sure < 0.75,
+        in_core && (!run.machine.cpu.skid_is_checked() || facts.recording.samples.len() < FEWEST_SAMPLES[1]),
+        // No sample shows a misprediction or a slow fetch; they are inferred from where samples fall.
+        matches!(leading.cause, Cause::Branches | Cause::Frontend) || leading.detail == Some(Detail::Denormals),
+        // Without samples, spinning passes for work.
+        run.source == Source::Os && matches!(leading.cause, Cause::Imbalance | Cause::Serial),
+        facts.ledger.is_server && leading.cause != Cause::Idle,
+        facts.recording.elapsed_ns() < 4 * SHORTEST_RUN_NS,
+        run.lost_samples > facts.recording.samples.len() as u64 / 4,
+        run.limits.steal.is_some_and(|steal| steal > 0.1) && leading.detail != Some(Detail::Steal),
+    ];
+    match () {
+        () if is_weak => Confidence::Low,
+        () if doubts.contains(&true) => Confidence::Medium,
+        () => Confidence::High,
+    }
+}

@@ -1,0 +1,88 @@
+//! How much memory a set of sampled addresses was drawn from.
+//!
+//! Their spread does not tell: two small tables may lie far apart. How closely they crowd does.
+
+use super::median;
+use super::pace::Step;
+
+pub(super) const LINE: u64 = 64;
+const NEIGHBOURS: usize = 3;
+/// A short window follows a working set that moves; a long one resolves one with holes in it.
+const WINDOWS: [usize; 2] = [32, 1024];
+const FEWEST_ADDRESSES: usize = 8;
+
+/// For each of a thread's addresses, in order of time, the size of an evenly used table in which
+/// its line would come up as often.
+pub(super) fn around_each(addresses: &[u64]) -> Option<Vec<u64>> {
+    if addresses.len() < FEWEST_ADDRESSES {
+        return None;
+    }
+    let mut sizes = vec![u64::MAX; addresses.len()];
+    for window in WINDOWS {
+        let windows = addresses.len().div_ceil(window);
+        for part in 0..windows {
+            let mut order: Vec<usize> =
+                (part * addresses.len() / windows..(part + 1) * addresses.len() / windows).collect();
+            order.sort_by_key(|&index| addresses[index]);
+            for (rank, &index) in order.iter().enumerate() {
+                let near = &order[rank.saturating_sub(NEIGHBOURS)..order.len().min(rank + NEIGHBOURS + 1)];
+                let mut distances: Vec<u64> =
+                    near.iter().map(|&other| addresses[other].abs_diff(addresses[index])).collect();
+                distances.sort_unstable();
+                let size = distances[NEIGHBOURS].saturating_mul(2 * order.len() as u64) / NEIGHBOURS as u64;
+                sizes[index] = sizes[index].min(size.max(LINE));
+            }
+        }
+    }
+    Some(sizes)
+}
+
+/// The size of the table that samples very close in time come from, which is smaller than the
+/// above when the working set moves on within a millisecond.
+pub(super) fn at_short_gaps(steps: &[Step]) -> Option<u64> {
+    const SHORT_NS: f64 = 200_000.0;
+    /// Two random points of a table lie a median of 0.29 of its size apart.
+    const SIZE_PER_DISTANCE: f64 = 3.4;
+    let short = steps.iter().take_while(|step| step.gap_ns < SHORT_NS).take(steps.len().div_ceil(25).max(15));
+    let distances: Vec<f64> = short.map(|step| step.change.abs()).collect();
+    (distances.len() >= FEWEST_ADDRESSES)
+        .then(|| median(distances))?
+        .map(|distance| (distance * SIZE_PER_DISTANCE) as u64)
+}
+
+/// The bytes that the addresses cover, leaving out the holes between separate arrays.
+pub(super) fn covered(mut addresses: Vec<u64>) -> u64 {
+    addresses.sort_unstable();
+    addresses.dedup_by_key(|address| *address / LINE);
+    // Every eighth, since the accesses of one iteration cluster.
+    let thinned: Vec<u64> = addresses.iter().copied().step_by(if addresses.len() > 64 { 8 } else { 1 }).collect();
+    let gaps: Vec<u64> = thinned.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    let widest = median(gaps.clone()).unwrap_or(0).saturating_mul(30);
+    gaps.into_iter().filter(|&gap| gap <= widest).sum::<u64>().saturating_add(LINE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn drawn(address_of: impl Fn(u64, u64) -> u64) -> Vec<u64> {
+        (1..2000u64).map(|i| address_of(i, (i * i).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 20)).collect()
+    }
+
+    fn typical(addresses: &[u64]) -> u64 {
+        median(around_each(addresses).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_large_table_is_sized_within_a_factor_of_two() {
+        let addresses = drawn(|_, random| random % (64 << 20));
+        assert!((32 << 20..128 << 20).contains(&typical(&addresses)));
+        assert!((60 << 20..65 << 20).contains(&covered(addresses)));
+    }
+
+    #[test]
+    fn small_tables_far_apart_and_a_moving_tile_are_small() {
+        assert!(typical(&drawn(|_, random| (random % 16) << 30 | (random / 16) % 4096)) < 128 << 10);
+        assert!(typical(&drawn(|i, random| (i / 64) << 24 | random % 65536)) < 128 << 10);
+    }
+}

@@ -1,0 +1,146 @@
+//! Says what held up each sample of a running thread. Each detector takes the samples that it can
+//! prove, in an order from the most particular evidence to the least; the rest are computation.
+
+mod branches;
+mod compute;
+mod footprint;
+mod frontend;
+mod kernel;
+mod locks;
+mod pace;
+mod scattered;
+mod sharing;
+mod streams;
+
+use stallscope_evidence::Context;
+
+use crate::cause::Class;
+use crate::places::Site;
+use crate::points::Points;
+use crate::runtime::Roles;
+
+/// An index into `Running::clues`.
+pub(crate) type Clue = usize;
+
+/// `Cause::Imbalance` here is any spinning for another thread; the timeline says what for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Charge {
+    pub class: Class,
+    pub site: Option<Site>,
+    pub clue: Option<Clue>,
+    /// False where the evidence allows another reading.
+    pub sure: bool,
+}
+
+pub(crate) struct Running {
+    /// One for each sample.
+    pub samples: Vec<Judged>,
+    /// What was seen at a place, as words that follow its name.
+    pub clues: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Judged {
+    pub charge: Charge,
+    /// The loop, or else the function, as a number that is the same for all its samples.
+    pub code: Option<usize>,
+    pub follows_syscall: bool,
+    /// The size of the data among which its access lies.
+    pub working_set: Option<u64>,
+    /// Whether it follows an access whose address could not be worked out, or is in unread code.
+    pub is_blind: bool,
+}
+
+/// The samples, and the charges made so far.
+struct Docket<'a> {
+    points: &'a Points<'a>,
+    charges: Vec<Option<Charge>>,
+    working_sets: Vec<Option<u64>>,
+    clues: Vec<String>,
+}
+
+pub(crate) fn judge(points: &Points, roles: &Roles) -> Running {
+    let count = points.all.len();
+    let mut docket = Docket { points, charges: vec![None; count], working_sets: vec![None; count], clues: Vec::new() };
+    locks::charge_spinning(&mut docket, roles);
+    kernel::charge(&mut docket);
+    sharing::charge(&mut docket, roles);
+    let streamed = streams::charge(&mut docket);
+    scattered::charge(&mut docket, &streamed);
+    frontend::charge(&mut docket);
+    branches::charge(&mut docket);
+    let charges = compute::charge_rest(&mut docket);
+
+    let samples =
+        charges.into_iter().zip(&points.all).zip(docket.working_sets).map(|((charge, point), working_set)| Judged {
+            charge,
+            code: point
+                .looped
+                .map(|looped| points.routines.len() + looped)
+                .or(point.position.map(|(routine, _)| routine)),
+            follows_syscall: point.syscall.is_some(),
+            working_set,
+            is_blind: charge.class.cause == crate::Cause::Compute && !charge.sure,
+        });
+    Running { samples: samples.collect(), clues: docket.clues }
+}
+
+impl Charge {
+    pub fn unplaced(class: impl Into<Class>) -> Self {
+        Self { class: class.into(), site: None, clue: None, sure: true }
+    }
+}
+
+impl Docket<'_> {
+    fn is_open(&self, point: usize) -> bool {
+        self.charges[point].is_none()
+    }
+
+    fn open(&self, points: &[usize]) -> Vec<usize> {
+        points.iter().copied().filter(|&point| self.is_open(point)).collect()
+    }
+
+    fn clue(&mut self, text: String) -> Option<Clue> {
+        self.clues.push(text);
+        Some(self.clues.len() - 1)
+    }
+
+    fn charge(&mut self, point: usize, class: impl Into<Class>, clue: Option<Clue>, sure: bool) -> Charge {
+        let at = &self.points.all[point];
+        let follows = at.stall.zip(at.position).is_some_and(|(stall, (_, next))| stall.site + 1 == next);
+        let just_before = at.syscall.is_some() || follows && at.sample.context == Context::User;
+        let site = Some(Site { stack: at.sample.stack, just_before });
+        *self.charges[point].insert(Charge { class: class.into(), site, clue, sure })
+    }
+
+    /// Charges a fraction of the points, spread evenly over them.
+    fn charge_part(
+        &mut self,
+        points: &[usize],
+        fraction: f64,
+        class: impl Into<Class>,
+        clue: Option<Clue>,
+        sure: bool,
+    ) {
+        let class = class.into();
+        let due = |count: usize| (count as f64 * fraction).round();
+        for (_, &point) in points.iter().enumerate().filter(|&(count, _)| due(count + 1) > due(count)) {
+            self.charge(point, class, clue, sure);
+        }
+    }
+}
+
+/// The middle value, or the upper of two.
+pub(crate) fn median<T: Copy + PartialOrd>(mut values: Vec<T>) -> Option<T> {
+    let middle = values.len().checked_sub(1)?.div_ceil(2);
+    Some(*values.select_nth_unstable_by(middle, |a, b| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal)).1)
+}
+
+/// Items by their key, in a fixed order.
+pub(crate) fn grouped<K: Ord, V>(items: impl IntoIterator<Item = (K, V)>) -> std::collections::BTreeMap<K, Vec<V>> {
+    let mut groups = std::collections::BTreeMap::<K, Vec<V>>::new();
+    for (key, value) in items {
+        groups.entry(key).or_default().push(value);
+    }
+    groups
+}

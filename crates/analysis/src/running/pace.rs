@@ -1,0 +1,122 @@
+//! How fast an address or a counter moves, from samples close in time.
+
+use stallscope_evidence::{Sample, ThreadId};
+
+use super::median;
+use crate::points::{Loop, Points};
+
+/// Taking a sample stops the thread for some microseconds, which would swamp a shorter gap.
+const GAPS_NS: std::ops::Range<u64> = 20_000..20_000_000;
+const FEWEST_STEPS: usize = 10;
+const AGREEING_SHARE: f64 = 0.65;
+const AGREEING_RATIO: f64 = 1.7;
+/// Clock speed is unknown without counters. Server cores run within a quarter of this.
+pub(super) const CYCLES_PER_NS: f64 = 3.0;
+
+/// A value that a sample showed.
+#[derive(Clone, Copy)]
+pub(super) struct Mark {
+    pub thread: ThreadId,
+    pub time_ns: u64,
+    pub value: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Step {
+    pub gap_ns: f64,
+    pub change: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pace {
+    pub per_ns: f64,
+    /// How far it goes before it turns back or jumps.
+    pub span: f64,
+}
+
+impl Mark {
+    pub fn new(sample: &Sample, value: u64) -> Self {
+        Self { thread: sample.thread, time_ns: sample.time_ns, value }
+    }
+}
+
+/// The changes between each thread's consecutive marks, shortest gap first.
+pub(super) fn steps(mut marks: Vec<Mark>) -> Vec<Step> {
+    marks.sort_by_key(|mark| (mark.thread, mark.time_ns));
+    let pairs = marks
+        .windows(2)
+        .filter(|pair| pair[0].thread == pair[1].thread && GAPS_NS.contains(&(pair[1].time_ns - pair[0].time_ns)));
+    let step = |pair: &[Mark]| Step {
+        gap_ns: (pair[1].time_ns - pair[0].time_ns) as f64,
+        change: pair[1].value.wrapping_sub(pair[0].value) as i64 as f64,
+    };
+    let mut steps: Vec<Step> = pairs.map(step).collect();
+    steps.sort_by(|a, b| a.gap_ns.total_cmp(&b.gap_ns));
+    steps
+}
+
+/// The steady speed over the longest gaps that show one. A sweep that wraps round often shows its
+/// speed only in short gaps; blocked code shows the slow drift from block to block in long ones.
+pub(super) fn pace(steps: &[Step]) -> Option<Pace> {
+    let lengths = std::iter::successors(Some(steps.len()), |length| Some(length * 2 / 3));
+    lengths.take_while(|&length| length >= FEWEST_STEPS).find_map(|length| {
+        let speeds = || steps[..length].iter().map(|step| step.change / step.gap_ns);
+        let rising = speeds().filter(|&speed| speed > 0.0).count() * 2 >= length;
+        let typical = median(speeds().filter(|&speed| speed != 0.0 && (speed > 0.0) == rising).collect())?;
+        let within = |ratio: f64| speeds().filter(|speed| (1.0 / ratio..ratio).contains(&(speed / typical))).count();
+        let travelled = typical.abs() * steps[..length].iter().map(|step| step.gap_ns).sum::<f64>();
+        let pace = Pace { per_ns: typical.abs(), span: travelled / (1 + length - within(4.0)) as f64 };
+        (within(AGREEING_RATIO) as f64 >= AGREEING_SHARE * length as f64).then_some(pace)
+    })
+}
+
+/// Clock cycles that one iteration takes, going by the loop's counters.
+pub(super) fn iteration_cycles(points: &Points, looped: &Loop) -> Option<f64> {
+    let times = looped.cycle.counters.iter().filter_map(|&(counter, step)| {
+        let samples = looped.points.iter().map(|&point| points.all[point].sample);
+        let marks = samples.filter_map(|sample| Some(Mark::new(sample, *sample.registers.get(counter)?)));
+        let pace = pace(&steps(marks.collect()))?;
+        // A pointer that drifts further than the loop ever goes is being moved by an outer loop.
+        let is_own = looped.trips.is_none_or(|trips| {
+            pace.span <= 4.0 * trips as f64 * step.unsigned_abs() as f64 || is_one_run(points, looped, counter)
+        });
+        is_own.then(|| step.unsigned_abs() as f64 / pace.per_ns * CYCLES_PER_NS)
+    });
+    times.min_by(f64::total_cmp)
+}
+
+/// Whether the counter never went back, so that all samples may be of one run of the loop.
+fn is_one_run(points: &Points, looped: &Loop, counter: usize) -> bool {
+    let values = || looped.points.iter().map(|&point| points.all[point].sample.registers[counter]);
+    values().is_sorted() || values().rev().is_sorted()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn marks(value_at: impl Fn(u64) -> u64) -> Vec<Mark> {
+        let times = (0..1000).flat_map(|i| [i * 1_913_000, i * 2_171_000]);
+        times.map(|time_ns| Mark { thread: ThreadId::new(1), time_ns, value: value_at(time_ns) }).collect()
+    }
+
+    #[test]
+    fn a_sweep_shorter_than_the_usual_gap_shows_its_speed_and_length() {
+        let found = pace(&steps(marks(|time| time * 10 % 4_000_000))).unwrap();
+        assert_eq!(found.per_ns, 10.0);
+        assert!((3e6..5e6).contains(&found.span), "{found:?}");
+    }
+
+    #[test]
+    fn blocked_code_shows_only_its_drift() {
+        let found = pace(&steps(marks(|time| time / 100_000 * 16_000 + time * 30 % 16_000))).unwrap();
+        assert!((0.15..0.17).contains(&found.per_ns), "{found:?}");
+    }
+
+    #[test]
+    fn random_values_have_no_pace() {
+        assert!(
+            pace(&steps(marks(|time| time.wrapping_mul(time).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 36))).is_none()
+        );
+    }
+}

@@ -1,0 +1,168 @@
+//! Accesses that jump about in more data than the core's own caches hold.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use stallscope_code::{Kind, Motion};
+
+use super::footprint::{self, LINE};
+use super::pace::{self, Mark};
+use super::streams::crowding;
+use super::{Docket, grouped, median};
+use crate::Detail;
+use crate::places::name_data;
+use crate::points::{Loop, Point, Points, Stall};
+use crate::units::{bytes, count, rounded};
+
+/// An access with this many samples is judged on its own addresses.
+const HOT_SITE: usize = 24;
+/// Runs of a strided loop that are shorter than this are tiles, which stay in the cache.
+const LONGEST_TILE: u64 = 160;
+/// An access that takes this many cycles longer than a hit went past the second-level cache.
+const MISS_CYCLES: f64 = 30.0;
+
+pub(super) fn charge(docket: &mut Docket, steady: &BTreeSet<(usize, usize)>) {
+    let points = docket.points;
+    let accesses =
+        points.all.iter().enumerate().filter(|&(index, _)| docket.is_open(index)).filter_map(|(index, point)| {
+            let (stall, (routine, _)) = point.stall.zip(point.position).filter(|(stall, _)| stall.access.is_some())?;
+            Some(((routine, stall.site), index)).filter(|(site, _)| !steady.contains(site))
+        });
+    let sites = grouped(accesses);
+    let (hot, cold): (Vec<_>, Vec<_>) = sites.values().partition(|members| members.len() >= HOT_SITE);
+
+    let mut everything: Vec<usize> = sites.values().flatten().copied().collect();
+    everything.sort_unstable();
+    let among_all = sizes(points, &everything);
+    for (&point, &size) in &among_all {
+        docket.working_sets[point] = Some(size);
+    }
+    for members in hot {
+        judge_site(docket, members, &among_all);
+    }
+
+    // In a flat profile, a far address may as well be an object that was fetched a moment ago.
+    let is_far = |point: &usize| among_all.get(point).is_some_and(|&size| size > 4 * points.private_cache());
+    let far: Vec<usize> = cold.into_iter().flatten().copied().filter(is_far).collect();
+    let clue = docket.clue("reaches into data that is seldom used".into());
+    docket.charge_part(&far, 0.5, Detail::Latency, clue, false);
+}
+
+/// The size of the data around each point's address, among its thread's points.
+fn sizes(points: &Points, members: &[usize]) -> BTreeMap<usize, u64> {
+    let located = members.iter().filter_map(|&index| {
+        let Point { sample, stall, .. } = &points.all[index];
+        Some(((sample.thread, sample.image), (index, (*stall)?.vicinity?)))
+    });
+    let sized = grouped(located).into_values().filter_map(|own| {
+        let (indexes, addresses): (Vec<usize>, Vec<u64>) = own.into_iter().unzip();
+        Some(indexes.into_iter().zip(footprint::around_each(&addresses)?))
+    });
+    sized.flatten().collect()
+}
+
+fn judge_site(docket: &mut Docket, members: &[usize], among_all: &BTreeMap<usize, u64>) {
+    let points = docket.points;
+    let first = &points.all[members[0]];
+    let Some(stall) = first.stall else { return };
+    let looped = first.looped.map(|looped| &points.loops[looped]).filter(|_| stall.kind != Kind::Repeat);
+    let marks = members
+        .iter()
+        .filter_map(|&point| Some(Mark::new(points.all[point].sample, points.all[point].stall?.vicinity?)));
+    let marks: Vec<Mark> = marks.collect();
+    if marks.len() * 2 < members.len() {
+        return judge_by_time(docket, members, stall, looped);
+    }
+
+    let own = sizes(points, members);
+    let briefly = footprint::at_short_gaps(&pace::steps(marks.clone())).unwrap_or(u64::MAX);
+    let size_at = |point: &usize| Some(*own.get(point).or(among_all.get(point))?.min(&briefly));
+    for &point in members {
+        docket.working_sets[point] = size_at(&point);
+    }
+    let is_far = |point: &usize| size_at(point).is_some_and(|size| size > points.private_cache() * 3 / 2);
+    let mut far: Vec<usize> = members.iter().copied().filter(is_far).collect();
+    let Some(size) = median(far.iter().filter_map(size_at).collect()) else { return };
+    // The sizes are noisy, so a clear majority speaks for all.
+    match far.len() * 100 / marks.len() {
+        ..15 => return,
+        65.. => far = members.to_vec(),
+        _ => {}
+    }
+
+    let addresses: Vec<u64> = marks.iter().map(|mark| mark.value).collect();
+    let data = name_data(points.recording, first.sample.image, median(addresses.clone()).unwrap_or(0));
+    let extent = bytes(footprint::covered(addresses.clone()));
+    let walker = looped.and_then(|looped| looped.walkers.iter().find(|walker| walker.site == stall.site));
+    let is_short = looped.and_then(|looped| looped.trips).is_some_and(|trips| trips <= LONGEST_TILE);
+    let weight = weight_among_neighbours(points, members, stall);
+    let sure = size > 4 * points.private_cache() && weight > 0.3;
+    if std::env::var_os("DBG").is_some() {
+        eprintln!(
+            "site {} n={} far={} size={size} briefly={briefly} stride={:?} trips={:?} weight={weight:.2} crowd={:?}",
+            stall.site,
+            members.len(),
+            far.len(),
+            walker.map(|w| (w.stride, w.motion)),
+            looped.map(|l| l.trips),
+            walker.and_then(|w| crowding(&addresses, w.stride?))
+        );
+    }
+    let (fraction, detail, sure, clue) = match walker.and_then(|walker| walker.stride) {
+        _ if stall.kind == Kind::Repeat => {
+            (1.0, Detail::Bandwidth, false, format!("copies or fills pieces of {extent} of {data}"))
+        }
+        Some(stride) if stride > 4 * LINE && is_short => {
+            (0.0, Detail::Latency, false, format!("strides through tiles of {data}"))
+        }
+        Some(stride) if stride > 4 * LINE => {
+            (1.0, Detail::Latency, sure, format!("crosses {extent} of {data} in strides of {}", bytes(stride)))
+        }
+        // Short runs at scattered places: rows picked at random miss, and tiles in use do not.
+        Some(stride) => {
+            let fraction =
+                crowding(&addresses, stride).map_or(if is_short { 0.4 } else { 0.7 }, |share| (1.3 * share).min(1.0));
+            let detail = if is_short { Detail::Latency } else { Detail::Bandwidth };
+            (fraction, detail, false, format!("walks stretches of {extent} of {data}"))
+        }
+        None if walker.is_some_and(|walker| walker.motion == Motion::Regular) && is_short => return,
+        None => {
+            let how = if stall.address.is_none() { "follows links through" } else { "jumps about in" };
+            ((weight / 0.15).min(1.0), Detail::Latency, sure, format!("{how} {extent} of {data}"))
+        }
+    };
+    let clue = docket.clue(clue);
+    docket.charge_part(&far, fraction, detail, clue, sure);
+}
+
+/// The access's part of the samples on the instructions around it. A miss stands out.
+fn weight_among_neighbours(points: &Points, members: &[usize], stall: Stall) -> f64 {
+    const REACH: usize = 12;
+    let Some((routine, _)) = points.all[members[0]].position else { return 0.0 };
+    let around = points.routines[routine].points.iter().map(|&point| &points.all[point]).filter(|point| {
+        let is_other_access = point.stall.is_some_and(|other| other.access.is_some() && other.site != stall.site);
+        !is_other_access && point.position.is_some_and(|(_, next)| next.abs_diff(stall.site) <= REACH)
+    });
+    members.len() as f64 / around.count().max(members.len()) as f64
+}
+
+/// Without addresses, as for a gather, only the time that the access takes can show a miss.
+fn judge_by_time(docket: &mut Docket, members: &[usize], stall: Stall, looped: Option<&Loop>) {
+    let points = docket.points;
+    let could_miss = points.recording.run.limits.peak_resident_bytes > 8 * points.private_cache();
+    let Some((looped, access)) = looped.zip(stall.access).filter(|(_, access)| could_miss && access.atomic.is_none())
+    else {
+        return;
+    };
+    let Some(cycles) = pace::iteration_cycles(points, looped).filter(|_| looped.calls.is_empty()) else { return };
+    let own_cycles = cycles * members.len() as f64 / looped.points.len() as f64;
+    // Lanes miss side by side, so each adds only a fraction of a miss.
+    if own_cycles > MISS_CYCLES + 3.0 * f64::from(access.lanes) {
+        let what = if access.lanes > 1 {
+            format!("a gather of {}", count(access.lanes.into(), "element"))
+        } else {
+            "one access".into()
+        };
+        let clue = docket.clue(format!("waits {} ns for {what}", rounded(own_cycles / pace::CYCLES_PER_NS)));
+        docket.charge_part(members, 1.0, Detail::Latency, clue, false);
+    }
+}

@@ -1,0 +1,214 @@
+//! Loops that walk through more data than the core's own caches hold.
+
+use std::collections::BTreeSet;
+
+use stallscope_code::{Kind, Motion};
+
+use super::footprint::{self, LINE};
+use super::pace::{self, CYCLES_PER_NS, Mark, Pace};
+use super::{Docket, grouped, median};
+use crate::Detail;
+use crate::places::name_data;
+use crate::points::{Loop, Points};
+use crate::units::{bytes, rounded};
+
+/// Bytes a nanosecond that one thread streams. Below the first, any memory keeps up unnoticed;
+/// from the second, a loop that could run faster is being held back by it.
+const RATES: [f64; 2] = [1.0, 5.0];
+/// No core pulls in more than this, so a faster walk is skipping most of what it passes.
+const FASTEST_RATE: f64 = 100.0;
+/// A loop this close to its best time from the first-level cache is not waiting for data.
+const BEST_TIME_MARGIN: f64 = 1.3;
+/// A stretch of a loop's samples is split no further than this in the search for a steady pace.
+const SHORTEST_STRETCH: usize = 150;
+
+/// An array being walked, and the accesses that walk it.
+struct Stream {
+    sites: Vec<usize>,
+    marks: Vec<Mark>,
+    stride: Option<u64>,
+    pace: Pace,
+}
+
+/// Returns the accesses, by routine and site, that were found to move steadily, fast or slowly.
+pub(super) fn charge(docket: &mut Docket) -> BTreeSet<(usize, usize)> {
+    let points = docket.points;
+    let mut steady = BTreeSet::new();
+    for looped in &points.loops {
+        let tracks = looped.walkers.iter().enumerate().filter(|(_, walker)| walker.motion != Motion::Fixed);
+        let tracks: Vec<Track> = tracks
+            .map(|(column, walker)| Track { site: walker.site, column: Some(column), stride: walker.stride })
+            .collect();
+        judge_stretch(docket, &docket.open(&looped.points), &tracks, Some(looped), &mut steady);
+    }
+    // A copy in one instruction, or an access in a function that a loop calls for each element.
+    let lone =
+        points.all.iter().enumerate().filter(|&(index, _)| docket.is_open(index)).filter_map(|(index, point)| {
+            let (stall, (routine, _)) = point.stall.zip(point.position).filter(|(stall, _)| stall.address.is_some())?;
+            (point.looped.is_none() || stall.kind == Kind::Repeat).then_some(((routine, stall.site), index))
+        });
+    for ((_, site), members) in grouped(lone) {
+        judge_stretch(docket, &members, &[Track { site, column: None, stride: None }], None, &mut steady);
+    }
+    steady
+}
+
+/// Where the samples show an access's address: in a column of `ahead`, or else as their stall.
+struct Track {
+    site: usize,
+    column: Option<usize>,
+    stride: Option<u64>,
+}
+
+impl Track {
+    fn address(&self, points: &Points, point: usize) -> Option<u64> {
+        let point = &points.all[point];
+        let stalled = point.stall.filter(|stall| stall.site == self.site).and_then(|stall| stall.address);
+        stalled.or_else(|| *point.ahead.get(self.column?)?)
+    }
+}
+
+/// One function may serve small arrays in one phase and large ones in the next.
+fn judge_stretch(
+    docket: &mut Docket,
+    members: &[usize],
+    tracks: &[Track],
+    looped: Option<&Loop>,
+    steady: &mut BTreeSet<(usize, usize)>,
+) {
+    let streams = find_streams(docket.points, members, tracks);
+    if let Some((routine, _)) =
+        members.first().and_then(|&point| docket.points.all[point].position).filter(|_| !streams.is_empty())
+    {
+        let sites = streams.iter().flat_map(|stream| &stream.sites);
+        steady.extend(sites.map(|&site| (routine, site)));
+        charge_streams(docket, members, &streams, looped);
+    } else if members.len() >= 2 * SHORTEST_STRETCH && !tracks.is_empty() {
+        let (earlier, later) = members.split_at(members.len() / 2);
+        judge_stretch(docket, earlier, tracks, looped, steady);
+        judge_stretch(docket, later, tracks, looped, steady);
+    }
+}
+
+fn find_streams(points: &Points, members: &[usize], tracks: &[Track]) -> Vec<Stream> {
+    let mut streams: Vec<(&Track, Stream)> = Vec::new();
+    for track in tracks {
+        // The rows of a stencil are one stream: the first to get there fetches for the others.
+        let is_beside = |other: &Track| {
+            let distances = members
+                .iter()
+                .take(50)
+                .filter_map(|&point| Some(track.address(points, point)?.abs_diff(other.address(points, point)?)));
+            median(distances.collect()).is_some_and(|distance| distance < points.private_cache() / 4)
+        };
+        if let Some((_, stream)) = streams.iter_mut().find(|(first, _)| is_beside(first)) {
+            stream.sites.push(track.site);
+            continue;
+        }
+        let marks = members
+            .iter()
+            .filter_map(|&point| Some(Mark::new(points.all[point].sample, track.address(points, point)?)));
+        let marks: Vec<Mark> = marks.collect();
+        // An access with long strides moves steadily only within one run, and is judged as scattered.
+        if let Some(pace) = pace::pace(&pace::steps(marks.clone()))
+            .filter(|pace| pace.per_ns < FASTEST_RATE && track.stride.is_none_or(|stride| stride <= 8 * LINE))
+        {
+            streams.push((track, Stream { sites: vec![track.site], marks, stride: track.stride, pace }));
+        }
+    }
+    streams.into_iter().map(|(_, stream)| stream).collect()
+}
+
+fn charge_streams(docket: &mut Docket, members: &[usize], streams: &[Stream], looped: Option<&Loop>) {
+    let points = docket.points;
+    let marks = || streams.iter().flat_map(|stream| &stream.marks);
+    let by_thread = grouped(marks().map(|mark| (mark.thread, mark.value)));
+    let own_bytes =
+        median(by_thread.values().map(|addresses| footprint::covered(addresses.clone())).collect()).unwrap_or(0);
+    let unbroken = own_bytes.min(streams.iter().map(|stream| stream.pace.span).sum::<f64>() as u64);
+    let rate: f64 = streams.iter().map(Stream::rate).sum();
+    if unbroken < points.private_cache() * 3 / 2 || rate < RATES[0] {
+        return;
+    }
+
+    let stalls_on_stream = |&point: &usize| {
+        points.all[point].stall.is_some_and(|stall| streams.iter().any(|stream| stream.sites.contains(&stall.site)))
+    };
+    let (stalled, others): (Vec<usize>, Vec<usize>) = members.iter().copied().partition(stalls_on_stream);
+    let by_rate = ((rate - RATES[0]) / (RATES[1] - RATES[0])).min(1.0);
+    let slowness = looped.and_then(|looped| {
+        let times =
+            streams.iter().filter_map(|stream| Some(stream.stride? as f64 / stream.pace.per_ns * CYCLES_PER_NS));
+        Some(times.min_by(f64::total_cmp)? / looped.cycle.fewest_cycles())
+    });
+    let by_line = crowding_at_line_starts(points, &stalled, streams);
+    if std::env::var_os("DBG").is_some() {
+        eprintln!(
+            "stream n={} stalled={} rate={rate:.1} own={own_bytes} unbroken={unbroken} slowness={slowness:?} line={by_line:?} strides={:?}",
+            members.len(),
+            stalled.len(),
+            streams.iter().map(|s| (s.stride, s.sites.len())).collect::<Vec<_>>()
+        );
+    }
+    let fraction = match (slowness, by_line) {
+        (Some(slowness), _) if slowness < BEST_TIME_MARGIN => by_line.unwrap_or(0.0),
+        (_, Some(by_line)) => (by_line * 1.5).max(by_rate / 2.0).min(1.0),
+        (_, None) => by_rate,
+    };
+    let sure = by_line.is_some_and(|by_line| by_line > 0.5)
+        || by_rate >= 1.0 && slowness.is_none_or(|slowness| slowness > 2.0);
+
+    let all_bytes = footprint::covered(marks().map(|mark| mark.value).collect());
+    let first = points.all[members[0]].sample;
+    let data = name_data(
+        points.recording,
+        first.image,
+        median(streams[0].marks.iter().map(|mark| mark.value).collect()).unwrap_or(0),
+    );
+    let each = if by_thread.len() > 1 { " a thread" } else { "" };
+    let clue = docket.clue(format!("walks {} of {data} in order at {} GB/s{each}", bytes(all_bytes), rounded(rate)));
+    docket.charge_part(&stalled, fraction, Detail::Bandwidth, clue, sure);
+    // With most samples on the accesses, the rest are their skid.
+    if stalled.len() > others.len() {
+        docket.charge_part(&others, fraction * by_rate, Detail::Bandwidth, clue, sure);
+    }
+    for &point in members {
+        docket.working_sets[point] = Some(own_bytes);
+    }
+}
+
+impl Stream {
+    /// Bytes of cache lines fetched in a nanosecond.
+    fn rate(&self) -> f64 {
+        let touched = self.stride.map_or(1.0, |stride| (self.sites.len() as u64 * LINE) as f64 / stride as f64);
+        self.pace.per_ns * touched.min(1.0)
+    }
+}
+
+fn crowding_at_line_starts(points: &Points, stalled: &[usize], streams: &[Stream]) -> Option<f64> {
+    let stalls = stalled.iter().filter_map(|&point| {
+        let (sample, stall) = (points.all[point].sample, points.all[point].stall?);
+        let stride = streams.iter().find(|stream| stream.sites.contains(&stall.site))?.stride?;
+        Some(((stall.site, sample.thread, stride), stall.address?))
+    });
+    let (mut crowded, mut total) = (0.0, 0);
+    for ((_, _, stride), addresses) in grouped(stalls) {
+        if let Some(share) = crowding(&addresses, stride) {
+            (crowded, total) = (crowded + share * addresses.len() as f64, total + addresses.len());
+        }
+    }
+    (total * 2 > stalled.len()).then(|| crowded / total as f64)
+}
+
+/// Only the first access to a cache line can miss, so stalls for memory gather at one offset in
+/// the line, while the core's own delays fall evenly. Returns the share that gathers.
+pub(super) fn crowding(addresses: &[u64], stride: u64) -> Option<f64> {
+    let slots = (LINE / stride.max(1)).min(16);
+    if slots < 4 || addresses.len() < 24 {
+        return None;
+    }
+    let by_slot = grouped(addresses.iter().map(|address| (address % LINE * slots / LINE, ())));
+    let (top, even) = (by_slot.values().map(Vec::len).max()? as f64 / addresses.len() as f64, 1.0 / slots as f64);
+    let chance = (even / addresses.len() as f64).sqrt();
+    Some(((top - even - chance) / (1.0 - even)).max(0.0))
+}

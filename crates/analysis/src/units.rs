@@ -1,0 +1,49 @@
+//! Numbers as people read them.
+
+/// In powers of 1024, as caches are sold.
+pub(crate) fn bytes(amount: u64) -> String {
+    let unit = (amount.max(1).ilog2() / 10).min(4) as usize;
+    format!("{} {}", rounded(amount as f64 / (1u64 << (10 * unit)) as f64), ["bytes", "KB", "MB", "GB", "TB"][unit])
+}
+
+/// One decimal below ten, none above.
+pub(crate) fn rounded(value: f64) -> f64 {
+    if value < 10.0 { (value * 10.0).round() / 10.0 } else { value.round() }
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}
+
+pub fn seconds(time: f64) -> String {
+    if time < 1.0 { format!("{} ms", rounded(time * 1e3)) } else { format!("{} s", rounded(time)) }
+}
+
+/// "1 thread", "3,840 samples".
+pub fn count(amount: usize, noun: &str) -> String {
+    let mut digits = amount.to_string();
+    for position in (1..digits.len()).rev().skip(2).step_by(3) {
+        digits.insert(position, ',');
+    }
+    let ending = match amount {
+        1 => "",
+        _ if noun.ends_with('s') => "es",
+        _ => "s",
+    };
+    format!("{digits} {noun}{ending}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_read_naturally() {
+        assert_eq!([bytes(0), bytes(1536), bytes(256 << 20)], ["0 bytes", "1.5 KB", "256 MB"]);
+        assert_eq!(
+            [count(1, "thread"), count(100, "process"), count(1_234_567, "sample")],
+            ["1 thread", "100 processes", "1,234,567 samples"]
+        );
+        assert_eq!([seconds(0.0042), seconds(1.94)], ["4.2 ms", "1.9 s"]);
+    }
+}

@@ -1,0 +1,99 @@
+//! A diagnosis on one screen. The styles are stripped where the output is not a terminal.
+
+use anstyle::Style;
+use stallscope_analysis::{Cause, Diagnosis, Finding, Place, count, percent, seconds};
+
+use crate::printable;
+
+const WIDTH: usize = 100;
+const LONGEST_NAME: usize = 60;
+/// Findings after the leading one are spelled out if they have this share, up to this many.
+const SECONDARY: (f64, usize) = (0.15, 2);
+const BOLD: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
+
+/// The verdict alone, and any notes that qualify it.
+pub fn verdict(diagnosis: &Diagnosis) -> String {
+    headline(diagnosis) + &notes(diagnosis)
+}
+
+pub fn text(diagnosis: &Diagnosis) -> String {
+    let mut paragraphs = vec![headline(diagnosis)];
+    paragraphs.extend(diagnosis.leading().map(|finding| details(finding, usize::MAX)));
+    let others = diagnosis
+        .findings
+        .iter()
+        .filter(|finding| finding.cause != diagnosis.verdict.cause && finding.share >= SECONDARY.0);
+    paragraphs.extend(
+        others
+            .take(SECONDARY.1)
+            .map(|finding| wrapped(&format!("Also: {}", finding.summary), "  ", "  ") + &details(finding, 1)),
+    );
+
+    let shares =
+        diagnosis.findings.iter().map(|finding| format!("{}\u{a0}{}", label(finding.cause), percent(finding.share)));
+    let shares = wrapped(&shares.collect::<Vec<_>>().join("   "), "  ", "  ").replace('\u{a0}', " ");
+    let memory = if diagnosis.verdict.cause == Cause::Memory {
+        String::new()
+    } else {
+        wrapped(&diagnosis.memory.summary, "  ", "  ")
+    };
+    let run = &diagnosis.run;
+    let processes = if run.processes > 1 { format!(" in {}", count(run.processes, "process")) } else { String::new() };
+    let method = format!("{}{processes}, {}. {}", count(run.threads, "thread"), seconds(run.seconds), run.method);
+    paragraphs.push(format!("{shares}{memory}{DIM}{}{DIM:#}{}", wrapped(&method, "  ", "  "), notes(diagnosis)));
+    paragraphs.join("\n")
+}
+
+fn label(cause: Cause) -> String {
+    match cause {
+        Cause::Inconclusive => "unsampled".into(),
+        _ => cause.name().replace('-', "\u{a0}"),
+    }
+}
+
+fn headline(diagnosis: &Diagnosis) -> String {
+    let confidence = match diagnosis.verdict.cause {
+        Cause::Inconclusive => String::new(),
+        _ => format!("   confidence:\u{a0}{}", diagnosis.verdict.confidence.name()),
+    };
+    let lines = wrapped(&format!("{}{confidence}", diagnosis.verdict.summary), "", "").replace('\u{a0}', " ");
+    format!("{BOLD}{}{BOLD:#}\n", lines.trim_end())
+}
+
+fn details(finding: &Finding, most_places: usize) -> String {
+    let places: Vec<(&Place, String)> =
+        finding.places.iter().take(most_places).map(|place| (place, shortened(&place.location.to_string()))).collect();
+    let width = places.iter().map(|(_, name)| name.chars().count()).max().unwrap_or(0);
+    let mut out = String::new();
+    for (place, name) in places {
+        let start = format!("  {name:width$}  {:>4}   ", percent(place.share));
+        let hanging = " ".repeat(start.chars().count());
+        out += &match &place.clue {
+            None => format!("{}\n", start.trim_end()),
+            Some(clue) if hanging.len() <= WIDTH / 2 => wrapped(clue, &start, &hanging),
+            Some(clue) => format!("{}\n{}", start.trim_end(), wrapped(clue, "      ", "      ")),
+        };
+    }
+    out.extend(finding.background.iter().filter(|_| most_places > 1).map(|background| wrapped(background, "  ", "  ")));
+    out + &wrapped(&finding.advice, "  Try: ", "       ")
+}
+
+fn notes(diagnosis: &Diagnosis) -> String {
+    diagnosis.notes.iter().map(|note| wrapped(note, "  Note: ", "        ")).collect()
+}
+
+/// Keeps the end, which has the innermost name and the line.
+fn shortened(name: &str) -> String {
+    let name = printable(name);
+    match name.chars().count().checked_sub(LONGEST_NAME) {
+        Some(excess @ 1..) => format!("…{}", name.chars().skip(excess + 1).collect::<String>()),
+        _ => name,
+    }
+}
+
+fn wrapped(text: &str, first: &str, later: &str) -> String {
+    let options = textwrap::Options::new(WIDTH).initial_indent(first).subsequent_indent(later);
+    let options = options.word_splitter(textwrap::WordSplitter::NoHyphenation).break_words(false);
+    if text.is_empty() { String::new() } else { textwrap::fill(&printable(text), options) + "\n" }
+}

@@ -1,0 +1,120 @@
+//! The flags of every command.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+
+/// Says why a program is slow, on any Linux machine.
+///
+/// Example: stallscope diagnose -- ./program args
+#[derive(Parser)]
+#[command(version, verbatim_doc_comment, arg_required_else_help = true)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Say what limits a program, where, how we know, and what to try
+    #[command(before_help = DIAGNOSE_EXAMPLES)]
+    Diagnose(Diagnose),
+}
+
+const DIAGNOSE_EXAMPLES: &str = "Examples:
+  stallscope diagnose -- ./program args          run it once and say why it is slow
+  stallscope diagnose -p 1234 --duration 10s     watch a running process
+  stallscope diagnose --save run.data -- make    keep the evidence...
+  stallscope diagnose -i run.data -o run.json    ...and judge it again anywhere";
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("subject").required(true).args(["command", "pid", "input"])), arg_required_else_help = true)]
+#[command(override_usage = "stallscope diagnose [OPTIONS] <-- COMMAND... | -p PID | -i FILE>")]
+pub struct Diagnose {
+    /// The program to run, and its arguments
+    #[arg(trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+    /// Watch a running process and its descendants, until Ctrl-C or its end
+    #[arg(short, long)]
+    pub pid: Option<u32>,
+    /// Judge evidence that --save kept
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["save", "source", "delay", "duration"])]
+    pub input: Option<PathBuf>,
+    /// Write the report to FILE, in the format that its extension names
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// The report's format [default: by the extension of -o, else text]
+    #[arg(long, ignore_case = true)]
+    pub format: Option<Format>,
+    /// Keep the evidence in FILE, a perf.data that -i and perf can read
+    #[arg(long, value_name = "FILE")]
+    pub save: Option<PathBuf>,
+    /// Where evidence comes from [default: the first of these that works]
+    #[arg(long, ignore_case = true)]
+    pub source: Option<Source>,
+    /// Start watching after this long, such as 500ms, 30s or 2m; a bare number is seconds
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub delay: Option<Duration>,
+    /// Report after watching for this long, and let the program run on
+    #[arg(long, value_name = "TIME", value_parser = parse_positive_time)]
+    pub duration: Option<Duration>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    Csv,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Source {
+    /// Timer samples from perf events
+    Perf,
+    /// Samples by briefly stopping threads
+    Ptrace,
+    /// /proc and rusage alone
+    Os,
+}
+
+fn parse_time(text: &str) -> Result<Duration, String> {
+    let time = match text.trim().parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    time.ok_or_else(|| "expected a time such as 500ms, 1.5s or 2m".into())
+}
+
+fn parse_positive_time(text: &str) -> Result<Duration, String> {
+    Some(parse_time(text)?).filter(|time| !time.is_zero()).ok_or_else(|| "it must be longer than 0".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn impossible_times_are_refused() {
+        for text in ["", "-1", "nan", "inf", "1e30", "1,5", "soon"] {
+            assert!(parse_time(text).is_err(), "{text}");
+        }
+        assert!(parse_positive_time("0s").is_err());
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn every_spelling_of_a_time_agrees(quarters in 0..100_000u64) {
+            let seconds = quarters as f64 / 4.0;
+            for text in [format!("{seconds}"), format!("{seconds}s"), format!("{} ms", quarters * 250)] {
+                prop_assert_eq!(parse_time(&text), Ok(Duration::from_millis(quarters * 250)));
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! The `diagnose` command: gathers or loads evidence, judges it and reports.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use stallscope_analysis::Diagnosis;
+use stallscope_collect::{self as collect, Child, Options, SourceChoice, Target, Watched};
+use stallscope_evidence::{Ending, Recording};
+use stallscope_profile::perf_data;
+use stallscope_views as views;
+
+use crate::arguments::{Diagnose, Format, Source};
+use crate::output::Destination;
+use crate::progress::ProgressLine;
+
+// When we run a command, these keep our own failures apart from its statuses, as `env` does.
+const WE_FAILED: u8 = 125;
+const CANNOT_EXECUTE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+pub fn run(arguments: &Diagnose) -> ExitCode {
+    let mut child = None;
+    let outcome = diagnose(arguments, &mut child);
+    if let Err(error) = &outcome {
+        let _ = writeln!(io::stderr(), "stallscope: {}", views::printable(&format!("{error:#}")));
+    }
+    ExitCode::from(match (outcome, child.map(Child::wait)) {
+        (Ok(()), Some(Ending::Exited(status))) => status as u8,
+        (Ok(()), Some(Ending::Killed(signal))) => 128 + signal as u8,
+        (Ok(()), _) => 0,
+        (Err(_), _) if arguments.command.is_empty() => 1,
+        (Err(error), _) => match error.downcast_ref() {
+            Some(collect::Error::Start { error, .. }) if error.kind() == io::ErrorKind::NotFound => NOT_FOUND,
+            Some(collect::Error::Start { .. }) => CANNOT_EXECUTE,
+            _ => WE_FAILED,
+        },
+    })
+}
+
+fn diagnose(arguments: &Diagnose, child: &mut Option<Child>) -> Result<()> {
+    let format = format_of(arguments)?;
+    let report = arguments.output.as_deref().map(|path| Destination::check(path, 0o666)).transpose()?;
+    // Registers can hold secrets, so a recording is private, as perf's are.
+    let saved = arguments.save.as_deref().map(|path| Destination::check(path, 0o600)).transpose()?;
+    let evidence_path = arguments.save.as_ref().or(arguments.input.as_ref());
+    if let Some(report) =
+        report.as_ref().filter(|report| evidence_path.is_some_and(|path| report.is_same_file_as(path)))
+    {
+        bail!("the report would overwrite the evidence in {}; give -o another name", report.path.display());
+    }
+
+    let recording = match &arguments.input {
+        Some(path) => load(path).with_context(|| format!("cannot read {}", path.display()))?,
+        None => watch(arguments, child)?,
+    };
+    let diagnosis = stallscope_analysis::diagnose(&recording);
+
+    // Each output is tried whatever became of the others, since the run cannot be had again.
+    let to_stderr = !arguments.command.is_empty();
+    let written = report.as_ref().map(|report| {
+        report.write(|out| {
+            out.write_all(anstream::adapter::strip_str(&render(&diagnosis, format)).to_string().as_bytes())
+        })
+    });
+    let printed = match written {
+        Some(Ok(())) => print(&views::verdict(&diagnosis), to_stderr),
+        Some(Err(_)) => print(&views::text(&diagnosis), to_stderr),
+        None => print(&render(&diagnosis, format), to_stderr),
+    };
+    let kept = saved.map(|saved| saved.write(|out| perf_data::write(&recording, out)));
+    written.into_iter().chain(kept).chain([printed]).collect()
+}
+
+fn format_of(arguments: &Diagnose) -> Result<Format> {
+    let extension =
+        arguments.output.as_deref().and_then(Path::extension).map(|extension| extension.to_ascii_lowercase());
+    Ok(match (arguments.format, extension.as_deref().and_then(|extension| extension.to_str())) {
+        (Some(format), _) => format,
+        (None, Some("json")) => Format::Json,
+        (None, Some("csv")) => Format::Csv,
+        (None, Some("html" | "htm")) => bail!("diagnose writes no HTML; name the file .txt, .json or .csv"),
+        (None, _) => Format::Text,
+    })
+}
+
+fn load(path: &Path) -> Result<Recording> {
+    Ok(perf_data::read(File::open(path)?)?)
+}
+
+fn watch(arguments: &Diagnose, child: &mut Option<Child>) -> Result<Recording> {
+    let options = Options {
+        target: arguments.pid.map_or_else(|| Target::Command(arguments.command.clone()), Target::Process),
+        source: arguments.source.map(|source| match source {
+            Source::Perf => SourceChoice::Perf,
+            Source::Ptrace => SourceChoice::Ptrace,
+            Source::Os => SourceChoice::Os,
+        }),
+        delay: arguments.delay.unwrap_or_default(),
+        duration: arguments.duration,
+    };
+    let mut line = ProgressLine::new(arguments.pid.is_none());
+    let Watched { recording, child: started } = collect::watch(&options, &mut |progress| line.show(progress))?;
+    *child = started;
+    Ok(recording)
+}
+
+fn render(diagnosis: &Diagnosis, format: Format) -> String {
+    match format {
+        Format::Text => views::text(diagnosis),
+        Format::Json => views::json(diagnosis),
+        Format::Csv => views::csv(diagnosis),
+    }
+}
+
+fn print(text: &str, to_stderr: bool) -> Result<()> {
+    let printed = if to_stderr { write!(anstream::stderr(), "{text}") } else { write!(anstream::stdout(), "{text}") };
+    match printed {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other.context("cannot print the report"),
+    }
+}
