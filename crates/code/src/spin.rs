@@ -1,6 +1,6 @@
 //! Recognizes busy-waiting from the shape of a loop, since symbols often do not say.
 
-use crate::instruction::{Atomic, Flow, Instruction, Kind, RegisterSet};
+use crate::instruction::{Atomic, Flow, Instruction, Kind, Operand, RegisterSet};
 use crate::{Cycle, Function, Motion};
 
 /// Runtimes check for tasks, yield and back off while they wait, so a loop with a pause may be long.
@@ -9,9 +9,9 @@ const LONGEST_BARE_LOOP: usize = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Spin {
-    /// Waits in order to take a lock with an atomic exchange.
+    /// Waits to take a lock, by an atomic exchange or with a ticket.
     Lock,
-    /// Waits for another thread to change a value: a barrier, a flag, a ticket.
+    /// Waits for another thread to change a value: a barrier or a flag.
     Flag,
 }
 
@@ -24,7 +24,20 @@ impl Function {
         if !pauses && !only_polls(cycle, &body) {
             return None;
         }
-        Some(if self.retries_exchange(cycle) { Spin::Lock } else { Spin::Flag })
+        Some(if self.retries_exchange(cycle) || self.awaits_ticket(cycle, &body) { Spin::Lock } else { Spin::Flag })
+    }
+
+    /// Whether the loop compares with a number that an atomic addition has just drawn.
+    fn awaits_ticket(&self, cycle: &Cycle, body: &[&Instruction]) -> bool {
+        let mut tickets = 0;
+        for instruction in &self.instructions[cycle.path[0].saturating_sub(10)..cycle.path[0]] {
+            let draws = instruction.access.is_some_and(|access| access.atomic == Some(Atomic::Arithmetic));
+            let copies = instruction.reads.0 & tickets != 0
+                && instruction.effect.is_some_and(|effect| effect.right == Operand::ZERO);
+            tickets = if draws || copies { tickets | instruction.writes.0 } else { tickets & !instruction.writes.0 };
+        }
+        let kept = body.iter().fold(tickets, |kept, instruction| kept & !instruction.writes.0);
+        body.iter().any(|instruction| instruction.kind == Kind::Compare && instruction.reads.0 & kept != 0)
     }
 
     /// Whether an exchange is in the loop or a few instructions past its exit, and failing it

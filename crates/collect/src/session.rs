@@ -169,12 +169,11 @@ impl Session {
                 (now_ns + DRAIN_NS).min(if changes { next_window_ns } else { u64::MAX })
             }
             Sampler::Ptrace(ptrace) => {
-                if now_ns >= ptrace.next_round_ns {
+                if now_ns >= ptrace.schedule.next_round_ns {
                     ptrace.start_round(now_ns, &mut self.tasks, &self.recorder);
                 }
-                let next_ns = ptrace.next_round_ns;
                 self.take_quick_stops();
-                next_ns
+                if let Sampler::Ptrace(ptrace) = &self.sampler { ptrace.schedule.next_round_ns } else { u64::MAX }
             }
             Sampler::None => u64::MAX,
         }

@@ -27,6 +27,8 @@ pub(crate) struct Task {
     pub last_call: Option<BlockedCall>,
     /// Whether /proc no longer has it. Its last records may still be in a ring.
     pub vanished: bool,
+    /// Whether it was running at one look and gone at the next, with no record of when it ended.
+    pub ran_until_exit: bool,
     /// Whether it was on a CPU during the last tick.
     pub was_active: bool,
     /// What it had used before watching began.
@@ -69,7 +71,8 @@ impl Task {
         let polled =
             self.reading.as_ref().map_or_else(Counters::default, |reading| reading.counters.since(self.baseline));
         let owed = polled.max(self.from_switches).since(self.reported);
-        let running_ns = owed.running_ns.min(length_ns);
+        let uncounted_ns = if self.ran_until_exit { length_ns / 2 } else { 0 };
+        let running_ns = (owed.running_ns + uncounted_ns).min(length_ns);
         let (queued_ns, system_ns) = (owed.queued_ns.min(length_ns - running_ns), owed.system_ns.min(running_ns));
         self.reported = self.reported.plus(Counters { running_ns, queued_ns, system_ns, faults: owed.faults });
         self.was_active = running_ns > 0;
@@ -101,6 +104,7 @@ impl Tasks {
             reading: None,
             last_call: None,
             vanished: false,
+            ran_until_exit: false,
             was_active: false,
             baseline: Counters::default(),
             reported: Counters::default(),

@@ -25,6 +25,7 @@ pub(crate) struct Ledger {
     pub lanes: usize,
     pub is_server: bool,
     /// Averages over the run, in threads.
+    pub running: f64,
     pub working: f64,
     pub queued: f64,
     pub on_locks: f64,
@@ -50,8 +51,16 @@ pub(crate) fn divide(recording: &Recording, running: &Running, roles: &Roles) ->
         .flat_map(|tick| &tick.slices)
         .fold(0u64, |total, slice| total.saturating_add(slice.faults));
     let (lanes, is_server) = (team.lanes, team.is_server);
-    let mut ledger =
-        Ledger { entries: BTreeMap::new(), lanes, is_server, working: 0.0, queued: 0.0, on_locks: 0.0, faults };
+    let mut ledger = Ledger {
+        entries: BTreeMap::new(),
+        lanes,
+        is_server,
+        running: 0.0,
+        working: 0.0,
+        queued: 0.0,
+        on_locks: 0.0,
+        faults,
+    };
     let mut judge =
         shares::Judge { recording, team: &team, overlap: &overlap, arrears_ns: vec![0.0; recording.threads.len()] };
     for moment in &moments {

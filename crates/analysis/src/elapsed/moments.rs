@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use stallscope_evidence::{Recording, StackId, State, ThreadId, Tick, Wait};
+use stallscope_evidence::{Recording, Slice, StackId, State, ThreadId, Tick, Wait};
 
 use super::work::{Counted, Work, Workbench};
 use crate::running::Running;
@@ -13,6 +13,8 @@ const MOST_MOMENTS: u64 = 400;
 pub(super) struct Moment {
     pub length_ns: f64,
     pub parts: Vec<Part>,
+    /// Whether a thread ended in it.
+    pub has_exits: bool,
 }
 
 /// One thread's moment. Amounts are fractions of the moment.
@@ -77,10 +79,49 @@ pub(super) fn cut(recording: &Recording, running: &Running, roles: &Roles, short
                 waits: waits.filter(|waited| waited.amount > 0.0).collect(),
             }
         });
-        moments.push(Moment { length_ns, parts: parts.collect() });
+        let has_exits = ticks.iter().flat_map(|tick| &tick.slices).any(|slice| slice.state == State::Exited);
+        moments.push(Moment { length_ns, parts: parts.collect(), has_exits });
         (rest, start_ns) = (later, end_ns);
     }
+    add_unseen(recording, &bench, &mut moments);
     moments
+}
+
+/// Without perf records, threads and processes that live between two looks are never seen. Their
+/// time is in the run's totals, and is put where threads ended or nothing else was running.
+fn add_unseen(recording: &Recording, bench: &Workbench, moments: &mut [Moment]) {
+    let Some(usage) = recording.run.usage else { return };
+    let slices = || recording.ticks.iter().flat_map(|tick| &tick.slices);
+    let unseen = |total: u64, seen: fn(&Slice) -> u64| {
+        (total as f64 - slices().map(|slice| seen(slice) as f64).sum::<f64>()).max(0.0)
+    };
+    let running_ns = 1e3 * unseen(usage.user_us.saturating_add(usage.system_us), |slice| slice.running_us);
+    let system_ns = 1e3 * unseen(usage.system_us, |slice| slice.system_us);
+    let faults = unseen(usage.faults, |slice| slice.faults);
+
+    let room_ns = |moment: &Moment| {
+        let quiet = (1.0 - moment.parts.iter().map(|part| part.running).sum::<f64>()).max(0.0);
+        let awaits_others = moment
+            .parts
+            .iter()
+            .any(|part| part.waited(|wait| matches!(wait, Wait::Child | Wait::Join | Wait::Pipe)) > 0.0);
+        moment.length_ns * (0.01 + if moment.has_exits || awaits_others { quiet + 0.1 } else { 0.0 })
+    };
+    let (all_room_ns, mut start_ns) = (moments.iter().map(room_ns).sum::<f64>(), 0);
+    let Some(brief) = recording.threads.iter().position(|thread| thread.pid == 0).map(ThreadId::new) else { return };
+    for moment in moments.iter_mut().filter(|_| running_ns > 0.03 * recording.elapsed_ns() as f64) {
+        let (part, end_ns) = (room_ns(moment) / all_room_ns, start_ns + moment.length_ns as u64);
+        let counted = Counted { running_ns: running_ns * part, system_ns: system_ns * part, faults: faults * part };
+        let work = bench.work(brief, start_ns..end_ns, counted);
+        moment.parts.push(Part {
+            thread: brief,
+            running: counted.running_ns / moment.length_ns,
+            queued: 0.0,
+            work,
+            waits: Vec::new(),
+        });
+        start_ns = end_ns;
+    }
 }
 
 fn add_up(ticks: &[Tick], mut start_ns: u64, roles: &Roles, is_born: &mut [bool]) -> BTreeMap<ThreadId, Totals> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use stallscope_evidence::{Frame, Recording, ThreadId};
+use stallscope_evidence::{Frame, Recording, Source, ThreadId};
 
 use super::team::Team;
 use crate::Cause;
@@ -11,6 +11,8 @@ use crate::runtime::Roles;
 
 /// Longer than the widest gap between one running thread's samples.
 const NEARBY_NS: u64 = 4_600_000;
+/// Ptrace samples all running threads together, within this time.
+const ROUND_NS: u64 = 500_000;
 const MOST_NEIGHBOURS: usize = 32;
 /// A call path needs this many samples before its never having company means anything.
 const TELLING_SAMPLES: usize = 20;
@@ -35,19 +37,21 @@ impl Overlap {
         if team.lanes < 2 || team.is_server {
             return Self::default();
         }
-        let samples = &recording.samples;
+        let (samples, in_rounds) = (&recording.samples, recording.run.source == Source::Ptrace);
         let works = |index: usize| {
             team.counts(samples[index].thread)
                 && !matches!(running.samples[index].charge.class.cause, Cause::Locks | Cause::Imbalance)
         };
         let has_company = |index: usize, others: &mut dyn Iterator<Item = usize>| {
-            let mut nearby = others
-                .take(MOST_NEIGHBOURS)
-                .take_while(|&other| samples[other].time_ns.abs_diff(samples[index].time_ns) < NEARBY_NS);
+            let mut nearby = others.take(MOST_NEIGHBOURS).take_while(|&other| {
+                samples[other].time_ns.abs_diff(samples[index].time_ns) < if in_rounds { ROUND_NS } else { NEARBY_NS }
+            });
             nearby.any(|other| samples[other].thread != samples[index].thread && works(other))
         };
         let is_alone = (0..samples.len()).map(|index| {
-            !(has_company(index, &mut (0..index).rev()) && has_company(index, &mut (index + 1..samples.len())))
+            let (before, after) =
+                (has_company(index, &mut (0..index).rev()), has_company(index, &mut (index + 1..samples.len())));
+            if in_rounds { !(before || after) } else { !(before && after) }
         });
         let is_alone: Vec<bool> = is_alone.collect();
 

@@ -53,6 +53,7 @@ impl Judge<'_> {
         let load = self.load(moment);
         let split = if self.team.is_server { split_for_server(&load) } else { self.split_for_job(moment, &load) };
         ledger.working += weight * load.useful.min(load.running);
+        ledger.running += weight * load.running;
         ledger.queued += weight * load.queued;
         ledger.on_locks += weight * load.on_locks;
 

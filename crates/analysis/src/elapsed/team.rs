@@ -134,7 +134,7 @@ fn lives(recording: &Recording, running: &Running, roles: &Roles, moments: &[Mom
 /// Whether, in the moments when several threads get work done, they together do no more than one.
 /// They then wait for a lock of some kind: an interpreter's, a semaphore or a ticket.
 fn runs_one_at_a_time(moments: &[Moment], roles: &Roles) -> bool {
-    let mixed = moments.iter().filter(|moment| moment.is_shared_out());
+    let mixed = moments.iter().filter(|moment| moment.is_shared_out() && !moment.has_exits);
     let at_barrier = mixed
         .clone()
         .flat_map(|moment| &moment.parts)

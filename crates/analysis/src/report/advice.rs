@@ -1,5 +1,7 @@
 //! What to try for each finding.
 
+use stallscope_evidence::Source;
+
 use super::Facts;
 use crate::cause::Class;
 use crate::units::{bytes, count};
@@ -104,6 +106,9 @@ pub(super) fn advise(facts: Facts, Class { cause, detail }: Class) -> String {
         }
         (Cause::Waiting, _) => "find what should wake it; if nothing will, it is stopped or deadlocked.",
         (Cause::Idle, _) => "watch it again while it is under load.",
+        (Cause::Inconclusive, _) if recording.run.source == Source::Ptrace => {
+            "allow perf events, as the last line says; ptrace cannot sample processes this brief."
+        }
         (Cause::Inconclusive, _) => "allow perf events or ptrace, as the last line says, so that it can be sampled.",
     };
     advice.into()

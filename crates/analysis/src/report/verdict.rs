@@ -8,7 +8,7 @@ use crate::{Cause, Confidence, Detail, Finding, Verdict};
 
 const SHORTEST_RUN_NS: u64 = 60_000_000;
 /// Samples needed to tell the causes inside the core apart at all, and with high confidence.
-const FEWEST_SAMPLES: [usize; 2] = [40, 250];
+const FEWEST_SAMPLES: [usize; 2] = [30, 250];
 /// Computing is what a program is for, so a loss of nearly the same size matters more. In a server
 /// a smaller one does, since requests queue behind it.
 const LOSS_AGAINST_WORK: f64 = 0.8;
@@ -83,6 +83,10 @@ fn confidence(facts: Facts, leading: &Finding, findings: &[Finding]) -> Confiden
         in_core && (!run.machine.cpu.skid_is_checked() || facts.recording.samples.len() < FEWEST_SAMPLES[1]),
         // No sample shows a misprediction or a slow fetch; they are inferred from where samples fall.
         matches!(leading.cause, Cause::Branches | Cause::Frontend) || leading.detail == Some(Detail::Denormals),
+        // With every CPU busy, a ptrace round holds one thread up, and others may be found waiting for it.
+        run.source == Source::Ptrace
+            && leading.cause == Cause::Imbalance
+            && facts.ledger.running > f64::from(run.limits.cpus) - 0.4,
         // Without samples, spinning passes for work.
         run.source == Source::Os && matches!(leading.cause, Cause::Imbalance | Cause::Serial),
         facts.ledger.is_server && leading.cause != Cause::Idle,

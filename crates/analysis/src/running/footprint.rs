@@ -40,7 +40,7 @@ pub(super) fn around_each(addresses: &[u64]) -> Option<Vec<u64>> {
 /// The size of the table that samples very close in time come from, which is smaller than the
 /// above when the working set moves on within a millisecond.
 pub(super) fn at_short_gaps(steps: &[Step]) -> Option<u64> {
-    const SHORT_NS: f64 = 200_000.0;
+    const SHORT_NS: f64 = 450_000.0;
     /// Two random points of a table lie a median of 0.29 of its size apart.
     const SIZE_PER_DISTANCE: f64 = 3.4;
     let short = steps.iter().take_while(|step| step.gap_ns < SHORT_NS).take(steps.len().div_ceil(25).max(15));

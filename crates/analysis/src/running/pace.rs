@@ -41,18 +41,30 @@ impl Mark {
 }
 
 /// The changes between each thread's consecutive marks, shortest gap first.
-pub(super) fn steps(mut marks: Vec<Mark>) -> Vec<Step> {
+pub(super) fn steps(marks: Vec<Mark>) -> Vec<Step> {
+    steps_over(1, marks)
+}
+
+fn steps_over(lag: usize, mut marks: Vec<Mark>) -> Vec<Step> {
     marks.sort_by_key(|mark| (mark.thread, mark.time_ns));
-    let pairs = marks
-        .windows(2)
-        .filter(|pair| pair[0].thread == pair[1].thread && GAPS_NS.contains(&(pair[1].time_ns - pair[0].time_ns)));
-    let step = |pair: &[Mark]| Step {
-        gap_ns: (pair[1].time_ns - pair[0].time_ns) as f64,
-        change: pair[1].value.wrapping_sub(pair[0].value) as i64 as f64,
+    let pairs = marks.iter().zip(marks.iter().skip(lag)).filter(|(first, second)| {
+        first.thread == second.thread && GAPS_NS.contains(&((second.time_ns - first.time_ns) / lag as u64))
+    });
+    let step = |(first, second): (&Mark, &Mark)| Step {
+        gap_ns: (second.time_ns - first.time_ns) as f64,
+        change: second.value.wrapping_sub(first.value) as i64 as f64,
     };
     let mut steps: Vec<Step> = pairs.map(step).collect();
     steps.sort_by(|a, b| a.gap_ns.total_cmp(&b.gap_ns));
     steps
+}
+
+/// As `pace`, or else the drift of a tile that moves too slowly to show between two samples.
+pub(super) fn pace_or_drift(marks: &[Mark]) -> Option<Pace> {
+    const LAG: usize = 9;
+    // Overlapping steps are not independent evidence.
+    let drift = || pace(&steps_over(LAG, marks.to_vec()).into_iter().step_by(3).collect::<Vec<_>>());
+    pace(&steps(marks.to_vec())).or_else(drift)
 }
 
 /// The steady speed over the longest gaps that show one. A sweep that wraps round often shows its

@@ -13,8 +13,8 @@ use crate::places::name_data;
 use crate::points::{Loop, Point, Points, Stall};
 use crate::units::{bytes, count, rounded};
 
-/// An access with this many samples is judged on its own addresses.
-const HOT_SITE: usize = 24;
+/// An access is judged on its own addresses if it has 2% of the samples, within these bounds.
+const HOT_SITE: [usize; 2] = [8, 24];
 /// Runs of a strided loop that are shorter than this are tiles, which stay in the cache.
 const LONGEST_TILE: u64 = 160;
 /// An access that takes this many cycles longer than a hit went past the second-level cache.
@@ -28,7 +28,8 @@ pub(super) fn charge(docket: &mut Docket, steady: &BTreeSet<(usize, usize)>) {
             Some(((routine, stall.site), index)).filter(|(site, _)| !steady.contains(site))
         });
     let sites = grouped(accesses);
-    let (hot, cold): (Vec<_>, Vec<_>) = sites.values().partition(|members| members.len() >= HOT_SITE);
+    let (hot, cold): (Vec<_>, Vec<_>) =
+        sites.values().partition(|members| members.len() >= (points.all.len() / 50).clamp(HOT_SITE[0], HOT_SITE[1]));
 
     let mut everything: Vec<usize> = sites.values().flatten().copied().collect();
     everything.sort_unstable();

@@ -110,7 +110,7 @@ fn find_streams(points: &Points, members: &[usize], tracks: &[Track]) -> Vec<Str
             .filter_map(|&point| Some(Mark::new(points.all[point].sample, track.address(points, point)?)));
         let marks: Vec<Mark> = marks.collect();
         // An access with long strides moves steadily only within one run, and is judged as scattered.
-        if let Some(pace) = pace::pace(&pace::steps(marks.clone()))
+        if let Some(pace) = pace::pace_or_drift(&marks)
             .filter(|pace| pace.per_ns < FASTEST_RATE && track.stride.is_none_or(|stride| stride <= 8 * LINE))
         {
             streams.push((track, Stream { sites: vec![track.site], marks, stride: track.stride, pace }));

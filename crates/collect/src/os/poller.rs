@@ -94,6 +94,9 @@ impl Poller {
             return;
         }
         let Some(reading) = task.files.read().filter(|reading| !matches!(reading.state, 'Z' | 'X')) else {
+            if !self.announced && task.state == State::Runnable {
+                task.ran_until_exit = true;
+            }
             if std::mem::replace(&mut task.vanished, true) || !self.announced {
                 task.state = State::Exited;
             }

@@ -6,6 +6,7 @@
 
 mod registers;
 mod repair;
+mod schedule;
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -15,16 +16,14 @@ use nix::unistd::Pid;
 use stallscope_evidence::{State, ThreadId};
 use stallscope_profile::{RawSample, Recorder, links_any};
 
-use crate::clock::{Clock, Jitter, MILLISECOND};
+use crate::clock::{Clock, MILLISECOND};
 use crate::os::maps;
 use crate::os::syscall::BlockedCall;
 use crate::tasks::{Task, Tasks};
 use registers::Registers;
 use repair::Transfer;
+use schedule::Schedule;
 
-const MEAN_GAP_NS: f64 = 3e6;
-/// Every third gap is short, to show how fast a loop moves through memory.
-const SHORT_GAPS_NS: std::ops::Range<f64> = 60e3..400e3;
 const STACK_BYTES: usize = 8192;
 const MOST_THREADS_AT_ONCE: usize = 8;
 /// A process that execs a setuid program while traced loses the privilege. Freshly forked ones are
@@ -34,9 +33,7 @@ const SETTLED_NS: u64 = 20 * MILLISECOND;
 #[derive(Default)]
 pub(crate) struct PtraceSampler {
     held: HashMap<u32, Hold>,
-    pub next_round_ns: u64,
-    rounds: u64,
-    jitter: Jitter,
+    pub schedule: Schedule,
     last_sampled_tid: u32,
     /// Whether each executable, known by process and layout, is safe to trace.
     safe: HashMap<(u32, (u64, u64)), bool>,
@@ -51,26 +48,18 @@ enum Hold {
 impl PtraceSampler {
     /// Interrupts threads that are running now. Their stops arrive through `notice`.
     pub fn start_round(&mut self, now_ns: u64, tasks: &mut Tasks, recorder: &Recorder) {
-        self.rounds += 1;
-        let spread = self.jitter.next();
-        let is_short = self.rounds.is_multiple_of(3);
-        let gap = if is_short {
-            SHORT_GAPS_NS.start + spread * (SHORT_GAPS_NS.end - SHORT_GAPS_NS.start)
-        } else {
-            MEAN_GAP_NS * (0.5 + spread)
-        };
-        self.next_round_ns = now_ns + gap as u64;
+        self.schedule.begin_round(now_ns);
         if !recorder.wants_samples_at(now_ns) {
             return;
         }
 
-        // A wide program is sampled a few threads at a time, the same ones on both sides of a short gap.
+        // A wide program is sampled a few threads at a time, the same ones throughout a burst.
         let mut candidates: Vec<&mut Task> =
             tasks.iter_mut().filter(|task| task.was_active || task.state == State::Runnable).collect();
         let first = candidates.partition_point(|task| task.tid <= self.last_sampled_tid);
         candidates.rotate_left(first);
         for task in candidates.into_iter().take(MOST_THREADS_AT_ONCE) {
-            if !is_short {
+            if self.schedule.ends_burst() {
                 self.last_sampled_tid = task.tid;
             }
             let tid = Pid::from_raw(task.tid as i32);
@@ -98,6 +87,7 @@ impl PtraceSampler {
                 let Some(registers) = Registers::read(tid) else { return release_straggler(tid, status) };
                 let stack = registers::read_stack(tid, registers.stack_pointer(), STACK_BYTES);
                 let transfer = repair::resume(tid, status, registers, last_call);
+                self.schedule.resumed(clock.now());
                 if !recorder.has_code_at(pid, registers.ip()) {
                     maps::record(pid, tid, true, recorder);
                 }
