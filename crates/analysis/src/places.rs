@@ -84,7 +84,7 @@ pub(crate) fn locate(recording: &Recording, site: Site) -> Option<Found> {
     Some(Found { location, group, through: through.filter(|_| own.is_some()).map(familiar) })
 }
 
-fn is_system(module: &Module, source: Option<&SourceFrame>) -> bool {
+pub(crate) fn is_system(module: &Module, source: Option<&SourceFrame>) -> bool {
     RUNTIME_LIBRARIES.iter().any(|library| module.file_name().starts_with(library))
         || source.is_some_and(|source| match (&source.file, &source.function) {
             (Some(file), _) => SYSTEM_SOURCES.iter().any(|folder| file.contains(folder)),

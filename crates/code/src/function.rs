@@ -16,6 +16,8 @@ pub struct Function {
     pub instructions: Vec<Instruction>,
     pub(crate) arch: Arch,
     jump_sources: HashMap<usize, Vec<usize>>,
+    /// Where a jump through a table may go: the instructions that nothing else leads to.
+    pub cases: Vec<usize>,
 }
 
 impl Function {
@@ -25,11 +27,17 @@ impl Function {
             Arch::X86_64 => x86_64::decode(start, bytes),
             Arch::Arm64 => arm64::decode(start, bytes),
         };
-        let mut function = Self { instructions, arch, jump_sources: HashMap::new() };
+        let mut function = Self { instructions, arch, jump_sources: HashMap::new(), cases: Vec::new() };
         for source in 0..function.instructions.len() {
             if let Some(target) = function.target_of(source) {
                 function.jump_sources.entry(target).or_default().push(source);
             }
+        }
+        if function.instructions.iter().any(|instruction| instruction.flow == Flow::IndirectJump) {
+            let is_case = |&index: &usize| {
+                function.instructions[index].kind != Kind::Nop && function.predecessors(index).next().is_none()
+            };
+            function.cases = (1..function.instructions.len()).filter(is_case).take(MOST_VISITS / 2).collect();
         }
         function
     }
@@ -66,7 +74,8 @@ impl Function {
     pub fn successors(&self, index: usize) -> impl Iterator<Item = usize> {
         let next =
             (self.instructions[index].falls_through() && index + 1 < self.instructions.len()).then_some(index + 1);
-        next.into_iter().chain(self.target_of(index))
+        let cases = if self.instructions[index].flow == Flow::IndirectJump { &self.cases[..] } else { &[] };
+        next.into_iter().chain(self.target_of(index)).chain(cases.iter().copied())
     }
 
     /// The shortest way from an instruction back to itself: one iteration of its innermost loop.

@@ -29,8 +29,8 @@ pub(crate) struct Task {
     pub vanished: bool,
     /// Whether it was running at one look and gone at the next, with no record of when it ended.
     pub ran_until_exit: bool,
-    /// Whether it was on a CPU during the last tick.
-    pub was_active: bool,
+    /// How many ticks have passed since it was last on a CPU.
+    pub idle_ticks: u32,
     /// What it had used before watching began.
     pub baseline: Counters,
     reported: Counters,
@@ -75,7 +75,7 @@ impl Task {
         let running_ns = (owed.running_ns + uncounted_ns).min(length_ns);
         let (queued_ns, system_ns) = (owed.queued_ns.min(length_ns - running_ns), owed.system_ns.min(running_ns));
         self.reported = self.reported.plus(Counters { running_ns, queued_ns, system_ns, faults: owed.faults });
-        self.was_active = running_ns > 0;
+        self.idle_ticks = if running_ns > 0 { 0 } else { self.idle_ticks.saturating_add(1) };
         let (running_us, queued_us, system_us) = (running_ns / 1000, queued_ns / 1000, system_ns / 1000);
         Slice { thread: self.id, running_us, queued_us, system_us, faults: owed.faults, state: self.state }
     }
@@ -105,7 +105,7 @@ impl Tasks {
             last_call: None,
             vanished: false,
             ran_until_exit: false,
-            was_active: false,
+            idle_ticks: 0,
             baseline: Counters::default(),
             reported: Counters::default(),
             from_switches: Counters::default(),

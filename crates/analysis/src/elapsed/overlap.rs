@@ -10,7 +10,7 @@ use crate::running::Running;
 use crate::runtime::Roles;
 
 /// Longer than the widest gap between one running thread's samples.
-const NEARBY_NS: u64 = 4_600_000;
+const NEARBY_NS: u64 = 2_400_000;
 /// Ptrace samples all running threads together, within this time.
 const ROUND_NS: u64 = 500_000;
 const MOST_NEIGHBOURS: usize = 32;
@@ -74,19 +74,20 @@ impl Overlap {
                 let path = &mut paths[id];
                 path.samples += usize::from(counting);
                 path.accompanied += usize::from(counting && !is_alone[index]);
-                path.foreign += usize::from(counting && path.thread != samples[index].thread);
-                is_serial |=
-                    path.samples >= TELLING_SAMPLES && path.accompanied * 100 <= path.samples && path.foreign < 2;
+                // Any thread may take an OpenMP `single` section.
+                path.foreign += usize::from(counting && !in_region(index) && path.thread != samples[index].thread);
+                let fewest = if in_region(index) { 10 * TELLING_SAMPLES } else { TELLING_SAMPLES };
+                is_serial |= path.samples >= fewest && path.accompanied * 150 <= path.samples && path.foreign < 2;
                 at = Some(id);
             }
             is_serial
         };
         let uses_openmp = |index: usize| openmp_pids.binary_search(&pid_of(index)).is_ok();
-        for index in (0..samples.len()).filter(|&index| works(index) && !uses_openmp(index)) {
+        for index in (0..samples.len()).filter(|&index| works(index)) {
             walk(index, true);
         }
         let is_serial = (0..samples.len())
-            .map(|index| if uses_openmp(index) { !in_region(index) } else { works(index) && walk(index, false) });
+            .map(|index| uses_openmp(index) && !in_region(index) || works(index) && walk(index, false));
         Self { is_serial: is_serial.collect(), is_alone }
     }
 }

@@ -30,6 +30,8 @@ pub(super) struct Judge<'a> {
 
 /// A moment's totals, in threads. Time in the run queue counts as what the thread went on to do.
 struct Load {
+    /// The part of `useful` that had a CPU.
+    working: f64,
     useful: f64,
     on_locks: f64,
     outside: f64,
@@ -52,7 +54,7 @@ impl Judge<'_> {
     pub fn divide(&mut self, moment: &Moment, weight: f64, ledger: &mut Ledger) {
         let load = self.load(moment);
         let split = if self.team.is_server { split_for_server(&load) } else { self.split_for_job(moment, &load) };
-        ledger.working += weight * load.useful.min(load.running);
+        ledger.working += weight * load.working;
         ledger.running += weight * load.running;
         ledger.queued += weight * load.queued;
         ledger.on_locks += weight * load.on_locks;
@@ -61,7 +63,7 @@ impl Judge<'_> {
         let unserved = load.queued / (load.running + load.queued).max(f64::MIN_POSITIVE);
         // Spinning for a thread that has no CPU is starvation too.
         let waits_unserved = if load.queued > 0.5 && unserved > 0.4 { 1.0 } else { unserved };
-        let starved = split.working * unserved + (split.locks + split.vacant) * waits_unserved;
+        let starved = split.working * unserved + split.vacant * waits_unserved;
         ledger.add(
             weight * starved,
             Charge::unplaced(if self.is_throttled() { Detail::Quota } else { Detail::Oversubscribed }),
@@ -70,7 +72,7 @@ impl Judge<'_> {
 
         let useful = moment.parts.iter().flat_map(Part::useful).map(|work| (work.charge, work.amount));
         ledger.spread(weight * split.working * (1.0 - unserved) * (1.0 - steal), useful);
-        ledger.spread(weight * split.locks * (1.0 - waits_unserved), self.lock_waits(moment));
+        ledger.spread(weight * split.locks, self.lock_waits(moment));
         let late = self.settle_arrears(moment, split.vacant);
         ledger.add(weight * late * (1.0 - waits_unserved), Charge::unplaced(Cause::Locks));
         self.charge_vacancy(moment, weight * (split.vacant - late) * (1.0 - waits_unserved), ledger);
@@ -96,6 +98,7 @@ impl Judge<'_> {
         let outside = waits::BY_BLAME.into_iter().filter(|&wait| waits::holds_up_a_worker(wait)).map(of_kind);
         Load {
             useful: sum(&|part| demanded(part, part.useful_amount())),
+            working: sum(&Part::useful_amount),
             on_locks: self.lock_waits(moment).map(|(_, amount)| amount).sum(),
             // A server's tiers wait for each other, so their waits overlap.
             outside: if self.team.is_server { outside.fold(0.0, f64::max) } else { outside.sum() },
@@ -108,9 +111,10 @@ impl Judge<'_> {
         let lanes = self.team.lanes as f64;
         let others = (lanes - 1.0).max(1.0);
         let free = (lanes - load.useful).max(0.0);
+        let wasted = (lanes - load.working).max(0.0);
         // Waiting for a lock costs nothing while other threads fill every CPU.
         let contenders = load.useful + load.on_locks + load.outside;
-        let locks = (load.on_locks / (contenders - 1.0).max(others)).min(free / others).min(1.0);
+        let locks = (load.on_locks / (contenders - 1.0).max(others)).min(wasted / others).min(1.0);
 
         let waits_outside =
             all_waits(moment).any(|(_, waited)| waits::BY_BLAME.contains(&waited.wait) && waited.amount > 0.05);
@@ -137,7 +141,7 @@ impl Judge<'_> {
             .work
             .iter()
             .filter(|work| work.charge.class.cause == Cause::Locks)
-            .map(|work| (work.charge, work.amount));
+            .map(|work| (work.charge, work.amount * (1.0 + part.queued / part.running)));
         asleep.chain(awake)
     }
 

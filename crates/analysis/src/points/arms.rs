@@ -44,11 +44,7 @@ pub(super) fn forks(function: &Function, is_sampled: impl Fn(usize) -> bool) -> 
                 .collect();
             (arms.len() == 2).then_some(Fork { arms, is_table: false })
         });
-    let has_table = all().any(|(_, instruction)| instruction.flow == Flow::IndirectJump);
-    let cases = all().skip(1).filter(|&(index, instruction)| {
-        has_table && instruction.kind != Kind::Nop && function.predecessors(index).next().is_none()
-    });
-    let table = Fork { arms: cases.map(|(start, _)| arm(function, start, true)).collect(), is_table: true };
+    let table = Fork { arms: function.cases.iter().map(|&start| arm(function, start, true)).collect(), is_table: true };
     let is_near =
         |arm: &Arm| [&arm.head, &arm.shadowed, &arm.body].into_iter().flatten().any(|&index| is_sampled(index));
     branches.chain([table]).filter(|fork| fork.arms.iter().any(is_near)).collect()
@@ -58,6 +54,7 @@ fn arm(function: &Function, start: usize, draws_samples: bool) -> Arm {
     let at = |index: usize| &function.instructions[index];
     let onward = |&index: &usize| match function.target_of(index) {
         Some(target) if target <= index && index - target < LONGEST_LOOK * 4 => Some(target),
+        _ if at(index).flow == Flow::IndirectJump => None,
         _ => function.successors(index).next(),
     };
     let path: Vec<usize> = std::iter::successors(Some(start), onward).take(LONGEST_LOOK).collect();

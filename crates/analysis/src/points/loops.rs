@@ -20,6 +20,11 @@ pub(crate) struct Loop {
     pub trips: Option<u64>,
     /// Its calls, as they appear in the stacks of their callees.
     pub calls: Vec<Frame>,
+    /// The cycles that an iteration needs if all is predicted and cached, averaged over its ways round.
+    pub needed_cycles: f64,
+    /// The share of its threads' time that it takes while it is running, the rest being in inner
+    /// loops and calls.
+    pub occupancy: f64,
     pub has_indirect_call: bool,
     pub has_floats: bool,
 }
@@ -61,7 +66,13 @@ impl Loop {
             }
         }
         let body = || hottest.cycle.path.iter().map(|&index| &function.instructions[index]);
+        let needs = |visit: &Visit| {
+            visit.cycle.fewest_cycles().max(visit.cycle.path.len() as f64 / 2.0) * visit.snapshots.len() as f64
+        };
+        let stays = |&&point: &&usize| all[point].next_of_thread.is_none_or(|next| points.binary_search(&next).is_ok());
         Self {
+            needed_cycles: visits.iter().map(needs).sum::<f64>() / points.len() as f64,
+            occupancy: points.iter().filter(stays).count() as f64 / points.len() as f64,
             points,
             walkers,
             trips: trips(function, hottest),
@@ -76,20 +87,43 @@ impl Loop {
     }
 }
 
+/// The ways round a loop with several arms may start at different instructions. Unlike an inner
+/// and an outer loop, they step the same counter.
+pub(super) fn merge_arms<'a>(by_head: impl Iterator<Item = Vec<Visit<'a>>>) -> Vec<Vec<Visit<'a>>> {
+    const NEAREST: usize = 8;
+    let mut merged: Vec<Vec<Visit>> = Vec::new();
+    for visits in by_head {
+        let own = &visits[0].cycle;
+        let is_same_loop = |others: &&mut Vec<Visit>| {
+            let other = &others[0].cycle;
+            own.counters.iter().any(|counter| other.counters.contains(counter))
+                && own.path.iter().any(|index| other.path.contains(index))
+        };
+        match merged.iter_mut().rev().take(NEAREST).find(is_same_loop) {
+            Some(others) => others.extend(visits),
+            None => merged.push(visits),
+        }
+    }
+    merged
+}
+
 fn walkers(function: &Function, visit: &Visit) -> Vec<Walker> {
-    let two_laps = visit.snapshots[visit.snapshots.len() / 2].1.addresses_ahead(function, &visit.cycle, 2);
+    let probes = visit.snapshots.iter().step_by(visit.snapshots.len().div_ceil(5));
+    let two_laps: Vec<_> = probes.map(|(_, snapshot)| snapshot.addresses_ahead(function, &visit.cycle, 2)).collect();
     let all = visit.cycle.accesses.iter().filter_map(|&(site, motion)| {
         let access = function.instructions[site].access.filter(|access| access.stores || motion != Motion::Fixed)?;
-        let mut addresses = two_laps.iter().filter(|(index, _)| *index == site).map(|(_, address)| *address);
+        let mut steps = two_laps.iter().filter_map(|laps| {
+            let mut addresses = laps.iter().filter(|(index, _)| *index == site).map(|(_, address)| *address);
+            Some(addresses.next()?.abs_diff(addresses.next()?))
+        });
         let stride = match motion {
             Motion::Stride(bytes) => Some(bytes.unsigned_abs()),
-            // Arithmetic such as an index wrapped by a mask is replayed, and gives a small step.
-            Motion::Regular | Motion::Irregular => {
-                addresses.next().zip(addresses.next()).map(|(first, second)| first.abs_diff(second))
-            }
+
+            // Arithmetic such as an index wrapped by a mask may still give the same step every time.
+            Motion::Regular | Motion::Irregular => steps.next().filter(|&first| steps.all(|step| step == first)),
             Motion::Fixed => None,
         };
-        let stride = stride.filter(|&bytes| bytes > 0 && (motion != Motion::Irregular || bytes <= 64));
+        let stride = stride.filter(|&bytes| bytes > 0);
         Some(Walker { site, motion, stride, size: access.size, stores: access.stores })
     });
     let all: Vec<Walker> = all.collect();

@@ -25,6 +25,7 @@ pub(crate) struct Points<'a> {
 
 pub(crate) struct Point<'a> {
     pub sample: &'a Sample,
+    pub next_of_thread: Option<usize>,
     /// The index of its routine, and of the instruction that was about to run there.
     pub position: Option<(usize, usize)>,
     pub stall: Option<Stall>,
@@ -50,6 +51,7 @@ impl<'a> Points<'a> {
     pub fn read(recording: &'a Recording) -> Self {
         let blank = |sample| Point {
             sample,
+            next_of_thread: None,
             position: None,
             stall: None,
             looped: None,
@@ -57,7 +59,11 @@ impl<'a> Points<'a> {
             spin: None,
             syscall: None,
         };
-        let all = recording.samples.iter().map(blank).collect();
+        let mut all: Vec<Point> = recording.samples.iter().map(blank).collect();
+        let mut latest = vec![None; recording.threads.len()];
+        for (index, point) in all.iter_mut().enumerate().rev() {
+            point.next_of_thread = latest[point.sample.thread.index()].replace(index);
+        }
         let mut points = Self { recording, all, loops: Vec::new(), routines: Vec::new() };
 
         let mut by_function: BTreeMap<Frame, (&[u8], Vec<(usize, u64)>)> = BTreeMap::new();
@@ -103,7 +109,7 @@ impl<'a> Points<'a> {
                 loops.entry(cycle.path[0]).or_default().push(loops::Visit { cycle, snapshots });
             }
         }
-        for visits in loops.into_values() {
+        for visits in loops::merge_arms(loops.into_values()) {
             let found = Loop::read(module, function, &visits, self.loops.len(), &mut self.all);
             self.loops.push(found);
         }

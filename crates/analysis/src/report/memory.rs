@@ -13,7 +13,9 @@ pub(super) fn answer(facts: Facts, verdict: &Verdict) -> MemoryAnswer {
     let samples = &facts.running.samples;
     let part = |count: usize| count as f64 / samples.len().max(1) as f64;
     let on_cpu = part(samples.iter().filter(|sample| sample.charge.class.cause == Cause::Memory).count());
-    let blind = part(samples.iter().filter(|sample| sample.is_blind).count());
+    let blind = part(
+        samples.iter().filter(|sample| sample.charge.class.cause == Cause::Compute && !sample.charge.sure).count(),
+    );
     let hidden =
         matches!(verdict.cause, Cause::Serial | Cause::Imbalance | Cause::Locks | Cause::CpuStarved) && on_cpu > 0.25;
     let typical = median(samples.iter().filter_map(|sample| sample.working_set).collect())
@@ -23,7 +25,7 @@ pub(super) fn answer(facts: Facts, verdict: &Verdict) -> MemoryAnswer {
         Cause::Memory => (Some(true), "Memory is the limit.".into()),
         Cause::Inconclusive => (None, "Whether memory is the limit is not known.".into()),
         Cause::Compute if blind > 0.4 => {
-            (None, format!("Memory may be the limit: {} of the samples give no data address.", percent(blind)))
+            (None, format!("Memory may also be a limit: {} of the samples cannot rule it out.", percent(blind)))
         }
         Cause::Sharing => (Some(false), "Main memory is not the limit: the data is in another core's cache.".into()),
         _ if hidden => (

@@ -13,7 +13,7 @@ use crate::points::{Arm, Fork, Loop, Points, Routine};
 use crate::units::rounded;
 
 /// Samples fall unevenly even on predicted code, so a head must have this many times its due.
-const UNEVENNESS: f64 = 2.0;
+const UNEVENNESS: f64 = 1.3;
 const FEWEST_SAMPLES: usize = 3;
 /// The work that leads up to the next branch overlaps with nothing after a flush. Against
 /// predictable input, whole costs were about this many times the samples on the heads.
@@ -126,19 +126,16 @@ fn charge_slack(docket: &mut Docket, looped: &Loop, cycles: f64) {
     }
 
     let longest_callee = callees.keys().map(|&routine| points.routines[routine].instructions).max().unwrap_or(0);
-    // The way round that was measured is the shortest, and other arms may be longer.
-    let reach = sampled.keys().next_back().zip(sampled.keys().next()).map_or(0, |(last, first)| last - first);
-    let needed = looped.cycle.fewest_cycles().max(reach as f64 / 2.0)
-        + looped.calls.len() as f64 * (CALL_CYCLES + longest_callee as f64);
+    let needed = looped.needed_cycles + looped.calls.len() as f64 * (CALL_CYCLES + longest_callee as f64);
     let everyone: Vec<usize> = looped.points.iter().chain(callees.values().flatten()).copied().collect();
     let unexplained: Vec<usize> =
         docket.open(&everyone).into_iter().filter(|&point| !has_own_cause(points, point)).collect();
-    let cycles_left = cycles * unexplained.len() as f64 / everyone.len() as f64;
+    let cycles_left = cycles * looped.occupancy * unexplained.len() as f64 / looped.points.len() as f64;
     if std::env::var_os("DBG").is_some() {
         eprintln!("slack n={} cycles={cycles_left:.1} needed={needed:.1}", everyone.len());
     }
     if cycles_left > 1.5 * needed + SLACK_CYCLES[1] {
-        let time = rounded(cycles / pace::CYCLES_PER_NS);
+        let time = rounded(cycles_left / pace::CYCLES_PER_NS);
         let clue = docket.clue(format!(
             "takes {time} ns for an iteration of {} instructions that can go several ways",
             looped.cycle.path.len()
@@ -148,7 +145,9 @@ fn charge_slack(docket: &mut Docket, looped: &Loop, cycles: f64) {
 }
 
 fn is_two_way(fork: &Fork, sampled: &ByInstruction, samples: usize) -> bool {
-    fork.arms.iter().filter(|arm| arrivals(sampled, arm) * 12 >= samples.max(1)).count() >= 2
+    let mut counts: Vec<usize> = fork.arms.iter().map(|arm| arrivals(sampled, arm)).collect();
+    counts.sort_unstable();
+    counts.iter().rev().skip(1).sum::<usize>() * 12 >= samples.max(1)
 }
 
 /// The samples taken under the loop's calls, by the routine that they are in.

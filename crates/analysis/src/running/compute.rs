@@ -31,7 +31,7 @@ pub(super) fn charge_rest(docket: &mut Docket) -> Vec<Charge> {
         };
         let is_blind = point.position.is_none()
             || point.stall.is_some_and(|stall| stall.access.is_some() && stall.vicinity.is_none());
-        docket.charge(index, class, clue, !is_blind)
+        docket.charge(index, class, clue, !is_blind && !docket.in_doubt[index])
     };
     (0..points.all.len()).map(charge).collect()
 }
@@ -48,14 +48,15 @@ fn describe(docket: &mut Docket, looped: &Loop) -> (Class, Option<Clue>) {
     let plain_share = open.iter().filter(is_plain).count() as f64 / looped.points.len() as f64;
     let cycles = pace::iteration_cycles(docket.points, looped);
     let length = count(cycle.path.len(), "instruction");
-    let (detail, clue) = match cycles.map(|cycles| (cycles * plain_share, rounded(cycles / pace::CYCLES_PER_NS))) {
-        Some((cycles, time)) if looped.has_floats && cycles > ASSIST_CYCLES + 10.0 * cycle.fewest_cycles() => {
-            (Detail::Denormals, format!("takes {time} ns for {length} of floating-point work on cached data"))
-        }
-        _ if cycle.chain_latency > 1.3 * cycle.issue_cycles() => {
-            (Detail::Dependency, format!("loops over {length}, each iteration waiting for the last one's result"))
-        }
-        _ => (Detail::Throughput, format!("loops over {length}")),
-    };
+    let (detail, clue) =
+        match cycles.map(|cycles| (cycles * looped.occupancy * plain_share, rounded(cycles / pace::CYCLES_PER_NS))) {
+            Some((cycles, time)) if looped.has_floats && cycles > ASSIST_CYCLES + 10.0 * cycle.fewest_cycles() => {
+                (Detail::Denormals, format!("takes {time} ns for {length} of floating-point work on cached data"))
+            }
+            _ if cycle.chain_latency > 1.3 * cycle.issue_cycles() => {
+                (Detail::Dependency, format!("loops over {length}, each iteration waiting for the last one's result"))
+            }
+            _ => (Detail::Throughput, format!("loops over {length}")),
+        };
     (detail.into(), docket.clue(clue))
 }

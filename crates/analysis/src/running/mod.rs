@@ -47,8 +47,6 @@ pub(crate) struct Judged {
     pub follows_syscall: bool,
     /// The size of the data among which its access lies.
     pub working_set: Option<u64>,
-    /// Whether it follows an access whose address could not be worked out, or is in unread code.
-    pub is_blind: bool,
 }
 
 /// The samples, and the charges made so far.
@@ -56,12 +54,20 @@ struct Docket<'a> {
     points: &'a Points<'a>,
     charges: Vec<Option<Charge>>,
     working_sets: Vec<Option<u64>>,
+    /// Points that may be waiting for memory, though it could not be shown.
+    in_doubt: Vec<bool>,
     clues: Vec<String>,
 }
 
 pub(crate) fn judge(points: &Points, roles: &Roles) -> Running {
     let count = points.all.len();
-    let mut docket = Docket { points, charges: vec![None; count], working_sets: vec![None; count], clues: Vec::new() };
+    let mut docket = Docket {
+        points,
+        charges: vec![None; count],
+        working_sets: vec![None; count],
+        in_doubt: vec![false; count],
+        clues: Vec::new(),
+    };
     locks::charge_spinning(&mut docket, roles);
     kernel::charge(&mut docket);
     sharing::charge(&mut docket, roles);
@@ -80,7 +86,6 @@ pub(crate) fn judge(points: &Points, roles: &Roles) -> Running {
                 .or(point.position.map(|(routine, _)| routine)),
             follows_syscall: point.syscall.is_some(),
             working_set,
-            is_blind: charge.class.cause == crate::Cause::Compute && !charge.sure,
         });
     Running { samples: samples.collect(), clues: docket.clues }
 }

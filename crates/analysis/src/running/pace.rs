@@ -8,7 +8,8 @@ use crate::points::{Loop, Points};
 /// Taking a sample stops the thread for some microseconds, which would swamp a shorter gap.
 const GAPS_NS: std::ops::Range<u64> = 20_000..20_000_000;
 const FEWEST_STEPS: usize = 10;
-const AGREEING_SHARE: f64 = 0.65;
+/// Of many steps; a few must agree better, or chance would do.
+const AGREEING_SHARE: f64 = 0.6;
 const AGREEING_RATIO: f64 = 1.7;
 /// Clock speed is unknown without counters. Server cores run within a quarter of this.
 pub(super) const CYCLES_PER_NS: f64 = 3.0;
@@ -78,11 +79,11 @@ pub(super) fn pace(steps: &[Step]) -> Option<Pace> {
         let within = |ratio: f64| speeds().filter(|speed| (1.0 / ratio..ratio).contains(&(speed / typical))).count();
         let travelled = typical.abs() * steps[..length].iter().map(|step| step.gap_ns).sum::<f64>();
         let pace = Pace { per_ns: typical.abs(), span: travelled / (1 + length - within(4.0)) as f64 };
-        (within(AGREEING_RATIO) as f64 >= AGREEING_SHARE * length as f64).then_some(pace)
+        (within(AGREEING_RATIO) as f64 >= AGREEING_SHARE * length as f64 + 0.6 * (length as f64).sqrt()).then_some(pace)
     })
 }
 
-/// Clock cycles that one iteration takes, going by the loop's counters.
+/// Clock cycles that one iteration takes, inner loops and calls included, going by its counters.
 pub(super) fn iteration_cycles(points: &Points, looped: &Loop) -> Option<f64> {
     let times = looped.cycle.counters.iter().filter_map(|&(counter, step)| {
         let samples = looped.points.iter().map(|&point| points.all[point].sample);

@@ -20,12 +20,12 @@ const LONGEST_TILE: u64 = 160;
 /// An access that takes this many cycles longer than a hit went past the second-level cache.
 const MISS_CYCLES: f64 = 30.0;
 
-pub(super) fn charge(docket: &mut Docket, steady: &BTreeSet<(usize, usize)>) {
+pub(super) fn charge(docket: &mut Docket, steady: &BTreeSet<usize>) {
     let points = docket.points;
     let accesses =
         points.all.iter().enumerate().filter(|&(index, _)| docket.is_open(index)).filter_map(|(index, point)| {
             let (stall, (routine, _)) = point.stall.zip(point.position).filter(|(stall, _)| stall.access.is_some())?;
-            Some(((routine, stall.site), index)).filter(|(site, _)| !steady.contains(site))
+            (!steady.contains(&index)).then_some(((routine, stall.site), index))
         });
     let sites = grouped(accesses);
     let (hot, cold): (Vec<_>, Vec<_>) =
@@ -75,7 +75,10 @@ fn judge_site(docket: &mut Docket, members: &[usize], among_all: &BTreeMap<usize
     }
 
     let own = sizes(points, members);
-    let briefly = footprint::at_short_gaps(&pace::steps(marks.clone())).unwrap_or(u64::MAX);
+    let briefly = footprint::at_short_gaps(&pace::steps(
+        marks_round_loop(points, looped, stall).unwrap_or_else(|| marks.clone()),
+    ))
+    .unwrap_or(u64::MAX);
     let size_at = |point: &usize| Some(*own.get(point).or(among_all.get(point))?.min(&briefly));
     for &point in members {
         docket.working_sets[point] = size_at(&point);
@@ -108,31 +111,38 @@ fn judge_site(docket: &mut Docket, members: &[usize], among_all: &BTreeMap<usize
             walker.and_then(|w| crowding(&addresses, w.stride?))
         );
     }
-    let (fraction, detail, sure, clue) = match walker.and_then(|walker| walker.stride) {
+    let stride = walker.and_then(|walker| walker.stride);
+    let crowding_at = |stride: Option<u64>| crowding(&addresses, stride?);
+    let (fraction, detail, sure, clue) = match (looped.and_then(|looped| looped.cycle.motion_of(stall.site)), stride) {
         _ if stall.kind == Kind::Repeat => {
             (1.0, Detail::Bandwidth, false, format!("copies or fills pieces of {extent} of {data}"))
         }
-        Some(stride) if stride > 4 * LINE && is_short => {
-            (0.0, Detail::Latency, false, format!("strides through tiles of {data}"))
-        }
-        Some(stride) if stride > 4 * LINE => {
-            (1.0, Detail::Latency, sure, format!("crosses {extent} of {data} in strides of {}", bytes(stride)))
-        }
-        // Short runs at scattered places: rows picked at random miss, and tiles in use do not.
-        Some(stride) => {
-            let fraction =
-                crowding(&addresses, stride).map_or(if is_short { 0.4 } else { 0.7 }, |share| (1.3 * share).min(1.0));
-            let detail = if is_short { Detail::Latency } else { Detail::Bandwidth };
-            (fraction, detail, false, format!("walks stretches of {extent} of {data}"))
-        }
-        None if walker.is_some_and(|walker| walker.motion == Motion::Regular) && is_short => return,
-        None => {
+        (None | Some(Motion::Irregular), None) => {
             let how = if stall.address.is_none() { "follows links through" } else { "jumps about in" };
             ((weight / 0.15).min(1.0), Detail::Latency, sure, format!("{how} {extent} of {data}"))
+        }
+        (_, Some(stride)) if stride > 4 * LINE && !is_short => {
+            (1.0, Detail::Latency, sure, format!("crosses {extent} of {data} in strides of {}", bytes(stride)))
+        }
+        // Runs at scattered places: rows picked at random miss, and tiles in use do not.
+        _ => {
+            let fraction =
+                crowding_at(stride).map_or(if is_short { 0.25 } else { 0.8 }, |share| (1.3 * share).min(1.0));
+            let detail = if is_short || stride.is_none() { Detail::Latency } else { Detail::Bandwidth };
+            (fraction, detail, false, format!("walks stretches of {extent} of {data}"))
         }
     };
     let clue = docket.clue(clue);
     docket.charge_part(&far, fraction, detail, clue, sure);
+    far.iter().for_each(|&point| docket.in_doubt[point] = !sure && fraction > 0.2);
+}
+
+/// Every sample in the loop may show the access's address, which gives more short gaps.
+fn marks_round_loop(points: &Points, looped: Option<&Loop>, stall: Stall) -> Option<Vec<Mark>> {
+    let column =
+        looped?.walkers.iter().position(|walker| walker.site == stall.site && walker.motion != Motion::Irregular)?;
+    let all = looped?.points.iter().map(|&point| &points.all[point]);
+    Some(all.filter_map(|point| Some(Mark::new(point.sample, (*point.ahead.get(column)?)?))).collect())
 }
 
 /// The access's part of the samples on the instructions around it. A miss stands out.
@@ -155,7 +165,7 @@ fn judge_by_time(docket: &mut Docket, members: &[usize], stall: Stall, looped: O
         return;
     };
     let Some(cycles) = pace::iteration_cycles(points, looped).filter(|_| looped.calls.is_empty()) else { return };
-    let own_cycles = cycles * members.len() as f64 / looped.points.len() as f64;
+    let own_cycles = cycles * looped.occupancy * members.len() as f64 / looped.points.len() as f64;
     // Lanes miss side by side, so each adds only a fraction of a miss.
     if own_cycles > MISS_CYCLES + 3.0 * f64::from(access.lanes) {
         let what = if access.lanes > 1 {

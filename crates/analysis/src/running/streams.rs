@@ -9,7 +9,7 @@ use super::pace::{self, CYCLES_PER_NS, Mark, Pace};
 use super::{Docket, grouped, median};
 use crate::Detail;
 use crate::places::name_data;
-use crate::points::{Loop, Points};
+use crate::points::{Loop, Point, Points};
 use crate::units::{bytes, rounded};
 
 /// Bytes a nanosecond that one thread streams. Below the first, any memory keeps up unnoticed;
@@ -30,8 +30,8 @@ struct Stream {
     pace: Pace,
 }
 
-/// Returns the accesses, by routine and site, that were found to move steadily, fast or slowly.
-pub(super) fn charge(docket: &mut Docket) -> BTreeSet<(usize, usize)> {
+/// Returns the points that stalled on an access which moves steadily, fast or slowly.
+pub(super) fn charge(docket: &mut Docket) -> BTreeSet<usize> {
     let points = docket.points;
     let mut steady = BTreeSet::new();
     for looped in &points.loops {
@@ -74,20 +74,21 @@ fn judge_stretch(
     members: &[usize],
     tracks: &[Track],
     looped: Option<&Loop>,
-    steady: &mut BTreeSet<(usize, usize)>,
+    steady: &mut BTreeSet<usize>,
 ) {
     let streams = find_streams(docket.points, members, tracks);
-    if let Some((routine, _)) =
-        members.first().and_then(|&point| docket.points.all[point].position).filter(|_| !streams.is_empty())
-    {
-        let sites = streams.iter().flat_map(|stream| &stream.sites);
-        steady.extend(sites.map(|&site| (routine, site)));
+    if !streams.is_empty() {
+        steady.extend(members.iter().filter(|&&point| stalls_on(&streams, &docket.points.all[point])));
         charge_streams(docket, members, &streams, looped);
     } else if members.len() >= 2 * SHORTEST_STRETCH && !tracks.is_empty() {
         let (earlier, later) = members.split_at(members.len() / 2);
         judge_stretch(docket, earlier, tracks, looped, steady);
         judge_stretch(docket, later, tracks, looped, steady);
     }
+}
+
+fn stalls_on(streams: &[Stream], point: &Point) -> bool {
+    point.stall.is_some_and(|stall| streams.iter().any(|stream| stream.sites.contains(&stall.site)))
 }
 
 fn find_streams(points: &Points, members: &[usize], tracks: &[Track]) -> Vec<Stream> {
@@ -131,10 +132,8 @@ fn charge_streams(docket: &mut Docket, members: &[usize], streams: &[Stream], lo
         return;
     }
 
-    let stalls_on_stream = |&point: &usize| {
-        points.all[point].stall.is_some_and(|stall| streams.iter().any(|stream| stream.sites.contains(&stall.site)))
-    };
-    let (stalled, others): (Vec<usize>, Vec<usize>) = members.iter().copied().partition(stalls_on_stream);
+    let (stalled, others): (Vec<usize>, Vec<usize>) =
+        members.iter().partition(|&&point| stalls_on(streams, &points.all[point]));
     let by_rate = ((rate - RATES[0]) / (RATES[1] - RATES[0])).min(1.0);
     let slowness = looped.and_then(|looped| {
         let times =
@@ -150,10 +149,11 @@ fn charge_streams(docket: &mut Docket, members: &[usize], streams: &[Stream], lo
             streams.iter().map(|s| (s.stride, s.sites.len())).collect::<Vec<_>>()
         );
     }
-    let fraction = match (slowness, by_line) {
-        (Some(slowness), _) if slowness < BEST_TIME_MARGIN => by_line.unwrap_or(0.0),
-        (_, Some(by_line)) => (by_line * 1.5).max(by_rate / 2.0).min(1.0),
-        (_, None) => by_rate,
+    let beyond_best = slowness.map(|slowness| 1.0 - 1.0 / slowness);
+    let fraction = match by_line {
+        _ if slowness.is_some_and(|slowness| slowness < BEST_TIME_MARGIN) => by_line.unwrap_or(0.0),
+        Some(by_line) => (1.5 * by_line).max(by_rate * beyond_best.unwrap_or(0.5)).min(1.0),
+        None => by_rate * beyond_best.map_or(1.0, |beyond| (1.5 * beyond).min(1.0)),
     };
     let sure = by_line.is_some_and(|by_line| by_line > 0.5)
         || by_rate >= 1.0 && slowness.is_none_or(|slowness| slowness > 2.0);
@@ -174,6 +174,7 @@ fn charge_streams(docket: &mut Docket, members: &[usize], streams: &[Stream], lo
     }
     for &point in members {
         docket.working_sets[point] = Some(own_bytes);
+        docket.in_doubt[point] = by_rate >= 1.0 && by_line.is_none();
     }
 }
 

@@ -25,6 +25,8 @@ use repair::Transfer;
 use schedule::Schedule;
 
 const STACK_BYTES: usize = 8192;
+/// A thread that ran this recently may be running again, unknown to the last look.
+const RECENT_TICKS: u32 = 16;
 const MOST_THREADS_AT_ONCE: usize = 8;
 /// A process that execs a setuid program while traced loses the privilege. Freshly forked ones are
 /// about to exec, so they are left alone until they have run this long.
@@ -55,10 +57,13 @@ impl PtraceSampler {
 
         // A wide program is sampled a few threads at a time, the same ones throughout a burst.
         let mut candidates: Vec<&mut Task> =
-            tasks.iter_mut().filter(|task| task.was_active || task.state == State::Runnable).collect();
+            tasks.iter_mut().filter(|task| task.idle_ticks < RECENT_TICKS || task.state == State::Runnable).collect();
         let first = candidates.partition_point(|task| task.tid <= self.last_sampled_tid);
         candidates.rotate_left(first);
-        for task in candidates.into_iter().take(MOST_THREADS_AT_ONCE) {
+        for task in candidates.into_iter().take(4 * MOST_THREADS_AT_ONCE) {
+            if self.held.len() >= MOST_THREADS_AT_ONCE {
+                break;
+            }
             if self.schedule.ends_burst() {
                 self.last_sampled_tid = task.tid;
             }

@@ -2,6 +2,8 @@
 //!
 //! Only the interfaces of libraries are matched, never a program's own names.
 
+mod semaphores;
+
 use stallscope_evidence::{Recording, StackId};
 
 const LOCKS: &[&str] = &[
@@ -46,6 +48,7 @@ const BARRIERS: &[&str] = &[
     "kmp_join_barrier",
     "std::sync::barrier",
 ];
+const SEMAPHORES: &[&str] = &["sem_wait", "sem_timedwait", "sem_clockwait", "new_sem_wait", "PyThread_acquire_lock"];
 const CONDITIONS: &[&str] = &["pthread_cond_", "std::sys::sync::condvar", "std::condition_variable"];
 /// The thread that starts a parallel region runs its part under one of these.
 const REGIONS: &[&str] = &["GOMP_parallel", "kmpc_fork_call", "kmp_invoke_microtask"];
@@ -56,6 +59,7 @@ pub(crate) struct Role {
     pub lock: bool,
     pub barrier: bool,
     pub condition: bool,
+    pub semaphore: bool,
     /// Inside an OpenMP parallel region, or the runtime that starts one.
     pub region: bool,
 }
@@ -71,7 +75,13 @@ impl Roles {
             let is = |prefixes: &[&str]| names().any(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)));
             let in_openmp = OPENMP_LIBRARIES.iter().any(|library| module.file_name().starts_with(library));
             let region = in_openmp || is(REGIONS) || source.iter().any(|source| source.outlined);
-            Role { lock: is(LOCKS), barrier: is(BARRIERS), condition: is(CONDITIONS), region }
+            Role {
+                lock: is(LOCKS),
+                barrier: is(BARRIERS),
+                condition: is(CONDITIONS),
+                semaphore: is(SEMAPHORES),
+                region,
+            }
         });
         let of_frame: Vec<Role> = of_frame.collect();
         let roles = recording.stacks.iter().map(|stack| {
@@ -80,9 +90,19 @@ impl Roles {
             let near = |has: fn(&Role) -> bool| frames().take(5).any(|role| has(&role));
             let (barrier, condition) = (near(|role| role.barrier), near(|role| role.condition));
             let region = frames().any(|role| role.region);
-            Role { lock: near(|role| role.lock) && !barrier, barrier, condition, region }
+            Role {
+                lock: near(|role| role.lock) && !barrier,
+                barrier,
+                condition,
+                semaphore: near(|role| role.semaphore),
+                region,
+            }
         });
-        Self(roles.collect())
+        let mut roles: Vec<Role> = roles.collect();
+        for stack in semaphores::used_as_locks(recording, |stack| roles[stack.index()].semaphore) {
+            roles[stack.index()].lock = true;
+        }
+        Self(roles)
     }
 
     pub fn at(&self, stack: StackId) -> Role {
