@@ -1,6 +1,6 @@
 /* A threaded server at about 20% load, with its own clients and back end on loopback.
  *   service MODE [lock|dependency]
- * lock: requests arrive in pairs and do their work under one mutex. Cured: no mutex.
+ * lock: requests arrive in fours, and each holds one mutex across a 1.5 ms wait. Cured: no mutex.
  * dependency: each request asks a back end that takes 6 ms. Cured: it answers at once.
  * The clients and the back end stand for other machines, so a PID of the server alone is printed
  * first, for `diagnose -p`. The last line is the mean time of a request in seconds. */
@@ -9,7 +9,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
-enum { WORKERS = 4, CLIENTS = 2, BURSTS = 100, BURST_GAP_US = 30000 };
+enum { WORKERS = 4, CLIENTS = 4, BURSTS = 100, BURST_GAP_US = 30000 };
 static struct sockaddr_in front, back;
 static int front_socket, back_socket, cured, has_dependency;
 static pthread_mutex_t cache = PTHREAD_MUTEX_INITIALIZER;
@@ -44,11 +44,11 @@ static void *back_end(void *thread) {
 }
 
 static OWN_FRAME char handle(int database, char request) {
-    if (has_dependency) return ask(database), churn(request, 200000);
+    if (has_dependency) return ask(database), churn(request, 100000);
     if (!cured) pthread_mutex_lock(&cache);
-    char reply = churn(request, 1200000);
+    usleep(1500);
     if (!cured) pthread_mutex_unlock(&cache);
-    return reply;
+    return churn(request, 100000);
 }
 
 static void *serve(void *thread) {
@@ -87,5 +87,5 @@ int main(int argc, char **argv) {
     fflush(stdout);
     start = seconds();
     on_threads(CLIENTS, client);
-    printf("%f\n", (waited[0] + waited[1]) / (CLIENTS * BURSTS));
+    printf("%f\n", (waited[0] + waited[1] + waited[2] + waited[3]) / (CLIENTS * BURSTS));
 }

@@ -12,7 +12,7 @@ pub(crate) fn rounded(value: f64) -> f64 {
 }
 
 pub fn percent(share: f64) -> String {
-    format!("{:.0}%", share * 100.0)
+    if (1e-9..0.005).contains(&share) { "<1%".into() } else { format!("{:.0}%", share * 100.0) }
 }
 
 pub fn seconds(time: f64) -> String {

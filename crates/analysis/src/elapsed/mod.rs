@@ -24,6 +24,8 @@ pub(crate) struct Ledger {
     /// How many threads could have been working at once.
     pub lanes: usize,
     pub is_server: bool,
+    /// Whether much of the run goes to starting brief processes or threads.
+    pub churns: bool,
     /// Averages over the run, in threads.
     pub running: f64,
     pub working: f64,
@@ -37,11 +39,12 @@ pub(crate) fn divide(recording: &Recording, running: &Running, roles: &Roles) ->
     const MOMENT_NS: u64 = 40_000_000;
     /// A server's brief waits are seen in only a few looks, which must be pooled.
     const SERVER_MOMENT_NS: u64 = 2_000_000_000;
-    let mut moments = moments::cut(recording, running, roles, MOMENT_NS);
+    let bench = work::Workbench::new(recording, running);
+    let mut moments = moments::cut(recording, &bench, roles, MOMENT_NS);
     let team = team::Team::find(recording, running, roles, &moments);
     if team.is_server {
         drop(std::mem::take(&mut moments));
-        moments = moments::cut(recording, running, roles, SERVER_MOMENT_NS);
+        moments = moments::cut(recording, &bench, roles, SERVER_MOMENT_NS);
     }
     let overlap = overlap::Overlap::find(recording, running, roles, &team);
 
@@ -55,6 +58,7 @@ pub(crate) fn divide(recording: &Recording, running: &Running, roles: &Roles) ->
         entries: BTreeMap::new(),
         lanes,
         is_server,
+        churns: bench.churns(),
         running: 0.0,
         working: 0.0,
         queued: 0.0,

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use stallscope_evidence::{Recording, Slice, StackId, State, ThreadId, Tick, Wait};
+use stallscope_evidence::{Recording, StackId, State, ThreadId, Tick, Wait};
 
 use super::work::{Counted, Work, Workbench};
-use crate::running::Running;
+
 use crate::runtime::Roles;
 
 const MOST_MOMENTS: u64 = 400;
@@ -42,9 +42,9 @@ struct Totals {
     looks: Vec<(Wait, Option<StackId>)>,
 }
 
-pub(super) fn cut(recording: &Recording, running: &Running, roles: &Roles, shortest_ns: u64) -> Vec<Moment> {
+pub(super) fn cut(recording: &Recording, bench: &Workbench, roles: &Roles, shortest_ns: u64) -> Vec<Moment> {
     let shortest_ns = shortest_ns.max(recording.elapsed_ns() / MOST_MOMENTS);
-    let bench = Workbench::new(recording, running);
+
     // How long a thread was blocked is known exactly, and why only from looks. Between looks, the
     // last one stands, and before any, the first.
     let mut last_looks = vec![(Wait::Unknown, None); recording.threads.len()];
@@ -83,22 +83,14 @@ pub(super) fn cut(recording: &Recording, running: &Running, roles: &Roles, short
         moments.push(Moment { length_ns, parts: parts.collect(), has_exits });
         (rest, start_ns) = (later, end_ns);
     }
-    add_unseen(recording, &bench, &mut moments);
+    add_unseen(recording, bench, &mut moments);
     moments
 }
 
 /// Without perf records, threads and processes that live between two looks are never seen. Their
 /// time is in the run's totals, and is put where threads ended or nothing else was running.
 fn add_unseen(recording: &Recording, bench: &Workbench, moments: &mut [Moment]) {
-    let Some(usage) = recording.run.usage else { return };
-    let slices = || recording.ticks.iter().flat_map(|tick| &tick.slices);
-    let unseen = |total: u64, seen: fn(&Slice) -> u64| {
-        (total as f64 - slices().map(|slice| seen(slice) as f64).sum::<f64>()).max(0.0)
-    };
-    let running_ns = 1e3 * unseen(usage.user_us.saturating_add(usage.system_us), |slice| slice.running_us);
-    let system_ns = 1e3 * unseen(usage.system_us, |slice| slice.system_us);
-    let faults = unseen(usage.faults, |slice| slice.faults);
-
+    let running_ns = bench.unseen.running_ns;
     let room_ns = |moment: &Moment| {
         let quiet = (1.0 - moment.parts.iter().map(|part| part.running).sum::<f64>()).max(0.0);
         let awaits_others = moment
@@ -111,7 +103,7 @@ fn add_unseen(recording: &Recording, bench: &Workbench, moments: &mut [Moment]) 
     let Some(brief) = recording.threads.iter().position(|thread| thread.pid == 0).map(ThreadId::new) else { return };
     for moment in moments.iter_mut().filter(|_| running_ns > 0.03 * recording.elapsed_ns() as f64) {
         let (part, end_ns) = (room_ns(moment) / all_room_ns, start_ns + moment.length_ns as u64);
-        let counted = Counted { running_ns: running_ns * part, system_ns: system_ns * part, faults: faults * part };
+        let counted = Counted { running_ns: running_ns * part, ..Counted::default() };
         let work = bench.work(brief, start_ns..end_ns, counted);
         moment.parts.push(Part {
             thread: brief,

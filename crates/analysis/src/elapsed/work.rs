@@ -2,13 +2,16 @@
 
 use std::ops::Range;
 
-use stallscope_evidence::{Context, Recording, Source, ThreadId};
+use stallscope_evidence::{Context, Recording, Slice, Source, State, ThreadId};
 
 use crate::Cause;
 use crate::places::Site;
 use crate::running::{Charge, Running};
 
 const FEWEST_SAMPLES: usize = 8;
+/// Brief threads are represented if there is a sample for this much of their time.
+const TYPICAL_GAP_NS: f64 = 4e6;
+const START_UP_FAULT_GAP_NS: f64 = 30_000.0;
 /// The most that a fault on a small page costs, with its later unmapping, in a virtual machine.
 const SMALL_FAULT_NS: f64 = 6_000.0;
 /// And one on a huge page, which has 2 MB to clear.
@@ -35,6 +38,10 @@ pub(super) struct Workbench<'a> {
     running: &'a Running,
     by_thread: Vec<Vec<usize>>,
     everyone: Vec<usize>,
+    /// What the run's totals have beyond the looks at its threads.
+    pub unseen: Counted,
+    /// The running time of threads that ended before any look or sample found them.
+    unlooked_ns: f64,
 }
 
 impl Work {
@@ -49,16 +56,37 @@ impl<'a> Workbench<'a> {
         for (index, sample) in recording.samples.iter().enumerate() {
             by_thread[sample.thread.index()].push(index);
         }
-        Self { recording, running, by_thread, everyone: (0..recording.samples.len()).collect() }
+        let slices = || recording.ticks.iter().flat_map(|tick| &tick.slices);
+        let beyond = |total: u64, seen: fn(&Slice) -> u64| {
+            (total as f64 - slices().map(|slice| seen(slice) as f64).sum::<f64>()).max(0.0)
+        };
+        let unseen = recording.run.usage.map_or_else(Counted::default, |usage| Counted {
+            running_ns: 1e3 * beyond(usage.user_us.saturating_add(usage.system_us), |slice| slice.running_us),
+            system_ns: 1e3 * beyond(usage.system_us, |slice| slice.system_us),
+            faults: beyond(usage.faults, |slice| slice.faults),
+        });
+        let unlooked =
+            slices().filter(|slice| slice.state == State::Exited && slice.faults == 0 && slice.system_us == 0);
+        let unlooked_ns = unseen.running_ns + 1e3 * unlooked.map(|slice| slice.running_us as f64).sum::<f64>();
+        Self { recording, running, by_thread, everyone: (0..recording.samples.len()).collect(), unseen, unlooked_ns }
     }
 
-    pub fn work(&self, thread: ThreadId, during: Range<u64>, counted: Counted) -> Vec<Work> {
+    pub fn work(&self, thread: ThreadId, during: Range<u64>, mut counted: Counted) -> Vec<Work> {
         if counted.running_ns <= 0.0 {
             return Vec::new();
         }
         let own = &self.by_thread[thread.index()];
-        // Timers reach every thread, so one without samples was merely brief, or was thinned out.
-        let may_borrow = own.is_empty() && matches!(self.recording.run.source, Source::Perf { .. });
+        if own.is_empty() && counted.faults == 0.0 && counted.system_ns == 0.0 {
+            let part = (counted.running_ns / self.unlooked_ns.max(1.0)).min(1.0);
+            (counted.system_ns, counted.faults) = (self.unseen.system_ns * part, self.unseen.faults * part);
+            if self.mostly_starts_up() {
+                counted.system_ns = counted.running_ns;
+            }
+        }
+        // Timers reach every thread, so one without samples was thinned out, or was among the briefer
+        // of its kind. If hardly any is sampled, the rest say nothing about it.
+        let is_typical = self.everyone.len() as f64 * TYPICAL_GAP_NS > self.unlooked_ns;
+        let may_borrow = own.is_empty() && is_typical && matches!(self.recording.run.source, Source::Perf { .. });
         let samples = self.nearest(if may_borrow { &self.everyone } else { own }, &during);
         let in_kernel = |&index: &usize| {
             self.recording.samples[index].context == Context::Kernel || self.running.samples[index].follows_syscall
@@ -110,6 +138,17 @@ impl<'a> Workbench<'a> {
         }
         spread(kernel_ns - faults_ns, &calling, None, Cause::Syscalls);
         work
+    }
+
+    /// Whether the unseen threads fault so densely that they can do little but start and end. Their
+    /// system time is no guide, since few live until a clock tick.
+    fn mostly_starts_up(&self) -> bool {
+        self.unseen.faults * START_UP_FAULT_GAP_NS > self.unlooked_ns
+    }
+
+    /// Whether starting threads and processes is a notable part of the run.
+    pub fn churns(&self) -> bool {
+        self.mostly_starts_up() && self.unlooked_ns > 0.3 * self.recording.elapsed_ns() as f64
     }
 
     /// The samples during a stretch, and as many around it as it takes to have a few.

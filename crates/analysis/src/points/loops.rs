@@ -5,7 +5,6 @@ use stallscope_evidence::{Frame, ModuleId};
 
 use super::Point;
 
-/// An unrolled loop has many accesses to each array; this many are enough to find them all.
 const MOST_WALKERS: usize = 24;
 /// With fewer samples no speed can be measured.
 const FEWEST_POINTS: usize = 12;
@@ -31,7 +30,8 @@ pub(crate) struct Loop {
 
 /// An access that moves through memory, or keeps writing one place.
 pub(crate) struct Walker {
-    pub site: usize,
+    /// The access, then its copies in an unrolled loop.
+    pub sites: Vec<usize>,
     pub motion: Motion,
     /// Bytes from one iteration to the next.
     pub stride: Option<u64>,
@@ -59,7 +59,7 @@ impl Loop {
                 if !walkers.is_empty() {
                     let ahead = snapshot.addresses_ahead(function, &visit.cycle, 1);
                     let of = |walker: &Walker| {
-                        ahead.iter().find(|(site, _)| *site == walker.site).map(|(_, address)| *address)
+                        ahead.iter().find(|(site, _)| *site == walker.sites[0]).map(|(_, address)| *address)
                     };
                     all[*point].ahead = walkers.iter().map(of).collect();
                 }
@@ -124,11 +124,25 @@ fn walkers(function: &Function, visit: &Visit) -> Vec<Walker> {
             Motion::Fixed => None,
         };
         let stride = stride.filter(|&bytes| bytes > 0);
-        Some(Walker { site, motion, stride, size: access.size, stores: access.stores })
+        Some(Walker { sites: vec![site], motion, stride, size: access.size, stores: access.stores })
     });
-    let all: Vec<Walker> = all.collect();
-    let step = all.len().div_ceil(MOST_WALKERS).max(1);
-    all.into_iter().step_by(step).collect()
+    let address_of = |walker: &Walker| {
+        two_laps.first()?.iter().find(|(site, _)| *site == walker.sites[0]).map(|(_, address)| *address)
+    };
+    let mut walkers: Vec<Walker> = Vec::new();
+    for walker in all {
+        let is_original = |other: &&mut Walker| {
+            let distance = address_of(other).zip(address_of(&walker)).map(|(first, second)| first.abs_diff(second));
+            (other.stride, other.stores) == (walker.stride, walker.stores)
+                && distance.zip(walker.stride).is_some_and(|(distance, stride)| distance < stride)
+        };
+        if let Some(original) = walkers.iter_mut().find(is_original) {
+            original.sites.extend(walker.sites);
+        } else if walkers.len() < MOST_WALKERS {
+            walkers.push(walker);
+        }
+    }
+    walkers
 }
 
 fn trips(function: &Function, visit: &Visit) -> Option<u64> {

@@ -18,7 +18,11 @@ pub(super) fn advise(facts: Facts, Class { cause, detail }: Class) -> String {
     };
     let (openmp, python) = (uses(&["libgomp", "libomp", "libiomp"]), uses(&["python3", "libpython3"]));
     let cpus = recording.run.limits.cpus as usize;
+
     let advice = match (cause, detail) {
+        (Cause::Syscalls | Cause::PageFaults | Cause::Inconclusive, _) if ledger.churns => {
+            "start fewer threads and processes: keep a pool, or give each more to do."
+        }
         (_, Some(Detail::Bandwidth)) => {
             return format!("work in blocks that fit {cache}, fuse passes over the same data, or use smaller types.");
         }
@@ -106,8 +110,8 @@ pub(super) fn advise(facts: Facts, Class { cause, detail }: Class) -> String {
         }
         (Cause::Waiting, _) => "find what should wake it; if nothing will, it is stopped or deadlocked.",
         (Cause::Idle, _) => "watch it again while it is under load.",
-        (Cause::Inconclusive, _) if recording.run.source == Source::Ptrace => {
-            "allow perf events, as the last line says; ptrace cannot sample processes this brief."
+        (Cause::Inconclusive, _) if recording.run.source != Source::Os => {
+            "its threads or processes end too soon to be sampled; give each more to do, or diagnose one alone."
         }
         (Cause::Inconclusive, _) => "allow perf events or ptrace, as the last line says, so that it can be sampled.",
     };

@@ -8,7 +8,7 @@ use super::{Facts, advice, wording};
 use crate::cause::Class;
 use crate::places::{self, Found};
 use crate::running::{Charge, grouped};
-use crate::units::percent;
+use crate::units::{count, percent};
 use crate::{Basis, Cause, Finding, Place};
 
 const SMALLEST_FINDING: f64 = 0.01;
@@ -30,8 +30,11 @@ fn finding(facts: Facts, cause: Cause, charges: &[(Charge, f64)]) -> Option<Find
     let detail = heaviest(charges.iter().map(|(charge, share)| (charge.class.detail, *share)))
         .filter(|_| share >= SMALLEST_FINDING)?;
     let class = Class { cause, detail };
-    let places = places(facts, charges);
-    let background = wording::background(facts, class);
+    let (places, functions) = places(facts, charges);
+    let is_flat = functions >= 20 && places.first().is_some_and(|place| place.share < 0.15 * share);
+    let spread = is_flat.then(|| format!("It is spread thinly over {}.", count(functions, "function")));
+    let background =
+        spread.into_iter().chain(wording::background(facts, class)).reduce(|first, second| format!("{first} {second}"));
     let of_place = |place: &Place| {
         format!(
             "{} of the time in {}{}",
@@ -65,7 +68,8 @@ pub(super) fn basis_of(source: Source) -> Basis {
     }
 }
 
-fn places(facts: Facts, charges: &[(Charge, f64)]) -> Vec<Place> {
+/// The largest places, and how many there are in all.
+fn places(facts: Facts, charges: &[(Charge, f64)]) -> (Vec<Place>, usize) {
     let located = charges.iter().filter_map(|&(charge, share)| {
         let found = places::locate(facts.recording, charge.site?)?;
         Some((found.group.clone(), (found, charge, share)))
@@ -73,12 +77,13 @@ fn places(facts: Facts, charges: &[(Charge, f64)]) -> Vec<Place> {
     let mut groups: Vec<(f64, Vec<_>)> =
         grouped(located).into_values().map(|sites| (sites.iter().map(|(.., share)| share).sum(), sites)).collect();
     groups.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let all = groups.len();
     let listed = groups
         .into_iter()
         .take(MOST_PLACES)
         .enumerate()
         .filter(|(rank, (share, _))| *rank == 0 || *share >= SMALLEST_PLACE);
-    listed.filter_map(|(_, (share, sites))| place(facts, share, &sites)).collect()
+    (listed.filter_map(|(_, (share, sites))| place(facts, share, &sites)).collect(), all)
 }
 
 /// A function, at its most costly line.

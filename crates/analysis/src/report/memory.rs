@@ -18,8 +18,10 @@ pub(super) fn answer(facts: Facts, verdict: &Verdict) -> MemoryAnswer {
     );
     let hidden =
         matches!(verdict.cause, Cause::Serial | Cause::Imbalance | Cause::Locks | Cause::CpuStarved) && on_cpu > 0.25;
-    let typical = median(samples.iter().filter_map(|sample| sample.working_set).collect())
-        .filter(|_| verdict.cause == Cause::Compute);
+    let mut sizes: Vec<u64> = samples.iter().filter_map(|sample| sample.working_set).collect();
+    sizes.sort_unstable();
+    let typical =
+        sizes.get(sizes.len() * 4 / 5).copied().filter(|&size| verdict.cause == Cause::Compute && size >= 4096);
 
     let (is_limit, summary) = match verdict.cause {
         Cause::Memory => (Some(true), "Memory is the limit.".into()),

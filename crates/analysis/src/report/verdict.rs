@@ -90,6 +90,7 @@ fn confidence(facts: Facts, leading: &Finding, findings: &[Finding]) -> Confiden
         // Without samples, spinning passes for work.
         run.source == Source::Os && matches!(leading.cause, Cause::Imbalance | Cause::Serial),
         facts.ledger.is_server && leading.cause != Cause::Idle,
+        facts.ledger.churns,
         facts.recording.elapsed_ns() < 4 * SHORTEST_RUN_NS,
         run.lost_samples > facts.recording.samples.len() as u64 / 4,
         run.limits.steal.is_some_and(|steal| steal > 0.1) && leading.detail != Some(Detail::Steal),

@@ -20,7 +20,7 @@ pub(super) fn summary(facts: Facts, Class { cause, detail }: Class, share: f64) 
         }
         (Cause::Compute, _) => ("Compute-bound", "goes to the core's own work"),
         (Cause::Branches, _) => ("Branch-bound", "goes to mispredicted branches"),
-        (Cause::Frontend, _) => ("Front-end-bound", "goes to fetching code and finding the way through it"),
+        (Cause::Frontend, _) => ("Front-end-bound", "goes to fetching and decoding code"),
         (_, Some(Detail::False)) => ("False sharing", "goes to cache lines moving between cores"),
         (Cause::Sharing, _) => ("True sharing", "goes to shared data moving between cores"),
         (Cause::Locks, _) => ("Lock contention", "goes to waiting for a lock"),
@@ -29,6 +29,14 @@ pub(super) fn summary(facts: Facts, Class { cause, detail }: Class, share: f64) 
         (_, Some(Detail::Quota)) => ("Starved of CPU", "goes to being throttled by a CPU quota"),
         (_, Some(Detail::Steal)) => ("Starved of CPU", "is taken by the hypervisor"),
         (Cause::CpuStarved, _) => ("Starved of CPU", "goes to threads queueing for a CPU"),
+        (Cause::PageFaults | Cause::Syscalls, _) if facts.ledger.churns => (
+            "Short-lived processes",
+            if cause == Cause::Syscalls {
+                "goes to starting and ending them"
+            } else {
+                "goes to their first page faults"
+            },
+        ),
         (Cause::PageFaults, _) => ("Page faults", "goes to the kernel providing pages"),
         (Cause::Syscalls, _) => ("System calls", "is spent in the kernel"),
         (_, Some(Detail::Sleep)) => ("Waiting", "is spent asleep"),
@@ -43,14 +51,12 @@ pub(super) fn summary(facts: Facts, Class { cause, detail }: Class, share: f64) 
         }
         (Cause::Waiting, _) => ("Waiting", "is spent blocked, on nothing that can be seen from outside"),
         (Cause::Idle, _) => ("Idle", "goes to waiting for work to arrive"),
-        (Cause::Inconclusive, _) => {
-            ("Inconclusive", "is spent running its own code, and without samples nothing says why")
-        }
+        (Cause::Inconclusive, _) => ("Inconclusive", "is spent running code that was not sampled"),
     };
     let serving = 1.0 - facts.ledger.share_of(Cause::Idle);
     if facts.ledger.is_server && cause != Cause::Idle && serving < 0.95 {
         return format!(
-            "{title}: {} of the time spent serving {rest}. It is otherwise idle ({}).",
+            "{title}: {} of its serving time {rest}; it is idle for {} of the run.",
             percent(share / serving),
             percent(1.0 - serving)
         );

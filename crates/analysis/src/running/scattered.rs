@@ -96,7 +96,7 @@ fn judge_site(docket: &mut Docket, members: &[usize], among_all: &BTreeMap<usize
     let addresses: Vec<u64> = marks.iter().map(|mark| mark.value).collect();
     let data = name_data(points.recording, first.sample.image, median(addresses.clone()).unwrap_or(0));
     let extent = bytes(footprint::covered(addresses.clone()));
-    let walker = looped.and_then(|looped| looped.walkers.iter().find(|walker| walker.site == stall.site));
+    let walker = looped.and_then(|looped| looped.walkers.iter().find(|walker| walker.sites.contains(&stall.site)));
     let is_short = looped.and_then(|looped| looped.trips).is_some_and(|trips| trips <= LONGEST_TILE);
     let weight = weight_among_neighbours(points, members, stall);
     let sure = size > 4 * points.private_cache() && weight > 0.3;
@@ -121,7 +121,7 @@ fn judge_site(docket: &mut Docket, members: &[usize], among_all: &BTreeMap<usize
             let how = if stall.address.is_none() { "follows links through" } else { "jumps about in" };
             ((weight / 0.15).min(1.0), Detail::Latency, sure, format!("{how} {extent} of {data}"))
         }
-        (_, Some(stride)) if stride > 4 * LINE && !is_short => {
+        (_, Some(stride)) if stride > 4 * LINE * walker.map_or(1, |walker| walker.sites.len() as u64) && !is_short => {
             (1.0, Detail::Latency, sure, format!("crosses {extent} of {data} in strides of {}", bytes(stride)))
         }
         // Runs at scattered places: rows picked at random miss, and tiles in use do not.
@@ -139,8 +139,10 @@ fn judge_site(docket: &mut Docket, members: &[usize], among_all: &BTreeMap<usize
 
 /// Every sample in the loop may show the access's address, which gives more short gaps.
 fn marks_round_loop(points: &Points, looped: Option<&Loop>, stall: Stall) -> Option<Vec<Mark>> {
-    let column =
-        looped?.walkers.iter().position(|walker| walker.site == stall.site && walker.motion != Motion::Irregular)?;
+    let column = looped?
+        .walkers
+        .iter()
+        .position(|walker| walker.sites.contains(&stall.site) && walker.motion != Motion::Irregular)?;
     let all = looped?.points.iter().map(|&point| &points.all[point]);
     Some(all.filter_map(|point| Some(Mark::new(point.sample, (*point.ahead.get(column)?)?))).collect())
 }

@@ -37,7 +37,7 @@ pub(super) fn charge(docket: &mut Docket) -> BTreeSet<usize> {
     for looped in &points.loops {
         let tracks = looped.walkers.iter().enumerate().filter(|(_, walker)| walker.motion != Motion::Fixed);
         let tracks: Vec<Track> = tracks
-            .map(|(column, walker)| Track { site: walker.site, column: Some(column), stride: walker.stride })
+            .map(|(column, walker)| Track { sites: walker.sites.clone(), column: Some(column), stride: walker.stride })
             .collect();
         judge_stretch(docket, &docket.open(&looped.points), &tracks, Some(looped), &mut steady);
     }
@@ -48,14 +48,14 @@ pub(super) fn charge(docket: &mut Docket) -> BTreeSet<usize> {
             (point.looped.is_none() || stall.kind == Kind::Repeat).then_some(((routine, stall.site), index))
         });
     for ((_, site), members) in grouped(lone) {
-        judge_stretch(docket, &members, &[Track { site, column: None, stride: None }], None, &mut steady);
+        judge_stretch(docket, &members, &[Track { sites: vec![site], column: None, stride: None }], None, &mut steady);
     }
     steady
 }
 
 /// Where the samples show an access's address: in a column of `ahead`, or else as their stall.
 struct Track {
-    site: usize,
+    sites: Vec<usize>,
     column: Option<usize>,
     stride: Option<u64>,
 }
@@ -63,7 +63,7 @@ struct Track {
 impl Track {
     fn address(&self, points: &Points, point: usize) -> Option<u64> {
         let point = &points.all[point];
-        let stalled = point.stall.filter(|stall| stall.site == self.site).and_then(|stall| stall.address);
+        let stalled = point.stall.filter(|stall| self.sites.contains(&stall.site)).and_then(|stall| stall.address);
         stalled.or_else(|| *point.ahead.get(self.column?)?)
     }
 }
@@ -103,7 +103,7 @@ fn find_streams(points: &Points, members: &[usize], tracks: &[Track]) -> Vec<Str
             median(distances.collect()).is_some_and(|distance| distance < points.private_cache() / 4)
         };
         if let Some((_, stream)) = streams.iter_mut().find(|(first, _)| is_beside(first)) {
-            stream.sites.push(track.site);
+            stream.sites.extend(&track.sites);
             continue;
         }
         let marks = members
@@ -111,10 +111,11 @@ fn find_streams(points: &Points, members: &[usize], tracks: &[Track]) -> Vec<Str
             .filter_map(|&point| Some(Mark::new(points.all[point].sample, track.address(points, point)?)));
         let marks: Vec<Mark> = marks.collect();
         // An access with long strides moves steadily only within one run, and is judged as scattered.
-        if let Some(pace) = pace::pace_or_drift(&marks)
-            .filter(|pace| pace.per_ns < FASTEST_RATE && track.stride.is_none_or(|stride| stride <= 8 * LINE))
-        {
-            streams.push((track, Stream { sites: vec![track.site], marks, stride: track.stride, pace }));
+        if let Some(pace) = pace::pace_or_drift(&marks).filter(|pace| {
+            pace.per_ns < FASTEST_RATE
+                && track.stride.is_none_or(|stride| stride <= 8 * LINE * track.sites.len() as u64)
+        }) {
+            streams.push((track, Stream { sites: track.sites.clone(), marks, stride: track.stride, pace }));
         }
     }
     streams.into_iter().map(|(_, stream)| stream).collect()

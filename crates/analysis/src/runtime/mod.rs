@@ -6,6 +6,8 @@ mod semaphores;
 
 use stallscope_evidence::{Recording, StackId};
 
+use crate::places::is_system;
+
 const LOCKS: &[&str] = &[
     "pthread_mutex_",
     "pthread_rwlock_",
@@ -20,6 +22,8 @@ const LOCKS: &[&str] = &[
     "omp_set_lock",
     "omp_unset_lock",
     "omp_set_nest_lock",
+    "kmpc_set_lock",
+    "kmpc_unset_lock",
     "kmpc_critical",
     "kmpc_end_critical",
     "kmp_acquire_",
@@ -60,6 +64,9 @@ pub(crate) struct Role {
     pub barrier: bool,
     pub condition: bool,
     pub semaphore: bool,
+    /// Whether the innermost frame is in an OpenMP runtime, or in any system library.
+    pub in_openmp: bool,
+    in_library: bool,
     /// Inside an OpenMP parallel region, or the runtime that starts one.
     pub region: bool,
 }
@@ -80,6 +87,8 @@ impl Roles {
                 barrier: is(BARRIERS),
                 condition: is(CONDITIONS),
                 semaphore: is(SEMAPHORES),
+                in_openmp,
+                in_library: is_system(module, None),
                 region,
             }
         });
@@ -87,7 +96,8 @@ impl Roles {
         let roles = recording.stacks.iter().map(|stack| {
             let frames = || stack.iter().map(|id| of_frame[id.index()]);
             // Wrappers lie close to the leaf. A name further out is a caller that holds the lock.
-            let near = |has: fn(&Role) -> bool| frames().take(5).any(|role| has(&role));
+            let depth = frames().take_while(|role| role.in_library).count().max(5);
+            let near = |has: fn(&Role) -> bool| frames().take(depth).any(|role| has(&role));
             let (barrier, condition) = (near(|role| role.barrier), near(|role| role.condition));
             let region = frames().any(|role| role.region);
             Role {
@@ -96,6 +106,7 @@ impl Roles {
                 condition,
                 semaphore: near(|role| role.semaphore),
                 region,
+                ..frames().next().unwrap_or_default()
             }
         });
         let mut roles: Vec<Role> = roles.collect();
