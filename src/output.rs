@@ -27,9 +27,14 @@ impl Destination {
             Err(error) if error.kind() == io::ErrorKind::NotFound => destination.draft().map(drop),
             Err(error) => Err(error),
         };
-        outcome.map_err(|error| {
-            anyhow::anyhow!("cannot write {}: {}; choose another place", path.display(), error.kind())
-        })?;
+        if let Err(error) = outcome {
+            let why = if error.kind() == io::ErrorKind::NotFound {
+                "its folder does not exist".into()
+            } else {
+                error.kind().to_string()
+            };
+            bail!("cannot write {}: {why}; choose another place", path.display());
+        }
         Ok(destination)
     }
 

@@ -249,9 +249,9 @@ impl Session {
         let usage = child::usage_of_children().filter(|_| from_exec && ending != Ending::StillRunning);
         limits.peak_resident_bytes = limits.peak_resident_bytes.max(usage.map_or(0, |(_, resident)| resident));
 
-        let left_running = self.tasks.iter().filter(|task| task.pid == task.tid && !task.vanished).count();
-        if ending != Ending::StillRunning && left_running > 0 && self.notes.is_empty() {
-            let pid = self.tasks.iter().filter(|task| !task.vanished).map(|task| task.pid).next().unwrap_or_default();
+        let left_running =
+            self.tasks.iter().find(|task| !task.vanished && task.pid != self.subject.pid()).map(|task| task.pid);
+        if let Some(pid) = left_running.filter(|&pid| ending != Ending::StillRunning && find_process(pid).is_some()) {
             self.notes
                 .push(format!("It left process {pid} running. To watch that, use `stallscope diagnose -p {pid}`."));
         }

@@ -31,6 +31,8 @@ pub(crate) struct Task {
     pub ran_until_exit: bool,
     /// How many ticks have passed since it was last on a CPU.
     pub idle_ticks: u32,
+    /// Whether it was blocked for much of the last tick, yet the look found it runnable.
+    pub is_elusive: bool,
     /// What it had used before watching began.
     pub baseline: Counters,
     reported: Counters,
@@ -75,6 +77,7 @@ impl Task {
         let running_ns = (owed.running_ns + uncounted_ns).min(length_ns);
         let (queued_ns, system_ns) = (owed.queued_ns.min(length_ns - running_ns), owed.system_ns.min(running_ns));
         self.reported = self.reported.plus(Counters { running_ns, queued_ns, system_ns, faults: owed.faults });
+        self.is_elusive = self.state == State::Runnable && (running_ns + queued_ns) * 4 < length_ns * 3;
         self.idle_ticks = if running_ns > 0 { 0 } else { self.idle_ticks.saturating_add(1) };
         let (running_us, queued_us, system_us) = (running_ns / 1000, queued_ns / 1000, system_ns / 1000);
         Slice { thread: self.id, running_us, queued_us, system_us, faults: owed.faults, state: self.state }
@@ -106,6 +109,7 @@ impl Tasks {
             vanished: false,
             ran_until_exit: false,
             idle_ticks: 0,
+            is_elusive: false,
             baseline: Counters::default(),
             reported: Counters::default(),
             from_switches: Counters::default(),

@@ -39,6 +39,7 @@ struct Totals {
     counted: Counted,
     queued_ns: f64,
     blocked_ns: f64,
+    is_new: bool,
     looks: Vec<(Wait, Option<StackId>)>,
 }
 
@@ -103,7 +104,7 @@ fn add_unseen(recording: &Recording, bench: &Workbench, moments: &mut [Moment]) 
     let Some(brief) = recording.threads.iter().position(|thread| thread.pid == 0).map(ThreadId::new) else { return };
     for moment in moments.iter_mut().filter(|_| running_ns > 0.03 * recording.elapsed_ns() as f64) {
         let (part, end_ns) = (room_ns(moment) / all_room_ns, start_ns + moment.length_ns as u64);
-        let counted = Counted { running_ns: running_ns * part, ..Counted::default() };
+        let counted = Counted { running_ns: running_ns * part, is_brief: true, ..Counted::default() };
         let work = bench.work(brief, start_ns..end_ns, counted);
         moment.parts.push(Part {
             thread: brief,
@@ -127,6 +128,8 @@ fn add_up(ticks: &[Tick], mut start_ns: u64, roles: &Roles, is_born: &mut [bool]
             let is_new = !std::mem::replace(&mut is_born[slice.thread.index()], true) && start_ns > 0;
             let lived = 1.0 - 0.5 * f64::from(u8::from(is_new) + u8::from(slice.state == State::Exited));
             totals.blocked_ns += ((tick.end_ns - start_ns) as f64 - running_ns - queued_ns).max(0.0) * lived;
+            totals.is_new |= is_new;
+            totals.counted.is_brief = totals.is_new && slice.state == State::Exited;
             totals.queued_ns += queued_ns;
             totals.counted.running_ns += running_ns;
             totals.counted.system_ns += system_ns;

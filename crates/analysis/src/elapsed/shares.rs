@@ -4,7 +4,7 @@
 //! would be down to one thread, were the waiting all in one stretch. That is Amdahl's serial
 //! fraction, and it reaches 1 when the threads achieve no more than one alone would.
 
-use stallscope_evidence::{Recording, Wait};
+use stallscope_evidence::{Recording, Thread, Wait};
 
 use super::Ledger;
 use super::moments::{Moment, Part, Waited};
@@ -169,9 +169,16 @@ impl Judge<'_> {
             return ledger
                 .spread(share, placed.chain([(Charge { sure: false, ..Charge::unplaced(Cause::Locks) }, 1e-9)]));
         }
+        let is_main = |thread: &Thread| thread.tid == thread.pid;
+        let is_before_threads =
+            matches!(&moment.parts[..], [only] if is_main(&self.recording.threads[only.thread.index()]));
         let work = members().flat_map(Part::useful).map(|work: &Work| {
             let is = |property: &[bool]| work.sample.is_some_and(|sample| property[sample]);
-            let cause = if is(&self.overlap.is_serial) { Cause::Serial } else { Cause::Imbalance };
+            let cause = if is(&self.overlap.is_serial) || work.sample.is_none() && is_before_threads {
+                Cause::Serial
+            } else {
+                Cause::Imbalance
+            };
             let charge = Charge { class: cause.into(), clue: None, sure: work.sample.is_some(), ..work.charge };
             // Serial code is alone by nature, even where it runs too briefly for samples to show it.
             (charge, work.amount * if is(&self.overlap.is_alone) || cause == Cause::Serial { 1.0 } else { 0.05 })

@@ -31,6 +31,8 @@ pub(super) struct Counted {
     pub running_ns: f64,
     pub system_ns: f64,
     pub faults: f64,
+    /// Whether it began and ended within the moment, so that its faults and system time are missing.
+    pub is_brief: bool,
 }
 
 pub(super) struct Workbench<'a> {
@@ -64,6 +66,7 @@ impl<'a> Workbench<'a> {
             running_ns: 1e3 * beyond(usage.user_us.saturating_add(usage.system_us), |slice| slice.running_us),
             system_ns: 1e3 * beyond(usage.system_us, |slice| slice.system_us),
             faults: beyond(usage.faults, |slice| slice.faults),
+            is_brief: true,
         });
         let unlooked =
             slices().filter(|slice| slice.state == State::Exited && slice.faults == 0 && slice.system_us == 0);
@@ -76,9 +79,10 @@ impl<'a> Workbench<'a> {
             return Vec::new();
         }
         let own = &self.by_thread[thread.index()];
-        if own.is_empty() && counted.faults == 0.0 && counted.system_ns == 0.0 {
+        if own.is_empty() && counted.is_brief {
             let part = (counted.running_ns / self.unlooked_ns.max(1.0)).min(1.0);
-            (counted.system_ns, counted.faults) = (self.unseen.system_ns * part, self.unseen.faults * part);
+            counted.system_ns += self.unseen.system_ns * part;
+            counted.faults += self.unseen.faults * part;
             if self.mostly_starts_up() {
                 counted.system_ns = counted.running_ns;
             }

@@ -30,7 +30,8 @@ fn finding(facts: Facts, cause: Cause, charges: &[(Charge, f64)]) -> Option<Find
     let detail = heaviest(charges.iter().map(|(charge, share)| (charge.class.detail, *share)))
         .filter(|_| share >= SMALLEST_FINDING)?;
     let class = Class { cause, detail };
-    let (places, functions) = places(facts, charges);
+    let (mut places, functions) = places(facts, charges);
+    places.iter_mut().for_each(|place| place.share = place.share.min(share));
     let is_flat = functions >= 20 && places.first().is_some_and(|place| place.share < 0.15 * share);
     let spread = is_flat.then(|| format!("It is spread thinly over {}.", count(functions, "function")));
     let background =

@@ -25,7 +25,9 @@ pub(super) fn answer(facts: Facts, verdict: &Verdict) -> MemoryAnswer {
 
     let (is_limit, summary) = match verdict.cause {
         Cause::Memory => (Some(true), "Memory is the limit.".into()),
-        Cause::Inconclusive => (None, "Whether memory is the limit is not known.".into()),
+        _ if verdict.cause == Cause::Inconclusive || facts.ledger.share_of(Cause::Inconclusive) > 0.3 => {
+            (None, "Whether memory is the limit is not known.".into())
+        }
         Cause::Compute if blind > 0.4 => {
             (None, format!("Memory may also be a limit: {} of the samples cannot rule it out.", percent(blind)))
         }

@@ -10,9 +10,9 @@ const SHORTEST_RUN_NS: u64 = 60_000_000;
 /// Samples needed to tell the causes inside the core apart at all, and with high confidence.
 const FEWEST_SAMPLES: [usize; 2] = [30, 250];
 /// Computing is what a program is for, so a loss of nearly the same size matters more. In a server
-/// a smaller one does, since requests queue behind it.
+/// a smaller one does, since requests queue behind it, and so it does beside unsampled work.
 const LOSS_AGAINST_WORK: f64 = 0.8;
-const SERVER_LOSS_AGAINST_WORK: f64 = 0.45;
+const LESSER_LOSS_AGAINST_WORK: f64 = 0.45;
 /// A server that spends less than this on anything else is just idle.
 const WORTH_REPORTING: f64 = 0.02;
 
@@ -60,7 +60,11 @@ fn choose<'a>(facts: Facts, findings: &'a [Finding]) -> Option<&'a Finding> {
         let is_wait = matches!(loss.cause, Cause::Locks | Cause::Waiting);
         loss.share
             >= first.share
-                * if facts.ledger.is_server && is_wait { SERVER_LOSS_AGAINST_WORK } else { LOSS_AGAINST_WORK }
+                * if facts.ledger.is_server && is_wait || first.cause == Cause::Inconclusive {
+                    LESSER_LOSS_AGAINST_WORK
+                } else {
+                    LOSS_AGAINST_WORK
+                }
     };
     active.find(|finding| !is_work(finding.cause)).filter(|_| is_work(first.cause)).filter(is_close).or(Some(first))
 }
@@ -74,7 +78,9 @@ fn confidence(facts: Facts, leading: &Finding, findings: &[Finding]) -> Confiden
     let sure = own.filter(|(charge, _)| charge.sure).map(|(_, share)| share).sum::<f64>() / leading.share;
     let in_core = leading.cause.is_inside_the_core() && leading.detail != Some(Detail::Capacity);
 
+    // Without samples, spinning passes for work, and serial code looks like imbalance.
     let is_weak = leading.cause == Cause::Inconclusive
+        || run.source == Source::Os && matches!(leading.cause, Cause::Imbalance | Cause::Serial)
         || lead < 1.2 && sure < 0.7
         || leading.share < 0.3 * judged
         || in_core && facts.recording.samples.len() < 2 * FEWEST_SAMPLES[0];
@@ -87,8 +93,6 @@ fn confidence(facts: Facts, leading: &Finding, findings: &[Finding]) -> Confiden
         run.source == Source::Ptrace
             && leading.cause == Cause::Imbalance
             && facts.ledger.running > f64::from(run.limits.cpus) - 0.4,
-        // Without samples, spinning passes for work.
-        run.source == Source::Os && matches!(leading.cause, Cause::Imbalance | Cause::Serial),
         facts.ledger.is_server && leading.cause != Cause::Idle,
         facts.ledger.churns,
         facts.recording.elapsed_ns() < 4 * SHORTEST_RUN_NS,

@@ -44,9 +44,6 @@ pub(super) fn charge(docket: &mut Docket) {
         let open: Vec<usize> = docket.open(&routine.points).into_iter().filter(|&point| !is_brisk(point)).collect();
         let (heads, excess) = surprises(routine, &by_instruction(points, &open));
         let is_telling = excess >= TELLING_SHARE * open.len() as f64;
-        if std::env::var_os("DBG").is_some() && open.len() > 50 {
-            eprintln!("branches n={} heads={} excess={excess:.0}", open.len(), heads.len());
-        }
         let due = if is_telling { (excess * WHOLE_COST).min(LARGEST_SHARE * open.len() as f64) } else { excess };
         docket.charge_part(&heads, (due / heads.len().max(1) as f64).min(1.0), Cause::Branches, clue, is_telling);
         let rest: Vec<usize> = docket.open(&open).into_iter().filter(|&point| !has_own_cause(points, point)).collect();
@@ -131,9 +128,6 @@ fn charge_slack(docket: &mut Docket, looped: &Loop, cycles: f64) {
     let unexplained: Vec<usize> =
         docket.open(&everyone).into_iter().filter(|&point| !has_own_cause(points, point)).collect();
     let cycles_left = cycles * looped.occupancy * unexplained.len() as f64 / looped.points.len() as f64;
-    if std::env::var_os("DBG").is_some() {
-        eprintln!("slack n={} cycles={cycles_left:.1} needed={needed:.1}", everyone.len());
-    }
     if cycles_left > 1.5 * needed + SLACK_CYCLES[1] {
         let time = rounded(cycles_left / pace::CYCLES_PER_NS);
         let clue = docket.clue(format!(

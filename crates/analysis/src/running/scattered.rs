@@ -17,6 +17,7 @@ use crate::units::{bytes, count, rounded};
 const HOT_SITE: [usize; 2] = [8, 24];
 /// Runs of a strided loop that are shorter than this are tiles, which stay in the cache.
 const LONGEST_TILE: u64 = 160;
+const LONGEST_TILE_ROW: u64 = 2048;
 /// An access that takes this many cycles longer than a hit went past the second-level cache.
 const MISS_CYCLES: f64 = 30.0;
 
@@ -97,21 +98,16 @@ fn judge_site(docket: &mut Docket, members: &[usize], among_all: &BTreeMap<usize
     let data = name_data(points.recording, first.sample.image, median(addresses.clone()).unwrap_or(0));
     let extent = bytes(footprint::covered(addresses.clone()));
     let walker = looped.and_then(|looped| looped.walkers.iter().find(|walker| walker.sites.contains(&stall.site)));
-    let is_short = looped.and_then(|looped| looped.trips).is_some_and(|trips| trips <= LONGEST_TILE);
+    let stride = walker.and_then(|walker| walker.stride);
+    let is_strided =
+        stride.is_some_and(|stride| stride > 4 * LINE * walker.map_or(1, |walker| walker.sites.len() as u64));
+    let is_short = looped.and_then(|looped| looped.trips).is_some_and(|trips| match stride {
+        Some(stride) if !is_strided => trips.saturating_mul(stride) <= LONGEST_TILE_ROW,
+        _ => trips <= LONGEST_TILE,
+    });
     let weight = weight_among_neighbours(points, members, stall);
     let sure = size > 4 * points.private_cache() && weight > 0.3;
-    if std::env::var_os("DBG").is_some() {
-        eprintln!(
-            "site {} n={} far={} size={size} briefly={briefly} stride={:?} trips={:?} weight={weight:.2} crowd={:?}",
-            stall.site,
-            members.len(),
-            far.len(),
-            walker.map(|w| (w.stride, w.motion)),
-            looped.map(|l| l.trips),
-            walker.and_then(|w| crowding(&addresses, w.stride?))
-        );
-    }
-    let stride = walker.and_then(|walker| walker.stride);
+
     let crowding_at = |stride: Option<u64>| crowding(&addresses, stride?);
     let (fraction, detail, sure, clue) = match (looped.and_then(|looped| looped.cycle.motion_of(stall.site)), stride) {
         _ if stall.kind == Kind::Repeat => {
@@ -121,7 +117,7 @@ fn judge_site(docket: &mut Docket, members: &[usize], among_all: &BTreeMap<usize
             let how = if stall.address.is_none() { "follows links through" } else { "jumps about in" };
             ((weight / 0.15).min(1.0), Detail::Latency, sure, format!("{how} {extent} of {data}"))
         }
-        (_, Some(stride)) if stride > 4 * LINE * walker.map_or(1, |walker| walker.sites.len() as u64) && !is_short => {
+        (_, Some(stride)) if is_strided && !is_short => {
             (1.0, Detail::Latency, sure, format!("crosses {extent} of {data} in strides of {}", bytes(stride)))
         }
         // Runs at scattered places: rows picked at random miss, and tiles in use do not.

@@ -142,14 +142,6 @@ fn charge_streams(docket: &mut Docket, members: &[usize], streams: &[Stream], lo
         Some(times.min_by(f64::total_cmp)? / looped.cycle.fewest_cycles())
     });
     let by_line = crowding_at_line_starts(points, &stalled, streams);
-    if std::env::var_os("DBG").is_some() {
-        eprintln!(
-            "stream n={} stalled={} rate={rate:.1} own={own_bytes} unbroken={unbroken} slowness={slowness:?} line={by_line:?} strides={:?}",
-            members.len(),
-            stalled.len(),
-            streams.iter().map(|s| (s.stride, s.sites.len())).collect::<Vec<_>>()
-        );
-    }
     let beyond_best = slowness.map(|slowness| 1.0 - 1.0 / slowness);
     let fraction = match by_line {
         _ if slowness.is_some_and(|slowness| slowness < BEST_TIME_MARGIN) => by_line.unwrap_or(0.0),

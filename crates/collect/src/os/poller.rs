@@ -12,6 +12,7 @@ use crate::clock::MILLISECOND;
 use crate::tasks::{Task, Tasks};
 
 const BLOCKED_STACK_BYTES: usize = 4096;
+const MOST_EARLY_LOOKS: usize = 4;
 
 pub(crate) struct Poller {
     /// The process whose descendants are watched: ours, if we started the command.
@@ -58,11 +59,17 @@ impl Poller {
     }
 
     pub fn poll(&mut self, now_ns: u64, tasks: &mut Tasks, recorder: &mut Recorder) {
+        // A thread that wakes every few microseconds soon queues behind us, and is then never seen
+        // blocked. So those are looked at before anything else.
+        let elusive = tasks.iter().filter(|task| task.is_elusive).take(MOST_EARLY_LOOKS);
+        let mut early: HashMap<u32, Look> =
+            elusive.map(|task| (task.tid, syscall::look(task.files.folder()))).collect();
+        early.retain(|_, look| matches!(look, Look::Blocked(_)));
         if tasks.take_missed_records() || !self.announced && self.may_have_new_threads() {
             self.discover(tasks, recorder);
         }
         for (count, task) in tasks.iter_mut().enumerate() {
-            self.look_at(task, now_ns, recorder);
+            self.look_at(task, early.remove(&task.tid), now_ns, recorder);
             if count >= self.open_budget {
                 task.files.close();
             }
@@ -88,7 +95,7 @@ impl Poller {
         }
     }
 
-    fn look_at(&mut self, task: &mut Task, now_ns: u64, recorder: &mut Recorder) {
+    fn look_at(&mut self, task: &mut Task, early: Option<Look>, now_ns: u64, recorder: &mut Recorder) {
         let was_blocked = matches!(task.state, State::Blocked(..));
         if was_blocked && task.reading.as_ref().is_some_and(|earlier| task.files.has_not_run_since(earlier)) {
             return;
@@ -104,9 +111,12 @@ impl Poller {
         };
         task.rename(&reading.name, recorder);
         self.follow_space(task, reading.layout, now_ns, recorder);
-        task.state = match reading.state {
-            'S' | 'D' | 'I' => self.blocked_state(task, reading.state == 'D', recorder),
-            'T' => State::Blocked(Wait::Stopped, None),
+        task.state = match (reading.state, early) {
+            ('S' | 'D' | 'I', _) => {
+                self.blocked_state(task, syscall::look(task.files.folder()), reading.state == 'D', recorder)
+            }
+            ('T', _) => State::Blocked(Wait::Stopped, None),
+            (_, Some(look)) => self.blocked_state(task, look, false, recorder),
             _ => State::Runnable,
         };
         task.reading = Some(reading);
@@ -130,8 +140,8 @@ impl Poller {
         }
     }
 
-    fn blocked_state(&mut self, task: &mut Task, uninterruptible: bool, recorder: &mut Recorder) -> State {
-        let call = match syscall::look(task.files.folder()) {
+    fn blocked_state(&mut self, task: &mut Task, look: Look, uninterruptible: bool, recorder: &mut Recorder) -> State {
+        let call = match look {
             Look::Blocked(call) => call,
             Look::Running => return State::Runnable,
             Look::Refused => {
