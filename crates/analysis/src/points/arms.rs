@@ -38,9 +38,10 @@ pub(super) fn forks(function: &Function, is_sampled: impl Fn(usize) -> bool) -> 
     let branches =
         all().filter(|(_, instruction)| matches!(instruction.flow, Flow::Branch(_))).filter_map(|(branch, _)| {
             let follows_slow = branch.checked_sub(1).is_some_and(|before| !is_quick(&function.instructions[before]));
+            let tops_loop = |start: usize| function.jump_sources(start).iter().any(|&source| source >= start);
             let arms: Vec<Arm> = function
                 .successors(branch)
-                .map(|start| arm(function, start, follows_slow || start <= branch))
+                .map(|start| arm(function, start, follows_slow || tops_loop(start)))
                 .collect();
             (arms.len() == 2).then_some(Fork { arms, is_table: false })
         });

@@ -87,7 +87,9 @@ fn surprises(routine: &Routine, sampled: &ByInstruction) -> (Vec<usize>, f64) {
             let head = &arm.head[usize::from(fork.is_table)..];
             let head: Vec<usize> = head.iter().copied().filter(|index| !seen.contains(index)).collect();
             let goes_elsewhere_too = (all_arrivals - arrivals(sampled, arm)) * 6 >= arrivals(sampled, arm);
-            let due = UNEVENNESS * head.len() as f64 * tally(sampled, &arm.body) as f64 / arm.body.len().max(1) as f64;
+            // A small count may be low by chance.
+            let in_body = tally(sampled, &arm.body) as f64;
+            let due = UNEVENNESS * head.len() as f64 * (in_body + in_body.sqrt()) / arm.body.len().max(1) as f64;
             let found = tally(sampled, &head);
             if found >= FEWEST_SAMPLES && found as f64 > due && (goes_elsewhere_too || !arm.draws_samples) {
                 counted.push((found as f64 - due, all_arrivals - arrivals(sampled, arm)));
