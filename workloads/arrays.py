@@ -1,3 +1,4 @@
+#!/usr/bin/python3
 """NumPy arithmetic on arrays larger than the caches. Cured: one block at a time."""
 
 import sys

@@ -7,7 +7,7 @@ static OWN_FRAME void filter(float *state, float input) {
 
 int main(int argc, char **argv) {
     static float state[256];
-    for (double start = seconds(), calls = 0; calls < 1e8 && seconds() - start < 1.5; calls += 1000)
-        for (int i = 0; i < 1000; i++) filter(state, is_cured(argc, argv) ? 1e-3f : 1e-40f);
+    float input = is_cured(argc, argv) ? 1e-3f : 1e-40f;
+    for (long i = 0; i < 1500000; i++) filter(state, input);
     printf("%g\n", state[argc]);
 }

@@ -1,3 +1,4 @@
+#!/usr/bin/python3
 """Two threads of pure Python take turns at the interpreter's lock. Cured: two processes."""
 
 import multiprocessing

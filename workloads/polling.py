@@ -1,3 +1,4 @@
+#!/usr/bin/python3
 """Polls for each result with a generous sleep. Cured: waits for the result itself."""
 
 import sys

@@ -1,0 +1,8 @@
+//! Internal to stallscope: what its tests and benchmarks share. Failures here panic.
+#![forbid(unsafe_code)]
+
+mod programs;
+mod timing;
+
+pub use programs::{Case, TUNED, build, build_workloads, cases, in_project, is_installed, start_service};
+pub use timing::{median, seconds_of, undisturbed};
