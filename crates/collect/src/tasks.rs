@@ -6,7 +6,6 @@ use stallscope_evidence::{Slice, State, Thread, ThreadId, Tick};
 use stallscope_profile::Recorder;
 
 use crate::os::counters::{Counters, Reading, TaskFiles};
-use crate::os::syscall::BlockedCall;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Switched {
@@ -24,7 +23,6 @@ pub(crate) struct Task {
     pub state: State,
     pub files: TaskFiles,
     pub reading: Option<Reading>,
-    pub last_call: Option<BlockedCall>,
     /// Whether /proc no longer has it. Its last records may still be in a ring.
     pub vanished: bool,
     /// Whether it was running at one look and gone at the next, with no record of when it ended.
@@ -105,7 +103,6 @@ impl Tasks {
             state: State::Runnable,
             files: TaskFiles::new(pid, tid),
             reading: None,
-            last_call: None,
             vanished: false,
             ran_until_exit: false,
             idle_ticks: 0,

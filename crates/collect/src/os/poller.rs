@@ -148,7 +148,6 @@ impl Poller {
                 return State::Blocked(waits::classify_by_channel(task.files.folder(), uninterruptible), None);
             }
         };
-        task.last_call = Some(call);
         let stack = read_memory(task.tid, call.stack_pointer, BLOCKED_STACK_BYTES);
         let wait = waits::classify(&call, uninterruptible, task.tid, &mut self.descriptors);
         if !recorder.has_code_at(task.pid, call.ip) {

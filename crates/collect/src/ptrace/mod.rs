@@ -4,6 +4,8 @@
 //! samples nothing is traced, so signals, job control, forks and execs behave as they do without
 //! us, and if we die there is nothing to undo.
 
+#[cfg(target_arch = "aarch64")]
+mod first_argument;
 mod registers;
 mod repair;
 mod schedule;
@@ -18,7 +20,6 @@ use stallscope_profile::{RawSample, Recorder, links_any};
 
 use crate::clock::{Clock, MILLISECOND};
 use crate::os::maps;
-use crate::os::syscall::BlockedCall;
 use crate::tasks::{Task, Tasks};
 use registers::Registers;
 use repair::Transfer;
@@ -43,7 +44,7 @@ pub(crate) struct PtraceSampler {
 }
 
 enum Hold {
-    Interrupted { pid: u32, thread: ThreadId, last_call: Option<BlockedCall> },
+    Interrupted { pid: u32, thread: ThreadId },
     Finishing(Box<Transfer>),
 }
 
@@ -75,8 +76,7 @@ impl PtraceSampler {
             {
                 // This fails only for a thread that has just died, whose exit `notice` then gets.
                 let _ = ptrace::interrupt(tid);
-                self.held
-                    .insert(task.tid, Hold::Interrupted { pid: task.pid, thread: task.id, last_call: task.last_call });
+                self.held.insert(task.tid, Hold::Interrupted { pid: task.pid, thread: task.id });
             }
         }
     }
@@ -87,11 +87,11 @@ impl PtraceSampler {
         let transfer = match hold {
             None => return release_straggler(tid, status),
             Some(Hold::Finishing(transfer)) => transfer.proceed(tid, status),
-            Some(Hold::Interrupted { pid, thread, last_call }) => {
+            Some(Hold::Interrupted { pid, thread }) => {
                 let time_ns = clock.now();
                 let Some(registers) = Registers::read(tid) else { return release_straggler(tid, status) };
                 let stack = registers::read_stack(tid, registers.stack_pointer(), STACK_BYTES);
-                let transfer = repair::resume(tid, status, registers, last_call);
+                let transfer = repair::resume(tid, status, registers);
                 self.schedule.resumed(clock.now());
                 if !recorder.has_code_at(pid, registers.ip()) {
                     maps::record(pid, tid, true, recorder);

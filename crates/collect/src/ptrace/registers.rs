@@ -7,8 +7,6 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 use stallscope_evidence::Context;
 
-use crate::os::syscall::BlockedCall;
-
 #[derive(Clone, Copy)]
 pub(super) struct Registers(libc::user_regs_struct);
 
@@ -70,7 +68,7 @@ impl Registers {
         self.0.rax as i64
     }
 
-    pub fn returning(&self, _last_call: Option<BlockedCall>) -> Option<Returning> {
+    pub fn returning(&self, _tid: u32) -> Option<Returning> {
         let r = &self.0;
         let arguments = [r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9];
         Some(Returning { number: r.orig_rax as i64, arguments, result: self.result() }).filter(|call| call.number >= 0)
@@ -119,14 +117,10 @@ impl Registers {
         self.0.regs[0] as i64
     }
 
-    /// The result has overwritten the first argument, and ptrace cannot get it back. It is taken
-    /// from when the thread was last seen blocked in the same call, at the same place and depth.
-    pub fn returning(&self, last_call: Option<BlockedCall>) -> Option<Returning> {
-        let number = self.0.regs[8] as i64;
-        let seen = last_call
-            .filter(|seen| (seen.number, seen.ip, seen.stack_pointer) == (Some(number), self.0.pc, self.0.sp))?;
-        let arguments = std::array::from_fn(|i| if i == 0 { seen.arguments[0] } else { self.0.regs[i] });
-        Some(Returning { number, arguments, result: self.result() }).filter(|_| arguments[1] == seen.arguments[1])
+    pub fn returning(&self, tid: u32) -> Option<Returning> {
+        let first = super::first_argument::recover(tid, &self.0)?;
+        let arguments = std::array::from_fn(|i| if i == 0 { first } else { self.0.regs[i] });
+        Some(Returning { number: self.0.regs[8] as i64, arguments, result: self.result() })
     }
 
     pub fn with_result(mut self, result: i64) -> Self {

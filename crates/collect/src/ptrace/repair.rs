@@ -15,7 +15,6 @@ use nix::unistd::Pid;
 use stallscope_profile::read_memory;
 
 use super::registers::{Registers, Returning};
-use crate::os::syscall::BlockedCall;
 
 const SYSCALL_STOP: i32 = libc::SIGTRAP | 0x80;
 /// Past the red zone, where a signal frame could go too.
@@ -33,14 +32,9 @@ pub(super) struct Transfer {
 }
 
 /// Lets an interrupted thread go on. It stays attached only if a transfer is returned.
-pub(super) fn resume(
-    tid: u32,
-    status: i32,
-    registers: Registers,
-    last_call: Option<BlockedCall>,
-) -> Option<Box<Transfer>> {
+pub(super) fn resume(tid: u32, status: i32, registers: Registers) -> Option<Box<Transfer>> {
     let is_ours = status >> 8 == libc::SIGTRAP | libc::PTRACE_EVENT_STOP << 8;
-    match registers.returning(last_call) {
+    match registers.returning(tid) {
         // `close` has released the descriptor even when it fails.
         Some(call) if call.result == -i64::from(libc::EINTR) && call.number != SYS_close => {
             registers.restarting(&call, !is_ours).write(tid);
