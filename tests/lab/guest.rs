@@ -1,0 +1,35 @@
+//! Boots a guest for one script, and hands back the files that the script wrote.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+use serde_json::Value;
+use stallscope_testkit::in_project;
+
+pub const KERNELS: [&str; 2] = ["6.1", "6.12"];
+const MARK: &str = "lab: file ";
+
+#[derive(Debug)]
+pub struct Files(BTreeMap<String, String>);
+
+/// The script runs as root, in a folder that everyone can write, and stops at the first failure.
+/// Counts are exact only with one CPU.
+pub fn run(kernel: &str, cpus: u32, script: &str) -> Files {
+    let script = format!("set -e\n{script}\nfor file in *; do echo \"{MARK}$file\"; cat \"$file\"; done");
+    let mut boot = Command::new(in_project("lab/lab"));
+    let output = boot.args(["boot", kernel, &script]).env("LAB_CPUS", cpus.to_string()).output().unwrap();
+    let console = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success(), "Linux {kernel}: {console}{}", String::from_utf8_lossy(&output.stderr));
+    let files = console.split(MARK).skip(1).filter_map(|file| file.split_once('\n'));
+    Files(files.map(|(name, content)| (name.to_owned(), content.to_owned())).collect())
+}
+
+impl Files {
+    pub fn text(&self, name: &str) -> &str {
+        &self.0[name]
+    }
+
+    pub fn json(&self, name: &str) -> Value {
+        serde_json::from_str(self.text(name)).unwrap()
+    }
+}

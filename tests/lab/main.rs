@@ -1,0 +1,4 @@
+//! Runs the arm64 binary in an emulated machine with a PMU. `lab/lab test` prepares it and runs these.
+
+mod diagnose;
+mod guest;
