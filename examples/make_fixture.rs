@@ -24,7 +24,10 @@ fn main() -> Result<()> {
         let is_own = recording.run.command.iter().any(|word| word == module.file_name());
         module.code.retain(|_, _| is_own);
         for frame in module.source.values_mut().flatten() {
-            frame.file = frame.file.as_deref().map(|file| last_part(file).into());
+            // System headers keep their folder, by which the analysis knows them.
+            if let Some(file) = frame.file.as_mut().filter(|file| !file.starts_with("/usr/include/")) {
+                *file = last_part(file).into();
+            }
         }
     }
     for region in recording.images.iter_mut().flat_map(|image| &mut image.regions) {

@@ -124,7 +124,7 @@ proptest! {
 
     #[test]
     fn any_code_and_registers_give_shares_that_add_up(
-        name in prop::sample::select(&["scatter", "copies", "bins", "sorting", "arm64-rows"][..]),
+        name in prop::sample::select(&["scatter", "roots", "bins", "sorting", "arm64-known"][..]),
         noise in prop::collection::vec(prop_oneof![any::<u64>(), Just(0), Just(u64::MAX)], 40),
         period in 2..40usize,
     ) {

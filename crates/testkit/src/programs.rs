@@ -57,7 +57,7 @@ pub fn build(source: &str, flags: &str, folder: &Path) -> PathBuf {
         Some("py") => return fs::copy(&source, &program).map(|_| program).expect("a copy of the script"),
         Some("rs") => "rustc --edition=2021 -O -g".to_owned(),
         Some("cpp") => format!("c++ -std=c++17 -pthread {flags}"),
-        Some("f90") => format!("gfortran -fopenmp {flags}"),
+        Some("f90") => format!("gfortran -fopenmp -J{} {flags}", folder.display()),
         _ => format!("cc -pthread {flags}"),
     };
     let mut words = line.split_whitespace();
