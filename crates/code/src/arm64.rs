@@ -10,6 +10,9 @@ use crate::instruction::{
 /// x0..x18, the link register, and every vector register but v8..v15.
 const CALLER_SAVED: RegisterSet = RegisterSet(0xffff_00ff_4007_ffff);
 pub(crate) const SYSCALL_NUMBER: Register = 8;
+/// The encodings of hints, barriers and accesses to system registers.
+const SYSTEM: u32 = 0xd500_0000;
+const SYSTEM_MASK: u32 = 0xffc0_0000;
 
 pub(crate) fn decode(start: u64, bytes: &[u8]) -> Vec<Instruction> {
     let Ok(capstone) = Capstone::new().arm64().mode(ArchMode::Arm).detail(true).build() else { return Vec::new() };
@@ -82,7 +85,12 @@ impl<'a> Decoded<'a> {
     fn new(capstone: &'a Capstone, word: &[u8], address: u64) -> Option<Self> {
         let all = capstone.disasm_count(word, address, 1).ok()?;
         let raw = all.first()?;
-        let operands = capstone.insn_detail(raw).ok()?.arch_detail().arm64()?.operands().collect();
+        // Capstone's binding makes invalid enums of system registers. Only what `mrs` writes matters here.
+        let wanted = match u32::from_le_bytes(word.try_into().ok()?) {
+            bits if bits & SYSTEM_MASK != SYSTEM => usize::MAX,
+            _ => usize::from(raw.mnemonic()? == "mrs"),
+        };
+        let operands = capstone.insn_detail(raw).ok()?.arch_detail().arm64()?.operands().take(wanted).collect();
         Some(Self {
             capstone,
             mnemonic: raw.mnemonic()?.to_owned(),
