@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use stallscope_testkit::{TUNED, build, is_installed, median, seconds_of, undisturbed};
 
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 11;
 const WORKLOADS: [(&str, &str, &str); 4] = [
     ("decoy_chain.c", "slow", "1 thread computing"),
     ("scatter.c", "slow", "1 thread missing caches"),
@@ -35,11 +35,13 @@ fn main() {
     let scratch = tempfile::tempdir().unwrap();
     for (source, mode, about) in WORKLOADS {
         let program = build(&format!("workloads/{source}"), TUNED, scratch.path());
-        let pair = |watcher: &[&str]| (run(&[], &program, mode).0, run(watcher, &program, mode));
-        let round = || watchers.iter().map(|(_, watcher)| pair(watcher)).collect::<Vec<_>>();
-        let (rounds, steal) = undisturbed(|| (0..ROUNDS).map(|_| round()).collect::<Vec<_>>());
+                let round = || {
+            let alone = run(&[], &program, mode).0;
+            watchers.iter().map(|(_, watcher)| (alone, run(watcher, &program, mode))).collect::<Vec<_>>()
+        };
+        let (rounds, steals): (Vec<_>, Vec<_>) = (0..ROUNDS).map(|_| undisturbed(round)).unzip();
         let alone = median(rounds.iter().map(|round| round[0].0));
-        println!("{about} ({source}, {alone:.2} s), steal {:.0}%", 100.0 * steal);
+        println!("{about} ({source}, {alone:.2} s), steal {:.0}%", 100.0 * median(steals));
         for (index, (name, _)) in watchers.iter().enumerate() {
             let pairs = || rounds.iter().map(|round| round[index]);
             let slowdown = 100.0 * median(pairs().map(|(alone, (watched, _))| watched / alone - 1.0));

@@ -104,7 +104,7 @@ fn main() {
     let seconds = std::env::args().find_map(|word| word.parse().ok()).unwrap_or(600);
     watch_live("stallscope", &[STALLSCOPE, "diagnose", "--save", "live.data"], seconds, folder);
     if is_installed("perf") {
-        // Its file grows by a gigabyte a minute.
+        // Its file grows too fast for the full length.
         let perf: Vec<&str> = "perf record -e cpu-clock -F 1000 --call-graph dwarf -o live.data".split(' ').collect();
         watch_live("perf record", &perf, seconds.min(30), folder);
     }

@@ -6,12 +6,13 @@
 
 use crate::clock::{Jitter, MILLISECOND};
 
-/// The share of its time for which a thread may stand still.
-const BUDGET: f64 = 0.028;
+/// The share of its time for which a thread may stand still. With every CPU busy, our own work
+/// costs the program more than as much again.
+const BUDGET: f64 = 0.019;
 const ROUNDS_IN_BURST: u64 = 3;
 const SHORT_GAP_NS: f64 = 250e3;
 /// The least and the most time from one burst to the next, on average.
-const BURST_GAPS_NS: [f64; 2] = [4e6, 30e6];
+const BURST_GAPS_NS: [f64; 2] = [4e6, 40e6];
 /// A short run needs its samples more than its speed.
 const EAGER_START_NS: u64 = 250 * MILLISECOND;
 const EAGER_BURST_GAP_NS: f64 = 7e6;
@@ -66,7 +67,7 @@ mod tests {
                 schedule.resumed(now_ns + hold_ns);
             }
             let stopped = 30_000.0 * (hold_ns as f64 + RESTART_NS) / schedule.next_round_ns as f64;
-            assert!((0.02..0.03).contains(&stopped), "{stopped}");
+            assert!((0.015..0.02).contains(&stopped), "{stopped}");
         }
     }
 }
