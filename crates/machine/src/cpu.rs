@@ -51,6 +51,9 @@ pub struct Cpu {
     pub model: Option<u32>,
     pub name: Option<String>,
     pub virtualized: bool,
+    /// What `doctor` found on this model, if it was run.
+    #[serde(default)]
+    pub passed_skid_check: Option<bool>,
 }
 
 /// CPUs on which timer samples were seen to land right after the instruction that stalled.
@@ -79,13 +82,15 @@ impl Cpu {
             model: field(&["model", "CPU part"]).and_then(number),
             name: field(&["model name"]).map(str::to_owned),
             virtualized: field(&["flags"]).is_some_and(|flags| flags.split(' ').any(|flag| flag == "hypervisor")),
+            passed_skid_check: None,
         }
     }
 
     pub fn skid_is_checked(&self) -> bool {
-        SKID_CHECKED.iter().any(|(vendor, family, models)| {
+        let is_listed = SKID_CHECKED.iter().any(|(vendor, family, models)| {
             self.vendor == *vendor && self.family == Some(*family) && self.model.is_some_and(|m| models.contains(&m))
-        })
+        });
+        self.passed_skid_check.unwrap_or(is_listed)
     }
 }
 

@@ -1,8 +1,11 @@
-//! Internal to stallscope: the CPU and its caches, read from the /proc and /sys under a root folder.
+//! Internal to stallscope: the CPU, its caches and PMUs, read from the /proc and /sys under a root folder.
 #![forbid(unsafe_code)]
 
 mod caches;
 mod cpu;
+mod platform;
+mod pmu;
+mod topology;
 
 use std::fs;
 use std::path::Path;
@@ -11,6 +14,9 @@ use serde::{Deserialize, Serialize};
 
 pub use caches::Caches;
 pub use cpu::{Arch, Cpu};
+pub use platform::{Platform, kernel_setting};
+pub use pmu::{Alias, Pmu};
+pub use topology::{Position, format_cpu_list, online_cpus, parse_cpu_list};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
@@ -27,15 +33,17 @@ impl Machine {
             cpu: Cpu::parse(&read_trimmed(&root.join("proc/cpuinfo")).unwrap_or_default(), arch),
             caches: Caches::read(&root.join("sys/devices/system/cpu/cpu0/cache")),
             kernel: read_trimmed(&root.join("proc/sys/kernel/osrelease")).unwrap_or_default(),
-            has_pmu: has_core_pmu(&root.join("sys/bus/event_source/devices")),
+            has_pmu: Pmu::all(root).iter().any(|pmu| pmu.is_core),
         }
     }
 }
 
-/// x86 names its core PMU `cpu`; hybrid and Arm core PMUs list the CPUs they cover in `cpus`.
-fn has_core_pmu(devices: &Path) -> bool {
-    let mut devices = fs::read_dir(devices).into_iter().flatten().flatten();
-    devices.any(|device| device.file_name() == "cpu" || device.path().join("cpus").exists())
+/// Sorted, and empty if the folder cannot be read.
+pub fn entry_names(folder: &Path) -> Vec<String> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut names: Vec<String> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    names.sort();
+    names
 }
 
 fn read_trimmed(path: &Path) -> Option<String> {

@@ -1,0 +1,19 @@
+//! Internal to stallscope: perf's event syntax, and what the kernel needs to open each event.
+#![forbid(unsafe_code)]
+
+mod error;
+mod event;
+mod generic;
+mod modifiers;
+mod ratios;
+mod resolve;
+mod syntax;
+mod terms;
+mod tracepoints;
+
+pub use error::EventError;
+pub use event::{Absence, Encoding, Event, Origin, Pool, Source, Tool};
+pub use modifiers::{Levels, Modifiers};
+pub use ratios::{RatioKind, RatioRule, partners};
+pub use resolve::Resolver;
+pub use tracepoints::{FindTracefs, TracefsGap};

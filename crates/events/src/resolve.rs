@@ -1,0 +1,257 @@
+//! Looks up the names of an event list on one machine.
+
+use stallscope_machine::Pmu;
+
+use crate::error::{Fault, suggestion};
+use crate::generic::{self, Generic};
+use crate::syntax::{self, Item, Term, Word};
+use crate::{Absence, Encoding, Event, EventError, FindTracefs, Modifiers, Origin, Pool, Source, terms, tracepoints};
+
+/// Enough for every tracepoint of a kernel.
+const MOST_EVENTS: usize = 8192;
+/// PMUs that other machines have, so that their absence is explained and not taken for a typo.
+const CORE_PMUS: &str = "cpu cpu_core cpu_atom cpu_lowpower armv8_* armv9_* apple_*_pmu";
+const OTHER_PMUS: &str = "uncore_* imc* cha cha_* cbox* upi* qpi* iio* m2m* amd_* ibs_* arm_* hisi_* nvidia_* \
+                          smmuv3_* power power_core msr cstate_* intel_pt intel_bts i915 kprobe uprobe";
+
+pub struct Resolver<'a> {
+    pub pmus: &'a [Pmu],
+    pub find_tracefs: FindTracefs,
+}
+
+fn event(name: &str, source: Source, origin: Origin) -> Event {
+    let (unit, scale) = match (&source, &origin) {
+        (Source::Tool(_), _) => ("ns", 1.0),
+        (_, Origin::Generic(name)) if name.ends_with("-clock") => ("msec", 1e-6),
+        _ => ("", 1.0),
+    };
+    let (name, unit, modifiers) = (name.to_owned(), unit.to_owned(), Modifiers::default());
+    Event { name, source, modifiers, origin, unit, scale, group: None, cgroup: None, is_narrowed: false }
+}
+
+fn origin_of(generic: Generic) -> Origin {
+    generic.name().map_or(Origin::Code, Origin::Generic)
+}
+
+impl Resolver<'_> {
+    /// Adds the events of one `-e`.
+    pub fn extend(&self, events: &mut Vec<Event>, list: &str) -> Result<(), EventError> {
+        let mut add_all = || {
+            for entry in syntax::parse_list(list)? {
+                let group = entry.is_group.then_some(events.len());
+                for item in &entry.items {
+                    for mut event in self.item(item)? {
+                        entry.modifiers.iter().try_for_each(|letters| event.modifiers.add(letters))?;
+                        events.push(Event { group, ..event });
+                    }
+                    if events.len() > MOST_EVENTS {
+                        return Fault::at(&item.whole.span, format!("more than {MOST_EVENTS} events; count fewer"));
+                    }
+                }
+            }
+            Ok(())
+        };
+        add_all().map_err(|fault| EventError { list: list.to_owned(), fault })
+    }
+
+    fn item(&self, item: &Item) -> Result<Vec<Event>, Fault> {
+        let terms = item.terms.as_deref().unwrap_or_default();
+        let (mut events, used_parts) = self.look_up(item, terms)?;
+        if let Some(extra) = item.parts.get(used_parts + 1) {
+            return Fault::at(&extra.span, "write all modifiers after one colon, as in `cycles:uk`");
+        }
+        for event in &mut events {
+            item.parts
+                .get(used_parts)
+                .into_iter()
+                .chain(&item.modifiers)
+                .try_for_each(|word| event.modifiers.add(word))?;
+            for term in terms.iter().filter(|term| terms::is_common(term)) {
+                match (term.name.text, &term.value) {
+                    ("name", Some(name)) if !name.text.is_empty() => event.name = name.text.to_owned(),
+                    ("period", Some(period)) => drop(period.number()?),
+                    (name, _) => return Fault::at(&term.name.span, format!("`{name}` needs a value")),
+                }
+            }
+        }
+        Ok(events)
+    }
+
+    /// Also says how many of the parts between colons belong to the event's name.
+    fn look_up(&self, item: &Item, terms: &[Term]) -> Result<(Vec<Event>, usize), Fault> {
+        let (name, whole) = (&item.name, item.whole.text);
+        let pmus = if item.terms.is_some() && item.parts.is_empty() { self.pmus_named(name)? } else { Vec::new() };
+        if !pmus.is_empty() {
+            return Ok((vec![self.on_pmus(whole, &pmus, terms)?], 0));
+        }
+        let found = if let Some(event) = self.built_in(name, whole)? {
+            (vec![event], 0)
+        } else if name.text == "mem" && !item.parts.is_empty() {
+            breakpoint(item)?
+        } else if let Some(tracepoint) = item.parts.first().filter(|part| !Modifiers::could_be(part.text)) {
+            (self.tracepoints(name, tracepoint, &whole[tracepoint.span.end - name.span.start..])?, 1)
+        } else {
+            return Ok((self.listed_or_absent(item, terms)?, 0));
+        };
+        match terms.iter().find(|term| !terms::is_common(term)) {
+            Some(term) => Fault::at(
+                &term.name.span,
+                "this event takes only name= and period=; other terms need a PMU, as in cpu/event=0xc0/",
+            ),
+            None => Ok(found),
+        }
+    }
+
+    fn built_in(&self, name: &Word, whole: &str) -> Result<Option<Event>, Fault> {
+        let (source, origin) = match (generic::tool(name.text), Generic::find(name.text), name.raw_code()) {
+            (Some(tool), ..) => (Source::Tool(tool), Origin::Listed),
+            (_, Some(found @ Generic { kind: generic::SOFTWARE, config }), _) => {
+                (Source::Counters(vec![Encoding::software("software", found.kind, config)]), origin_of(found))
+            }
+            (_, Some(found), _) => (self.on_all_cores(found), origin_of(found)),
+            (.., Some(code)) => (self.on_all_cores(Generic { kind: generic::RAW, config: code? }), Origin::Code),
+            _ => return Ok(None),
+        };
+        Ok(Some(event(whole, source, origin)))
+    }
+
+    fn cores(&self) -> impl Iterator<Item = &Pmu> {
+        self.pmus.iter().filter(|pmu| pmu.is_core)
+    }
+
+    fn on_all_cores(&self, event: Generic) -> Source {
+        let mut encodings: Vec<_> = self.cores().map(|pmu| self.on_core(pmu, event)).collect();
+        if encodings.is_empty() {
+            // With sysfs hidden there may be a PMU all the same, so the kernel gets to answer.
+            encodings.push(Encoding { pool: Pool::Core, ..Encoding::software("cpu", event.kind, event.config) });
+        }
+        Source::Counters(encodings)
+    }
+
+    /// With several types of core, the PMU's number goes in the upper half of a generic config.
+    fn on_core(&self, pmu: &Pmu, Generic { kind, config }: Generic) -> Encoding {
+        let (kind, config) = match pmu.number().filter(|_| self.cores().count() > 1) {
+            Some(number) if kind == generic::RAW => (number, config),
+            Some(number) => (kind, config | u64::from(number) << 32),
+            None => (kind, config),
+        };
+        self.encoding(pmu, kind, [config, 0, 0, 0])
+    }
+
+    fn encoding(&self, pmu: &Pmu, kind: u32, config: [u64; 4]) -> Encoding {
+        let cpus = if pmu.is_core && self.cores().count() == 1 { None } else { pmu.cpus() };
+        let pool = match (pmu.is_core, &cpus) {
+            (true, _) => Pool::Core,
+            (false, Some(_)) => Pool::Uncore,
+            (false, None) => Pool::Software,
+        };
+        Encoding { pmu: pmu.name.clone(), pool, kind, config, breakpoint_access: 0, cpus }
+    }
+
+    fn pmus_named(&self, name: &Word) -> Result<Vec<&Pmu>, Fault> {
+        let pattern = tracepoints::pattern(name)?;
+        let matches = |known: &str| pattern.matches(known) || pattern.matches(&format!("uncore_{known}"));
+        let is_meant = |pmu: &&Pmu| matches(pmu.name.trim_start_matches("uncore_")) || matches(pmu.family());
+        Ok(self.pmus.iter().filter(is_meant).collect())
+    }
+
+    fn on_pmus(&self, name: &str, pmus: &[&Pmu], terms: &[Term]) -> Result<Event, Fault> {
+        let (mut encodings, mut last) = (Vec::new(), None);
+        for pmu in pmus {
+            let (applied, kind) = (terms::apply(pmu, terms)?, pmu.number().unwrap_or(u32::MAX));
+            encodings.push(match applied.generic {
+                Some(generic) if !applied.is_listed => self.on_core(pmu, generic),
+                _ => self.encoding(pmu, kind, applied.config),
+            });
+            last = Some((applied, kind));
+        }
+        let (applied, kind) = last.unwrap_or_default();
+        let origin = match applied.generic {
+            Some(generic) => origin_of(generic),
+            None if applied.is_listed => Origin::Listed,
+            None if kind == generic::SOFTWARE => origin_of(Generic { kind, config: applied.config[0] }),
+            None => Origin::Code,
+        };
+        let event = event(name, Source::Counters(encodings), origin);
+        Ok(Event {
+            scale: applied.scale.unwrap_or(event.scale),
+            unit: applied.unit.unwrap_or(event.unit.clone()),
+            ..event
+        })
+    }
+
+    fn tracepoints(&self, subsystem: &Word, name: &Word, suffix: &str) -> Result<Vec<Event>, Fault> {
+        let listed = |name: &str, source| event(&format!("{name}{suffix}"), source, Origin::Listed);
+        let counter = |number| Source::Counters(vec![Encoding::software("tracepoint", generic::TRACEPOINT, number)]);
+        Ok(match (self.find_tracefs)() {
+            Ok(folder) => tracepoints::find(&folder, subsystem, name)?
+                .iter()
+                .map(|(name, id)| listed(name, counter(*id)))
+                .collect(),
+            Err(gap) => {
+                vec![listed(&format!("{}:{}", subsystem.text, name.text), Source::Absent(Absence::Tracefs(gap)))]
+            }
+        })
+    }
+
+    /// An event that some PMU lists, or one of a PMU that this machine lacks.
+    fn listed_or_absent(&self, item: &Item, terms: &[Term]) -> Result<Vec<Event>, Fault> {
+        let Word { text: name, span } = &item.name;
+        let owners: Vec<&Pmu> = self.pmus.iter().filter(|pmu| pmu.alias(name).is_some()).collect();
+        let families: Vec<_> = owners.chunk_by(|a, b| a.family() == b.family() || a.is_core && b.is_core).collect();
+        let is_among = |list: &str| {
+            list.split_whitespace().any(|known| glob::Pattern::new(known).is_ok_and(|known| known.matches(name)))
+        };
+        if !families.is_empty() {
+            let terms = [&[Term { name: item.name.clone(), value: None }], terms].concat();
+            let label = |pmu: &Pmu| match families.len() {
+                1 => item.whole.text.to_owned(),
+                _ => format!("{} [{}]", item.whole.text, pmu.family()),
+            };
+            families.iter().map(|pmus| self.on_pmus(&label(pmus[0]), pmus, &terms)).collect()
+        } else if item.terms.is_none() {
+            let known = generic::all_names().chain(self.pmus.iter().flat_map(Pmu::alias_names));
+            let advice = "give a generic name such as `cycles`, or the CPU's code as in cpu/event=0xd0,umask=0x21/";
+            Fault::at(span, format!("unknown event `{name}`; {}", suggestion(name, known).unwrap_or(advice.into())))
+        } else if is_among(CORE_PMUS) || is_among(OTHER_PMUS) {
+            terms::check_numbers(terms)?;
+            let absence = Absence::Pmu { name: (*name).to_owned(), is_core: is_among(CORE_PMUS) };
+            Ok(vec![event(item.whole.text, Source::Absent(absence), Origin::Code)])
+        } else {
+            let mut here: Vec<String> = self.pmus.iter().map(|pmu| pmu.family().to_owned()).collect();
+            here.dedup();
+            let advice = suggestion(name, here.iter().cloned().chain(["cpu".into()]).chain(generic::all_names()));
+            let advice = advice.unwrap_or_else(|| format!("this machine has {}", here.join(", ")));
+            Fault::at(span, format!("unknown PMU `{name}`; {advice}"))
+        }
+    }
+}
+
+/// `mem:ADDR[/LEN][:rwx]`.
+fn breakpoint(item: &Item) -> Result<(Vec<Event>, usize), Fault> {
+    const READ_WRITE: u32 = 3;
+    const EXECUTE: u32 = 4;
+    let access = item.parts.get(1).filter(|part| !Modifiers::could_be(part.text));
+    let mut bits = if access.is_some() { 0 } else { READ_WRITE };
+    if let Some(Word { text, span }) = access {
+        bits = text.chars().map(|letter| "rwx".find(letter).map_or(u32::MAX, |bit| 1 << bit)).fold(bits, |a, b| a | b);
+        if bits > EXECUTE {
+            return Fault::at(span, "the access is r, w, rw or x");
+        }
+    }
+    let length = match &item.length {
+        Some(word) if !(1..=8).contains(&word.number()?) => return Fault::at(&word.span, "the length is 1 to 8 bytes"),
+        Some(word) => word.number()?,
+        None if bits == EXECUTE && cfg!(target_arch = "x86_64") => 8,
+        None => 4,
+    };
+    let encoding = Encoding {
+        config: [0, item.parts[0].number()?, length, 0],
+        breakpoint_access: bits,
+        ..Encoding::software("breakpoint", generic::BREAKPOINT, 0)
+    };
+    Ok((
+        vec![event(item.whole.text, Source::Counters(vec![encoding]), Origin::Code)],
+        1 + usize::from(access.is_some()),
+    ))
+}
