@@ -1,4 +1,4 @@
-//! The flags of every command.
+//! The commands and their flags. Those of `stat` follow perf, and are with it.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -21,6 +21,11 @@ pub enum Command {
     /// Say what limits a program, where, how we know, and what to try
     #[command(before_help = DIAGNOSE_EXAMPLES)]
     Diagnose(Diagnose),
+    /// Count events as `perf stat` does, with a reason for every missing number
+    Stat(Box<crate::stat::Stat>),
+    /// Say what can be measured here, why the rest cannot, and how to fix that
+    #[command(before_help = DOCTOR_EXAMPLES)]
+    Doctor(Doctor),
 }
 
 const DIAGNOSE_EXAMPLES: &str = "Examples:
@@ -60,6 +65,20 @@ pub struct Diagnose {
     /// Report after watching for this long, and let the program run on
     #[arg(long, value_name = "TIME", value_parser = parse_positive_time)]
     pub duration: Option<Duration>,
+}
+
+const DOCTOR_EXAMPLES: &str = "Examples:
+  stallscope doctor                  try everything, as this user
+  stallscope doctor -o checks.json   the same, for a program";
+
+#[derive(Args)]
+pub struct Doctor {
+    /// Write the report to FILE, in the format that its extension names
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// The report's format: text or json [default: by the extension of -o, else text]
+    #[arg(long, ignore_case = true, hide_possible_values = true)]
+    pub format: Option<Format>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -1,47 +1,30 @@
 //! The `diagnose` command: gathers or loads evidence, judges it and reports.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use stallscope_analysis::Diagnosis;
 use stallscope_collect::{self as collect, Child, Options, SourceChoice, Target, Watched};
-use stallscope_evidence::{Ending, Recording};
+use stallscope_evidence::Recording;
 use stallscope_profile::perf_data;
 use stallscope_views as views;
 
 use crate::arguments::{Diagnose, Format, Source};
-use crate::output::Destination;
+use crate::exit;
+use crate::output::{Destination, format_of, print};
 use crate::progress::ProgressLine;
-
-// When we run a command, these keep our own failures apart from its statuses, as `env` does.
-const WE_FAILED: u8 = 125;
-const CANNOT_EXECUTE: u8 = 126;
-const NOT_FOUND: u8 = 127;
 
 pub fn run(arguments: &Diagnose) -> ExitCode {
     let mut child = None;
-    let outcome = diagnose(arguments, &mut child);
-    if let Err(error) = &outcome {
-        let _ = writeln!(io::stderr(), "stallscope: {}", views::printable(&format!("{error:#}")));
-    }
-    ExitCode::from(match (outcome, child.map(Child::wait)) {
-        (Ok(()), Some(Ending::Exited(status))) => status as u8,
-        (Ok(()), Some(Ending::Killed(signal))) => 128 + signal as u8,
-        (Ok(()), _) => 0,
-        (Err(_), _) if arguments.command.is_empty() => 1,
-        (Err(error), _) => match error.downcast_ref() {
-            Some(collect::Error::Start { error, .. }) if error.kind() == io::ErrorKind::NotFound => NOT_FOUND,
-            Some(collect::Error::Start { .. }) => CANNOT_EXECUTE,
-            _ => WE_FAILED,
-        },
-    })
+    let outcome = diagnose(arguments, &mut child).inspect_err(exit::complain);
+    exit::status(&outcome, child.map(Child::wait), !arguments.command.is_empty())
 }
 
 fn diagnose(arguments: &Diagnose, child: &mut Option<Child>) -> Result<()> {
-    let format = format_of(arguments)?;
+    let format = format_of(arguments.format, arguments.output.as_deref())?;
     let report = arguments.output.as_deref().map(|path| Destination::check(path, 0o666)).transpose()?;
     // Registers can hold secrets, so a recording is private, as perf's are.
     let saved = arguments.save.as_deref().map(|path| Destination::check(path, 0o600)).transpose()?;
@@ -74,18 +57,6 @@ fn diagnose(arguments: &Diagnose, child: &mut Option<Child>) -> Result<()> {
     written.into_iter().chain(kept).chain([printed]).collect()
 }
 
-fn format_of(arguments: &Diagnose) -> Result<Format> {
-    let extension =
-        arguments.output.as_deref().and_then(Path::extension).map(|extension| extension.to_ascii_lowercase());
-    Ok(match (arguments.format, extension.as_deref().and_then(|extension| extension.to_str())) {
-        (Some(format), _) => format,
-        (None, Some("json")) => Format::Json,
-        (None, Some("csv")) => Format::Csv,
-        (None, Some("html" | "htm")) => bail!("diagnose writes no HTML; name the file .txt, .json or .csv"),
-        (None, _) => Format::Text,
-    })
-}
-
 fn load(path: &Path) -> Result<Recording> {
     Ok(perf_data::read(File::open(path)?)?)
 }
@@ -112,13 +83,5 @@ fn render(diagnosis: &Diagnosis, format: Format) -> String {
         Format::Text => views::text(diagnosis),
         Format::Json => views::json(diagnosis),
         Format::Csv => views::csv(diagnosis),
-    }
-}
-
-fn print(text: &str, to_stderr: bool) -> Result<()> {
-    let printed = if to_stderr { write!(anstream::stderr(), "{text}") } else { write!(anstream::stdout(), "{text}") };
-    match printed {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        other => other.context("cannot print the report"),
     }
 }

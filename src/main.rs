@@ -3,8 +3,11 @@
 
 mod arguments;
 mod diagnose;
+mod doctor;
+mod exit;
 mod output;
 mod progress;
+mod stat;
 
 use std::process::ExitCode;
 
@@ -14,5 +17,7 @@ use clap::Parser;
 fn main() -> ExitCode {
     match Arguments::parse().command {
         Command::Diagnose(arguments) => diagnose::run(&arguments),
+        Command::Stat(arguments) => stat::run(&arguments),
+        Command::Doctor(arguments) => doctor::run(&arguments),
     }
 }

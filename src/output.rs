@@ -1,4 +1,4 @@
-//! A file that we will write once the run is over.
+//! Where a report goes: a file that is written once the run is over, or a standard stream.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use nix::unistd::{AccessFlags, access};
 use tempfile::NamedTempFile;
+
+use crate::arguments::Format;
 
 pub struct Destination {
     pub path: PathBuf,
@@ -70,5 +72,24 @@ impl Destination {
             .prefix(".stallscope-")
             .permissions(fs::Permissions::from_mode(self.mode))
             .tempfile_in(folder)
+    }
+}
+
+pub fn format_of(chosen: Option<Format>, output: Option<&Path>) -> Result<Format> {
+    let extension = output.and_then(Path::extension).map(|extension| extension.to_ascii_lowercase());
+    Ok(match (chosen, extension.as_deref().and_then(|extension| extension.to_str())) {
+        (Some(format), _) => format,
+        (None, Some("json")) => Format::Json,
+        (None, Some("csv")) => Format::Csv,
+        (None, Some("html" | "htm")) => bail!("this command writes no HTML; name the file .txt or .json"),
+        (None, _) => Format::Text,
+    })
+}
+
+pub fn print(text: &str, to_stderr: bool) -> Result<()> {
+    let printed = if to_stderr { write!(anstream::stderr(), "{text}") } else { write!(anstream::stdout(), "{text}") };
+    match printed {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other.context("cannot print the report"),
     }
 }

@@ -5,11 +5,13 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use nix::fcntl::OFlag;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::{self, ForkResult, Pid};
 use stallscope_evidence::{Ending, Usage};
 
@@ -22,7 +24,7 @@ pub(crate) const GRACE: Duration = Duration::from_secs(1);
 pub struct Child {
     pub(crate) pid: u32,
     pub(crate) ending: Option<Ending>,
-    pub(crate) signals: Signals,
+    pub(crate) signals: Rc<Signals>,
     signalled: bool,
 }
 
@@ -34,14 +36,12 @@ pub(crate) struct Gate {
 }
 
 impl Child {
-    pub(crate) fn fork(command: &[OsString], signals: Signals) -> Result<(Self, Gate), Error> {
+    pub(crate) fn fork(command: &[OsString], signals: Rc<Signals>) -> Result<(Self, Gate), Error> {
         let name = command.first().map(|name| name.to_string_lossy().into_owned()).unwrap_or_default();
         let arguments: Result<Vec<CString>, _> = command.iter().map(|word| CString::new(word.as_bytes())).collect();
         let arguments = arguments.map_err(|error| Error::Start { command: name.clone(), error: error.into() })?;
         let (wait_for_go, go) = unistd::pipe2(OFlag::O_CLOEXEC)?;
         let (failure, report_failure) = unistd::pipe2(OFlag::O_CLOEXEC)?;
-        // Orphans become ours, so a program that forks into the background stays in sight.
-        let _ = nix::sys::prctl::set_child_subreaper(true);
 
         // SAFETY: this process has one thread, so the child's copy of it is whole.
         match unsafe { unistd::fork() }? {
@@ -100,6 +100,12 @@ impl Child {
                 _ => {}
             }
         }
+    }
+
+    /// Leaves it unreaped, so that /proc still shows its last figures.
+    pub(crate) fn has_ended(&self) -> bool {
+        let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+        self.ending.is_some() || waitid(Id::Pid(Pid::from_raw(self.pid as i32)), flags) != Ok(WaitStatus::StillAlive)
     }
 
     pub(crate) fn reap(&mut self) {

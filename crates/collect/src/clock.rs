@@ -68,3 +68,11 @@ pub(crate) fn wake_promptly() {
         }
     }
 }
+
+/// Such as "Sat Dec 26 07:02:09 2026".
+pub fn local_time() -> String {
+    let mut text = [0u8; 64];
+    // SAFETY: `time` may be given null, and `ctime_r` writes at most 26 bytes.
+    unsafe { libc::ctime_r(&libc::time(std::ptr::null_mut()), text.as_mut_ptr().cast()) };
+    String::from_utf8_lossy(&text).trim_end_matches(['\n', '\0']).to_owned()
+}

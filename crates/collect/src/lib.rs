@@ -4,12 +4,15 @@
 mod access;
 mod child;
 mod clock;
+mod descriptors;
+mod doctor;
 mod os;
 mod perf;
 mod ptrace;
 mod sampler;
 mod session;
 mod signals;
+pub mod stat;
 mod subject;
 mod tasks;
 
@@ -18,6 +21,9 @@ use std::io;
 use std::time::Duration;
 
 pub use child::Child;
+pub use clock::local_time;
+pub use descriptors::inherited_for_writing;
+pub use doctor::check_up;
 pub use session::{Progress, Watched, watch};
 
 #[derive(Clone, Debug)]
@@ -54,6 +60,11 @@ pub enum Error {
     NoProc,
     #[error("cannot set up the watch: {0}")]
     System(#[from] nix::Error),
+    #[error("cannot use the counters: {0}")]
+    Counters(#[from] io::Error),
+    /// What was asked for cannot be done here. The text says why, and what can.
+    #[error("{0}")]
+    Impossible(String),
 }
 
 fn explain_start(command: &str, error: &io::Error) -> String {

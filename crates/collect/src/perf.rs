@@ -5,7 +5,7 @@ use std::io;
 
 use stallscope_evidence::Context;
 use stallscope_kernel::{Event, Ring, Timer};
-use stallscope_machine::Arch;
+use stallscope_machine::{Arch, online_cpus};
 use stallscope_profile::records::{self, Body, Record};
 use stallscope_profile::{RawSample, Recorder};
 
@@ -39,7 +39,7 @@ impl PerfSampler {
     /// Opens the richest form that the kernel allows. `at_exec` is for a child that has yet to exec.
     pub fn open(root: u32, at_exec: bool) -> io::Result<Self> {
         let mut refusal = io::ErrorKind::Unsupported.into();
-        let cpus = tree::online_cpus();
+        let cpus: Vec<usize> = online_cpus("/".as_ref()).into_iter().map(|cpu| cpu as usize).collect();
         let mut ring_bytes = (RING_BUDGET / cpus.len().max(1)).clamp(512 << 10, LARGEST_RING).next_power_of_two();
         for (kernel_samples, switches) in [(true, true), (false, true), (true, false), (false, false)] {
             loop {

@@ -1,8 +1,8 @@
 //! One watch from start to end: a single thread that wakes to drain, look and sample.
 
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use procfs::process::Process;
 use stallscope_evidence::{Ending, Recording, Run, Source};
 use stallscope_machine::{Arch, Machine};
@@ -10,6 +10,7 @@ use stallscope_profile::{Recorder, SAMPLING_WINDOW_NS};
 
 use crate::child::{self, Child, GRACE};
 use crate::clock::{Clock, Jitter, MILLISECOND, nanoseconds, own_cpu_ns, wake_promptly};
+use crate::descriptors::DescriptorLimit;
 use crate::os::Poller;
 use crate::os::limits::LimitWatch;
 use crate::sampler::Sampler;
@@ -42,9 +43,11 @@ pub struct Progress {
 /// Watches until the program ends, the duration is over, or a signal asks us to stop.
 pub fn watch(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Watched, Error> {
     Process::myself().map_err(|_| Error::NoProc)?;
-    let signals = Signals::take_over()?;
+    let signals = Rc::new(Signals::take_over()?);
     let (mut subject, gate, command) = match &options.target {
         Target::Command(command) => {
+            // Orphans become ours, so a program that forks into the background stays in sight.
+            let _ = nix::sys::prctl::set_child_subreaper(true);
             let (child, gate) = Child::fork(command, signals)?;
             (
                 Subject::Launched(child),
@@ -58,7 +61,7 @@ pub fn watch(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Wa
         }
     };
     // Only after the fork, so that the command keeps its own settings.
-    let descriptors = raise_descriptor_limit();
+    let descriptors = DescriptorLimit::raise();
     wake_promptly();
     let from_exec = gate.is_some() && options.delay.is_zero();
     let mut choice = Sampler::choose(options.source, subject.pid(), from_exec)?;
@@ -76,7 +79,7 @@ pub fn watch(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Wa
 
     let (sampler, source_reason) = choice;
     let root = if let Subject::Attached { pid, .. } = subject { pid } else { std::process::id() };
-    let poller = Poller::new(root, matches!(sampler, Sampler::Perf(_)), descriptors / 4);
+    let poller = Poller::new(root, matches!(sampler, Sampler::Perf(_)), descriptors.limit as usize / 4);
     let (tasks, recorder, limits) = (Tasks::default(), Recorder::new(Arch::HOST), LimitWatch::start());
     let mut session = Session { subject, sampler, clock, poller, tasks, recorder, limits, notes: Vec::new() };
     if goes_on {
@@ -92,11 +95,6 @@ pub fn watch(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Wa
             .push("The delay was not over when the run ended, so nothing was watched. Shorten --delay.".into());
     }
     Ok(session.finish(command, source_reason, from_exec))
-}
-
-fn raise_descriptor_limit() -> usize {
-    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).unwrap_or((1024, 1024));
-    setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard) as usize
 }
 
 struct Session {
@@ -265,7 +263,8 @@ impl Session {
             _ => {}
         }
 
-        let machine = Machine::read("/".as_ref(), Arch::HOST);
+        let mut machine = Machine::read("/".as_ref(), Arch::HOST);
+        machine.cpu.passed_skid_check = crate::doctor::recall_skid_check(&machine.cpu);
         let usage = usage.map(|(totals, _)| totals);
         let run =
             Run { command, ending, machine, source, source_reason, notes: self.notes, usage, limits, lost_samples };

@@ -1,6 +1,6 @@
 //! Turns signals into events of the main loop, so none can catch us while we hold a thread stopped.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, ppoll};
@@ -50,7 +50,13 @@ impl Signals {
     }
 
     pub fn wait(&self, timeout: Duration) -> Option<Received> {
-        let mut ready = [PollFd::new(self.queue.as_fd(), PollFlags::POLLIN)];
+        self.wait_also_for(&[], timeout)
+    }
+
+    /// Also returns when one of `others` can be read.
+    pub fn wait_also_for(&self, others: &[BorrowedFd], timeout: Duration) -> Option<Received> {
+        let all = others.iter().copied().chain([self.queue.as_fd()]);
+        let mut ready: Vec<PollFd> = all.map(|descriptor| PollFd::new(descriptor, PollFlags::POLLIN)).collect();
         ppoll(&mut ready, Some(timeout.min(Duration::from_secs(3600)).into()), None).ok().filter(|&count| count > 0)?;
         let info = self.queue.read_signal().ok()??;
         Some(match Signal::try_from(info.ssi_signo as i32).ok()? {

@@ -1,5 +1,6 @@
 //! What is being watched: a command that we started, or a process that was already running.
 
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use procfs::process::Process;
@@ -10,7 +11,7 @@ use crate::signals::{Received, Signals};
 
 pub(crate) enum Subject {
     Launched(Child),
-    Attached { pid: u32, signals: Signals },
+    Attached { pid: u32, signals: Rc<Signals> },
 }
 
 /// The process that a PID or a thread's ID belongs to, and its command line.

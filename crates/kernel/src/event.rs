@@ -1,11 +1,11 @@
 //! Opens and switches perf events.
 
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use perf_event_open_sys::{bindings, ioctls, perf_event_open};
 
-use crate::Ring;
+use crate::{Ring, Site};
 
 /// A clock that samples a thread, and every thread and process it starts, while they run.
 #[derive(Clone, Copy, Debug)]
@@ -55,9 +55,23 @@ impl Event {
         attr.set_comm_exec(timer.processes.into());
         attr.set_task(timer.processes.into());
         attr.set_context_switch(timer.switches.into());
-        let flags = bindings::PERF_FLAG_FD_CLOEXEC.into();
+        Self::open_raw(&mut attr, Site::ThreadOnCpu(tid, cpu as u32), None)
+    }
+
+    pub(crate) fn open_raw(
+        attr: &mut bindings::perf_event_attr,
+        site: Site,
+        leader: Option<&Self>,
+    ) -> io::Result<Self> {
+        let (target, cpu, flags) = match site {
+            Site::Thread(tid) => (tid as i32, -1, 0),
+            Site::ThreadOnCpu(tid, cpu) => (tid as i32, cpu as i32, 0),
+            Site::Cpu(cpu) => (-1, cpu as i32, 0),
+            Site::CgroupOnCpu(folder, cpu) => (folder.as_raw_fd(), cpu as i32, bindings::PERF_FLAG_PID_CGROUP),
+        };
+        let (leader, flags) = (leader.map_or(-1, Self::raw_fd), flags | bindings::PERF_FLAG_FD_CLOEXEC);
         // SAFETY: `attr` is initialized and at least as long as its `size` says.
-        let fd = checked(unsafe { perf_event_open(&mut attr, tid as i32, cpu as i32, -1, flags) })?;
+        let fd = checked(unsafe { perf_event_open(attr, target, cpu, leader, flags.into()) })?;
         // SAFETY: the kernel just returned this descriptor, and nothing else holds it.
         Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) }))
     }
@@ -77,6 +91,12 @@ impl Event {
 
     pub(crate) fn raw_fd(&self) -> i32 {
         self.0.as_raw_fd()
+    }
+}
+
+impl AsFd for Event {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
     }
 }
 

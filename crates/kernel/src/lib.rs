@@ -2,7 +2,14 @@
 #![allow(unsafe_code)]
 
 mod event;
+pub mod exercise;
+mod linux;
 mod ring;
+mod seam;
+mod tracefs;
 
 pub use event::{Event, Timer};
+pub use linux::Linux;
 pub use ring::Ring;
+pub use seam::{Counter, Kernel, Reading, Request, Sampling, Site};
+pub use tracefs::find_tracefs;

@@ -43,7 +43,7 @@ impl Ring {
         event.write_to(self).map(|()| self.adopted.push(event))
     }
 
-    pub(crate) fn owner(&self) -> &Event {
+    pub fn owner(&self) -> &Event {
         &self.owner
     }
 

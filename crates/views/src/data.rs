@@ -56,7 +56,7 @@ pub fn csv(diagnosis: &Diagnosis) -> String {
 }
 
 /// Spreadsheets run a cell that starts like a formula.
-fn cell(text: &str) -> String {
+pub(crate) fn cell(text: &str) -> String {
     let guard = if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
     format!("{guard}{}", printable(text))
 }

@@ -3,9 +3,8 @@
 use anstyle::Style;
 use stallscope_analysis::{Cause, Diagnosis, Finding, Place, count, percent, seconds};
 
-use crate::printable;
+use crate::{WIDTH, printable, wrapped};
 
-const WIDTH: usize = 100;
 const LONGEST_NAME: usize = 60;
 /// Findings after the leading one are spelled out if they have this share, up to this many.
 const SECONDARY: (f64, usize) = (0.15, 2);
@@ -90,10 +89,4 @@ fn shortened(name: &str) -> String {
         Some(excess @ 1..) => format!("…{}", name.chars().skip(excess + 1).collect::<String>()),
         _ => name,
     }
-}
-
-fn wrapped(text: &str, first: &str, later: &str) -> String {
-    let options = textwrap::Options::new(WIDTH).initial_indent(first).subsequent_indent(later);
-    let options = options.word_splitter(textwrap::WordSplitter::NoHyphenation).break_words(false);
-    if text.is_empty() { String::new() } else { textwrap::fill(&printable(text), options) + "\n" }
 }

@@ -57,7 +57,7 @@ impl LimitWatch {
     pub fn finish(mut self) -> Limits {
         self.read_cgroup();
         let usual = self.cpu_counts.iter().max_by_key(|(_, looks)| **looks).map(|(cpus, _)| *cpus);
-        self.limits.cpus = usual.unwrap_or_else(|| super::tree::online_cpus().len() as u32);
+        self.limits.cpus = usual.unwrap_or_else(|| stallscope_machine::online_cpus("/".as_ref()).len() as u32);
         if let (Some(start), Some(end)) = (self.ticks_at_start, stolen_and_busy_ticks()) {
             let (stolen, busy) = (end.0.saturating_sub(start.0), end.1.saturating_sub(start.1));
             self.limits.steal = (busy >= FEWEST_BUSY_TICKS).then(|| (stolen as f64 / busy as f64).min(1.0));

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
-fn numbered_entries(folder: &str) -> impl Iterator<Item = u32> + use<> {
+pub(crate) fn numbered_entries(folder: &str) -> impl Iterator<Item = u32> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
@@ -36,9 +36,4 @@ fn all_parents() -> Vec<(u32, u32)> {
 /// The newest thread ID on the machine. While it stays the same, nothing has started.
 pub(crate) fn newest_id() -> Option<u32> {
     fs::read_to_string("/proc/loadavg").ok()?.split_whitespace().last()?.parse().ok().filter(|&id| id > 0)
-}
-
-pub(crate) fn online_cpus() -> Vec<usize> {
-    let stat = fs::read_to_string("/proc/stat").unwrap_or_default();
-    stat.lines().filter_map(|line| line.split(' ').next()?.strip_prefix("cpu")?.parse().ok()).collect()
 }

@@ -1,0 +1,74 @@
+//! Checks what data addresses rest on: that a sample lands just after the instruction that stalled.
+//!
+//! The result is kept for this model of CPU, and `diagnose` lets its confidence follow.
+
+use std::fs;
+use std::time::Duration;
+
+use stallscope_evidence::Context;
+use stallscope_machine::Cpu;
+use stallscope_tally::{Check, Status};
+use xdg::BaseDirectories;
+
+use super::loops::Loop;
+
+const NAME: &str = "sample skid";
+const WATCH: Duration = Duration::from_millis(350);
+const FEWEST_SAMPLES: usize = 50;
+/// By chance, about one sample in ten would land there.
+const LEAST_SHARE: f64 = 0.5;
+const PASSED: &str = "passed\n";
+const FAILED: &str = "failed\n";
+
+pub(super) fn check(cpu: &Cpu) -> Check {
+    let (Some(divisions), Some(loads)) = (share_in_place(Loop::Divide), share_in_place(Loop::Load)) else {
+        return Check::new(
+            NAME,
+            Status::Missing,
+            "too few samples to check: it needs perf events or ptrace, and a free CPU",
+        );
+    };
+    let passes = divisions.min(loads) >= LEAST_SHARE;
+    let shares =
+        format!("{:.0}% of samples follow a slow load, and {:.0}% a division", 100.0 * loads, 100.0 * divisions);
+    let kept =
+        cache().place_cache_file(file_name(cpu)).and_then(|path| fs::write(path, if passes { PASSED } else { FAILED }));
+    match (passes, kept) {
+        (true, Err(error)) if !cpu.skid_is_checked() => {
+            Check::new(NAME, Status::Limited, format!("{shares}, but this cannot be kept for `diagnose`: {error}"))
+                .fixed_by("set XDG_CACHE_HOME to a folder that you can write")
+        }
+        (true, _) => {
+            Check::new(NAME, Status::Works, format!("{shares}, so `diagnose` can tell which instruction stalls"))
+        }
+        (false, _) => Check::new(
+            NAME,
+            Status::Limited,
+            format!("only {shares}, so `diagnose` may take a wait for memory for computing"),
+        ),
+    }
+}
+
+pub(crate) fn recall(cpu: &Cpu) -> Option<bool> {
+    let kept = fs::read_to_string(cache().get_cache_file(file_name(cpu))?).ok()?;
+    [PASSED, FAILED].contains(&kept.as_str()).then(|| kept == PASSED)
+}
+
+fn share_in_place(kind: Loop) -> Option<f64> {
+    let (recording, (code, in_place)) = (kind.watch(None, WATCH).ok()?, kind.addresses());
+    let samples =
+        recording.samples.iter().filter(|sample| sample.context == Context::User && code.contains(&sample.ip));
+    let (hits, misses): (Vec<_>, Vec<_>) = samples.partition(|sample| in_place.contains(&sample.ip));
+    let all = hits.len() + misses.len();
+    (all >= FEWEST_SAMPLES).then(|| hits.len() as f64 / all as f64)
+}
+
+fn cache() -> BaseDirectories {
+    BaseDirectories::with_prefix("stallscope")
+}
+
+/// Machines of several kinds may share one home.
+fn file_name(cpu: &Cpu) -> String {
+    let vendor = cpu.vendor.replace(|character: char| !character.is_ascii_alphanumeric(), "");
+    format!("skid-{vendor}-{:x}-{:x}", cpu.family.unwrap_or(0), cpu.model.unwrap_or(0))
+}

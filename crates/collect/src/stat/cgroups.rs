@@ -1,0 +1,82 @@
+//! Limits events to cgroups.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use procfs::process::Process;
+use regex_lite::Regex;
+use stallscope_events::Event;
+use stallscope_machine::entry_names;
+
+use crate::Error;
+
+/// perf reads a name with one of these as a pattern.
+const PATTERN_CHARACTERS: [char; 12] = ['{', '}', '[', ']', '(', ')', '|', '*', '+', '?', '^', '$'];
+
+/// As `-G`: one name is for all events, several are for one each, and an empty one is for none.
+pub fn in_cgroups(events: &mut [Event], names: &[String]) -> Result<(), Error> {
+    if names.len() > events.len().max(1) {
+        let message = format!(
+            "-G names {} cgroups for {} events; to count each event in each, use --for-each-cgroup",
+            names.len(),
+            events.len()
+        );
+        return Err(Error::Impossible(message));
+    }
+    for (index, event) in events.iter_mut().enumerate() {
+        event.cgroup = names.get(if names.len() == 1 { 0 } else { index }).filter(|name| !name.is_empty()).cloned();
+    }
+    Ok(())
+}
+
+/// As `--for-each-cgroup`: a copy of the events for each cgroup that is named or matched.
+pub fn in_each_cgroup(events: &[Event], names: &[String]) -> Result<Vec<Event>, Error> {
+    let mut cgroups: Vec<String> = Vec::new();
+    for name in names {
+        let found = if name.contains(PATTERN_CHARACTERS) { matching(name)? } else { vec![name.clone()] };
+        cgroups.extend(found.into_iter().filter(|name| !cgroups.contains(name)).collect::<Vec<_>>());
+    }
+    let copies =
+        |cgroup: String| events.iter().map(move |event| Event { cgroup: Some(cgroup.clone()), ..event.clone() });
+    Ok(cgroups.into_iter().flat_map(copies).collect())
+}
+
+pub(super) fn open_folders(events: &[Event]) -> Result<BTreeMap<String, File>, Error> {
+    let mut names: Vec<&String> = events.iter().filter_map(|event| event.cgroup.as_ref()).collect();
+    names.dedup();
+    let Some(top) = (!names.is_empty()).then(top).transpose()? else { return Ok(BTreeMap::new()) };
+    let open = |name: &String| {
+        let path = Path::new(name);
+        let folder = top.join(path.strip_prefix(&top).or(path.strip_prefix("/")).unwrap_or(path));
+        let fail =
+            |error| Error::Impossible(format!("cannot open the cgroup `{name}` under {}: {error}", top.display()));
+        Ok((name.clone(), File::open(folder.join("")).map_err(fail)?))
+    };
+    names.into_iter().map(open).collect()
+}
+
+fn matching(pattern: &str) -> Result<Vec<String>, Error> {
+    let regex =
+        Regex::new(pattern).map_err(|error| Error::Impossible(format!("`{pattern}` is not a pattern: {error}")))?;
+    let (top, mut waiting, mut found) = (top()?, vec![String::new()], Vec::new());
+    while let Some(name) = waiting.pop() {
+        let below = entry_names(&top.join(&name)).into_iter().rev().map(|entry| format!("{name}/{entry}"));
+        let below = below.map(|path| path.trim_start_matches('/').to_owned());
+        waiting.extend(below.filter(|path| top.join(path).is_dir()));
+        found.extend(Some(if name.is_empty() { "/".into() } else { name }).filter(|name| regex.is_match(name)));
+    }
+    let none = || Error::Impossible(format!("no cgroup under {} matches `{pattern}`", top.display()));
+    Some(found).filter(|found| !found.is_empty()).ok_or_else(none)
+}
+
+/// The perf_event controller is on the unified hierarchy unless an older one has it.
+fn top() -> Result<PathBuf, Error> {
+    let mounts = Process::myself().and_then(|me| me.mountinfo()).map_err(|_| Error::NoProc)?.0;
+    let version1 =
+        mounts.iter().find(|mount| mount.fs_type == "cgroup" && mount.super_options.contains_key("perf_event"));
+    let mount = version1.or_else(|| mounts.iter().find(|mount| mount.fs_type == "cgroup2"));
+    let none =
+        || Error::Impossible("no cgroup filesystem is mounted; try `sudo mount -t cgroup2 none /sys/fs/cgroup`".into());
+    mount.map(|mount| mount.mount_point.clone()).ok_or_else(none)
+}

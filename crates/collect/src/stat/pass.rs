@@ -1,0 +1,182 @@
+//! Counts one run, in total and by interval.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+
+use stallscope_events::{Source, Tool};
+use stallscope_meter::{Group, Host, Meter, Scope, Span, Split};
+use stallscope_tally::{Count, Note, Place, Reason, Row, Table};
+
+use super::figures::Usage;
+use super::ledger::Ledger;
+use super::run::Run;
+use super::target::MISSED_THREADS;
+use super::{Listener, Options, Target, Update};
+use crate::Error;
+use crate::clock::{MILLISECOND, nanoseconds};
+
+/// Deadlines missed by less are made up at once. Those missed by more, as after Ctrl-Z, are dropped.
+const LONGEST_ARREARS_NS: u64 = 100 * MILLISECOND;
+/// Kept from the counters, for the files that explain and replace them.
+const SPARE_DESCRIPTORS: usize = 4;
+
+pub(super) struct Counted {
+    pub table: Table,
+    pub user_and_system_ns: Option<[u64; 2]>,
+}
+
+impl Counted {
+    pub fn add_pass(&mut self, other: &Self) {
+        self.table.rows.extend(other.table.rows.iter().cloned());
+        self.table.notes.extend(other.table.notes.iter().cloned());
+    }
+
+    pub fn skip_passes(&mut self, passes: &[Vec<Group>]) {
+        let place = self.table.rows.first().map_or(Place::Whole, |row| row.place.clone());
+        let events = passes.iter().flatten().flatten();
+        self.table.rows.extend(events.map(|&event| Row::new(event, place.clone(), Count::missing(Reason::NeverOn))));
+    }
+}
+
+pub(super) fn count(
+    host: &Host,
+    groups: &[Group],
+    cgroups: &BTreeMap<String, File>,
+    run: &mut Run,
+    listener: &mut Listener,
+) -> Result<Counted, Error> {
+    let options = run.options;
+    let spare: Vec<_> = (0..SPARE_DESCRIPTORS).map(|_| File::open("/")).collect();
+    let (meter, is_whole) = options.target.attach(run.pid(), |subject| {
+        let (split, inherit, scales, descriptor_limit) =
+            (options.split, options.inherit, options.scales, run.descriptors.limit);
+        let scope =
+            Scope { subject, split, inherit, starts_at_exec: run.starts_at_exec(), scales, cgroups, descriptor_limit };
+        Meter::open(host, &options.events, groups, scope)
+    });
+    drop(spare);
+    if !is_whole {
+        let _ = listener(Update::Warning(MISSED_THREADS));
+    }
+    let ledger = Ledger::for_refused(&meter, run);
+    let mut pass = Pass { options, groups, meter, ledger, reported_on_ns: 0 };
+    let usage_before = Usage::of_children();
+    if run.is_on() {
+        pass.meter.start()?;
+    }
+    run.start()?;
+
+    let ends_interval = pass.follow(run, listener)?;
+    let end_ns = run.clock.now();
+    if ends_interval {
+        pass.read()?;
+    }
+    let child = run.child.as_mut().filter(|child| ends_interval && child.has_ended());
+    let usage = child.map(|child| child.reap()).map(|()| Usage::of_children().since(usage_before));
+    if let (Some(ledger), Some(usage)) = (&mut pass.ledger, usage) {
+        ledger.close(usage);
+    }
+    let user_and_system_ns = usage.map(|usage| usage.user_and_system_ns);
+    if options.interval.is_some() && ends_interval {
+        pass.report_interval(run, end_ns, listener);
+    }
+    let elapsed_ns = if ends_interval { run.on_ns(end_ns) } else { pass.reported_on_ns };
+    let table = pass.table(Span::Total, elapsed_ns, user_and_system_ns);
+    Ok(Counted { table, user_and_system_ns: user_and_system_ns.filter(|_| options.target == Target::Command) })
+}
+
+struct Pass<'a> {
+    options: &'a Options,
+    groups: &'a [Group],
+    meter: Meter<'a>,
+    ledger: Option<Ledger>,
+    /// For how long counting had been on at the last interval's end.
+    reported_on_ns: u64,
+}
+
+impl Pass<'_> {
+    /// True if the run ended inside an interval, and so has counts that were not read yet.
+    fn follow(&mut self, run: &mut Run, listener: &mut Listener) -> io::Result<bool> {
+        let length_ns = self.options.interval.map_or(u64::MAX, nanoseconds);
+        let (mut deadline_ns, mut intervals) = (run.origin_ns().saturating_add(length_ns), 0);
+        loop {
+            let look_ns = self.ledger.as_ref().map_or(u64::MAX, Ledger::next_look_ns);
+            let mut switch = |on| {
+                self.ledger.iter_mut().for_each(|ledger| ledger.switch(on));
+                self.meter.set_enabled(on)
+            };
+            if !run.wait(deadline_ns.min(look_ns), &[], &mut switch, listener)? {
+                return Ok(true);
+            }
+            let now_ns = run.clock.now();
+            if now_ns >= deadline_ns {
+                self.read()?;
+                let is_heard = self.report_interval(run, now_ns, listener);
+                intervals += 1;
+                if !is_heard || self.options.interval_count == Some(intervals) {
+                    return Ok(false);
+                }
+                let arrears_ns = now_ns - deadline_ns;
+                deadline_ns +=
+                    length_ns * (1 + if arrears_ns > LONGEST_ARREARS_NS { arrears_ns / length_ns } else { 0 });
+            } else if let Some(ledger) = self.ledger.as_mut().filter(|_| now_ns >= look_ns) {
+                ledger.look_and_plan(now_ns);
+            }
+        }
+    }
+
+    fn read(&mut self) -> io::Result<()> {
+        self.meter.read()?;
+        self.ledger.iter_mut().for_each(Ledger::read);
+        Ok(())
+    }
+
+    fn report_interval(&mut self, run: &mut Run, now_ns: u64, listener: &mut Listener) -> bool {
+        let on_ns = run.on_ns(now_ns);
+        let table = self.table(Span::Interval, on_ns - self.reported_on_ns, None);
+        self.reported_on_ns = on_ns;
+        let update = Update::Interval { end_ns: now_ns.saturating_sub(run.origin_ns()), table: &table };
+        let is_heard = listener(update).is_continue();
+        run.is_last |= !is_heard;
+        is_heard
+    }
+
+    fn table(&self, span: Span, elapsed_ns: u64, user_and_system_ns: Option<[u64; 2]>) -> Table {
+        let mut table = self.meter.table(span, elapsed_ns);
+        self.ledger.iter().for_each(|ledger| ledger.fill_in(&mut table, span, self.options.scales));
+        for &event in self.groups.iter().flatten() {
+            let Source::Tool(tool) = self.options.events[event].source else { continue };
+            let time = match tool {
+                Tool::Duration => Some(elapsed_ns),
+                Tool::User => user_and_system_ns.map(|[user, _]| user),
+                Tool::System => user_and_system_ns.map(|[_, system]| system),
+            };
+            let count = time.map_or(Count::missing(Reason::NoCommand), |time| Count::measured(time as f64, time));
+            table.rows.extend(self.rows_of_a_time(event, count));
+        }
+        // Most threads of a machine sleep through a run.
+        if self.options.target == Target::AllThreads {
+            table.rows.retain(|row| row.count.number() != Some(0.0) && row.count.reason() != Some(&Reason::Idle));
+        }
+        if self.options.events.iter().any(|event| event.is_narrowed && !event.encodings().is_empty()) {
+            table.notes.push(Note::general(NARROWED));
+        }
+        table.sort();
+        table
+    }
+
+    /// As in perf, it stands once, so that sums over rows are right.
+    fn rows_of_a_time(&self, event: usize, count: Count) -> impl Iterator<Item = Row> {
+        let places = self.meter.places().iter().enumerate();
+        let places =
+            places.filter(|(index, place)| *index == 0 || place.spans_cpus() || self.options.split == Split::Thread);
+        places.map(move |(index, place)| match index {
+            0 => Row::new(event, place.clone(), count.clone()),
+            _ => Row { cpus: 0, ..Row::new(event, place.clone(), Count::missing(Reason::ShownOnce)) },
+        })
+    }
+}
+
+pub(super) const NARROWED: &str = "Events marked :u leave out the kernel, which this user may not count. \
+                                   Fix: sudo sysctl kernel.perf_event_paranoid=1";

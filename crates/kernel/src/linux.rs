@@ -1,0 +1,109 @@
+//! Counting on the real kernel.
+
+use std::io;
+
+use nix::errno::Errno;
+use perf_event_open_sys::bindings::{self, perf_event_attr};
+use stallscope_events::Pool;
+
+use crate::{Counter, Event, Kernel, Reading, Request, Sampling, Site, exercise};
+
+pub struct Linux;
+
+impl Kernel for Linux {
+    type Counter = Event;
+
+    fn open(&self, request: &Request, site: Site, leader: Option<&Event>) -> io::Result<Event> {
+        let mut attr = attributes(request, leader.is_none());
+        // As in perf, guests are left out where the PMU can tell.
+        if request.encoding.pool == Pool::Core && !request.modifiers.guest && !request.modifiers.host {
+            attr.set_exclude_guest(1);
+            match Event::open_raw(&mut attr, site, leader) {
+                Err(error) if error.raw_os_error() == Some(libc::EINVAL) => attr.set_exclude_guest(0),
+                outcome => return outcome,
+            }
+        }
+        Event::open_raw(&mut attr, site, leader)
+    }
+
+    fn exercise(&self, cpus: Option<&[u32]>) -> bool {
+        exercise::on_one_of(cpus, exercise::varied_work).is_some()
+    }
+}
+
+impl Counter for Event {
+    fn set_enabled(&self, enabled: bool) -> io::Result<()> {
+        Event::set_enabled(self, enabled)
+    }
+
+    fn read(&self) -> io::Result<Option<Reading>> {
+        let mut words = [[0; 8]; 3];
+        let length = nix::unistd::read(self, words.as_flattened_mut())?;
+        let [count, enabled_ns, running_ns] = words.map(u64::from_ne_bytes);
+        Ok((length > 0).then_some(Reading { count, enabled_ns, running_ns }))
+    }
+}
+
+impl Event {
+    /// For a leader with `reads_group`: the running time, and the count of each of its `members`.
+    pub fn read_group(&self, members: usize) -> io::Result<(u64, Vec<u64>)> {
+        const TRIES: usize = 100;
+        let mut words = vec![[0; 8]; 3 + members];
+        // While a thread exits, its copy of the group is incomplete.
+        let mut outcomes = (0..TRIES).map(|_| nix::unistd::read(self, words.as_flattened_mut()));
+        outcomes.find(|outcome| *outcome != Err(Errno::ECHILD)).unwrap_or(Err(Errno::ECHILD))?;
+        Ok((u64::from_ne_bytes(words[2]), words.into_iter().skip(3).map(u64::from_ne_bytes).collect()))
+    }
+}
+
+fn attributes(request: &Request, leads: bool) -> perf_event_attr {
+    let Request { encoding, modifiers, .. } = request;
+    let mut attr = perf_event_attr::default();
+    // An older kernel takes a longer struct as long as the rest is zero.
+    attr.size = size_of::<perf_event_attr>() as u32;
+    attr.type_ = encoding.kind;
+    [attr.config, attr.__bindgen_anon_3.config1, attr.__bindgen_anon_4.config2, attr.config3] = encoding.config;
+    attr.bp_type = encoding.breakpoint_access;
+    attr.read_format = (bindings::PERF_FORMAT_TOTAL_TIME_ENABLED | bindings::PERF_FORMAT_TOTAL_TIME_RUNNING).into();
+    attr.set_inherit(request.inherit.into());
+    attr.set_disabled(leads.into());
+    attr.set_enable_on_exec((leads && request.starts_at_exec).into());
+    attr.set_pinned((leads && modifiers.pinned).into());
+    attr.set_exclusive((leads && modifiers.exclusive).into());
+    attr.set_exclude_idle(modifiers.skips_idle.into());
+    attr.set_exclude_host((modifiers.guest && !modifiers.host).into());
+    attr.set_exclude_guest((modifiers.host && !modifiers.guest).into());
+    if let Some(levels) = modifiers.levels {
+        attr.set_exclude_user((!levels.user).into());
+        attr.set_exclude_kernel((!levels.kernel).into());
+        attr.set_exclude_hv((!levels.hypervisor).into());
+    }
+    if let Some(sampling) = request.sampling {
+        add_sampling(&mut attr, sampling);
+    }
+    attr
+}
+
+fn add_sampling(attr: &mut perf_event_attr, sampling: Sampling) {
+    use bindings::*;
+    attr.__bindgen_anon_1.sample_period = sampling.period;
+    attr.sample_type = u64::from(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_STREAM_ID);
+    attr.clockid = libc::CLOCK_MONOTONIC;
+    attr.set_use_clockid(1);
+    attr.set_sample_id_all(1);
+    attr.set_precise_ip(sampling.precision.into());
+    if sampling.reads_group {
+        attr.sample_type |= u64::from(PERF_SAMPLE_READ);
+        attr.read_format |= u64::from(PERF_FORMAT_GROUP);
+    }
+    if sampling.branches {
+        attr.sample_type |= u64::from(PERF_SAMPLE_BRANCH_STACK);
+        attr.branch_sample_type = u64::from(PERF_SAMPLE_BRANCH_ANY | PERF_SAMPLE_BRANCH_USER);
+    }
+    attr.set_task(sampling.threads.into());
+    attr.set_comm(sampling.threads.into());
+    if sampling.wakes {
+        attr.set_watermark(1);
+        attr.__bindgen_anon_2.wakeup_watermark = 1;
+    }
+}

@@ -1,0 +1,15 @@
+//! Internal to stallscope: opens events in groups that can run, reads them, and explains what is missing.
+#![forbid(unsafe_code)]
+
+mod host;
+mod lanes;
+mod meter;
+mod plan;
+mod refusal;
+mod scope;
+mod value;
+
+pub use host::Host;
+pub use meter::{Meter, Span};
+pub use plan::{Group, Plan};
+pub use scope::{Scope, Split, Subject};

@@ -1,0 +1,295 @@
+//! The open counters of one run.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+
+use stallscope_events::{Event, Origin, Pool, Source};
+use stallscope_kernel::{Counter, Kernel, Linux, Reading, Request, Site};
+use stallscope_tally::{Count, Note, Place, Reason, Row, Table, Value};
+
+use crate::lanes::{self, Member};
+use crate::{Group, Host, Scope, Subject, value};
+
+/// For standard streams, pipes and files that we read meanwhile.
+const OTHER_DESCRIPTORS: u64 = 32;
+
+pub struct Meter<'a, K: Kernel = Linux> {
+    host: &'a Host<K>,
+    events: &'a [Event],
+    scope: Scope<'a>,
+    places: Vec<Place>,
+    slots: Vec<Slot<K::Counter>>,
+    gauges: BTreeMap<usize, Gauge<'a>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Span {
+    /// Between the last two reads.
+    Interval,
+    Total,
+}
+
+struct Slot<C> {
+    counter: C,
+    leads: bool,
+    /// The kernel switches it on at the exec.
+    starts_itself: bool,
+    before: Reading,
+    now: Reading,
+}
+
+/// One event's counters.
+#[derive(Default)]
+struct Gauge<'a> {
+    /// For each row and each thread or CPU in it, the PMUs and their slots.
+    cells: BTreeMap<Place, BTreeMap<u32, Vec<(&'a str, usize)>>>,
+    /// By PMU.
+    refusals: BTreeMap<&'a str, Reason>,
+    is_silent: OnceCell<bool>,
+    starvation: OnceCell<Reason>,
+}
+
+impl<'a, K: Kernel> Meter<'a, K> {
+    /// Never fails: an event that cannot be opened has rows with the reason.
+    pub fn open(host: &'a Host<K>, events: &'a [Event], groups: &[Group], scope: Scope<'a>) -> Self {
+        let places = scope.places(&host.root);
+        let mut meter = Self { host, events, scope, places, slots: Vec::new(), gauges: BTreeMap::new() };
+        let mut wanted = Vec::new();
+        for group in groups {
+            let mut openable = Vec::new();
+            for &index in group {
+                let objection = match &events[index].source {
+                    Source::Tool(_) => continue,
+                    Source::Absent(absence) => Some(host.explain_absence(absence)),
+                    Source::Counters(_) => host.objection(&events[index]),
+                };
+                openable.extend(objection.is_none().then_some(index));
+                meter.gauges.entry(index).or_default().refusals.extend(objection.map(|reason| ("", reason)));
+            }
+            let lanes = lanes::lanes(events, &openable).into_iter();
+            wanted.extend(lanes.map(|lane| (meter.scope.sites(&host.root, &lane[0]), lane)));
+        }
+        let needed = wanted.iter().map(|(sites, lane)| (sites.len() * lane.len()) as u64).sum::<u64>();
+        for (sites, mut lane) in wanted {
+            for (site, place) in sites {
+                meter.open_at(&mut lane, site, &place, needed + OTHER_DESCRIPTORS);
+            }
+        }
+        meter
+    }
+
+    /// Members that are refused leave the lane.
+    fn open_at(&mut self, lane: &mut Vec<Member<'a>>, site: Site, place: &Place, descriptors: u64) {
+        let inherit = self.scope.inherit && !site.is_cpu_wide();
+        let starts_itself = self.scope.starts_at_exec && !site.is_cpu_wide();
+        let requests = lane.iter().map(|member| Request {
+            inherit,
+            starts_at_exec: starts_itself,
+            ..Request::new(member.encoding, member.event.modifiers)
+        });
+        let mut outcomes = lanes::open(&self.host.kernel, requests, site).into_iter();
+        lane.retain(|&Member { index, event, encoding }| {
+            let gauge = self.gauges.entry(index).or_default();
+            match outcomes.next() {
+                Some(Ok(lanes::Opened { counter, leads })) => {
+                    let (Site::Thread(id) | Site::ThreadOnCpu(id, _) | Site::Cpu(id) | Site::CgroupOnCpu(_, id)) = site;
+                    gauge
+                        .cells
+                        .entry(place.clone())
+                        .or_default()
+                        .entry(id)
+                        .or_default()
+                        .push((&encoding.pmu, self.slots.len()));
+                    self.slots.push(Slot {
+                        counter,
+                        leads,
+                        starts_itself,
+                        before: Reading::default(),
+                        now: Reading::default(),
+                    });
+                    true
+                }
+                Some(Err(error)) if error.raw_os_error() != Some(libc::ESRCH) => {
+                    let reason =
+                        self.host.explain(event, encoding, site, &error, [descriptors, self.scope.descriptor_limit]);
+                    gauge.refuse(&encoding.pmu, reason);
+                    false
+                }
+                // The thread has ended.
+                _ => true,
+            }
+        });
+    }
+
+    /// Why an event cannot be counted anywhere, if so.
+    pub fn refusal(&self, event: usize) -> Option<&Reason> {
+        self.gauges.get(&event).filter(|gauge| gauge.cells.is_empty())?.refusals.values().next()
+    }
+
+    pub fn places(&self) -> &[Place] {
+        &self.places
+    }
+
+    /// Switches on all that the exec will not.
+    pub fn start(&self) -> io::Result<()> {
+        self.slots
+            .iter()
+            .filter(|slot| slot.leads && !slot.starts_itself)
+            .try_for_each(|slot| slot.counter.set_enabled(true))
+    }
+
+    pub fn set_enabled(&self, enabled: bool) -> io::Result<()> {
+        self.slots.iter().filter(|slot| slot.leads).try_for_each(|slot| slot.counter.set_enabled(enabled))
+    }
+
+    pub fn read(&mut self) -> io::Result<()> {
+        for slot in &mut self.slots {
+            slot.before = slot.now;
+            // A pinned event that lost its counter waits in vain from then on.
+            let starved = Reading { enabled_ns: slot.now.enabled_ns + 1, ..slot.now };
+            slot.now = slot.counter.read()?.unwrap_or(starved);
+        }
+        Ok(())
+    }
+
+    /// `elapsed_ns` is how long counting was on in the span.
+    pub fn table(&self, span: Span, elapsed_ns: u64) -> Table {
+        let mut table = Table { elapsed_ns, ..Table::default() };
+        let nothing = match (elapsed_ns, span) {
+            (0, Span::Total) => Reason::NeverOn,
+            (0, Span::Interval) => Reason::Off,
+            _ => Reason::Idle,
+        };
+        for (&index, gauge) in &self.gauges {
+            let (event, refusal) = (&self.events[index], gauge.refusals.values().next());
+            for (place, cells) in &gauge.cells {
+                let count = self.count(event, gauge, &self.readings(event, cells, span), &nothing);
+                table.rows.push(Row { cpus: cells.len(), ..Row::new(index, place.clone(), count) });
+            }
+            let empty = self.places.iter().filter(|place| !gauge.cells.contains_key(place));
+            let reason = refusal.cloned().or_else(|| {
+                let is_on_cpus = matches!(self.scope.subject, Subject::Cpus(_));
+                gauge.cells.is_empty().then_some(if is_on_cpus { Reason::OtherCores } else { Reason::Idle })
+            });
+            table.rows.extend(
+                empty.filter_map(|place| Some(Row::new(index, place.clone(), Count::missing(reason.clone()?)))),
+            );
+            table.notes.extend(self.remark(event, gauge, span).map(|text| Note::on(index, text)));
+        }
+        table
+    }
+
+    fn readings(&self, event: &Event, cells: &BTreeMap<u32, Vec<(&str, usize)>>, span: Span) -> Vec<Reading> {
+        let reading = |&(_, slot): &(&str, usize)| {
+            let Slot { before, now, .. } = &self.slots[slot];
+            if span == Span::Total { *now } else { now.since(*before) }
+        };
+        match event.pool() {
+            Pool::Uncore => cells.values().flatten().map(reading).collect(),
+            _ => cells.values().map(|types| value::across_core_types(types.iter().map(reading))).collect(),
+        }
+    }
+
+    fn count(&self, event: &Event, gauge: &Gauge, readings: &[Reading], nothing: &Reason) -> Count {
+        let misses_cores = self.misses_core_types(event, gauge);
+        let waited = readings.iter().any(|reading| reading.enabled_ns > 0);
+        match value::total(readings, self.scope.scales && !misses_cores) {
+            None if waited && misses_cores => Count::missing(Reason::OtherCores),
+            None if waited => {
+                Count::missing(gauge.starvation.get_or_init(|| self.host.explain_starvation(event)).clone())
+            }
+            // A pinned event's clock stops when it loses its counter.
+            None if event.modifiers.pinned
+                && *nothing == Reason::Idle
+                && self.has_run()
+                && !gauge.has_run(&self.slots) =>
+            {
+                Count::missing(Reason::PinnedOut)
+            }
+            None => Count::missing(nothing.clone()),
+            Some(_) if self.is_silent(event, gauge) && self.host.pmu_is_dead() => Count::missing(Reason::DeadPmu),
+            Some(_) if self.is_silent(event, gauge) && !may_truly_be_zero(event) => Count::missing(Reason::Silent),
+            Some(count) if !gauge.refusals.is_empty() => {
+                Count { value: Value::Partial(count.number().unwrap_or_default()), ..count }
+            }
+            Some(count) => count,
+        }
+    }
+
+    fn has_run(&self) -> bool {
+        self.scope.starts_at_exec || self.slots.iter().any(|slot| slot.now.enabled_ns > 0)
+    }
+
+    /// Time on a type of core that lacks the event says nothing about it, and must not be scaled.
+    fn misses_core_types(&self, event: &Event, gauge: &Gauge) -> bool {
+        let is_on_threads = matches!(self.scope.subject, Subject::Threads(_));
+        let types = event.encodings().len().saturating_sub(gauge.refusals.len());
+        is_on_threads && event.pool() == Pool::Core && types < self.host.cores().count()
+    }
+
+    /// Whether it has read 0 so far, and also does for work that should move it.
+    fn is_silent(&self, event: &Event, gauge: &Gauge) -> bool {
+        let has_counted = || gauge.slots().any(|(_, slot)| self.slots[slot].now.count > 0);
+        event.pool() == Pool::Core && !has_counted() && *gauge.is_silent.get_or_init(|| self.host.is_silent(event))
+    }
+
+    fn remark(&self, event: &Event, gauge: &Gauge, span: Span) -> Option<String> {
+        let (pmu, refusal) = gauge.refusals.first_key_value().unzip();
+        Some(if gauge.cells.is_empty() {
+            return None;
+        } else if let (Some(pmu), Some(refusal)) = (pmu, refusal) {
+            format!("only a part is counted, and not scaled. On {pmu}, {refusal}")
+        } else if may_truly_be_zero(event) && gauge.has_run(&self.slots) && self.is_silent(event, gauge) {
+            "it also reads 0 in a test loop, so this CPU may not count it at all.".into()
+        } else if event.happens_only_in_kernel() && event.modifiers.levels.is_some_and(|levels| !levels.kernel) {
+            "it happens only in the kernel, so in user mode it is always 0.".into()
+        } else if self.misses_core_types(event, gauge) {
+            "counted on one type of core, and not scaled; the percentage is its share of the time.".into()
+        } else if let (Pool::Uncore, Subject::Threads(_)) = (event.pool(), &self.scope.subject) {
+            "counted for the whole machine, since its PMU cannot tell programs apart.".into()
+        } else {
+            let is_shared = span == Span::Total && event.pool() == Pool::Core && event.encodings().len() > 1;
+            return is_shared.then(|| self.shares_of_core_types(gauge)).flatten();
+        })
+    }
+
+    fn shares_of_core_types(&self, gauge: &Gauge) -> Option<String> {
+        let time = |wanted: Option<&str>| {
+            let slots = gauge.slots().filter(|(pmu, _)| wanted.is_none_or(|wanted| wanted == *pmu));
+            slots.map(|(_, slot)| self.slots[slot].now.running_ns as f64).sum::<f64>()
+        };
+        let all = Some(time(None)).filter(|all| *all > 0.0)?;
+        let pmus: BTreeSet<&str> = gauge.slots().map(|(pmu, _)| pmu).collect();
+        let shares = pmus.into_iter().map(|pmu| format!("{:.0}% on {pmu}", 100.0 * time(Some(pmu)) / all));
+        Some(format!("summed over the types of core; the time was {}.", shares.collect::<Vec<_>>().join(", ")))
+    }
+}
+
+impl<'a> Gauge<'a> {
+    fn slots(&self) -> impl Iterator<Item = (&'a str, usize)> {
+        self.cells.values().flat_map(|cells| cells.values().flatten().copied())
+    }
+
+    fn has_run<C>(&self, slots: &[Slot<C>]) -> bool {
+        self.slots().any(|(_, slot)| slots[slot].now.running_ns > 0)
+    }
+
+    /// What it counted on some threads or CPUs would pass for all, so that is forgotten. The slots
+    /// stay open, since they may lead others.
+    fn refuse(&mut self, pmu: &'a str, reason: Reason) {
+        self.refusals.insert(pmu, reason);
+        self.cells.retain(|_, cells| {
+            cells.retain(|_, types| {
+                types.retain(|(own, _)| *own != pmu);
+                !types.is_empty()
+            });
+            !cells.is_empty()
+        });
+    }
+}
+
+/// The kernel vouches for events that it lists, and one node has no remote accesses.
+fn may_truly_be_zero(event: &Event) -> bool {
+    event.origin == Origin::Listed || event.generic_name().is_some_and(|name| name.starts_with("node-"))
+}

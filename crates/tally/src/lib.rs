@@ -1,0 +1,14 @@
+//! Internal to stallscope: counts and checks as plain data, with their coverage or their reason. No I/O.
+#![forbid(unsafe_code)]
+
+mod average;
+mod checkup;
+mod ratio;
+mod reason;
+mod table;
+
+pub use average::{Average, Mean};
+pub use checkup::{Check, Checkup, Status};
+pub use ratio::{Ratio, Ratios};
+pub use reason::{Need, Reason};
+pub use table::{Count, Mark, Note, Place, Row, Stretch, Summary, Table, Value};

@@ -1,0 +1,85 @@
+//! Counts as perf lays them out: text for people, CSV and JSON for its scripts.
+
+mod machine;
+mod remarks;
+mod series;
+mod text;
+
+pub use remarks::Remarks;
+use stallscope_events::Event;
+use stallscope_tally::{Count, Ratios, Stretch, Summary, Table};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Layout {
+    Text { groups_digits: bool },
+    Csv { separator: String },
+    Json,
+}
+
+pub struct Printer<'a> {
+    events: &'a [Event],
+    ratios: Ratios<'a>,
+    layout: Layout,
+    /// Whether the lines of a time series have begun.
+    has_series: bool,
+}
+
+/// What a line is of.
+#[derive(Clone, Copy, PartialEq)]
+enum When {
+    Total,
+    EndingAt(u64),
+    /// The total after a time series.
+    Summary,
+}
+
+impl<'a> Printer<'a> {
+    pub fn new(events: &'a [Event], layout: Layout) -> Self {
+        Self { events, ratios: Ratios::new(events, !matches!(layout, Layout::Text { .. })), layout, has_series: false }
+    }
+
+    pub fn is_for_people(&self) -> bool {
+        matches!(self.layout, Layout::Text { .. })
+    }
+
+    pub fn interval(&mut self, end_ns: u64, table: &Table) -> String {
+        let is_first = !std::mem::replace(&mut self.has_series, true);
+        match self.is_for_people() {
+            true if is_first => text::interval_header(table) + &self.text_rows(When::EndingAt(end_ns), table),
+            true => self.text_rows(When::EndingAt(end_ns), table),
+            false => self.machine_rows(When::EndingAt(end_ns), table, true, None),
+        }
+    }
+
+    /// Machine formats name the thread only on request, as they do for intervals.
+    pub fn stretches(&mut self, stretches: &[Stretch], names_threads: bool) -> String {
+        let is_first = !std::mem::replace(&mut self.has_series, true);
+        let rows = |Stretch { end_ns, table, mark }: &Stretch| {
+            self.machine_rows(When::EndingAt(*end_ns), table, names_threads, *mark)
+        };
+        if self.is_for_people() { self.series(stretches, is_first) } else { stretches.iter().map(rows).collect() }
+    }
+
+    /// `subject` ends the title, as in `'ls -l'` or `process id '12'`.
+    pub fn total(&self, summary: &Summary, subject: &str) -> String {
+        match self.is_for_people() {
+            true => self.text_total(summary, subject),
+            false => {
+                self.machine_rows(if self.has_series { When::Summary } else { When::Total }, &summary.table, true, None)
+            }
+        }
+    }
+}
+
+fn seconds(nanoseconds: u64) -> String {
+    format!("{}.{:09}", nanoseconds / 1_000_000_000, nanoseconds % 1_000_000_000)
+}
+
+/// The value in the event's unit, or perf's placeholder. Only a fractional scale gives decimals.
+fn value(event: &Event, count: &Count, decimals: Option<usize>) -> String {
+    let decimals = decimals.unwrap_or(if event.scale.fract() == 0.0 { 0 } else { 2 });
+    match (count.number(), count.reason()) {
+        (_, Some(reason)) => reason.placeholder().into(),
+        (number, None) => format!("{:.decimals$}", number.unwrap_or_default() * event.scale),
+    }
+}

@@ -1,0 +1,40 @@
+//! How a command ends: its last words and its status.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Error, Result};
+use stallscope_collect as collect;
+use stallscope_evidence::Ending;
+use stallscope_views::printable;
+
+pub const FAILURE: u8 = 1;
+pub const USAGE: u8 = 2;
+// When we run a command, these keep our own failures apart from its statuses, as `env` does.
+const WE_FAILED: u8 = 125;
+const CANNOT_EXECUTE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+pub fn complain(error: &Error) {
+    // Only an error in an event list has several lines of its own.
+    let text = match error.downcast_ref::<stallscope_events::EventError>() {
+        Some(error) => error.to_string(),
+        None => printable(&format!("{error:#}")),
+    };
+    let _ = writeln!(io::stderr(), "stallscope: {text}");
+}
+
+/// A command's own failure comes through whatever became of us.
+pub fn status(outcome: &Result<()>, ending: Option<Ending>, runs_command: bool) -> ExitCode {
+    ExitCode::from(match (ending, outcome) {
+        (Some(Ending::Exited(status @ 1..)), _) => status as u8,
+        (Some(Ending::Killed(signal)), _) => 128 + signal as u8,
+        (_, Ok(())) => 0,
+        (_, Err(_)) if !runs_command => FAILURE,
+        (_, Err(error)) => match error.downcast_ref() {
+            Some(collect::Error::Start { error, .. }) if error.kind() == io::ErrorKind::NotFound => NOT_FOUND,
+            Some(collect::Error::Start { .. }) => CANNOT_EXECUTE,
+            _ => WE_FAILED,
+        },
+    })
+}

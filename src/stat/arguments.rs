@@ -1,0 +1,224 @@
+//! The flags of `stat`, which keep perf's names and meanings.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Args, FromArgMatches, error::ErrorKind, value_parser};
+use stallscope_machine::parse_cpu_list;
+
+const EXAMPLES: &str = "Examples:
+  stallscope stat -- ./program args                          the usual counts
+  stallscope stat -e cycles,instructions -r 5 -- ./program   means of five runs
+  stallscope stat -a -A -I 1000 -x,                          each CPU, each second, as CSV
+  stallscope stat --every 1000000:cycles -e instructions -p 1234";
+
+const EVENTS: &str = "Events";
+const TARGET: &str = "What to count";
+const TIME: &str = "When to count";
+const OUTPUT: &str = "Output";
+
+#[derive(Args)]
+#[command(before_help = EXAMPLES, args_override_self = true, group(ArgGroup::new("split")))]
+#[command(override_usage = "stallscope stat [OPTIONS] [--] [COMMAND]...")]
+pub struct Stat {
+    /// The program to run, and its arguments. With another target, it sets how long to count
+    #[arg(trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+
+    /// Events in perf's syntax, such as cycles:u,r1a8,{branches,branch-misses},cpu/event=0xd0,umask=0x21/
+    #[arg(short, long, value_name = "LIST", help_heading = EVENTS)]
+    pub event: Vec<String>,
+    /// Add cache events; twice for TLBs too, three times for prefetches
+    #[arg(short, long, action = ArgAction::Count, help_heading = EVENTS)]
+    pub detailed: u8,
+    /// Count no events, and only take the time
+    #[arg(short, long, conflicts_with = "every", help_heading = EVENTS)]
+    pub null: bool,
+    /// Count every event in user mode alone
+    #[arg(long, conflicts_with = "all_kernel", help_heading = EVENTS)]
+    pub all_user: bool,
+    /// Count every event in the kernel alone
+    #[arg(long, help_heading = EVENTS)]
+    pub all_kernel: bool,
+    /// Rerun the command in as few passes as it takes to avoid multiplexing
+    #[arg(long, requires = "command", conflicts_with_all = ["interval_print", "every", "pid", "tid"], help_heading = EVENTS)]
+    pub exact: bool,
+    /// Make a missing value an error
+    #[arg(long, help_heading = EVENTS)]
+    pub strict: bool,
+
+    /// Everything that runs on any CPU [default without a command]
+    #[arg(short, long, help_heading = TARGET)]
+    pub all_cpus: bool,
+    /// Everything that runs on these CPUs, such as 0,2-5
+    #[arg(short = 'C', long, value_name = "LIST", value_parser = parse_cpus, help_heading = TARGET)]
+    pub cpu: Option<Cpus>,
+    /// Running processes
+    #[arg(short, long, value_name = "LIST", value_delimiter = ',', value_parser = value_parser!(u32).range(1..), help_heading = TARGET)]
+    pub pid: Vec<u32>,
+    /// Running threads
+    #[arg(short, long, value_name = "LIST", value_delimiter = ',', value_parser = value_parser!(u32).range(1..), conflicts_with = "pid", help_heading = TARGET)]
+    pub tid: Vec<u32>,
+    /// One cgroup for all events, or one for each
+    #[arg(short = 'G', long, value_name = "LIST", value_delimiter = ',', conflicts_with_all = ["pid", "tid", "per_thread"], help_heading = TARGET)]
+    pub cgroup: Vec<String>,
+    /// Every event in each of these cgroups; a name may be a regular expression
+    #[arg(long, value_name = "LIST", value_delimiter = ',', conflicts_with_all = ["pid", "tid", "per_thread", "cgroup"], help_heading = TARGET)]
+    pub for_each_cgroup: Vec<String>,
+    /// Leave out threads and children that start later
+    #[arg(short = 'i', long, help_heading = TARGET)]
+    pub no_inherit: bool,
+
+    /// Print the counts of each MS milliseconds
+    #[arg(short = 'I', long, value_name = "MS", help_heading = TIME)]
+    pub interval_print: Option<u32>,
+    /// Stop after N intervals
+    #[arg(long, value_name = "N", requires = "interval_print", help_heading = TIME)]
+    pub interval_count: Option<u64>,
+    /// Print the totals after the intervals
+    #[arg(long, help_heading = TIME)]
+    pub summary: bool,
+    /// Print each thread's counts for every N of an event, as in 1000000:cycles or 1ms:task-clock
+    #[arg(long, value_name = "N:EVENT", value_parser = super::every::parse, help_heading = TIME)]
+    #[arg(conflicts_with_all = ["interval_print", "repeat", "summary", "all_cpus", "cpu", "cgroup", "for_each_cgroup"])]
+    pub every: Option<super::every::Every>,
+    /// Start counting after MS milliseconds; -1 leaves it to --control
+    #[arg(short = 'D', long, value_name = "MS", allow_negative_numbers = true, value_parser = value_parser!(i32).range(-1..), help_heading = TIME)]
+    pub delay: Option<i32>,
+    /// Take `enable` and `disable` from fd:CTL[,ACK] or fifo:CTL[,ACK]
+    #[arg(long, value_name = "CHANNEL", help_heading = TIME)]
+    pub control: Option<String>,
+    /// Stop after MS milliseconds, and send the command SIGTERM
+    #[arg(long, value_name = "MS", help_heading = TIME)]
+    pub timeout: Option<u32>,
+    /// Run the command N times and print means; 0 repeats until Ctrl-C
+    #[arg(short, long, value_name = "N", help_heading = TIME)]
+    pub repeat: Option<u32>,
+    /// A shell line to run before each run
+    #[arg(long, value_name = "LINE", help_heading = TIME)]
+    pub pre: Option<OsString>,
+    /// A shell line to run after each run
+    #[arg(long, value_name = "LINE", help_heading = TIME)]
+    pub post: Option<OsString>,
+
+    /// A row for each CPU
+    #[arg(short = 'A', long, group = "split", help_heading = OUTPUT)]
+    pub no_aggr: bool,
+    /// A row for each thread
+    #[arg(long, group = "split", help_heading = OUTPUT)]
+    pub per_thread: bool,
+    /// A row for each core
+    #[arg(long, group = "split", help_heading = OUTPUT)]
+    pub per_core: bool,
+    /// A row for each die
+    #[arg(long, group = "split", help_heading = OUTPUT)]
+    pub per_die: bool,
+    /// A row for each socket
+    #[arg(long, group = "split", help_heading = OUTPUT)]
+    pub per_socket: bool,
+    /// A row for each NUMA node
+    #[arg(long, group = "split", help_heading = OUTPUT)]
+    pub per_node: bool,
+    /// A row for each uncore box and each type of core
+    #[arg(long, help_heading = OUTPUT)]
+    pub no_merge: bool,
+    /// Leave multiplexed counts unscaled
+    #[arg(long, overrides_with = "scale", help_heading = OUTPUT)]
+    pub no_scale: bool,
+    #[arg(long, hide = true)]
+    scale: bool,
+    /// Print CSV with this separator
+    #[arg(short = 'x', long, value_name = "SEP", allow_hyphen_values = true, value_parser = clap::builder::NonEmptyStringValueParser::new(), help_heading = OUTPUT)]
+    pub field_separator: Option<String>,
+    /// Print a JSON object on each line
+    #[arg(short, long, conflicts_with = "field_separator", help_heading = OUTPUT)]
+    pub json_output: bool,
+    /// Write the counts to FILE instead of standard error
+    #[arg(short, long, value_name = "FILE", help_heading = OUTPUT)]
+    pub output: Option<PathBuf>,
+    /// Add to the end of that file
+    #[arg(long, help_heading = OUTPUT)]
+    pub append: bool,
+    /// Write the counts to this open descriptor
+    #[arg(long, value_name = "FD", conflicts_with = "output", value_parser = value_parser!(i32).range(0..), help_heading = OUTPUT)]
+    pub log_fd: Option<i32>,
+    /// Group digits in threes [default on a terminal, and outside the C locale]
+    #[arg(short = 'B', long, overrides_with = "no_big_num", help_heading = OUTPUT)]
+    pub big_num: bool,
+    /// Never group digits
+    #[arg(long, help_heading = OUTPUT)]
+    pub no_big_num: bool,
+    /// Also show each event's encoding and group, and all reasons
+    #[arg(short, long, action = ArgAction::Count, help_heading = OUTPUT)]
+    pub verbose: u8,
+
+    #[command(flatten)]
+    _refused: RefusedFlags,
+}
+
+#[derive(Clone)]
+pub struct Cpus(pub Vec<u32>);
+
+fn parse_cpus(text: &str) -> Result<Cpus, String> {
+    parse_cpu_list(text).map(Cpus).ok_or_else(|| "expected a list of CPUs, such as 0,2-5".into())
+}
+
+/// perf's other flags, known only so that each can be refused by name.
+struct RefusedFlags;
+
+const NO_METRICS: &str = "count the events with -e; IPC and miss rates are shown";
+const REFUSED: &[(&str, Option<char>, &str)] = &[
+    ("group", Some('g'), "put the events in braces: -e '{a,b}'"),
+    ("sync", Some('S'), "use --pre sync"),
+    ("transaction", Some('T'), "name the transaction events with -e"),
+    ("metrics", Some('M'), NO_METRICS),
+    ("metric-only", None, NO_METRICS),
+    ("metric-no-group", None, NO_METRICS),
+    ("metric-no-merge", None, NO_METRICS),
+    ("metric-no-threshold", None, NO_METRICS),
+    ("topdown", None, "`stallscope diagnose` says what limits a program"),
+    ("td-level", None, "`stallscope diagnose` says what limits a program"),
+    ("smi-cost", None, "count msr/smi/ and msr/aperf/"),
+    ("iostat", None, "name the uncore_iio events with -e"),
+    ("cputype", None, "name the PMU, as in cpu_core/cycles/"),
+    ("hybrid-merge", None, "types of core are summed unless --no-merge is given"),
+    ("filter", None, "tracepoints are counted unfiltered"),
+    ("interval-clear", None, "leave it out"),
+    ("no-csv-summary", None, "leave it out, and cut off the first column"),
+    ("percore-show-thread", None, "use -A or --per-core"),
+    ("per-cache", None, "use --per-core or --per-die"),
+    ("per-cluster", None, "use --per-core or --per-die"),
+    ("table", None, "use -r 0, or run the command in a loop"),
+    ("quiet", None, "use -o /dev/null"),
+    ("pfm-events", None, "give the event's code, as in -e cpu/config=0x5301b7/"),
+    ("bpf-prog", Some('b'), "BPF programs cannot be counted"),
+    ("bpf-counters", None, "leave it out"),
+    ("bpf-attr-map", None, "leave it out"),
+];
+
+impl Args for RefusedFlags {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        let flag = |&(long, short, _): &(&'static str, Option<char>, &str)| {
+            Arg::new(long).long(long).short(short).hide(true).num_args(0..=1).default_missing_value("")
+        };
+        command.args(REFUSED.iter().map(flag))
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for RefusedFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let Some((long, short, advice)) = REFUSED.iter().find(|(long, ..)| matches.contains_id(long)) else {
+            return Ok(Self);
+        };
+        let short = short.map(|short| format!("-{short}, ")).unwrap_or_default();
+        Err(clap::Error::raw(ErrorKind::UnknownArgument, format!("perf's {short}--{long} is not supported; {advice}")))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(drop)
+    }
+}

@@ -1,0 +1,75 @@
+//! Where the counts go. If that fails, they go to standard error, so that none is lost.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+
+use anyhow::{Context, Error, Result};
+use stallscope_collect::{inherited_for_writing, local_time};
+
+use super::Stat;
+
+#[derive(Default)]
+pub struct Log {
+    /// With its name for messages.
+    file: Option<(File, String)>,
+    /// Written with the first counts, so that a run that cannot start leaves an old file whole.
+    opening: Option<Opening>,
+    pub failure: Option<Error>,
+    /// Whether its reader has gone.
+    pub is_closed: bool,
+}
+
+struct Opening {
+    truncates: bool,
+    header: String,
+}
+
+impl Log {
+    pub fn open(flags: &Stat) -> Result<Self> {
+        if let Some(path) = flags.output.as_deref().filter(|&path| path != Path::new("-")) {
+            let name = path.display().to_string();
+            let file = OpenOptions::new().create(true).write(true).append(flags.append).open(path);
+            let file = file.with_context(|| format!("cannot write {name}"))?;
+            let truncates = !flags.append && file.metadata()?.is_file();
+            let opening = Some(Opening { truncates, header: format!("# started on {}\n\n", local_time()) });
+            return Ok(Self { file: Some((file, name)), opening, ..Self::default() });
+        }
+        // As in perf, 0 means the default.
+        let number = flags.log_fd.filter(|number| ![0, 2].contains(number));
+        let file =
+            number.map(|number| inherited_for_writing(number).map(|file| (file, format!("descriptor {number}"))));
+        Ok(Self { file: file.transpose().context("cannot use --log-fd")?, ..Self::default() })
+    }
+
+    pub fn is_standard_error(&self) -> bool {
+        self.file.is_none()
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        self.file.as_ref().map_or_else(|| io::stderr().is_terminal(), |(file, _)| file.is_terminal())
+    }
+
+    pub fn write(&mut self, text: &str) {
+        let written = match (&mut self.file, self.opening.take()) {
+            (Some((file, _)), Some(Opening { truncates, header })) => {
+                let emptied = if truncates { file.set_len(0) } else { Ok(()) };
+                emptied.and_then(|()| file.write_all((header + text).as_bytes()))
+            }
+            (Some((file, _)), None) => file.write_all(text.as_bytes()),
+            (None, _) => io::stderr().write_all(text.as_bytes()),
+        };
+        let Err(error) = written else { return };
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            self.is_closed = true;
+        } else if let Some((_, name)) = self.file.take() {
+            self.failure = Some(
+                Error::new(error).context(format!("the counts went to standard error, since {name} cannot be written")),
+            );
+            self.write(text);
+        } else {
+            self.is_closed = true;
+            self.failure.get_or_insert(Error::new(error).context("cannot print the counts"));
+        }
+    }
+}

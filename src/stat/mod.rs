@@ -1,0 +1,71 @@
+//! The `stat` command.
+
+mod arguments;
+mod every;
+mod log;
+mod report;
+mod selection;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+pub use arguments::Stat;
+use log::Log;
+use report::Report;
+use stallscope_collect::stat::{self, Control, Options, Outcome};
+use stallscope_meter::Host;
+
+use crate::exit;
+
+pub fn run(flags: &Stat) -> ExitCode {
+    let (host, runs_command) = (Host::live(), !flags.command.is_empty());
+    let Ok(options) = options(flags, &host).inspect_err(exit::complain) else { return exit::USAGE.into() };
+    let mut outcome = Outcome::default();
+    let result = count(flags, &host, options, &mut outcome).inspect_err(exit::complain);
+    if outcome.was_cut_short && !runs_command {
+        exit::FAILURE.into()
+    } else {
+        exit::status(&result, outcome.ending, runs_command)
+    }
+}
+
+fn count(flags: &Stat, host: &Host, mut options: Options, outcome: &mut Outcome) -> Result<()> {
+    let log = Log::open(flags)?;
+    options.control = flags.control.as_deref().map(Control::open).transpose()?;
+    let mut report = Report::new(flags, &options, log);
+    let counted = stat::count(host, &options, &mut |update| report.take(update), outcome);
+    let reported = report.finish();
+    counted.map_err(Into::into).and(reported)
+}
+
+fn options(flags: &Stat, host: &Host) -> Result<Options> {
+    // As in perf, 0 switches these off.
+    let milliseconds =
+        |count: Option<u32>| count.filter(|&count| count > 0).map(|count| Duration::from_millis(count.into()));
+    ensure!(
+        flags.delay != Some(-1) || flags.control.is_some(),
+        "-D -1 leaves counting off until --control enables it, so it needs that flag"
+    );
+    let has_end = !flags.command.is_empty() || flags.timeout.is_some() || flags.interval_count.is_some();
+    ensure!(flags.repeat.is_none_or(|runs| runs == 1) || has_end, "-r repeats a command; give one, or --timeout");
+    let (target, split) = selection::target(flags)?;
+    Ok(Options {
+        events: selection::events(flags, host, &target)?,
+        target,
+        command: flags.command.clone(),
+        split,
+        inherit: !flags.no_inherit,
+        scales: !flags.no_scale,
+        delay: u64::try_from(flags.delay.unwrap_or(0)).ok().map(Duration::from_millis),
+        timeout: milliseconds(flags.timeout),
+        control: None,
+        interval: milliseconds(flags.interval_print),
+        interval_count: flags.interval_count,
+        every: flags.every.as_ref().map(|every| every.period),
+        runs: Some(flags.repeat.unwrap_or(1)).filter(|&runs| runs > 0),
+        exact: flags.exact,
+        pre: flags.pre.clone(),
+        post: flags.post.clone(),
+    })
+}

@@ -1,0 +1,133 @@
+//! Prints counts as they come, and their reasons where they break no script.
+
+use std::collections::BTreeMap;
+use std::io::{self, IsTerminal, Write};
+use std::ops::ControlFlow;
+
+use anyhow::{Result, bail};
+use stallscope_collect::stat::{Options, Target, Update};
+use stallscope_events::Event;
+use stallscope_machine::format_cpu_list;
+use stallscope_meter::Plan;
+use stallscope_tally::Table;
+use stallscope_views::printable;
+use stallscope_views::stat::{Layout, Printer, Remarks};
+
+use super::Stat;
+use super::log::Log;
+
+pub struct Report<'a> {
+    flags: &'a Stat,
+    options: &'a Options,
+    log: Log,
+    printer: Printer<'a>,
+    remarks: Remarks<'a>,
+    /// The first reason of each event that lacked a value.
+    missing: BTreeMap<usize, String>,
+}
+
+impl<'a> Report<'a> {
+    pub fn new(flags: &'a Stat, options: &'a Options, log: Log) -> Self {
+        let layout = match &flags.field_separator {
+            Some(separator) => {
+                Layout::Csv { separator: if separator == "\\t" { "\t".into() } else { separator.clone() } }
+            }
+            None if flags.json_output => Layout::Json,
+            None => Layout::Text {
+                groups_digits: !flags.no_big_num && (flags.big_num || log.is_terminal() || locale_groups_digits()),
+            },
+        };
+        let (printer, remarks) = (Printer::new(&options.events, layout), Remarks::new(&options.events));
+        Self { flags, options, log, printer, remarks, missing: BTreeMap::new() }
+    }
+
+    pub fn take(&mut self, update: Update) -> ControlFlow<()> {
+        match update {
+            Update::Planned(plan) if self.flags.verbose > 0 => aside(&describe(plan, &self.options.events)),
+            Update::Planned(_) => {}
+            Update::Interval { end_ns, table } => {
+                let text = self.printer.interval(end_ns, table);
+                self.print(&text, [table], "# ");
+            }
+            Update::Stretches(stretches) => {
+                let text = self.printer.stretches(stretches, self.flags.per_thread);
+                self.print(&text, stretches.iter().map(|stretch| &stretch.table), "# ");
+            }
+            Update::Total(summary) if self.options.interval.is_some() && !self.flags.summary => {
+                self.print("", [&summary.table], "# ")
+            }
+            Update::Total(summary) => self.print(&self.printer.total(summary, &self.subject()), [&summary.table], " "),
+            Update::Note(note) => self.remarks.add(note.clone()),
+            Update::Warning(text) => aside(&format!("stallscope: {}\n", printable(text))),
+        }
+        if self.log.is_closed { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.print("", [], "# ");
+        self.log.failure.map_or(Ok(()), Err)?;
+        if self.flags.strict && !self.missing.is_empty() {
+            let events =
+                self.missing.iter().map(|(&event, reason)| format!("{} ({reason})", self.options.events[event].name));
+            bail!("--strict was given, and there is no value for {}", events.collect::<Vec<_>>().join(", "));
+        }
+        Ok(())
+    }
+
+    fn print<'t>(&mut self, text: &str, tables: impl IntoIterator<Item = &'t Table>, prefix: &str) {
+        for table in tables {
+            self.remarks.add_all_of(table);
+            for (row, reason) in table.failures() { self.missing.entry(row.event).or_insert_with(|| reason.brief()); }
+        }
+        let remarks = self.remarks.take(if self.printer.is_for_people() { prefix } else { "# " });
+        let inline = if self.printer.is_for_people() { &remarks } else { "" };
+        if !text.is_empty() || !inline.is_empty() || self.options.events.is_empty() {
+            self.log.write(&format!("{text}{inline}"));
+        }
+        // A script that reads CSV or JSON from standard error expects nothing else there.
+        let is_safe = || !self.log.is_standard_error() || io::stderr().is_terminal() || self.flags.verbose > 0;
+        if !self.printer.is_for_people() && !remarks.is_empty() && is_safe() {
+            aside(&remarks);
+        }
+    }
+
+    fn subject(&self) -> String {
+        let list = |ids: &[u32]| ids.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
+        match &self.options.target {
+            Target::Command => {
+                format!("'{}'", self.options.command.join(" ".as_ref() as &std::ffi::OsStr).to_string_lossy())
+            }
+            Target::Processes(pids) => format!("process id '{}'", list(pids)),
+            Target::Threads(tids) => format!("thread id '{}'", list(tids)),
+            Target::Cpus(Some(cpus)) => format!("'CPU(s) {}'", format_cpu_list(cpus)),
+            Target::Cpus(None) | Target::AllThreads => "'system wide'".into(),
+        }
+    }
+}
+
+/// What cannot be shown beside the counts is no reason to stop counting.
+fn aside(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
+/// Scripts set the C locale to get plain digits from perf.
+fn locale_groups_digits() -> bool {
+    let locale = ["LC_ALL", "LC_NUMERIC", "LANG"]
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()));
+    locale.is_some_and(|locale| !matches!(locale.split('.').next(), Some("C" | "POSIX")))
+}
+
+fn describe(plan: &Plan, events: &[Event]) -> String {
+    let mut out = String::new();
+    for (pass, groups) in (1..).zip(&plan.passes) {
+        for (group, event) in
+            (1..).zip(groups).flat_map(|(number, group)| group.iter().map(move |&index| (number, &events[index])))
+        {
+            let encodings: Vec<String> = event.encodings().iter().map(ToString::to_string).collect();
+            let encodings = if encodings.is_empty() { "no counter".into() } else { encodings.join("; ") };
+            out += &format!("# pass {pass}, group {group}: {}: {encodings}\n", printable(&event.name));
+        }
+    }
+    out
+}

@@ -1,0 +1,96 @@
+//! Works out from the flags which events are counted, and whose.
+
+use anyhow::{Result, bail, ensure};
+use stallscope_collect::stat::{Target, in_cgroups, in_each_cgroup};
+use stallscope_events::{Event, Levels};
+use stallscope_meter::{Host, Split};
+
+use super::Stat;
+
+const SOFTWARE: &str = "context-switches,cpu-migrations,page-faults";
+const DETAILED: [&str; 3] = [
+    "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
+    "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses",
+    "L1-dcache-prefetches,L1-dcache-prefetch-misses",
+];
+
+/// As in perf, -p and -t win over -a and -C.
+pub fn target(flags: &Stat) -> Result<(Target, Split)> {
+    let splits = [
+        (flags.per_thread, Split::Thread, "--per-thread"),
+        (flags.no_aggr, Split::Cpu, "-A"),
+        (flags.per_core, Split::Core, "--per-core"),
+        (flags.per_die, Split::Die, "--per-die"),
+        (flags.per_socket, Split::Socket, "--per-socket"),
+        (flags.per_node, Split::Node, "--per-node"),
+    ];
+    let (_, split, name) = splits.into_iter().find(|(is_given, ..)| *is_given).unwrap_or((false, Split::Whole, ""));
+    let distinct = |ids: &[u32]| Vec::from_iter(std::collections::BTreeSet::from_iter(ids.iter().copied()));
+    let has_cgroups = !flags.cgroup.is_empty() || !flags.for_each_cgroup.is_empty();
+    let target = match &flags.cpu {
+        _ if !flags.pid.is_empty() => Target::Processes(distinct(&flags.pid)),
+        _ if !flags.tid.is_empty() => Target::Threads(distinct(&flags.tid)),
+        Some(cpus) => Target::Cpus(Some(cpus.0.clone())),
+        None if !flags.all_cpus && !has_cgroups && !flags.command.is_empty() => Target::Command,
+        None if flags.every.is_some() => bail!("--every needs a command, -p or -t"),
+        None if split == Split::Thread => Target::AllThreads,
+        None => Target::Cpus(None),
+    };
+    match (&target, split) {
+        (Target::Command, Split::Thread) if flags.every.is_some() => {}
+        (Target::Command | Target::Cpus(_), Split::Thread) => bail!("--per-thread needs -p, -t, -a or --every"),
+        (Target::Cpus(_), _) | (_, Split::Whole | Split::Thread) => {}
+        _ => bail!("{name} divides by CPU, so it needs -a or -C, and no -p or -t"),
+    }
+    Ok((target, split))
+}
+
+pub fn events(flags: &Stat, host: &Host, target: &Target) -> Result<Vec<Event>> {
+    let (mut events, resolver) = (Vec::new(), host.resolver());
+    if let Some(every) = &flags.every {
+        resolver.extend(&mut events, &every.event)?;
+        ensure!(events.len() == 1, "--every is led by one event, and `{}` names {}", every.event, events.len());
+        ensure!(!every.is_time || events[0].is_clock(), "a time suits only a clock, as in --every 1ms:task-clock");
+    }
+    let defaults = flags.event.is_empty().then(|| default_list(flags, host, target));
+    let detailed = DETAILED.into_iter().take(flags.detailed.into());
+    for list in flags.event.iter().chain(&defaults).map(String::as_str).chain(detailed) {
+        resolver.extend(&mut events, list)?;
+    }
+    if flags.null {
+        events.clear();
+    } else if flags.every.is_some() {
+        let leader = events.remove(0);
+        events.retain(|event| (&event.source, event.modifiers) != (&leader.source, leader.modifiers));
+        events.insert(0, leader);
+    }
+    if let Some(levels) = flags.all_user.then_some(Levels::USER).or(flags.all_kernel.then_some(Levels::KERNEL)) {
+        events.iter_mut().for_each(|event| event.modifiers.levels = Some(levels));
+    }
+    in_cgroups(&mut events, &flags.cgroup)?;
+    if !flags.for_each_cgroup.is_empty() {
+        events = in_each_cgroup(&events, &flags.for_each_cgroup)?;
+    }
+    if !matches!(target, Target::Cpus(_)) && !events.is_empty() {
+        host.narrow_to_what_is_allowed(&mut events);
+    }
+    Ok(if flags.no_merge && flags.every.is_none() {
+        events.into_iter().flat_map(Event::unmerged).collect()
+    } else {
+        events
+    })
+}
+
+fn default_list(flags: &Stat, host: &Host, target: &Target) -> String {
+    if flags.every.is_some() {
+        return if host.cores().next().is_some() { "cycles,instructions" } else { "task-clock,page-faults" }.into();
+    }
+    let clock = if matches!(target, Target::Cpus(_) | Target::AllThreads) { "cpu-clock" } else { "task-clock" };
+    // Scripts get perf's rows, which have no reference cycles.
+    let is_text = flags.field_separator.is_none() && !flags.json_output;
+    let optional =
+        is_text.then_some("ref-cycles").into_iter().chain(["stalled-cycles-frontend", "stalled-cycles-backend"]);
+    let listed = optional.filter(|name| host.cores().any(|pmu| pmu.alias(name).is_some()));
+    let names = [clock, SOFTWARE, "cycles"].into_iter().chain(listed).chain(["instructions,branches,branch-misses"]);
+    names.collect::<Vec<_>>().join(",")
+}
