@@ -35,7 +35,7 @@ fn main() {
     let scratch = tempfile::tempdir().unwrap();
     for (source, mode, about) in WORKLOADS {
         let program = build(&format!("workloads/{source}"), TUNED, scratch.path());
-                let round = || {
+        let round = || {
             let alone = run(&[], &program, mode).0;
             watchers.iter().map(|(_, watcher)| (alone, run(watcher, &program, mode))).collect::<Vec<_>>()
         };

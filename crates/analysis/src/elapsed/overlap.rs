@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use stallscope_evidence::{Frame, Recording, Source, ThreadId};
+use stallscope_evidence::{FrameId, Recording, Source, ThreadId};
 
 use super::team::Team;
 use crate::Cause;
@@ -15,7 +15,7 @@ const NEARBY_NS: u64 = 2_400_000;
 const ROUND_NS: u64 = 500_000;
 const MOST_NEIGHBOURS: usize = 32;
 /// A call path needs this many samples before its never having company means anything.
-const TELLING_SAMPLES: usize = 20;
+const TELLING_SAMPLES: u32 = 20;
 
 #[derive(Default)]
 pub(super) struct Overlap {
@@ -23,13 +23,20 @@ pub(super) struct Overlap {
     pub is_serial: Vec<bool>,
 }
 
-/// A call path from the outermost frame inwards.
+/// A call path from the outermost frame inwards. A compiler has half a million, so it is kept small.
 struct Path {
     thread: ThreadId,
-    samples: usize,
-    accompanied: usize,
+    samples: u32,
+    accompanied: u32,
     /// Samples of other threads than the first to come here.
-    foreign: usize,
+    foreign: u32,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Step {
+    Caller(FrameId),
+    Code(u32),
+    UnknownCode,
 }
 
 impl Overlap {
@@ -63,22 +70,21 @@ impl Overlap {
 
         let (mut paths, mut branches) = (Vec::<Path>::new(), HashMap::new());
         let mut walk = |index: usize, counting: bool| {
-            let callers: Vec<Frame> = recording.frames_of(samples[index].stack).skip(1).copied().collect();
-            let steps = callers.into_iter().rev().map(Ok).chain([Err(running.samples[index].code)]);
-            let (mut at, mut is_serial) = (None, false);
-            for step in steps {
-                let id = *branches.entry((at, step)).or_insert_with(|| {
+            let callers = recording.stacks[samples[index].stack.index()].iter().skip(1).rev().copied();
+            let code = running.samples[index].code.map_or(Step::UnknownCode, |code| Step::Code(code as u32));
+            let (mut at, mut is_serial) = (u32::MAX, false);
+            for step in callers.map(Step::Caller).chain([code]) {
+                at = *branches.entry((at, step)).or_insert_with(|| {
                     paths.push(Path { thread: samples[index].thread, samples: 0, accompanied: 0, foreign: 0 });
-                    paths.len() - 1
+                    paths.len() as u32 - 1
                 });
-                let path = &mut paths[id];
-                path.samples += usize::from(counting);
-                path.accompanied += usize::from(counting && !is_alone[index]);
+                let path = &mut paths[at as usize];
+                path.samples += u32::from(counting);
+                path.accompanied += u32::from(counting && !is_alone[index]);
                 // Any thread may take an OpenMP `single` section.
-                path.foreign += usize::from(counting && !in_region(index) && path.thread != samples[index].thread);
+                path.foreign += u32::from(counting && !in_region(index) && path.thread != samples[index].thread);
                 let fewest = if in_region(index) { 10 * TELLING_SAMPLES } else { TELLING_SAMPLES };
                 is_serial |= path.samples >= fewest && path.accompanied * 150 <= path.samples && path.foreign < 2;
-                at = Some(id);
             }
             is_serial
         };

@@ -66,7 +66,7 @@ impl<'a> Points<'a> {
         }
         let mut points = Self { recording, all, loops: Vec::new(), routines: Vec::new() };
 
-        let mut by_function: BTreeMap<Frame, (&[u8], Vec<(usize, u64)>)> = BTreeMap::new();
+        let mut by_function = BTreeMap::new();
         for (index, sample) in recording.samples.iter().enumerate() {
             let Some(leaf) = recording.frames_of(sample.stack).next() else { continue };
             let Some((address, code)) = recording.module(leaf.module).code_at(leaf.address) else { continue };

@@ -82,7 +82,7 @@ mod tests {
 
     #[test]
     fn small_tables_far_apart_and_a_moving_tile_are_small() {
-        assert!(typical(&drawn(|_, random| (random % 16) << 30 | (random / 16) % 4096)) < 128 << 10);
-        assert!(typical(&drawn(|i, random| (i / 64) << 24 | random % 65536)) < 128 << 10);
+        assert!(typical(&drawn(|_, random| ((random % 16) << 30) | ((random / 16) % 4096))) < 128 << 10);
+        assert!(typical(&drawn(|i, random| ((i / 64) << 24) | (random % 65536))) < 128 << 10);
     }
 }

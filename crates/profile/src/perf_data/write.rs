@@ -16,7 +16,7 @@ const CONTEXT_USER: u64 = -512i64 as u64;
 /// perf weighs samples by this; they are all alike.
 const NOMINAL_PERIOD_NS: u64 = 1_000_000;
 
-pub fn write(recording: &Recording, mut out: impl Write) -> io::Result<()> {
+pub fn write(recording: &Recording, out: impl Write) -> io::Result<()> {
     let machine = &recording.run.machine;
     let arch_name = if machine.cpu.arch == Arch::Arm64 { "aarch64" } else { "x86_64" };
     let features = [
@@ -24,22 +24,28 @@ pub fn write(recording: &Recording, mut out: impl Write) -> io::Result<()> {
         (ARCH_FEATURE, string(arch_name)),
         (EVIDENCE_FEATURE, evidence(recording)?),
     ];
-    let (attr, data) = (attr(machine.cpu.arch), records(recording));
+    // The records are made twice, since holding them would double our memory.
+    let (attr, mut data_size) = (attr(machine.cpu.arch), 0);
+    each_record(recording, |record| {
+        data_size += record.len() as u64;
+        Ok(())
+    })?;
 
     let mut bitmap = [0u64; 4];
     let mut table = Vec::new();
     let data_offset = HEADER_BYTES + attr.len() as u64;
-    let mut offset = data_offset + (data.len() + 16 * features.len()) as u64;
+    let mut offset = data_offset + data_size + 16 * features.len() as u64;
     for (feature, section) in &features {
         bitmap[feature / 64] |= 1 << (feature % 64);
         table.extend(words(&[offset, section.len() as u64]));
         offset += section.len() as u64;
     }
     let attr_size = attr.len() as u64;
-    let header = words(&[HEADER_BYTES, attr_size, HEADER_BYTES, attr_size, data_offset, data.len() as u64, 0, 0]);
-    for part in [&MAGIC[..], &header, &words(&bitmap), &attr, &data, &table] {
-        out.write_all(part)?;
-    }
+    let header = words(&[HEADER_BYTES, attr_size, HEADER_BYTES, attr_size, data_offset, data_size, 0, 0]);
+    let mut out = BufWriter::new(out);
+    out.write_all(&[&MAGIC[..], &header, &words(&bitmap), &attr].concat())?;
+    each_record(recording, |record| out.write_all(record))?;
+    out.write_all(&table)?;
     features.iter().try_for_each(|(_, section)| out.write_all(section))?;
     out.flush()
 }
@@ -63,31 +69,25 @@ fn attr(arch: Arch) -> Vec<u8> {
 }
 
 /// Each process and thread is announced just before its first sample, so the order is the file's.
-fn records(recording: &Recording) -> Vec<u8> {
-    let mut data = Vec::new();
+fn each_record(recording: &Recording, mut take: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
     let (mut images, mut threads) = (HashSet::new(), HashSet::new());
     // perf refuses a file with no records at all.
-    push_record(&mut data, kind::COMM, 0, &[words(&[0]), padded("swapper")].concat());
+    take(&record(kind::COMM, 0, &[words(&[0]), padded("swapper")].concat()))?;
     for sample in &recording.samples {
         let (image, thread) = (&recording.images[sample.image.index()], &recording.threads[sample.thread.index()]);
         let ids = words(&[u64::from(image.pid) | u64::from(thread.tid) << 32]);
         if threads.insert(sample.thread) {
-            push_record(&mut data, kind::COMM, 0, &[ids.clone(), padded(&thread.name)].concat());
+            take(&record(kind::COMM, 0, &[ids.clone(), padded(&thread.name)].concat()))?;
         }
         if images.insert(sample.image) {
-            image.mappings.iter().for_each(|mapping| push_mapping(&mut data, recording, &ids, mapping));
+            image.mappings.iter().try_for_each(|mapping| take(&mapping_record(recording, &ids, mapping)))?;
         }
-        push_record(
-            &mut data,
-            kind::SAMPLE,
-            misc::USER,
-            &[words(&[sample.ip]), ids, sample_tail(recording, sample)].concat(),
-        );
+        take(&record(kind::SAMPLE, misc::USER, &[words(&[sample.ip]), ids, sample_tail(recording, sample)].concat()))?;
     }
-    data
+    Ok(())
 }
 
-fn push_mapping(data: &mut Vec<u8>, recording: &Recording, ids: &[u8], mapping: &Mapping) {
+fn mapping_record(recording: &Recording, ids: &[u8], mapping: &Mapping) -> Vec<u8> {
     const READ_EXECUTE_PRIVATE: u64 = 5 | 2 << 32;
     let module = recording.module(mapping.module);
     let mut identity = [0u8; 24];
@@ -99,7 +99,7 @@ fn push_mapping(data: &mut Vec<u8>, recording: &Recording, ids: &[u8], mapping: 
     let extent = words(&[mapping.start, mapping.end.wrapping_sub(mapping.start), mapping.file_offset]);
     let path = padded(if module.generated { "//anon" } else { &module.path });
     let body = [ids, &extent, &identity, &words(&[READ_EXECUTE_PRIVATE]), &path].concat();
-    push_record(data, kind::MMAP2, misc::USER | if has_build_id { misc::MMAP_BUILD_ID } else { 0 }, &body);
+    record(kind::MMAP2, misc::USER | if has_build_id { misc::MMAP_BUILD_ID } else { 0 }, &body)
 }
 
 /// A sample from its time on: period, call chain and registers.
@@ -122,11 +122,10 @@ fn sample_tail(recording: &Recording, sample: &Sample) -> Vec<u8> {
     )
 }
 
-fn push_record(data: &mut Vec<u8>, kind: u32, misc: u16, body: &[u8]) {
-    if let Ok(size) = u16::try_from(8 + body.len()) {
-        data.extend(words(&[u64::from(kind) | u64::from(misc) << 32 | u64::from(size) << 48]));
-        data.extend_from_slice(body);
-    }
+/// Empty if it is too long for the format.
+fn record(kind: u32, misc: u16, body: &[u8]) -> Vec<u8> {
+    let Ok(size) = u16::try_from(8 + body.len()) else { return Vec::new() };
+    [&words(&[u64::from(kind) | u64::from(misc) << 32 | u64::from(size) << 48]), body].concat()
 }
 
 fn words(values: &[u64]) -> Vec<u8> {

@@ -18,7 +18,7 @@ pub use thinning::SAMPLING_WINDOW_NS;
 use thinning::Thinning;
 use timeline::Timeline;
 
-const MOST_SAMPLES: usize = 64_000;
+const MOST_SAMPLES: usize = 32_000;
 
 pub struct RawSample<'a> {
     pub time_ns: u64,
