@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Args, FromArgMatches, error::ErrorKind, value_parser};
+use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Args, FromArgMatches, value_parser};
 use stallscope_machine::parse_cpu_list;
 
 const EXAMPLES: &str = "Examples:
@@ -153,7 +153,7 @@ pub struct Stat {
     pub verbose: u8,
 
     #[command(flatten)]
-    _refused: RefusedFlags,
+    pub refused: RefusedFlags,
 }
 
 #[derive(Clone)]
@@ -163,8 +163,8 @@ fn parse_cpus(text: &str) -> Result<Cpus, String> {
     parse_cpu_list(text).map(Cpus).ok_or_else(|| "expected a list of CPUs, such as 0,2-5".into())
 }
 
-/// perf's other flags, known only so that each can be refused by name.
-struct RefusedFlags;
+/// perf's other flags, known only so that each can be refused by name. It holds the first refusal.
+pub struct RefusedFlags(pub Option<String>);
 
 const NO_METRICS: &str = "count the events with -e; IPC and miss rates are shown";
 const REFUSED: &[(&str, Option<char>, &str)] = &[
@@ -211,14 +211,14 @@ impl Args for RefusedFlags {
 
 impl FromArgMatches for RefusedFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let Some((long, short, advice)) = REFUSED.iter().find(|(long, ..)| matches.contains_id(long)) else {
-            return Ok(Self);
-        };
-        let short = short.map(|short| format!("-{short}, ")).unwrap_or_default();
-        Err(clap::Error::raw(ErrorKind::UnknownArgument, format!("perf's {short}--{long} is not supported; {advice}")))
+        let refusal = REFUSED.iter().find(|(long, ..)| matches.contains_id(long)).map(|(long, short, advice)| {
+            let short = short.map(|short| format!("-{short}, ")).unwrap_or_default();
+            format!("perf's {short}--{long} is not supported; {advice}")
+        });
+        Ok(Self(refusal))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(drop)
+        Self::from_arg_matches(matches).map(|updated| *self = updated)
     }
 }

@@ -9,7 +9,7 @@ mod selection;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 pub use arguments::Stat;
 use log::Log;
 use report::Report;
@@ -40,6 +40,9 @@ fn count(flags: &Stat, host: &Host, mut options: Options, outcome: &mut Outcome)
 }
 
 fn options(flags: &Stat, host: &Host) -> Result<Options> {
+    if let Some(refusal) = &flags.refused.0 {
+        bail!("{refusal}");
+    }
     // As in perf, 0 switches these off.
     let milliseconds =
         |count: Option<u32>| count.filter(|&count| count > 0).map(|count| Duration::from_millis(count.into()));

@@ -77,7 +77,9 @@ impl<'a> Report<'a> {
     fn print<'t>(&mut self, text: &str, tables: impl IntoIterator<Item = &'t Table>, prefix: &str) {
         for table in tables {
             self.remarks.add_all_of(table);
-            for (row, reason) in table.failures() { self.missing.entry(row.event).or_insert_with(|| reason.brief()); }
+            for (row, reason) in table.failures() {
+                self.missing.entry(row.event).or_insert_with(|| reason.brief());
+            }
         }
         let remarks = self.remarks.take(if self.printer.is_for_people() { prefix } else { "# " });
         let inline = if self.printer.is_for_people() { &remarks } else { "" };

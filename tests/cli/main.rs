@@ -1,7 +1,9 @@
 //! Runs the binary as a user would. Live runs assert only what holds on a noisy machine.
 
 mod bad_input;
+mod doctor;
 mod recordings;
 mod sources;
+mod stat;
 mod support;
 mod watching;

@@ -41,7 +41,8 @@ impl Scratch {
     pub fn command(&self, line: &str) -> Command {
         let path = format!("{}:{}", Path::new(STALLSCOPE).parent().unwrap().display(), std::env::var("PATH").unwrap());
         let mut command = Command::new("sh");
-        command.args(["-c", line]).env("PATH", path).current_dir(self.0.path());
+        command.args(["-c", line]).env("PATH", path).env("XDG_CACHE_HOME", self.path(".cache"));
+        command.current_dir(self.0.path());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

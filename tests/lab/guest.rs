@@ -29,6 +29,19 @@ impl Files {
         &self.0[name]
     }
 
+    /// The rows of a file that `stat -x, -o` wrote.
+    pub fn rows(&self, name: &str) -> Vec<Vec<&str>> {
+        let lines = self.text(name).lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+        lines.map(|line| line.split(',').map(str::trim).collect()).collect()
+    }
+
+    /// Checks a message wherever its lines were wrapped.
+    #[track_caller]
+    pub fn expect(&self, name: &str, message: &str) {
+        let flowed = self.text(name).replace("\n#", "").split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(flowed.contains(message), "wanted {message:?} in:\n{}", self.text(name));
+    }
+
     pub fn json(&self, name: &str) -> Value {
         serde_json::from_str(self.text(name)).unwrap()
     }

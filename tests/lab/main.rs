@@ -2,3 +2,4 @@
 
 mod diagnose;
 mod guest;
+mod stat;

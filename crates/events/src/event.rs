@@ -141,6 +141,10 @@ impl Encoding {
         Self::software("software", generic::SOFTWARE, 9)
     }
 
+    pub fn cpu_clock() -> Self {
+        Self::software("software", generic::SOFTWARE, 0)
+    }
+
     pub fn covers(&self, cpu: u32) -> bool {
         self.cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu))
     }

@@ -31,8 +31,7 @@ pub struct Event(OwnedFd);
 impl Event {
     /// An inherited event cannot be mapped unless it is bound to one CPU, hence `cpu`.
     pub fn open(timer: &Timer, tid: u32, cpu: usize) -> io::Result<Self> {
-        let mut attr = bindings::perf_event_attr::default();
-        attr.size = bindings::PERF_ATTR_SIZE_VER3;
+        let mut attr = bindings::perf_event_attr { size: bindings::PERF_ATTR_SIZE_VER3, ..Default::default() };
         attr.type_ = bindings::PERF_TYPE_SOFTWARE;
         let clock =
             if timer.period_ns == 0 { bindings::PERF_COUNT_SW_DUMMY } else { bindings::PERF_COUNT_SW_CPU_CLOCK };

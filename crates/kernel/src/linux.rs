@@ -58,9 +58,8 @@ impl Event {
 
 fn attributes(request: &Request, leads: bool) -> perf_event_attr {
     let Request { encoding, modifiers, .. } = request;
-    let mut attr = perf_event_attr::default();
     // An older kernel takes a longer struct as long as the rest is zero.
-    attr.size = size_of::<perf_event_attr>() as u32;
+    let mut attr = perf_event_attr { size: size_of::<perf_event_attr>() as u32, ..Default::default() };
     attr.type_ = encoding.kind;
     [attr.config, attr.__bindgen_anon_3.config1, attr.__bindgen_anon_4.config2, attr.config3] = encoding.config;
     attr.bp_type = encoding.breakpoint_access;

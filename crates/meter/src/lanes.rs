@@ -1,9 +1,12 @@
 //! A group spans PMUs, and the kernel's groups cannot. A lane is the part that is on one PMU.
 
 use std::io;
+use std::rc::Rc;
 
 use stallscope_events::{Encoding, Event, Pool};
-use stallscope_kernel::{Kernel, Request, Site};
+use stallscope_kernel::{Counter, Kernel, Reading, Request, Site};
+
+use crate::stopwatch::Stopwatch;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Member<'a> {
@@ -15,6 +18,26 @@ pub(crate) struct Member<'a> {
 pub(crate) struct Opened<C> {
     pub counter: C,
     pub leads: bool,
+    /// Its group's, in a cgroup.
+    pub stopwatch: Option<Rc<Stopwatch<C>>>,
+}
+
+impl<C: Counter> Opened<C> {
+    /// Does nothing for a member, which follows its leader.
+    pub fn set_enabled(&self, enabled: bool) -> io::Result<()> {
+        if self.leads {
+            self.counter.set_enabled(enabled)?;
+            self.stopwatch.iter().try_for_each(|stopwatch| stopwatch.set_enabled(enabled))?;
+        }
+        Ok(())
+    }
+
+    pub fn read(&self) -> io::Result<Option<Reading>> {
+        match (self.counter.read()?, &self.stopwatch) {
+            (Some(reading), Some(stopwatch)) => stopwatch.time(reading.count).map(Some),
+            (reading, _) => Ok(reading),
+        }
+    }
 }
 
 /// Software events stay with the cores' events, unless there are several types of core.
@@ -45,12 +68,16 @@ pub(crate) fn open<'a, K: Kernel>(
 ) -> Vec<io::Result<Opened<K::Counter>>> {
     let mut outcomes: Vec<io::Result<Opened<K::Counter>>> = Vec::new();
     for request in requests {
-        let leader = outcomes.iter().flatten().next().map(|leader| &leader.counter);
-        let joined = leader.and_then(|leader| kernel.open(&request, site, Some(leader)).ok());
-        outcomes.push(match joined {
-            Some(counter) => Ok(Opened { counter, leads: false }),
-            None => kernel.open(&request, site, None).map(|counter| Opened { counter, leads: true }),
-        });
+        let join = |leader: &Opened<_>| {
+            let counter = kernel.open(&request, site, Some(&leader.counter)).ok()?;
+            Some(Ok(Opened { counter, leads: false, stopwatch: leader.stopwatch.clone() }))
+        };
+        let lead = || {
+            let counter = kernel.open(&request, site, None)?;
+            let stopwatch = matches!(site, Site::CgroupOnCpu(..)).then(|| Stopwatch::open(kernel, site, &counter));
+            Ok(Opened { counter, leads: true, stopwatch: stopwatch.transpose()?.map(Rc::new) })
+        };
+        outcomes.push(outcomes.iter().flatten().next().and_then(join).unwrap_or_else(lead));
     }
     outcomes
 }

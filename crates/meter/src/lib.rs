@@ -7,6 +7,7 @@ mod meter;
 mod plan;
 mod refusal;
 mod scope;
+mod stopwatch;
 mod value;
 
 pub use host::Host;

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use stallscope_events::{Event, Origin, Pool, Source};
-use stallscope_kernel::{Counter, Kernel, Linux, Reading, Request, Site};
+use stallscope_kernel::{Kernel, Linux, Reading, Request, Site};
 use stallscope_tally::{Count, Note, Place, Reason, Row, Table, Value};
 
-use crate::lanes::{self, Member};
-use crate::{Group, Host, Scope, Subject, value};
+use crate::lanes::{self, Member, Opened};
+use crate::{Group, Host, Scope, Subject, stopwatch, value};
 
 /// For standard streams, pipes and files that we read meanwhile.
 const OTHER_DESCRIPTORS: u64 = 32;
@@ -31,19 +31,20 @@ pub enum Span {
 }
 
 struct Slot<C> {
-    counter: C,
-    leads: bool,
+    opened: Opened<C>,
     /// The kernel switches it on at the exec.
     starts_itself: bool,
     before: Reading,
     now: Reading,
 }
 
+/// For each thread or CPU of a row, the PMUs and their slots.
+type Cells<'a> = BTreeMap<u32, Vec<(&'a str, usize)>>;
+
 /// One event's counters.
 #[derive(Default)]
 struct Gauge<'a> {
-    /// For each row and each thread or CPU in it, the PMUs and their slots.
-    cells: BTreeMap<Place, BTreeMap<u32, Vec<(&'a str, usize)>>>,
+    cells: BTreeMap<Place, Cells<'a>>,
     /// By PMU.
     refusals: BTreeMap<&'a str, Reason>,
     is_silent: OnceCell<bool>,
@@ -70,7 +71,8 @@ impl<'a, K: Kernel> Meter<'a, K> {
             let lanes = lanes::lanes(events, &openable).into_iter();
             wanted.extend(lanes.map(|lane| (meter.scope.sites(&host.root, &lane[0]), lane)));
         }
-        let needed = wanted.iter().map(|(sites, lane)| (sites.len() * lane.len()) as u64).sum::<u64>();
+        let each = |lane: &[Member]| lane.len() + lane[0].event.cgroup.as_ref().map_or(0, |_| stopwatch::DESCRIPTORS);
+        let needed = wanted.iter().map(|(sites, lane)| (sites.len() * each(lane)) as u64).sum::<u64>();
         for (sites, mut lane) in wanted {
             for (site, place) in sites {
                 meter.open_at(&mut lane, site, &place, needed + OTHER_DESCRIPTORS);
@@ -92,7 +94,7 @@ impl<'a, K: Kernel> Meter<'a, K> {
         lane.retain(|&Member { index, event, encoding }| {
             let gauge = self.gauges.entry(index).or_default();
             match outcomes.next() {
-                Some(Ok(lanes::Opened { counter, leads })) => {
+                Some(Ok(opened)) => {
                     let (Site::Thread(id) | Site::ThreadOnCpu(id, _) | Site::Cpu(id) | Site::CgroupOnCpu(_, id)) = site;
                     gauge
                         .cells
@@ -101,13 +103,8 @@ impl<'a, K: Kernel> Meter<'a, K> {
                         .entry(id)
                         .or_default()
                         .push((&encoding.pmu, self.slots.len()));
-                    self.slots.push(Slot {
-                        counter,
-                        leads,
-                        starts_itself,
-                        before: Reading::default(),
-                        now: Reading::default(),
-                    });
+                    let [before, now] = Default::default();
+                    self.slots.push(Slot { opened, starts_itself, before, now });
                     true
                 }
                 Some(Err(error)) if error.raw_os_error() != Some(libc::ESRCH) => {
@@ -133,14 +130,11 @@ impl<'a, K: Kernel> Meter<'a, K> {
 
     /// Switches on all that the exec will not.
     pub fn start(&self) -> io::Result<()> {
-        self.slots
-            .iter()
-            .filter(|slot| slot.leads && !slot.starts_itself)
-            .try_for_each(|slot| slot.counter.set_enabled(true))
+        self.slots.iter().filter(|slot| !slot.starts_itself).try_for_each(|slot| slot.opened.set_enabled(true))
     }
 
     pub fn set_enabled(&self, enabled: bool) -> io::Result<()> {
-        self.slots.iter().filter(|slot| slot.leads).try_for_each(|slot| slot.counter.set_enabled(enabled))
+        self.slots.iter().try_for_each(|slot| slot.opened.set_enabled(enabled))
     }
 
     pub fn read(&mut self) -> io::Result<()> {
@@ -148,7 +142,7 @@ impl<'a, K: Kernel> Meter<'a, K> {
             slot.before = slot.now;
             // A pinned event that lost its counter waits in vain from then on.
             let starved = Reading { enabled_ns: slot.now.enabled_ns + 1, ..slot.now };
-            slot.now = slot.counter.read()?.unwrap_or(starved);
+            slot.now = slot.opened.read()?.unwrap_or(starved);
         }
         Ok(())
     }
@@ -180,10 +174,11 @@ impl<'a, K: Kernel> Meter<'a, K> {
         table
     }
 
-    fn readings(&self, event: &Event, cells: &BTreeMap<u32, Vec<(&str, usize)>>, span: Span) -> Vec<Reading> {
+    fn readings(&self, event: &Event, cells: &Cells, span: Span) -> Vec<Reading> {
         let reading = |&(_, slot): &(&str, usize)| {
-            let Slot { before, now, .. } = &self.slots[slot];
-            if span == Span::Total { *now } else { now.since(*before) }
+            let Slot { before, now, opened, .. } = &self.slots[slot];
+            let reading = if span == Span::Total { *now } else { now.since(*before) };
+            if opened.stopwatch.is_some() { stopwatch::without_skew(reading) } else { reading }
         };
         match event.pool() {
             Pool::Uncore => cells.values().flatten().map(reading).collect(),

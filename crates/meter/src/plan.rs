@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use stallscope_events::{Event, Levels, Modifiers, Pool, partners};
-use stallscope_kernel::{Counter, Kernel, Request, Site};
+use stallscope_kernel::{Kernel, Request, Site};
 use stallscope_tally::Note;
 
 use crate::Host;
@@ -135,7 +135,7 @@ impl<K: Kernel> Trial<'_, K> {
         let pinned = self.pinned.iter().flat_map(|group| lanes::lanes(self.events, group));
         let held: Vec<_> = pinned.flat_map(|lane| self.open(&lane)).collect();
         // One that cannot be switched on holds no counter, here or in the real run.
-        held.iter().filter(|opened| opened.leads).for_each(|opened| drop(opened.counter.set_enabled(true)));
+        held.iter().for_each(|opened| drop(opened.set_enabled(true)));
         let opened = self.open(lane);
         match &opened[..] {
             [] | [_] => true,

@@ -57,16 +57,19 @@ impl<K: Kernel> Host<K> {
         descriptors: [u64; 2],
     ) -> Reason {
         let errno = error.raw_os_error().unwrap_or(0);
-        let opens_bare = || self.kernel.open(&Request::new(encoding, Modifiers::default()), site, None).is_ok();
+        let opens_bare = |site| self.kernel.open(&Request::new(encoding, Modifiers::default()), site, None).is_ok();
         // No permission would help where there is nothing to count with.
         let lacks_pmu = encoding.pool == Pool::Core && self.cores().next().is_none();
         match errno {
             _ if lacks_pmu && (errno == ENOENT || !self.pmus.is_empty()) => self.no_pmu(),
             EMFILE | ENFILE => Reason::Descriptors { needed: descriptors[0], limit: descriptors[1] },
             EACCES | EPERM | ENOSYS => self.explain_denial(event.modifiers.levels, site),
+            _ if matches!(site, Site::CgroupOnCpu(_, cpu) if opens_bare(Site::Cpu(cpu)) && !opens_bare(site)) => {
+                Reason::NoCgroupEvents
+            }
             ENOSPC if encoding.breakpoint_access != 0 => Reason::NoBreakpoint,
             EINVAL if event.is_narrowed && encoding.pmu == "msr" => self.paranoid(Need::Kernel),
-            EINVAL | EOPNOTSUPP if event.modifiers != Modifiers::default() && opens_bare() => Reason::CannotFilter,
+            EINVAL | EOPNOTSUPP if event.modifiers != Modifiers::default() && opens_bare(site) => Reason::CannotFilter,
             ENOENT | EINVAL | EOPNOTSUPP | ENXIO | ENODEV
                 if encoding.pool == Pool::Core && event.generic_name().is_some() =>
             {

@@ -34,6 +34,7 @@ pub enum Reason {
     Tracefs(TracefsGap),
     CannotFilter,
     NoBreakpoint,
+    NoCgroupEvents,
     Rejected(String),
     Descriptors {
         needed: u64,
@@ -106,6 +107,7 @@ impl Reason {
             Self::Tracefs(_) => "no access to tracefs",
             Self::CannotFilter => "takes no modifiers",
             Self::NoBreakpoint => "out of breakpoints",
+            Self::NoCgroupEvents => "not in this cgroup",
             Self::Rejected(_) => "rejected by the kernel",
             Self::Descriptors { .. } => "out of descriptors",
             Self::DeadPmu => "the PMU counts nothing",
@@ -149,11 +151,12 @@ impl Reason {
             Self::Tracefs(TracefsGap::Unreadable) => "this user may not read tracefs, which numbers the tracepoints".into(),
             Self::CannotFilter => "its PMU cannot tell user, kernel, guest or idle time apart".into(),
             Self::NoBreakpoint => "the CPU's breakpoint registers are all taken".into(),
+            Self::NoCgroupEvents => "it counts for whole CPUs, but not in this cgroup: the perf_event controller is absent, or sleeps until any controller is first enabled".into(),
             Self::Rejected(error) => format!("the kernel rejects this configuration ({error})"),
             Self::Descriptors { needed, limit } => format!("counting needs about {needed} file descriptors, and the limit is {limit}"),
             Self::DeadPmu => "this PMU opens events but counts nothing, not even the instructions of a known loop".into(),
             Self::Silent => "it opens but counts nothing, in this run or in a test loop: this CPU does not implement it, or it is rare and never happened".into(),
-            Self::NeverScheduled => "it was never scheduled on a counter: the run ended before its turn, or another program holds the counters".into(),
+            Self::NeverScheduled => "it was never scheduled on a counter: the run ended before its turn, or pinned events or another program hold the counters".into(),
             Self::Watchdog => "it was never scheduled on a counter, and the NMI watchdog holds one".into(),
             Self::PinnedOut => "it is pinned, and was never scheduled because no counter was free".into(),
             Self::OtherCores => "it exists on one type of core, and the program never ran there with a counter free".into(),
@@ -189,6 +192,7 @@ impl Reason {
             }
             Self::Descriptors { needed, .. } => format!("sudo prlimit --pid $$ --nofile={needed}"),
             Self::DeadPmu => "ask the host to pass its PMU through, or use bare metal".into(),
+            Self::NoCgroupEvents => "sudo sh -c 'echo +pids >/sys/fs/cgroup/cgroup.subtree_control'".into(),
             Self::Watchdog => "sudo sysctl kernel.nmi_watchdog=0".into(),
             _ => return None,
         })

@@ -2,7 +2,9 @@
 #![forbid(unsafe_code)]
 
 mod programs;
+mod roots;
 mod timing;
 
 pub use programs::{Case, TUNED, build, build_workloads, cases, in_project, is_installed, start_service};
+pub use roots::{FakeRoot, in_corpus};
 pub use timing::{median, seconds_of, undisturbed};

@@ -19,8 +19,14 @@ pub fn printable(text: &str) -> String {
     text.replace(steers, "\u{fffd}")
 }
 
+/// What stands in backticks stays on one line, so that it can be pasted.
 fn wrapped(text: &str, first: &str, later: &str) -> String {
+    const GLUE: &str = "\u{a0}";
+    let is_quoted = [false, true].into_iter().cycle();
+    let text = printable(text);
+    let parts = text.split('`').zip(is_quoted).map(|(part, quoted)| part.replace(' ', if quoted { GLUE } else { " " }));
+    let text = parts.collect::<Vec<_>>().join("`");
     let options = textwrap::Options::new(WIDTH).initial_indent(first).subsequent_indent(later);
     let options = options.word_splitter(textwrap::WordSplitter::NoHyphenation).break_words(false);
-    if text.is_empty() { String::new() } else { textwrap::fill(&printable(text), options) + "\n" }
+    if text.is_empty() { String::new() } else { textwrap::fill(&text, options).replace(GLUE, " ") + "\n" }
 }

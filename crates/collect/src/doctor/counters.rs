@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use stallscope_events::{Event, Pool};
 use stallscope_kernel::{Site, exercise};
-use stallscope_machine::Pmu;
+use stallscope_machine::{Arch, Cpu, Pmu};
 use stallscope_meter::{Host, Plan};
 use stallscope_tally::{Check, Reason, Status};
 
@@ -69,22 +69,28 @@ fn describe_counters(host: &Host) -> String {
     general.into_iter().flat_map(Event::unmerged).map(describe).collect::<Vec<_>>().join(", ")
 }
 
-pub(super) fn uncore(host: &Host) -> Check {
+pub(super) fn uncore(host: &Host, cpu: &Cpu) -> Check {
     let is_uncore = |pmu: &&Pmu| !pmu.is_core && pmu.cpus().is_some() && !pmu.name.starts_with("power");
     let mut families: Vec<&Pmu> = host.pmus.iter().filter(is_uncore).collect();
     families.dedup_by_key(|pmu| pmu.family());
     let stream = || drop(std::hint::black_box(vec![1u8; 16 << 20]));
-    outside_the_cores(host, "uncore", "uncore_imc", &families, stream)
+    let driver = match cpu.arch {
+        Arch::Arm64 => "arm_cmn",
+        _ if cpu.vendor == "GenuineIntel" => "intel_uncore",
+        _ => "amd_uncore",
+    };
+    outside_the_cores(host, "uncore", Some(driver), &families, stream)
 }
 
-pub(super) fn energy(host: &Host) -> Check {
+pub(super) fn energy(host: &Host, cpu: &Cpu) -> Check {
     // A guest can have the PMU with no event in it.
     let meters: Vec<&Pmu> =
         host.pmus.iter().filter(|pmu| pmu.name == "power" && !pmu.alias_names().is_empty()).collect();
-    outside_the_cores(host, "energy", "power", &meters, || std::thread::sleep(Duration::from_millis(20)))
+    let driver = (cpu.arch != Arch::Arm64).then_some("rapl");
+    outside_the_cores(host, "energy", driver, &meters, || std::thread::sleep(Duration::from_millis(20)))
 }
 
-fn outside_the_cores(host: &Host, name: &'static str, usual_pmu: &str, pmus: &[&Pmu], work: fn()) -> Check {
+fn outside_the_cores(host: &Host, name: &'static str, driver: Option<&str>, pmus: &[&Pmu], work: fn()) -> Check {
     let outcomes: Vec<_> = pmus.iter().map(|pmu| (pmu.family(), moves(host, pmu, work))).collect();
     let named = |wanted| {
         Vec::from_iter(outcomes.iter().filter(|(_, moves)| *moves == Ok(wanted)).map(|(name, _)| *name)).join(", ")
@@ -101,18 +107,16 @@ fn outside_the_cores(host: &Host, name: &'static str, usual_pmu: &str, pmus: &[&
         (.., Some(reason)) => Check::missing(name, reason),
         _ if host.platform().is_virtual => Check {
             finding: format!("this VM exposes no {name} counters"),
-            ..Check::missing(name, &Reason::NoSuchPmu { name: usual_pmu.into(), is_virtual: true })
+            ..Check::missing(name, &Reason::NoSuchPmu { name: name.into(), is_virtual: true })
         },
-        _ => Check::new(
-            name,
-            Status::Missing,
-            format!("the kernel lists no {name} counters: the CPU has none, or their driver is not loaded"),
-        )
-        .fixed_by(if name == "energy" {
-            "sudo modprobe rapl"
-        } else {
-            "sudo modprobe intel_uncore (or amd_uncore, arm_cmn)"
-        }),
+        _ => {
+            let finding =
+                format!("the kernel lists no {name} counters: the CPU has none, or their driver is not loaded");
+            Check {
+                fix: driver.map(|driver| format!("sudo modprobe {driver}")),
+                ..Check::new(name, Status::Missing, finding)
+            }
+        }
     }
 }
 

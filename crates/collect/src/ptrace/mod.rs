@@ -11,7 +11,7 @@ mod repair;
 mod schedule;
 
 use std::collections::HashMap;
-use std::fs::File;
+use std::fs::{self, File};
 
 use nix::sys::ptrace::{self, Options};
 use nix::unistd::Pid;
@@ -129,8 +129,10 @@ impl PtraceSampler {
             return false;
         }
         let safe = *self.safe.entry((task.pid, reading.layout)).or_insert_with(|| {
-            let executable = File::open(format!("/proc/{}/exe", task.tid));
-            !executable.is_ok_and(|file| links_any(&file, &["ptrace", "__asan_init", "__lsan_init", "__hwasan_init"]))
+            let path = format!("/proc/{}/exe", task.tid);
+            let is_our_fork = reading.awaits_exec && fs::read_link(&path).ok() == std::env::current_exe().ok();
+            let traces = |file| links_any(&file, &["ptrace", "__asan_init", "__lsan_init", "__hwasan_init"]);
+            is_our_fork || !File::open(path).is_ok_and(traces)
         });
         self.skipped_unsafe |= !safe;
         safe

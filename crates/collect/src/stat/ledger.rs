@@ -18,7 +18,7 @@ use crate::os::tree;
 
 const LOOK_GAPS_NS: [u64; 2] = [10 * MILLISECOND, 100 * MILLISECOND];
 /// Looking takes at most one part in this many of one CPU.
-const LOOK_COST_DIVISOR: u64 = 200;
+const LOOK_COST_DIVISOR: u64 = 100;
 /// The clocks are read at slightly different moments.
 const TOLERATED_UNSEEN: (u64, f64) = (MILLISECOND, 0.02);
 
@@ -167,7 +167,7 @@ impl Ledger {
                     _ => self.count(*figure, tid, span, scales),
                 };
             }
-            table.notes.push(Note::on(*event, format!("taken from rusage and /proc, since {}.", refusal.cause())));
+            table.notes.push(Note::on(*event, format!("taken from rusage and /proc ({}).", refusal.brief())));
         }
     }
 

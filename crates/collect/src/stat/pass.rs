@@ -62,16 +62,14 @@ pub(super) fn count(
     let ledger = Ledger::for_refused(&meter, run);
     let mut pass = Pass { options, groups, meter, ledger, reported_on_ns: 0 };
     let usage_before = Usage::of_children();
-    if run.is_on() {
-        pass.meter.start()?;
-    }
-    run.start()?;
+    run.start(|| pass.meter.start())?;
 
     let ends_interval = pass.follow(run, listener)?;
-    let end_ns = run.clock.now();
     if ends_interval {
-        pass.read()?;
+        pass.meter.read()?;
     }
+    let end_ns = run.clock.now();
+    pass.ledger.iter_mut().filter(|_| ends_interval).for_each(Ledger::read);
     let child = run.child.as_mut().filter(|child| ends_interval && child.has_ended());
     let usage = child.map(|child| child.reap()).map(|()| Usage::of_children().since(usage_before));
     if let (Some(ledger), Some(usage)) = (&mut pass.ledger, usage) {
@@ -111,7 +109,8 @@ impl Pass<'_> {
             }
             let now_ns = run.clock.now();
             if now_ns >= deadline_ns {
-                self.read()?;
+                self.meter.read()?;
+                self.ledger.iter_mut().for_each(Ledger::read);
                 let is_heard = self.report_interval(run, now_ns, listener);
                 intervals += 1;
                 if !is_heard || self.options.interval_count == Some(intervals) {
@@ -124,12 +123,6 @@ impl Pass<'_> {
                 ledger.look_and_plan(now_ns);
             }
         }
-    }
-
-    fn read(&mut self) -> io::Result<()> {
-        self.meter.read()?;
-        self.ledger.iter_mut().for_each(Ledger::read);
-        Ok(())
     }
 
     fn report_interval(&mut self, run: &mut Run, now_ns: u64, listener: &mut Listener) -> bool {
@@ -159,7 +152,11 @@ impl Pass<'_> {
         if self.options.target == Target::AllThreads {
             table.rows.retain(|row| row.count.number() != Some(0.0) && row.count.reason() != Some(&Reason::Idle));
         }
-        if self.options.events.iter().any(|event| event.is_narrowed && !event.encodings().is_empty()) {
+        let is_counted_narrowly = |&index: &usize| {
+            let event = &self.options.events[index];
+            event.is_narrowed && !event.encodings().is_empty() && self.meter.refusal(index).is_none()
+        };
+        if self.groups.iter().flatten().any(is_counted_narrowly) {
             table.notes.push(Note::general(NARROWED));
         }
         table.sort();

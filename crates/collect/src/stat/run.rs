@@ -89,8 +89,10 @@ impl<'a> Run<'a> {
         self.on_before_ns + self.on_since_ns.map_or(0, |since_ns| now_ns - since_ns)
     }
 
-    pub fn start(&mut self) -> Result<(), Error> {
+    /// The clock starts first, so that no count is of more time than it shows.
+    pub fn start(&mut self, switch_on: impl FnOnce() -> io::Result<()>) -> Result<(), Error> {
         self.clock = Clock::start();
+        self.is_on().then(switch_on).transpose()?;
         self.gate.take().map_or(Ok(()), Gate::open).map(|()| self.has_started = true)
     }
 

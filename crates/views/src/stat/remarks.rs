@@ -36,7 +36,9 @@ impl<'a> Remarks<'a> {
             Value::Missing(reason) => {
                 return (reason.is_failure() && *reason != Reason::Throttled).then(|| reason.to_string());
             }
-            Value::Estimated(_) if self.events[*event].pool() == Pool::Software => {
+            Value::Estimated(_)
+                if self.events[*event].pool() == Pool::Software && self.events[*event].group.is_none() =>
+            {
                 "estimated from the share of the CPU time shown; threads that ended between looks had the rest."
             }
             Value::Estimated(_) if count.is_thin() => {

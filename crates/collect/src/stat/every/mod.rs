@@ -48,10 +48,8 @@ pub(super) fn count(host: &Host, period: u64, run: &mut Run, listener: &mut List
     }
 
     let mut stretches = Stretches::new(period, reasons, &threads, follower.joins_late);
-    if run.is_on() && !run.starts_at_exec() {
-        follower.set_enabled(true)?;
-    }
-    run.start()?;
+    let starts_itself = run.starts_at_exec();
+    run.start(|| if starts_itself { Ok(()) } else { follower.set_enabled(true) })?;
     let rest = follow(&mut follower, &mut stretches, run, listener)?;
     let _ = listener(Update::Stretches(&[rest]));
 
@@ -67,11 +65,15 @@ pub(super) fn count(host: &Host, period: u64, run: &mut Run, listener: &mut List
             format!("{missed} threads are left out: they ended before they could be joined, or buffers ran out")
         }),
     ];
-    for warning in warnings.iter().flatten() { let _ = listener(Update::Warning(warning)); }
+    for warning in warnings.iter().flatten() {
+        let _ = listener(Update::Warning(warning));
+    }
     let late =
         "Before Linux 6.12 new threads are joined just after they start, and their first stretch is marked late.";
     let notes = [(joined > 0, late), (events[0].is_narrowed, NARROWED)].into_iter().filter(|(applies, _)| *applies);
-    for (_, text) in notes { let _ = listener(Update::Note(&Note::general(text))); }
+    for (_, text) in notes {
+        let _ = listener(Update::Note(&Note::general(text)));
+    }
     Ok(())
 }
 

@@ -1,0 +1,72 @@
+//! The /proc and /sys of machines that we do not have.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+const INTEL_CORE: &str = "format/event=config:0-7 format/umask=config:8-15 format/edge=config:18 format/inv=config:23 \
+    format/cmask=config:24-31 format/offcore_rsp=config1:0-63 format/ldlat=config1:0-15 \
+    events/instructions=event=0xc0 events/mem-loads=event=0xcd,umask=0x1,ldlat=3";
+
+pub struct FakeRoot(TempDir);
+
+impl FakeRoot {
+    /// A VM without a PMU.
+    pub fn guest() -> Self {
+        Self::bare().file("proc/cpuinfo", "flags : fpu hypervisor")
+    }
+
+    /// Two sockets of two CPUs, each with two memory controllers.
+    pub fn intel_server() -> Self {
+        let reads = "cpumask=0,2 format/event=config:0-7 format/umask=config:8-15 \
+            events/cas_count_read=event=0x04,umask=0x03 events/cas_count_read.scale=6.103515625e-5 \
+            events/cas_count_read.unit=MiB";
+        let root = Self::bare().pmu("cpu", 4, INTEL_CORE).pmu("uncore_imc_0", 20, reads).pmu("uncore_imc_1", 21, reads);
+        (0..4).fold(root, |root, cpu| {
+            let topology = format!("sys/devices/system/cpu/cpu{cpu}/topology");
+            root.file(&format!("{topology}/physical_package_id"), &(cpu / 2).to_string())
+        })
+    }
+
+    /// CPUs 0 and 1 are big, 2 and 3 small.
+    pub fn hybrid() -> Self {
+        let root = Self::bare().pmu("cpu_core", 4, &format!("cpus=0-1 {INTEL_CORE}"));
+        root.pmu("cpu_atom", 10, &format!("cpus=2-3 {INTEL_CORE}"))
+    }
+
+    pub fn amd() -> Self {
+        Self::bare().pmu("cpu", 4, "format/event=config:0-7,32-35 format/umask=config:8-15")
+    }
+
+    fn bare() -> Self {
+        let root = Self(tempfile::tempdir().expect("a scratch folder")).pmu("software", 1, "");
+        root.file("proc/cpuinfo", "flags : fpu").file("proc/sys/kernel/perf_event_paranoid", "2")
+    }
+
+    /// `files` has words of the form `path=content`.
+    fn pmu(self, name: &str, number: u32, files: &str) -> Self {
+        let files = format!("type={number} {files}");
+        let files = files.split_whitespace().filter_map(|word| word.split_once('='));
+        files.fold(self, |root, (path, text)| root.file(&format!("sys/bus/event_source/devices/{name}/{path}"), text))
+    }
+
+    pub fn file(self, path: &str, content: &str) -> Self {
+        let path = self.path().join(path);
+        fs::create_dir_all(path.parent().expect("a folder")).expect("a writable folder");
+        fs::write(path, format!("{content}\n")).map(|()| self).expect("a writable file")
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+}
+
+/// A path among other people's recordings of real machines. Says so without them, since the caller then skips.
+pub fn in_corpus(path: &str) -> Option<PathBuf> {
+    let corpus = std::env::var_os("STALLSCOPE_CORPUS");
+    if corpus.is_none() {
+        eprintln!("skipped: STALLSCOPE_CORPUS is not set");
+    }
+    corpus.map(|corpus| Path::new(&corpus).join(path))
+}

@@ -1,0 +1,30 @@
+//! `stat`, with software events, so that it needs no PMU.
+
+mod bad_input;
+mod counting;
+mod like_perf;
+mod series;
+
+use crate::support::Scratch;
+
+impl Scratch {
+    /// The rows of a file that `-x, -o` wrote.
+    fn rows(&self, name: &str) -> Vec<Vec<String>> {
+        let text = self.read(name);
+        let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+        lines.map(|line| line.split(',').map(|field| field.trim().to_owned()).collect()).collect()
+    }
+
+    /// Says so when they cannot, since the caller then skips its check.
+    fn can_count(&self, flags: &str) -> bool {
+        let works = self.run(&format!("stallscope stat --strict {flags} -- true")).status == 0;
+        if !works {
+            eprintln!("skipped: `stat {flags}` cannot count here");
+        }
+        works
+    }
+}
+
+fn number(field: &str) -> f64 {
+    field.parse().unwrap_or_else(|_| panic!("{field} is not a number"))
+}
