@@ -17,6 +17,7 @@ pub struct Arguments {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Say what limits a program, where, how we know, and what to try
     #[command(before_help = DIAGNOSE_EXAMPLES)]
