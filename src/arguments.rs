@@ -1,4 +1,4 @@
-//! The commands and their flags. Those of `stat` follow perf, and are with it.
+//! The commands and their flags. The larger sets are with their commands.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -24,16 +24,30 @@ pub enum Command {
     Diagnose(Diagnose),
     /// Count events as `perf stat` does, with a reason for every missing number
     Stat(Box<crate::stat::Stat>),
+    /// List, explain, encode and decode the events and metrics of any CPU
+    #[command(before_help = crate::events::EXAMPLES)]
+    Events(crate::events::Events),
+    /// The same as `events list`
+    #[command(before_help = "Example: stallscope list cache")]
+    List {
+        words: Vec<String>,
+        #[command(flatten)]
+        flags: crate::events::Flags,
+    },
+    /// Install the vendors' full event tables
+    #[command(before_help = crate::catalog::EXAMPLES)]
+    Catalog(crate::catalog::Catalog),
     /// Say what can be measured here, why the rest cannot, and how to fix that
     #[command(before_help = DOCTOR_EXAMPLES)]
-    Doctor(Doctor),
+    Doctor(crate::output::TextOrJson),
 }
 
 const DIAGNOSE_EXAMPLES: &str = "Examples:
   stallscope diagnose -- ./program args          run it once and say why it is slow
   stallscope diagnose -p 1234 --duration 10s     watch a running process
   stallscope diagnose --save run.data -- make    keep the evidence...
-  stallscope diagnose -i run.data -o run.json    ...and judge it again anywhere";
+  stallscope diagnose -i run.data -o run.json    ...and judge it again anywhere
+  stallscope diagnose -i perf-stat.txt           judge what perf stat printed";
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("subject").required(true).args(["command", "pid", "input"])), arg_required_else_help = true)]
@@ -45,9 +59,12 @@ pub struct Diagnose {
     /// Watch a running process and its descendants, until Ctrl-C or its end
     #[arg(short, long)]
     pub pid: Option<u32>,
-    /// Judge evidence that --save kept
+    /// Judge evidence that --save kept, or a log of `perf stat`; - is standard input
     #[arg(short, long, value_name = "FILE", conflicts_with_all = ["save", "source", "delay", "duration"])]
     pub input: Option<PathBuf>,
+    /// The CPU that a log is from, such as skylake, zen4 or 06-3E [default: told from its events' names]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["command", "pid"], value_parser = stallscope_catalog::Model::find_cpu)]
+    pub cpu_model: Option<stallscope_catalog::CpuId>,
     /// Write the report to FILE, in the format that its extension names
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
@@ -71,16 +88,6 @@ pub struct Diagnose {
 const DOCTOR_EXAMPLES: &str = "Examples:
   stallscope doctor                  try everything, as this user
   stallscope doctor -o checks.json   the same, for a program";
-
-#[derive(Args)]
-pub struct Doctor {
-    /// Write the report to FILE, in the format that its extension names
-    #[arg(short, long, value_name = "FILE")]
-    pub output: Option<PathBuf>,
-    /// The report's format: text or json [default: by the extension of -o, else text]
-    #[arg(long, ignore_case = true, hide_possible_values = true)]
-    pub format: Option<Format>,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {

@@ -1,8 +1,6 @@
 //! The `diagnose` command: gathers or loads evidence, judges it and reports.
 
-use std::fs::File;
 use std::io::Write;
-use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
@@ -14,6 +12,7 @@ use stallscope_views as views;
 
 use crate::arguments::{Diagnose, Format, Source};
 use crate::exit;
+use crate::input::diagnose_file;
 use crate::output::{Destination, format_of, print};
 use crate::progress::ProgressLine;
 
@@ -35,11 +34,15 @@ fn diagnose(arguments: &Diagnose, child: &mut Option<Child>) -> Result<()> {
         bail!("the report would overwrite the evidence in {}; give -o another name", report.path.display());
     }
 
-    let recording = match &arguments.input {
-        Some(path) => load(path).with_context(|| format!("cannot read {}", path.display()))?,
-        None => watch(arguments, child)?,
+    let (diagnosis, recording) = match &arguments.input {
+        Some(path) => {
+            let diagnosis = diagnose_file(path, arguments.cpu_model.as_ref());
+            (diagnosis.with_context(|| format!("cannot read {}", path.display()))?, None)
+        }
+        None => {
+            watch(arguments, child).map(|recording| (stallscope_analysis::diagnose(&recording), Some(recording)))?
+        }
     };
-    let diagnosis = stallscope_analysis::diagnose(&recording);
 
     // Each output is tried whatever became of the others, since the run cannot be had again.
     let to_stderr = !arguments.command.is_empty();
@@ -53,12 +56,8 @@ fn diagnose(arguments: &Diagnose, child: &mut Option<Child>) -> Result<()> {
         Some(Err(_)) => print(&views::text(&diagnosis), to_stderr),
         None => print(&render(&diagnosis, format), to_stderr),
     };
-    let kept = saved.map(|saved| saved.write(|out| perf_data::write(&recording, out)));
+    let kept = saved.zip(recording).map(|(saved, recording)| saved.write(|out| perf_data::write(&recording, out)));
     written.into_iter().chain(kept).chain([printed]).collect()
-}
-
-fn load(path: &Path) -> Result<Recording> {
-    Ok(perf_data::read(File::open(path)?)?)
 }
 
 fn watch(arguments: &Diagnose, child: &mut Option<Child>) -> Result<Recording> {

@@ -5,7 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::{Error, Result};
 use stallscope_collect as collect;
+use stallscope_events::EventError;
 use stallscope_evidence::Ending;
+use stallscope_metrics::MetricError;
 use stallscope_views::printable;
 
 pub const FAILURE: u8 = 1;
@@ -16,10 +18,11 @@ const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
 pub fn complain(error: &Error) {
-    // Only an error in an event list has several lines of its own.
-    let text = match error.downcast_ref::<stallscope_events::EventError>() {
-        Some(error) => error.to_string(),
-        None => printable(&format!("{error:#}")),
+    // Only errors that mark a spot have several lines of their own.
+    let marks_a_spot = error.is::<EventError>() || error.is::<MetricError>() || error.is::<stallscope_guide::Error>();
+    let text = match marks_a_spot {
+        true => Vec::from_iter(error.to_string().lines().map(printable)).join("\n"),
+        false => printable(&format!("{error:#}")),
     };
     let _ = writeln!(io::stderr(), "stallscope: {text}");
 }

@@ -2,9 +2,13 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod catalog;
+mod cpu;
 mod diagnose;
 mod doctor;
+mod events;
 mod exit;
+mod input;
 mod output;
 mod progress;
 mod stat;
@@ -18,6 +22,9 @@ fn main() -> ExitCode {
     match Arguments::parse().command {
         Command::Diagnose(arguments) => diagnose::run(&arguments),
         Command::Stat(arguments) => stat::run(&arguments),
+        Command::Events(arguments) => events::run(&arguments.question, &arguments.flags),
+        Command::List { words, flags } => events::run(&events::Question::List { words }, &flags),
+        Command::Catalog(arguments) => catalog::run(&arguments),
         Command::Doctor(arguments) => doctor::run(&arguments),
     }
 }

@@ -11,6 +11,32 @@ use tempfile::NamedTempFile;
 
 use crate::arguments::Format;
 
+#[derive(clap::Args)]
+pub struct TextOrJson {
+    /// Write the answer to FILE, in the format that its extension names
+    #[arg(short, long, global = true, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// The answer's format: text or json [default: by the extension of -o, else text]
+    #[arg(long, global = true, ignore_case = true, hide_possible_values = true)]
+    format: Option<Format>,
+}
+
+impl TextOrJson {
+    /// `render` is told whether JSON is wanted.
+    pub fn write(&self, render: impl FnOnce(bool) -> Result<String>) -> Result<()> {
+        let format = format_of(self.format, self.output.as_deref())?;
+        if format == Format::Csv {
+            bail!("this command writes no CSV; choose text or JSON");
+        }
+        let file = self.output.as_deref().map(|path| Destination::check(path, 0o666)).transpose()?;
+        let text = render(format == Format::Json)?;
+        match file {
+            Some(file) => file.write(|out| write!(out, "{}", anstream::adapter::strip_str(&text))),
+            None => print(&text, false),
+        }
+    }
+}
+
 pub struct Destination {
     pub path: PathBuf,
     /// Permissions for a new file, before the umask.

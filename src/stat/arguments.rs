@@ -9,16 +9,19 @@ use stallscope_machine::parse_cpu_list;
 const EXAMPLES: &str = "Examples:
   stallscope stat -- ./program args                          the usual counts
   stallscope stat -e cycles,instructions -r 5 -- ./program   means of five runs
+  stallscope stat --td-level 2 -M Cache -- ./program         top-down and cache metrics
   stallscope stat -a -A -I 1000 -x,                          each CPU, each second, as CSV
   stallscope stat --every 1000000:cycles -e instructions -p 1234";
 
 const EVENTS: &str = "Events";
+const METRICS: &str = "Metrics";
 const TARGET: &str = "What to count";
 const TIME: &str = "When to count";
 const OUTPUT: &str = "Output";
 
 #[derive(Args)]
 #[command(before_help = EXAMPLES, args_override_self = true, group(ArgGroup::new("split")))]
+#[command(group(ArgGroup::new("derived").multiple(true).conflicts_with_all(["every", "null", "no_merge"])))]
 #[command(override_usage = "stallscope stat [OPTIONS] [--] [COMMAND]...")]
 pub struct Stat {
     /// The program to run, and its arguments. With another target, it sets how long to count
@@ -46,6 +49,25 @@ pub struct Stat {
     /// Make a missing value an error
     #[arg(long, help_heading = EVENTS)]
     pub strict: bool,
+
+    /// Metrics or groups of them, such as ipc,Cache,memory_bandwidth; `stallscope list metric` shows them
+    #[arg(short = 'M', long, value_name = "LIST", value_delimiter = ',', group = "derived", help_heading = METRICS)]
+    pub metrics: Vec<String>,
+    /// Divide the core's issue slots among the front end, wrong paths, the back end and work
+    #[arg(long, group = "derived", help_heading = METRICS)]
+    pub topdown: bool,
+    /// Divide them further, down to level N
+    #[arg(long, value_name = "N", group = "derived", help_heading = METRICS)]
+    pub td_level: Option<u8>,
+    /// A metric of your own, such as 'faults_per_ms = 1e6 * page-faults / task-clock'
+    #[arg(long, value_name = "NAME=EXPR", group = "derived", help_heading = METRICS)]
+    pub metric: Vec<String>,
+    /// A file of such metrics, one on each line. With -M, only those that it names are shown
+    #[arg(long, value_name = "FILE", group = "derived", help_heading = METRICS)]
+    pub metric_file: Vec<PathBuf>,
+    /// Print the metrics in columns, without the counts
+    #[arg(long, group = "derived", help_heading = METRICS)]
+    pub metric_only: bool,
 
     /// Everything that runs on any CPU [default without a command]
     #[arg(short, long, help_heading = TARGET)]
@@ -152,6 +174,8 @@ pub struct Stat {
     #[arg(short, long, action = ArgAction::Count, help_heading = OUTPUT)]
     pub verbose: u8,
 
+    #[command(flatten, next_help_heading = EVENTS)]
+    pub tables: crate::cpu::ExtraTables,
     #[command(flatten)]
     pub refused: RefusedFlags,
 }
@@ -166,18 +190,13 @@ fn parse_cpus(text: &str) -> Result<Cpus, String> {
 /// perf's other flags, known only so that each can be refused by name. It holds the first refusal.
 pub struct RefusedFlags(pub Option<String>);
 
-const NO_METRICS: &str = "count the events with -e; IPC and miss rates are shown";
 const REFUSED: &[(&str, Option<char>, &str)] = &[
     ("group", Some('g'), "put the events in braces: -e '{a,b}'"),
     ("sync", Some('S'), "use --pre sync"),
     ("transaction", Some('T'), "name the transaction events with -e"),
-    ("metrics", Some('M'), NO_METRICS),
-    ("metric-only", None, NO_METRICS),
-    ("metric-no-group", None, NO_METRICS),
-    ("metric-no-merge", None, NO_METRICS),
-    ("metric-no-threshold", None, NO_METRICS),
-    ("topdown", None, "`stallscope diagnose` says what limits a program"),
-    ("td-level", None, "`stallscope diagnose` says what limits a program"),
+    ("metric-no-group", None, "leave it out; groups that do not fit are split"),
+    ("metric-no-merge", None, "leave it out, or use --exact"),
+    ("metric-no-threshold", None, "leave it out; thresholds add no events"),
     ("smi-cost", None, "count msr/smi/ and msr/aperf/"),
     ("iostat", None, "name the uncore_iio events with -e"),
     ("cputype", None, "name the PMU, as in cpu_core/cycles/"),
@@ -190,7 +209,7 @@ const REFUSED: &[(&str, Option<char>, &str)] = &[
     ("per-cluster", None, "use --per-core or --per-die"),
     ("table", None, "use -r 0, or run the command in a loop"),
     ("quiet", None, "use -o /dev/null"),
-    ("pfm-events", None, "give the event's code, as in -e cpu/config=0x5301b7/"),
+    ("pfm-events", None, "-e takes libpfm's spelling too"),
     ("bpf-prog", Some('b'), "BPF programs cannot be counted"),
     ("bpf-counters", None, "leave it out"),
     ("bpf-attr-map", None, "leave it out"),

@@ -3,6 +3,7 @@
 mod arguments;
 mod every;
 mod log;
+mod metrics;
 mod report;
 mod selection;
 
@@ -15,14 +16,17 @@ use log::Log;
 use report::Report;
 use stallscope_collect::stat::{self, Control, Options, Outcome};
 use stallscope_meter::Host;
+use stallscope_metrics::Metric;
 
 use crate::exit;
 
 pub fn run(flags: &Stat) -> ExitCode {
-    let (host, runs_command) = (Host::live(), !flags.command.is_empty());
-    let Ok(options) = options(flags, &host).inspect_err(exit::complain) else { return exit::USAGE.into() };
+    let (mut host, runs_command) = (Host::live(), !flags.command.is_empty());
+    let Ok((options, metrics)) = options(flags, &mut host).inspect_err(exit::complain) else {
+        return exit::USAGE.into();
+    };
     let mut outcome = Outcome::default();
-    let result = count(flags, &host, options, &mut outcome).inspect_err(exit::complain);
+    let result = count(flags, &host, options, &metrics, &mut outcome).inspect_err(exit::complain);
     if outcome.was_cut_short && !runs_command {
         exit::FAILURE.into()
     } else {
@@ -30,16 +34,16 @@ pub fn run(flags: &Stat) -> ExitCode {
     }
 }
 
-fn count(flags: &Stat, host: &Host, mut options: Options, outcome: &mut Outcome) -> Result<()> {
+fn count(flags: &Stat, host: &Host, mut options: Options, metrics: &[Metric], outcome: &mut Outcome) -> Result<()> {
     let log = Log::open(flags)?;
     options.control = flags.control.as_deref().map(Control::open).transpose()?;
-    let mut report = Report::new(flags, &options, log);
+    let mut report = Report::new(flags, &options, metrics, log);
     let counted = stat::count(host, &options, &mut |update| report.take(update), outcome);
     let reported = report.finish();
     counted.map_err(Into::into).and(reported)
 }
 
-fn options(flags: &Stat, host: &Host) -> Result<Options> {
+fn options(flags: &Stat, host: &mut Host) -> Result<(Options, Vec<Metric>)> {
     if let Some(refusal) = &flags.refused.0 {
         bail!("{refusal}");
     }
@@ -53,8 +57,11 @@ fn options(flags: &Stat, host: &Host) -> Result<Options> {
     let has_end = !flags.command.is_empty() || flags.timeout.is_some() || flags.interval_count.is_some();
     ensure!(flags.repeat.is_none_or(|runs| runs == 1) || has_end, "-r repeats a command; give one, or --timeout");
     let (target, split) = selection::target(flags)?;
-    Ok(Options {
-        events: selection::events(flags, host, &target)?,
+    flags.tables.add_to(&mut host.catalog)?;
+    let wanted = metrics::wanted(flags, &mut host.catalog)?;
+    let (events, metrics) = selection::events(flags, host, &target, &wanted)?;
+    let options = Options {
+        events,
         target,
         command: flags.command.clone(),
         split,
@@ -70,5 +77,6 @@ fn options(flags: &Stat, host: &Host) -> Result<Options> {
         exact: flags.exact,
         pre: flags.pre.clone(),
         post: flags.post.clone(),
-    })
+    };
+    Ok((options, metrics))
 }

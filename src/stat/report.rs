@@ -9,7 +9,8 @@ use stallscope_collect::stat::{Options, Target, Update};
 use stallscope_events::Event;
 use stallscope_machine::format_cpu_list;
 use stallscope_meter::Plan;
-use stallscope_tally::Table;
+use stallscope_metrics::Metric;
+use stallscope_tally::{Note, Table, metric_rows};
 use stallscope_views::printable;
 use stallscope_views::stat::{Layout, Printer, Remarks};
 
@@ -19,15 +20,16 @@ use super::log::Log;
 pub struct Report<'a> {
     flags: &'a Stat,
     options: &'a Options,
+    metrics: &'a [Metric],
     log: Log,
     printer: Printer<'a>,
     remarks: Remarks<'a>,
-    /// The first reason of each event that lacked a value.
-    missing: BTreeMap<usize, String>,
+    /// The first reason of each event or metric that lacked a value.
+    missing: BTreeMap<String, String>,
 }
 
 impl<'a> Report<'a> {
-    pub fn new(flags: &'a Stat, options: &'a Options, log: Log) -> Self {
+    pub fn new(flags: &'a Stat, options: &'a Options, metrics: &'a [Metric], log: Log) -> Self {
         let layout = match &flags.field_separator {
             Some(separator) => {
                 Layout::Csv { separator: if separator == "\\t" { "\t".into() } else { separator.clone() } }
@@ -37,8 +39,16 @@ impl<'a> Report<'a> {
                 groups_digits: !flags.no_big_num && (flags.big_num || log.is_terminal() || locale_groups_digits()),
             },
         };
-        let (printer, remarks) = (Printer::new(&options.events, layout), Remarks::new(&options.events));
-        Self { flags, options, log, printer, remarks, missing: BTreeMap::new() }
+        let printer = Printer::new(&options.events, metrics, flags.metric_only, layout);
+        let mut remarks = Remarks::new(&options.events);
+        for Metric { info, replaces, .. } in metrics.iter().filter(|metric| metric.replaces.is_some()) {
+            let replaced = replaces.as_deref().unwrap_or_default();
+            remarks.add(Note::general(format!(
+                "{replaced} cannot be counted here, so {} stands in. {} {}",
+                info.name, info.about, info.caveat
+            )));
+        }
+        Self { flags, options, metrics, log, printer, remarks, missing: BTreeMap::new() }
     }
 
     pub fn take(&mut self, update: Update) -> ControlFlow<()> {
@@ -67,8 +77,7 @@ impl<'a> Report<'a> {
         self.print("", [], "# ");
         self.log.failure.map_or(Ok(()), Err)?;
         if self.flags.strict && !self.missing.is_empty() {
-            let events =
-                self.missing.iter().map(|(&event, reason)| format!("{} ({reason})", self.options.events[event].name));
+            let events = self.missing.iter().map(|(name, reason)| format!("{name} ({reason})"));
             bail!("--strict was given, and there is no value for {}", events.collect::<Vec<_>>().join(", "));
         }
         Ok(())
@@ -78,7 +87,13 @@ impl<'a> Report<'a> {
         for table in tables {
             self.remarks.add_all_of(table);
             for (row, reason) in table.failures() {
-                self.missing.entry(row.event).or_insert_with(|| reason.brief());
+                self.missing.entry(self.options.events[row.event].name.clone()).or_insert_with(|| reason.brief());
+            }
+            let rows = if self.flags.strict { metric_rows(self.metrics, table) } else { Vec::new() };
+            for row in rows.into_iter().filter(|row| row.is_failure) {
+                self.missing
+                    .entry(self.metrics[row.metric].label.clone())
+                    .or_insert(row.value.err().unwrap_or_default());
             }
         }
         let remarks = self.remarks.take(if self.printer.is_for_people() { prefix } else { "# " });

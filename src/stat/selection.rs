@@ -1,9 +1,11 @@
 //! Works out from the flags which events are counted, and whose.
 
 use anyhow::{Result, bail, ensure};
+use stallscope_catalog::MetricInfo;
 use stallscope_collect::stat::{Target, in_cgroups, in_each_cgroup};
 use stallscope_events::{Event, Levels};
 use stallscope_meter::{Host, Split};
+use stallscope_metrics::Metric;
 
 use super::Stat;
 
@@ -45,14 +47,14 @@ pub fn target(flags: &Stat) -> Result<(Target, Split)> {
     Ok((target, split))
 }
 
-pub fn events(flags: &Stat, host: &Host, target: &Target) -> Result<Vec<Event>> {
+pub fn events(flags: &Stat, host: &Host, target: &Target, wanted: &[MetricInfo]) -> Result<(Vec<Event>, Vec<Metric>)> {
     let (mut events, resolver) = (Vec::new(), host.resolver());
     if let Some(every) = &flags.every {
         resolver.extend(&mut events, &every.event)?;
         ensure!(events.len() == 1, "--every is led by one event, and `{}` names {}", every.event, events.len());
         ensure!(!every.is_time || events[0].is_clock(), "a time suits only a clock, as in --every 1ms:task-clock");
     }
-    let defaults = flags.event.is_empty().then(|| default_list(flags, host, target));
+    let defaults = (flags.event.is_empty() && wanted.is_empty()).then(|| default_list(flags, host, target));
     let detailed = DETAILED.into_iter().take(flags.detailed.into());
     for list in flags.event.iter().chain(&defaults).map(String::as_str).chain(detailed) {
         resolver.extend(&mut events, list)?;
@@ -64,21 +66,30 @@ pub fn events(flags: &Stat, host: &Host, target: &Target) -> Result<Vec<Event>> 
         events.retain(|event| (&event.source, event.modifiers) != (&leader.source, leader.modifiers));
         events.insert(0, leader);
     }
+    resolver.add_slots_leaders(&mut events);
+    let mut metrics = host.schedule(wanted, matches!(target, Target::Cpus(_)), &mut events)?;
     if let Some(levels) = flags.all_user.then_some(Levels::USER).or(flags.all_kernel.then_some(Levels::KERNEL)) {
         events.iter_mut().for_each(|event| event.modifiers.levels = Some(levels));
     }
+    ensure!(flags.cgroup.len() < 2 || metrics.is_empty(), "metrics take one cgroup with -G; use --for-each-cgroup");
     in_cgroups(&mut events, &flags.cgroup)?;
     if !flags.for_each_cgroup.is_empty() {
+        let size = events.len().max(1);
         events = in_each_cgroup(&events, &flags.for_each_cgroup)?;
+        let copies = events.iter().enumerate().step_by(size).flat_map(|(first, event)| {
+            let label =
+                move |metric: &Metric| format!("{} [{}]", metric.label, event.cgroup.as_deref().unwrap_or_default());
+            metrics.iter().map(move |metric| metric.moved(first, label(metric)))
+        });
+        metrics = copies.collect();
     }
     if !matches!(target, Target::Cpus(_)) && !events.is_empty() {
         host.narrow_to_what_is_allowed(&mut events);
     }
-    Ok(if flags.no_merge && flags.every.is_none() {
-        events.into_iter().flat_map(Event::unmerged).collect()
-    } else {
-        events
-    })
+    if flags.no_merge && flags.every.is_none() {
+        events = events.into_iter().flat_map(Event::unmerged).collect();
+    }
+    Ok((events, metrics))
 }
 
 fn default_list(flags: &Stat, host: &Host, target: &Target) -> String {

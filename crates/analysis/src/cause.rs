@@ -24,6 +24,7 @@ pub enum Cause {
 pub enum Detail {
     Bandwidth,
     Latency,
+    Tlb,
     Capacity,
     Division,
     Dependency,
@@ -57,7 +58,7 @@ impl From<Detail> for Class {
     fn from(detail: Detail) -> Self {
         use Detail::*;
         let cause = match detail {
-            Bandwidth | Latency | Capacity => Cause::Memory,
+            Bandwidth | Latency | Tlb | Capacity => Cause::Memory,
             Division | Dependency | Throughput | Atomics | Denormals => Cause::Compute,
             False | True => Cause::Sharing,
             Oversubscribed | Quota | Steal => Cause::CpuStarved,
@@ -98,6 +99,7 @@ impl Detail {
         match self {
             Self::Bandwidth => "bandwidth",
             Self::Latency => "latency",
+            Self::Tlb => "tlb",
             Self::Capacity => "capacity",
             Self::Division => "division",
             Self::Dependency => "dependency",

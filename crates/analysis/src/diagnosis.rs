@@ -13,6 +13,23 @@ pub struct Diagnosis {
     pub run: RunSummary,
     /// Gaps in the evidence and surprises about the run, each with its remedy.
     pub notes: Vec<String>,
+    pub topdown: Option<TopDown>,
+    /// A command whose output would settle what a log leaves open.
+    pub next_command: Option<String>,
+    /// The main figures from hardware counters, as a sentence.
+    #[serde(skip)]
+    pub counted: Option<String>,
+}
+
+/// Shares of the core's issue slots.
+#[derive(Clone, Debug, Serialize)]
+pub struct TopDown {
+    pub frontend_bound: Option<f64>,
+    pub bad_speculation: Option<f64>,
+    pub backend_bound: Option<f64>,
+    pub retiring: Option<f64>,
+    pub memory_bound: Option<f64>,
+    pub core_bound: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -54,6 +71,7 @@ pub struct Finding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Basis {
+    Counters,
     TimerSamples,
     PtraceSamples,
     Os,
@@ -97,9 +115,9 @@ pub struct WorkingSet {
 #[derive(Clone, Debug, Serialize)]
 pub struct RunSummary {
     pub command: Vec<String>,
-    pub seconds: f64,
-    pub threads: usize,
-    pub processes: usize,
+    pub seconds: Option<f64>,
+    pub threads: Option<usize>,
+    pub processes: Option<usize>,
     pub samples: usize,
     pub basis: Basis,
     /// Which evidence was used, and why nothing better was.

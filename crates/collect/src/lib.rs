@@ -4,6 +4,7 @@
 mod access;
 mod child;
 mod clock;
+mod counting;
 mod descriptors;
 mod doctor;
 mod os;

@@ -4,12 +4,13 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use procfs::process::Process;
-use stallscope_evidence::{Ending, Recording, Run, Source};
+use stallscope_evidence::{Counters, Ending, Recording, Run, Source};
 use stallscope_machine::{Arch, Machine};
 use stallscope_profile::{Recorder, SAMPLING_WINDOW_NS};
 
 use crate::child::{self, Child, GRACE};
 use crate::clock::{Clock, Jitter, MILLISECOND, nanoseconds, own_cpu_ns, wake_promptly};
+use crate::counting::Counting;
 use crate::descriptors::DescriptorLimit;
 use crate::os::Poller;
 use crate::os::limits::LimitWatch;
@@ -65,6 +66,9 @@ pub fn watch(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Wa
     wake_promptly();
     let from_exec = gate.is_some() && options.delay.is_zero();
     let mut choice = Sampler::choose(options.source, subject.pid(), from_exec)?;
+    let counting = matches!(choice.0, Sampler::Perf(_)).then(Counting::prepare).flatten();
+    let start_counting = |pid| counting.as_ref()?.start(pid, from_exec, descriptors.limit);
+    let mut meter = options.delay.is_zero().then(|| start_counting(subject.pid())).flatten();
     let mut clock = Clock::start();
     if !options.delay.is_zero() {
         // That was only to refuse an impossible choice before the job starts.
@@ -74,6 +78,7 @@ pub fn watch(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Wa
     let goes_on = subject.wait_out(options.delay);
     if !options.delay.is_zero() && goes_on {
         choice = Sampler::choose(options.source, subject.pid(), false)?;
+        meter = start_counting(subject.pid());
         clock = Clock::start();
     }
 
@@ -94,7 +99,8 @@ pub fn watch(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Wa
             .notes
             .push("The delay was not over when the run ended, so nothing was watched. Shorten --delay.".into());
     }
-    Ok(session.finish(command, source_reason, from_exec))
+    let counters = counting.as_ref().zip(meter).and_then(|(counting, meter)| counting.finish(meter, clock.now()));
+    Ok(session.finish(command, source_reason, from_exec, counters))
 }
 
 struct Session {
@@ -241,7 +247,13 @@ impl Session {
         }
     }
 
-    fn finish(mut self, command: Vec<String>, mut source_reason: Option<String>, from_exec: bool) -> Watched {
+    fn finish(
+        mut self,
+        command: Vec<String>,
+        mut source_reason: Option<String>,
+        from_exec: bool,
+        counters: Option<Counters>,
+    ) -> Watched {
         let ending = self.subject.ending().unwrap_or(Ending::StillRunning);
         let mut limits = self.limits.finish();
         let usage = child::usage_of_children().filter(|_| from_exec && ending != Ending::StillRunning);
@@ -266,8 +278,18 @@ impl Session {
         let mut machine = Machine::read("/".as_ref(), Arch::HOST);
         machine.cpu.passed_skid_check = crate::doctor::recall_skid_check(&machine.cpu);
         let usage = usage.map(|(totals, _)| totals);
-        let run =
-            Run { command, ending, machine, source, source_reason, notes: self.notes, usage, limits, lost_samples };
+        let run = Run {
+            command,
+            ending,
+            machine,
+            source,
+            source_reason,
+            notes: self.notes,
+            usage,
+            limits,
+            lost_samples,
+            counters,
+        };
         let child = if let Subject::Launched(child) = self.subject { Some(child) } else { None };
         Watched { recording: self.recorder.finish(run), child }
     }

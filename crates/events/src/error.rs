@@ -27,24 +27,22 @@ impl Fault {
     }
 }
 
-/// Words to end a message with, if one of `known` is close to `typed`.
-pub(crate) fn suggestion(typed: &str, known: impl IntoIterator<Item = String>) -> Option<String> {
-    let plain = |name: &str| name.to_lowercase().replace('_', "-");
-    let typed = Some(plain(typed)).filter(|typed| typed.len() <= LONGEST_NAME)?;
-    let scored = known.into_iter().map(|name| (strsim::normalized_damerau_levenshtein(&typed, &plain(&name)), name));
-    let (_, best) = scored.filter(|(score, _)| *score >= 0.55).min_by(|a, b| b.0.total_cmp(&a.0))?;
-    Some(format!("did you mean `{best}`?"))
+/// Two lines: the text around a spot, and marks under it.
+pub fn marked(text: &str, Span { start, end }: Span) -> String {
+    let before = text[..start].chars().count();
+    let marked = text[start..end].chars().count().clamp(1, LONGEST_NAME);
+    let skipped = before.saturating_sub(CONTEXT);
+    let shown = text.chars().skip(skipped).take(before - skipped + marked + CONTEXT);
+    let shown: String = shown.map(|character| if character.is_control() { ' ' } else { character }).collect();
+    format!("  {shown}\n  {}{}", " ".repeat(before - skipped), "^".repeat(marked))
 }
 
+/// The message's further lines follow the spot.
 impl fmt::Display for EventError {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Span { start, end } = self.fault.span;
-        let before = self.list[..start].chars().count();
-        let marked = self.list[start..end].chars().count().clamp(1, LONGEST_NAME);
-        let skipped = before.saturating_sub(CONTEXT);
-        let shown = self.list.chars().skip(skipped).take(before - skipped + marked + CONTEXT);
-        let shown: String = shown.map(|character| if character.is_control() { ' ' } else { character }).collect();
-        write!(out, "{}\n  {shown}\n  {}{}", self.fault.message, " ".repeat(before - skipped), "^".repeat(marked))
+        let mut lines = self.fault.message.lines();
+        write!(out, "{}\n{}", lines.next().unwrap_or_default(), marked(&self.list, self.fault.span.clone()))?;
+        lines.try_for_each(|line| write!(out, "\n{line}"))
     }
 }
 

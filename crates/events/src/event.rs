@@ -51,7 +51,7 @@ pub enum Origin {
     Generic(String),
     /// sysfs or tracefs.
     Listed,
-    /// Nobody: the user typed its numbers.
+    /// Nobody, as the user typed its numbers; or it is one that any program moves.
     Code,
 }
 
@@ -65,6 +65,15 @@ pub struct Encoding {
     pub breakpoint_access: u32,
     /// The CPUs that can open it, unless all can.
     pub cpus: Option<Vec<u32>>,
+    pub role: Role,
+}
+
+/// Intel's top-down events are shares of the slots counter, and open only in a group that it leads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Plain,
+    Slots,
+    ShareOfSlots,
 }
 
 /// The counters that an event competes for.
@@ -87,6 +96,14 @@ impl Event {
 
     pub fn generic_name(&self) -> Option<&str> {
         if let Origin::Generic(name) = &self.origin { Some(name) } else { None }
+    }
+
+    pub fn has_role(&self, role: Role) -> bool {
+        self.encodings().iter().any(|encoding| encoding.role == role)
+    }
+
+    pub(crate) fn leads_share(&self, share: &Self) -> bool {
+        self.has_role(Role::Slots) && (self.group, &self.cgroup) == (share.group, &share.cgroup)
     }
 
     pub fn is_clock(&self) -> bool {
@@ -133,6 +150,7 @@ impl Encoding {
             config: [config, 0, 0, 0],
             breakpoint_access: 0,
             cpus: None,
+            role: Role::Plain,
         }
     }
 

@@ -1,6 +1,6 @@
 //! The events that mean most when divided by another.
 
-use crate::Event;
+use crate::{Event, Role};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RatioRule {
@@ -49,6 +49,9 @@ impl RatioRule {
 /// For each event, the one to divide it by: of its own group if there is one, else the nearest.
 pub fn partners(events: &[Event]) -> Vec<Option<usize>> {
     let partner = |(index, event): (usize, &Event)| {
+        if event.has_role(Role::ShareOfSlots) {
+            return events.iter().position(|other| other.leads_share(event));
+        }
         let rule = RatioRule::of(event)?;
         let counts_alike = |other: &Event| {
             other.generic_name() == Some(rule.over)

@@ -1,25 +1,31 @@
 //! Looks up the names of an event list on one machine.
 
+use stallscope_catalog::{Catalog, suggestion};
 use stallscope_machine::Pmu;
 
-use crate::error::{Fault, suggestion};
+use crate::error::Fault;
 use crate::generic::{self, Generic};
 use crate::syntax::{self, Item, Term, Word};
-use crate::{Absence, Encoding, Event, EventError, FindTracefs, Modifiers, Origin, Pool, Source, terms, tracepoints};
+use crate::{
+    Absence, Encoding, Event, EventError, FindTracefs, Modifiers, Origin, Pool, Role, Source, terms, tracepoints,
+};
 
 /// Enough for every tracepoint of a kernel.
 const MOST_EVENTS: usize = 8192;
+const SLOTS: u64 = 0x400;
 /// PMUs that other machines have, so that their absence is explained and not taken for a typo.
 const CORE_PMUS: &str = "cpu cpu_core cpu_atom cpu_lowpower armv8_* armv9_* apple_*_pmu";
-const OTHER_PMUS: &str = "uncore_* imc* cha cha_* cbox* upi* qpi* iio* m2m* amd_* ibs_* arm_* hisi_* nvidia_* \
-                          smmuv3_* power power_core msr cstate_* intel_pt intel_bts i915 kprobe uprobe";
+const UNCORE_PMUS: &str = "uncore_* imc* cha cha_* cbox* pcu* upi* qpi* iio* m2m* amd_* power";
+const OTHER_PMUS: &str =
+    "ibs_* arm_* hisi_* nvidia_* smmuv3_* power_core msr cstate_* intel_pt intel_bts i915 kprobe uprobe";
 
 pub struct Resolver<'a> {
     pub pmus: &'a [Pmu],
     pub find_tracefs: FindTracefs,
+    pub catalog: &'a Catalog,
 }
 
-fn event(name: &str, source: Source, origin: Origin) -> Event {
+pub(crate) fn event(name: &str, source: Source, origin: Origin) -> Event {
     let (unit, scale) = match (&source, &origin) {
         (Source::Tool(_), _) => ("ns", 1.0),
         (_, Origin::Generic(name)) if name.ends_with("-clock") => ("msec", 1e-6),
@@ -27,6 +33,10 @@ fn event(name: &str, source: Source, origin: Origin) -> Event {
     };
     let (name, unit, modifiers) = (name.to_owned(), unit.to_owned(), Modifiers::default());
     Event { name, source, modifiers, origin, unit, scale, group: None, cgroup: None, is_narrowed: false }
+}
+
+fn is_among(patterns: &str, name: &str) -> bool {
+    patterns.split_whitespace().any(|known| glob::Pattern::new(known).is_ok_and(|known| known.matches(name)))
 }
 
 fn origin_of(generic: Generic) -> Origin {
@@ -52,6 +62,33 @@ impl Resolver<'_> {
             Ok(())
         };
         add_all().map_err(|fault| EventError { list: list.to_owned(), fault })
+    }
+
+    /// For a name that must be of one event.
+    pub fn one(&self, name: &str) -> Result<Event, EventError> {
+        let mut events = Vec::new();
+        self.extend(&mut events, name)?;
+        let fault = Fault { span: 0..name.len(), message: format!("expected one event, and found {}", events.len()) };
+        events.pop().filter(|_| events.is_empty()).ok_or(EventError { list: name.into(), fault })
+    }
+
+    /// As `one`, without the cost of explaining a name that is unknown.
+    pub fn known(&self, name: &str) -> Option<Event> {
+        let item = syntax::parse_list(name).ok()?.pop()?.items.pop()?;
+        let is_plain = item.terms.is_none() && self.built_in(&item.name, name).ok()?.is_none();
+        if is_plain && self.named(&item, &[]).ok()?.is_none() { None } else { self.one(name).ok() }
+    }
+
+    /// As in perf, `slots` joins top-down events that lack it.
+    pub fn add_slots_leaders(&self, events: &mut Vec<Event>) {
+        for index in 0..events.len() {
+            let share = &events[index];
+            if share.has_role(Role::ShareOfSlots) && !events.iter().any(|other| other.leads_share(share)) {
+                let leader = Encoding { config: [SLOTS, 0, 0, 0], role: Role::Slots, ..share.encodings()[0].clone() };
+                let name = if leader.pmu == "cpu" { "slots".into() } else { format!("{}/slots/", leader.pmu) };
+                events.push(Event { name, source: Source::Counters(vec![leader]), ..share.clone() });
+            }
+        }
     }
 
     fn item(&self, item: &Item) -> Result<Vec<Event>, Fault> {
@@ -84,11 +121,21 @@ impl Resolver<'_> {
         if !pmus.is_empty() {
             return Ok((vec![self.on_pmus(whole, &pmus, terms)?], 0));
         }
+        let tracepoint = item.parts.first().filter(|part| !Modifiers::could_be(part.text));
+        let is_listed = || item.cpu.is_none() && self.pmus.iter().any(|pmu| pmu.alias(name.text).is_some());
         let found = if let Some(event) = self.built_in(name, whole)? {
             (vec![event], 0)
         } else if name.text == "mem" && !item.parts.is_empty() {
             breakpoint(item)?
-        } else if let Some(tracepoint) = item.parts.first().filter(|part| !Modifiers::could_be(part.text)) {
+        } else if (tracepoint.is_some() || !is_listed())
+            && let Some((event, used_parts)) = self.named(item, terms)?
+        {
+            return Ok((vec![event], used_parts));
+        } else if item.cpu.is_some() || tracepoint.is_some() && name.text.contains(char::is_uppercase) {
+            let masks = item.parts.iter().take_while(|part| part.text.len() > 2 && !part.text.contains('='));
+            let span = name.span.start..masks.last().unwrap_or(name).span.end;
+            return self.unknown(&Word { text: &whole[span.start - item.whole.span.start..][..span.len()], span });
+        } else if let Some(tracepoint) = tracepoint {
             (self.tracepoints(name, tracepoint, &whole[tracepoint.span.end - name.span.start..])?, 1)
         } else {
             return Ok((self.listed_or_absent(item, terms)?, 0));
@@ -138,27 +185,37 @@ impl Resolver<'_> {
         self.encoding(pmu, kind, [config, 0, 0, 0])
     }
 
-    fn encoding(&self, pmu: &Pmu, kind: u32, config: [u64; 4]) -> Encoding {
+    pub(crate) fn encoding(&self, pmu: &Pmu, kind: u32, config: [u64; 4]) -> Encoding {
         let cpus = if pmu.is_core && self.cores().count() == 1 { None } else { pmu.cpus() };
         let pool = match (pmu.is_core, &cpus) {
             (true, _) => Pool::Core,
             (false, Some(_)) => Pool::Uncore,
             (false, None) => Pool::Software,
         };
-        Encoding { pmu: pmu.name.clone(), pool, kind, config, breakpoint_access: 0, cpus }
+        let is_intel = || pmu.is_core && self.catalog.cpu().is_intel();
+        let role = match config[0] {
+            SLOTS if is_intel() => Role::Slots,
+            code if code & !0x700 == 0x8000 && is_intel() => Role::ShareOfSlots,
+            _ => Role::Plain,
+        };
+        Encoding { pmu: pmu.name.clone(), pool, kind, config, breakpoint_access: 0, cpus, role }
     }
 
-    fn pmus_named(&self, name: &Word) -> Result<Vec<&Pmu>, Fault> {
+    fn pmus_named(&self, name: &Word) -> Result<Vec<Pmu>, Fault> {
         let pattern = tracepoints::pattern(name)?;
         let matches = |known: &str| pattern.matches(known) || pattern.matches(&format!("uncore_{known}"));
         let is_meant = |pmu: &&Pmu| matches(pmu.name.trim_start_matches("uncore_")) || matches(pmu.family());
-        Ok(self.pmus.iter().filter(is_meant).collect())
+        let found = Vec::from_iter(self.pmus.iter().filter(is_meant).cloned());
+        // The kernel's own PMUs have names that no table knows.
+        let is_imagined = found.is_empty() && !self.catalog.is_at_hand && is_among(UNCORE_PMUS, name.text);
+        Ok(if is_imagined { vec![self.catalog.pmu(name.text.trim_start_matches("uncore_"))] } else { found })
     }
 
-    fn on_pmus(&self, name: &str, pmus: &[&Pmu], terms: &[Term]) -> Result<Event, Fault> {
+    fn on_pmus(&self, name: &str, pmus: &[Pmu], terms: &[Term]) -> Result<Event, Fault> {
         let (mut encodings, mut last) = (Vec::new(), None);
         for pmu in pmus {
-            let (applied, kind) = (terms::apply(pmu, terms)?, pmu.number().unwrap_or(u32::MAX));
+            let (applied, kind) =
+                (terms::apply(pmu, terms, &|name| self.terms_on(pmu, name))?, pmu.number().unwrap_or(u32::MAX));
             encodings.push(match applied.generic {
                 Some(generic) if !applied.is_listed => self.on_core(pmu, generic),
                 _ => self.encoding(pmu, kind, applied.config),
@@ -168,8 +225,8 @@ impl Resolver<'_> {
         let (applied, kind) = last.unwrap_or_default();
         let origin = match applied.generic {
             Some(generic) => origin_of(generic),
-            None if applied.is_listed => Origin::Listed,
             None if kind == generic::SOFTWARE => origin_of(Generic { kind, config: applied.config[0] }),
+            None if applied.is_listed && !(pmus[0].is_core && self.always_counts(terms)) => Origin::Listed,
             None => Origin::Code,
         };
         let event = event(name, Source::Counters(encodings), origin);
@@ -178,6 +235,14 @@ impl Resolver<'_> {
             unit: applied.unit.unwrap_or(event.unit.clone()),
             ..event
         })
+    }
+
+    fn always_counts(&self, terms: &[Term]) -> bool {
+        let [term] = terms else { return false };
+        self.catalog
+            .built_in_events()
+            .iter()
+            .any(|known| known.always_counts && known.name.eq_ignore_ascii_case(term.name.text))
     }
 
     fn tracepoints(&self, subsystem: &Word, name: &Word, suffix: &str) -> Result<Vec<Event>, Fault> {
@@ -197,25 +262,20 @@ impl Resolver<'_> {
     /// An event that some PMU lists, or one of a PMU that this machine lacks.
     fn listed_or_absent(&self, item: &Item, terms: &[Term]) -> Result<Vec<Event>, Fault> {
         let Word { text: name, span } = &item.name;
-        let owners: Vec<&Pmu> = self.pmus.iter().filter(|pmu| pmu.alias(name).is_some()).collect();
+        let owners: Vec<Pmu> = self.pmus.iter().filter(|pmu| pmu.alias(name).is_some()).cloned().collect();
         let families: Vec<_> = owners.chunk_by(|a, b| a.family() == b.family() || a.is_core && b.is_core).collect();
-        let is_among = |list: &str| {
-            list.split_whitespace().any(|known| glob::Pattern::new(known).is_ok_and(|known| known.matches(name)))
-        };
         if !families.is_empty() {
             let terms = [&[Term { name: item.name.clone(), value: None }], terms].concat();
             let label = |pmu: &Pmu| match families.len() {
                 1 => item.whole.text.to_owned(),
                 _ => format!("{} [{}]", item.whole.text, pmu.family()),
             };
-            families.iter().map(|pmus| self.on_pmus(&label(pmus[0]), pmus, &terms)).collect()
+            families.iter().map(|pmus| self.on_pmus(&label(&pmus[0]), pmus, &terms)).collect()
         } else if item.terms.is_none() {
-            let known = generic::all_names().chain(self.pmus.iter().flat_map(Pmu::alias_names));
-            let advice = "give a generic name such as `cycles`, or the CPU's code as in cpu/event=0xd0,umask=0x21/";
-            Fault::at(span, format!("unknown event `{name}`; {}", suggestion(name, known).unwrap_or(advice.into())))
-        } else if is_among(CORE_PMUS) || is_among(OTHER_PMUS) {
+            self.unknown(&item.name)
+        } else if [CORE_PMUS, UNCORE_PMUS, OTHER_PMUS].iter().any(|list| is_among(list, name)) {
             terms::check_numbers(terms)?;
-            let absence = Absence::Pmu { name: (*name).to_owned(), is_core: is_among(CORE_PMUS) };
+            let absence = Absence::Pmu { name: (*name).to_owned(), is_core: is_among(CORE_PMUS, name) };
             Ok(vec![event(item.whole.text, Source::Absent(absence), Origin::Code)])
         } else {
             let mut here: Vec<String> = self.pmus.iter().map(|pmu| pmu.family().to_owned()).collect();

@@ -18,6 +18,8 @@ pub(crate) struct Term<'a> {
 #[derive(Debug)]
 pub(crate) struct Item<'a> {
     pub whole: Word<'a>,
+    /// libpfm's name of a CPU, before `::`.
+    pub cpu: Option<Word<'a>>,
     pub name: Word<'a>,
     pub parts: Vec<Word<'a>>,
     /// The `/LEN` of a breakpoint.
@@ -107,10 +109,16 @@ impl<'a> Cursor<'a> {
     }
 
     fn item(&mut self) -> Result<Item<'a>, Fault> {
-        let name = self.word("an event")?;
+        let (start, mut name, mut cpu) = (self.at, self.word("an event")?, None);
+        if self.rest().starts_with("::") {
+            self.at += 2;
+            cpu = Some(std::mem::replace(&mut name, self.word("an event")?));
+        }
         let (mut parts, mut length, mut terms, mut modifiers) = (Vec::new(), None, None, None);
         while self.eat(':') {
-            parts.push(self.word("modifiers or a tracepoint's name")?);
+            let part = self.word("modifiers, a unit mask or a tracepoint's name")?;
+            self.eat('=').then(|| self.word("a value")).transpose()?;
+            parts.push(self.since(part.span.start));
             let has_length = self.rest().strip_prefix('/').is_some_and(|rest| rest.starts_with(char::is_numeric));
             if name.text == "mem" && parts.len() == 1 && has_length && self.eat('/') {
                 length = Some(self.word("a length")?);
@@ -124,7 +132,7 @@ impl<'a> Cursor<'a> {
             self.eat(':');
             modifiers = Some(self.take_while(is_in_word));
         }
-        Ok(Item { whole: self.since(name.span.start), name, parts, length, terms, modifiers })
+        Ok(Item { whole: self.since(start), cpu, name, parts, length, terms, modifiers })
     }
 
     fn term(&mut self) -> Result<Term<'a>, Fault> {

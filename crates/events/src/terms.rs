@@ -1,8 +1,9 @@
 //! Turns the terms between a PMU's slashes into the bits of its config words.
 
-use stallscope_machine::Pmu;
+use stallscope_catalog::suggestion;
+use stallscope_machine::{Alias, Pmu};
 
-use crate::error::{Fault, suggestion};
+use crate::error::Fault;
 use crate::generic::{self, Generic};
 use crate::syntax::{Term, Word, parse_terms};
 
@@ -54,14 +55,39 @@ pub(crate) fn is_common(term: &Term) -> bool {
     matches!(term.name.text, "name" | "period")
 }
 
-pub(crate) fn apply(pmu: &Pmu, terms: &[Term]) -> Result<Applied, Fault> {
+/// Gives the terms of an event that the catalog knows and sysfs does not.
+pub(crate) type Define<'a> = &'a dyn Fn(&Word) -> Result<Option<String>, Fault>;
+
+/// The bits of a catalog's event, refined by typed fields.
+pub(crate) fn apply_definition(pmu: &Pmu, name: &Word, definition: &str, typed: &[Term]) -> Result<[u64; 4], Fault> {
+    let mut applied = Applied::default();
+    applied.set_defined(pmu, name, definition, typed)?;
+    for term in typed.iter().filter(|term| !is_common(term)) {
+        if !applied.set_word(term)? {
+            applied.set_field(pmu, term)?;
+        }
+    }
+    Ok(applied.config)
+}
+
+/// The value of a field of the first config word, and where it starts.
+pub(crate) fn extract(layout: &str, config: u64) -> Option<(u64, u32)> {
+    let field = Field::parse(layout).filter(|field| field.word == 0)?;
+    let positions = (0..64).filter(|position| field.mask >> position & 1 == 1);
+    Some((
+        (0..).zip(positions).map(|(bit, position)| (config >> position & 1) << bit).sum(),
+        field.mask.trailing_zeros(),
+    ))
+}
+
+pub(crate) fn apply(pmu: &Pmu, terms: &[Term], define: Define) -> Result<Applied, Fault> {
     let mut applied = Applied::default();
     // Whole words and named events come first, so that fields refine them in any order.
     let (fields, bases): (Vec<_>, Vec<_>) =
         terms.iter().filter(|term| !is_common(term)).partition(|term| pmu.field_layout(term.name.text).is_some());
     for term in bases {
         if !applied.set_word(term)? {
-            applied.set_named(pmu, term, terms)?;
+            applied.set_named(pmu, term, terms, define)?;
         }
     }
     let refines = !fields.is_empty();
@@ -92,7 +118,8 @@ impl Applied {
 
     fn set_field(&mut self, pmu: &Pmu, term: &Term) -> Result<(), Fault> {
         let Word { text: name, span } = &term.name;
-        let Some(field) = pmu.field_layout(name).and_then(|layout| Field::parse(&layout)) else {
+        let Some(layout) = pmu.field_layout(name) else { return Fault::at(span, unknown(pmu, name)) };
+        let Some(field) = Field::parse(&layout) else {
             return Fault::at(span, format!("the kernel's layout of `{name}` cannot be read; give config= instead"));
         };
         let Some(bits) = field.spread(value_of(term)?) else {
@@ -104,25 +131,41 @@ impl Applied {
         Ok(())
     }
 
-    fn set_named(&mut self, pmu: &Pmu, term: &Term, typed: &[Term]) -> Result<(), Fault> {
-        let Word { text: name, span } = &term.name;
-        let is_flag = term.value.is_none();
-        self.generic = Generic::find(name).filter(|found| is_flag && pmu.is_core && found.kind != generic::SOFTWARE);
-        let Some(alias) = pmu.alias(name).filter(|_| is_flag) else {
-            return if self.generic.is_some() { Ok(()) } else { Fault::at(span, unknown(pmu, name)) };
+    fn set_named(&mut self, pmu: &Pmu, term: &Term, typed: &[Term], define: Define) -> Result<(), Fault> {
+        let (Word { text: name, span }, is_flag) = (&term.name, term.value.is_none());
+        self.generic = Generic::find(name).filter(|found| is_flag && found.kind != generic::SOFTWARE && pmu.is_core);
+        let alias = match pmu.alias(name).filter(|_| is_flag) {
+            Some(alias) => alias,
+            None if self.generic.is_some() => return Ok(()),
+            None => match Generic::find(name).filter(|found| pmu.name == "software" && found.kind == generic::SOFTWARE)
+            {
+                Some(found) => Alias { terms: format!("config={}", found.config), scale: None, unit: None },
+                None => {
+                    let terms = is_flag.then(|| define(&term.name)).transpose()?.flatten();
+                    Alias {
+                        terms: terms.map_or_else(|| Fault::at(span, unknown(pmu, name)), Ok)?,
+                        scale: None,
+                        unit: None,
+                    }
+                }
+            },
         };
+        (self.is_listed, self.scale, self.unit) = (true, alias.scale, alias.unit);
+        self.set_defined(pmu, &term.name, &alias.terms, typed)
+    }
+
+    fn set_defined(&mut self, pmu: &Pmu, name: &Word, definition: &str, typed: &[Term]) -> Result<(), Fault> {
         let blame =
-            |fault: Fault| Fault { span: span.clone(), message: format!("in {}: {}", alias.terms, fault.message) };
-        for part in parse_terms(&alias.terms).map_err(blame)?.iter().filter(|part| !is_common(part)) {
+            |fault: Fault| Fault { span: name.span.clone(), message: format!("in {definition}: {}", fault.message) };
+        for part in parse_terms(definition).map_err(blame)?.iter().filter(|part| !is_common(part)) {
             if part.value.as_ref().is_some_and(|value| value.text == "?") {
                 if !typed.iter().any(|given| given.name.text == part.name.text) {
-                    return Fault::at(span, format!("`{name}` needs a value for `{}`", part.name.text));
+                    return Fault::at(&name.span, format!("`{}` needs a value for `{}`", name.text, part.name.text));
                 }
             } else if !self.set_word(part).map_err(blame)? {
                 self.set_field(pmu, part).map_err(blame)?;
             }
         }
-        (self.is_listed, self.scale, self.unit) = (true, alias.scale, alias.unit);
         Ok(())
     }
 }

@@ -4,9 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use glob::Pattern;
+use stallscope_catalog::suggestion;
 use stallscope_machine::entry_names;
 
-use crate::error::{Fault, suggestion};
+use crate::error::Fault;
 use crate::syntax::Word;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,13 +2,15 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use stallscope_catalog::Catalog;
 use stallscope_events::{Absence, Event, Levels, Pool, Resolver, Source, TracefsGap};
 use stallscope_machine::Pmu;
 use stallscope_testkit::{FakeRoot, in_corpus};
 
 fn resolve(root: &FakeRoot, list: &str) -> Result<Vec<Event>, String> {
     let (pmus, mut events) = (Pmu::all(root.path()), Vec::new());
-    let resolver = Resolver { pmus: &pmus, find_tracefs: || Err(TracefsGap::Unmounted) };
+    let catalog = &Catalog::of_machine(root.path());
+    let resolver = Resolver { pmus: &pmus, find_tracefs: || Err(TracefsGap::Unmounted), catalog };
     resolver.extend(&mut events, list).map(|()| events).map_err(|error| error.to_string())
 }
 
@@ -96,7 +98,7 @@ fn an_error_marks_the_spot_and_offers_the_nearest_name() {
         ("mem:0x10/9", "9", "1 to 8 bytes"),
     ] {
         let error = resolve(&root, typed).unwrap_err();
-        let [said, shown, marks] = error.lines().collect::<Vec<_>>()[..] else { panic!("{error}") };
+        let [said, shown, marks, ..] = error.lines().collect::<Vec<_>>()[..] else { panic!("{error}") };
         let marked: String = shown.chars().zip(marks.chars()).filter(|pair| pair.1 == '^').map(|pair| pair.0).collect();
         assert!(said.contains(message) && marked == spot, "{error}");
     }
@@ -121,7 +123,7 @@ proptest! {
         list in r#"(cpu|imc|mem|cycles|event|name|r1|0x|L1-d|[-,:/={}'" *\[u7é\n]){0,12}"#,
     ) {
         if let Err(error) = resolve(&FakeRoot::intel_server(), &list) {
-            prop_assert!(error.ends_with('^'), "{}", error);
+            prop_assert!(error.lines().nth(2).unwrap().ends_with('^'), "{}", error);
         }
     }
 

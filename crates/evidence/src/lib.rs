@@ -6,6 +6,7 @@
 
 mod check;
 mod code;
+mod counters;
 mod ids;
 mod timeline;
 
@@ -14,6 +15,7 @@ use stallscope_machine::Machine;
 
 pub use check::Inconsistency;
 pub use code::{Code, Frame, Image, Mapping, Module, Region, RegionKind, SourceFrame, Variable};
+pub use counters::{CounterLog, Counters};
 pub use ids::{FrameId, ImageId, ModuleId, StackId, ThreadId};
 pub use timeline::{Slice, State, Thread, Tick, Wait};
 
@@ -47,6 +49,9 @@ pub struct Run {
     pub usage: Option<Usage>,
     pub limits: Limits,
     pub lost_samples: u64,
+    /// Of user code.
+    #[serde(default)]
+    pub counters: Option<Counters>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use caches::Caches;
 pub use cpu::{Arch, Cpu};
-pub use platform::{Platform, kernel_setting};
+pub use platform::{Platform, cpuinfo_fields, kernel_setting};
 pub use pmu::{Alias, Pmu};
 pub use topology::{Position, format_cpu_list, online_cpus, parse_cpu_list};
 

@@ -1,5 +1,6 @@
 //! What the kernel runs on, and what it lets this process do.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -39,22 +40,28 @@ impl Platform {
         let names = sources.map(|file| read_trimmed(&root.join(file)).unwrap_or_default()).join(" ");
         let recipe = PMU_RECIPES.iter().find(|(word, _)| names.contains(word)).map(|(_, recipe)| *recipe);
         // Arm has no flag for it.
-        let flags = first_value(&root.join("proc/cpuinfo"), "flags");
+        let flags = cpuinfo_fields(root).remove("flags");
         let is_virtual =
             flags.map_or(recipe.is_some() && !names.contains(".metal"), |flags| flags.contains(" hypervisor"));
         Self {
             is_virtual,
             pmu_recipe: recipe.unwrap_or(ANY_HYPERVISOR),
             paranoid: kernel_setting(root, "perf_event_paranoid").map(|level| level as i32),
-            has_seccomp_filter: first_value(&root.join("proc/self/status"), "Seccomp").is_some_and(|mode| mode == "2"),
+            has_seccomp_filter: first_fields(&root.join("proc/self/status"))
+                .get("Seccomp")
+                .is_some_and(|mode| mode == "2"),
             has_nmi_watchdog: kernel_setting(root, "nmi_watchdog") == Some(1),
         }
     }
 }
 
-/// Stops at the first match, since a whole cpuinfo takes milliseconds on a large machine.
-fn first_value(path: &Path, name: &str) -> Option<String> {
-    BufReader::new(File::open(path).ok()?).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).find_map(
-        |line| line.split_once(':').filter(|(key, _)| key.trim() == name).map(|(_, value)| value.trim().to_owned()),
-    )
+/// The first CPU's alone, since a whole cpuinfo takes milliseconds on a large machine.
+pub fn cpuinfo_fields(root: &Path) -> BTreeMap<String, String> {
+    first_fields(&root.join("proc/cpuinfo"))
+}
+
+fn first_fields(path: &Path) -> BTreeMap<String, String> {
+    let lines = File::open(path).into_iter().flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
+    let field = |line: String| line.split_once(':').map(|(name, value)| (name.trim().into(), value.trim().into()));
+    lines.take_while(|line| !line.is_empty()).filter_map(field).collect()
 }

@@ -1,6 +1,8 @@
 //! The PMUs that the kernel lists in sysfs. A server has hundreds, so files are read on demand.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use crate::{entry_names, parse_cpu_list, read_trimmed};
 
@@ -9,7 +11,15 @@ pub struct Pmu {
     pub name: String,
     /// Whether it counts inside the cores.
     pub is_core: bool,
-    folder: PathBuf,
+    files: Files,
+    alias_names: Arc<OnceLock<Vec<String>>>,
+}
+
+#[derive(Clone, Debug)]
+enum Files {
+    Folder(PathBuf),
+    /// By their paths, for a PMU of a CPU that is not at hand.
+    Described(BTreeMap<String, String>),
 }
 
 /// An event that a PMU names.
@@ -27,9 +37,20 @@ impl Pmu {
             let folder = devices.join(&name);
             // x86 names its core PMU `cpu`; hybrid and Arm core PMUs list the CPUs they cover in `cpus`.
             let is_core = name == "cpu" || !name.starts_with("uncore_") && folder.join("cpus").exists();
-            Self { name, is_core, folder }
+            Self { name, is_core, files: Files::Folder(folder), alias_names: Arc::default() }
         };
         entry_names(&devices).into_iter().map(pmu).collect()
+    }
+
+    /// `core` is its place among the types of core, and `fields` has each term's layout.
+    pub fn described(name: &str, core: Option<u32>, fields: BTreeMap<String, String>) -> Self {
+        const RAW: u32 = 4;
+        const FIRST_FREE: u32 = 6;
+        let number = core.map_or(u32::MAX, |core| if core == 0 { RAW } else { FIRST_FREE + core });
+        let cpus = (if core.is_some() { "cpus" } else { "cpumask" }.into(), core.unwrap_or(0).to_string());
+        let fields = fields.into_iter().map(|(name, layout)| (format!("format/{name}"), layout));
+        let files = fields.chain([("type".into(), number.to_string()), cpus]).collect();
+        Self { name: name.into(), is_core: core.is_some(), files: Files::Described(files), alias_names: Arc::default() }
     }
 
     /// The name that the boxes of one kind share: `imc` for `uncore_imc_3`.
@@ -57,7 +78,7 @@ impl Pmu {
     }
 
     pub fn field_names(&self) -> Vec<String> {
-        entry_names(&self.folder.join("format"))
+        self.list("format")
     }
 
     /// Such as `config:0-7,32-35`.
@@ -66,14 +87,19 @@ impl Pmu {
     }
 
     pub fn alias_names(&self) -> Vec<String> {
+        self.aliases().into()
+    }
+
+    fn aliases(&self) -> &[String] {
         let describes_another =
             |name: &str| [".scale", ".unit", ".per-pkg", ".snapshot"].iter().any(|end| name.ends_with(end));
-        entry_names(&self.folder.join("events")).into_iter().filter(|name| !describes_another(name)).collect()
+        self.alias_names
+            .get_or_init(|| self.list("events").into_iter().filter(|name| !describes_another(name)).collect())
     }
 
     /// In any letter case.
     pub fn alias(&self, name: &str) -> Option<Alias> {
-        let name = self.alias_names().into_iter().find(|known| known.eq_ignore_ascii_case(name))?;
+        let name = self.aliases().iter().find(|known| known.eq_ignore_ascii_case(name))?;
         Some(Alias {
             terms: self.read(&format!("events/{name}"))?,
             scale: self.read(&format!("events/{name}.scale")).and_then(|scale| scale.parse().ok()),
@@ -82,6 +108,18 @@ impl Pmu {
     }
 
     fn read(&self, file: &str) -> Option<String> {
-        read_trimmed(&self.folder.join(file))
+        match &self.files {
+            Files::Folder(folder) => read_trimmed(&folder.join(file)),
+            Files::Described(files) => files.get(file).cloned(),
+        }
+    }
+
+    fn list(&self, below: &str) -> Vec<String> {
+        match &self.files {
+            Files::Folder(folder) => entry_names(&folder.join(below)),
+            Files::Described(files) => {
+                files.keys().filter_map(|path| path.strip_prefix(below)?.strip_prefix('/')).map(String::from).collect()
+            }
+        }
     }
 }

@@ -5,9 +5,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use stallscope_catalog::{Catalog, MetricInfo, Store};
 use stallscope_events::{Encoding, Event, FindTracefs, Levels, Modifiers, Pool, Resolver, Source};
 use stallscope_kernel::{Counter, Kernel, Linux, Reading, Request, Site};
 use stallscope_machine::{Platform, Pmu};
+use stallscope_metrics::{Counters, Machine, Metric, MetricError, schedule};
+
+use crate::Plan;
 
 /// Other programs' events may hold the counters until the kernel rotates them, every 1 to 4 ms.
 const PATIENCE: Duration = Duration::from_millis(15);
@@ -16,19 +20,23 @@ pub struct Host<K = Linux> {
     pub kernel: K,
     pub root: PathBuf,
     pub pmus: Vec<Pmu>,
+    pub catalog: Catalog,
     find_tracefs: FindTracefs,
     platform: OnceCell<Platform>,
 }
 
 impl Host {
     pub fn live() -> Self {
-        Self::new(Linux, Path::new("/"), stallscope_kernel::find_tracefs)
+        let mut host = Self::new(Linux, Path::new("/"), stallscope_kernel::find_tracefs);
+        host.catalog.stores = Store::all();
+        host
     }
 }
 
 impl<K: Kernel> Host<K> {
     pub fn new(kernel: K, root: &Path, find_tracefs: FindTracefs) -> Self {
-        Self { kernel, root: root.into(), pmus: Pmu::all(root), find_tracefs, platform: OnceCell::new() }
+        let (pmus, catalog) = (Pmu::all(root), Catalog::of_machine(root));
+        Self { kernel, root: root.into(), pmus, catalog, find_tracefs, platform: OnceCell::new() }
     }
 
     pub fn platform(&self) -> &Platform {
@@ -40,12 +48,22 @@ impl<K: Kernel> Host<K> {
     }
 
     pub fn resolver(&self) -> Resolver<'_> {
-        Resolver { pmus: &self.pmus, find_tracefs: self.find_tracefs }
+        Resolver { pmus: &self.pmus, find_tracefs: self.find_tracefs, catalog: &self.catalog }
     }
 
     pub fn event(&self, name: &str) -> Option<Event> {
-        let mut events = Vec::new();
-        self.resolver().extend(&mut events, name).ok().and_then(|()| events.into_iter().next())
+        self.resolver().one(name).ok()
+    }
+
+    /// Adds the events that the metrics need, in groups that fit this machine's counters.
+    pub fn schedule(
+        &self,
+        wanted: &[MetricInfo],
+        counts_whole_cpus: bool,
+        events: &mut Vec<Event>,
+    ) -> Result<Vec<Metric>, MetricError> {
+        let resolver = &self.resolver();
+        schedule(wanted, resolver, &Machine { resolver, root: Some(&self.root), counts_whole_cpus }, self, events)
     }
 
     /// Whether a counter is taken for good. Arm kernels have the setting too, but use a timer.
@@ -104,5 +122,15 @@ impl<K: Kernel> Host<K> {
     /// A virtual PMU can open any event and count nothing.
     pub fn pmu_is_dead(&self) -> bool {
         self.event("instructions").is_some_and(|instructions| self.is_silent(&instructions))
+    }
+}
+
+impl<K: Kernel> Counters for Host<K> {
+    fn can_count(&self, event: &Event) -> bool {
+        self.quick_obstacle(event).is_none()
+    }
+
+    fn fit_at_once(&self, events: &[Event]) -> bool {
+        Plan::fits_at_once(self, events)
     }
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::rc::Rc;
 
-use stallscope_events::{Encoding, Event, Pool};
+use stallscope_events::{Encoding, Event, Pool, Role};
 use stallscope_kernel::{Counter, Kernel, Reading, Request, Site};
 
 use crate::stopwatch::Stopwatch;
@@ -53,6 +53,7 @@ pub(crate) fn lanes<'a>(events: &'a [Event], group: &[usize]) -> Vec<Vec<Member<
             None => lanes.push(vec![member]),
         }
     }
+    lanes.iter_mut().for_each(|lane| lane.sort_by_key(|member| member.encoding.role != Role::Slots));
     lanes
 }
 

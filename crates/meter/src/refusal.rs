@@ -3,7 +3,7 @@
 use std::io;
 
 use libc::{EACCES, EINVAL, EMFILE, ENFILE, ENODEV, ENOENT, ENOSPC, ENOSYS, ENXIO, EOPNOTSUPP, EPERM};
-use stallscope_events::{Absence, Encoding, Event, Levels, Modifiers, Pool, Source};
+use stallscope_events::{Absence, Encoding, Event, Levels, Modifiers, Pool, Role, Source};
 use stallscope_kernel::{Kernel, Request, Site};
 use stallscope_tally::{Need, Reason};
 
@@ -33,6 +33,22 @@ impl<K: Kernel> Host<K> {
             let is_silent = event.pool() == Pool::Core && self.is_silent(event);
             is_silent.then(|| if self.pmu_is_dead() { Reason::DeadPmu } else { Reason::Silent })
         })
+    }
+
+    /// Why an event would not open for this user in its usual place. It is not run.
+    pub fn quick_obstacle(&self, event: &Event) -> Option<Reason> {
+        let mut event = [event.clone()];
+        self.narrow_to_what_is_allowed(&mut event);
+        match (&event[0].source, event[0].encodings().first()) {
+            (Source::Absent(absence), _) => Some(self.explain_absence(absence)),
+            // It opens only beside its leader, and sysfs has vouched for it.
+            (_, Some(encoding)) if encoding.role == Role::ShareOfSlots => None,
+            (_, encoding) => {
+                let cpu =
+                    encoding?.cpus.as_ref().and_then(|cpus| cpus.first()).filter(|_| event[0].pool() == Pool::Uncore);
+                self.refusal_at(&event[0], encoding?, cpu.map_or(Site::THIS_THREAD, |cpu| Site::Cpu(*cpu)))
+            }
+        }
     }
 
     pub fn refusal_at(&self, event: &Event, encoding: &Encoding, site: Site) -> Option<Reason> {

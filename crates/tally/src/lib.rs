@@ -3,12 +3,14 @@
 
 mod average;
 mod checkup;
+mod metric;
 mod ratio;
 mod reason;
 mod table;
 
 pub use average::{Average, Mean};
 pub use checkup::{Check, Checkup, Status};
+pub use metric::{MetricRow, metric_rows};
 pub use ratio::{Ratio, Ratios};
 pub use reason::{Need, Reason};
 pub use table::{Count, Mark, Note, Place, Row, Stretch, Summary, Table, Value};

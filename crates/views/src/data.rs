@@ -10,12 +10,10 @@ struct Document<'a> {
     schema: u32,
     #[serde(flatten)]
     diagnosis: &'a Diagnosis,
-    /// Needs hardware counters.
-    topdown: (),
 }
 
 pub fn json(diagnosis: &Diagnosis) -> String {
-    let document = Document { schema: 1, diagnosis, topdown: () };
+    let document = Document { schema: 1, diagnosis };
     serde_json::to_string_pretty(&document).expect("a diagnosis has only text for keys") + "\n"
 }
 

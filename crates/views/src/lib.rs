@@ -1,8 +1,10 @@
 //! Internal to stallscope: results as text, JSON and CSV.
 #![forbid(unsafe_code)]
 
+pub mod catalog;
 mod data;
 pub mod doctor;
+pub mod events;
 pub mod stat;
 mod text;
 

@@ -38,9 +38,17 @@ pub fn text(diagnosis: &Diagnosis) -> String {
         wrapped(&diagnosis.memory.summary, "  ", "  ")
     };
     let run = &diagnosis.run;
-    let processes = if run.processes > 1 { format!(" in {}", count(run.processes, "process")) } else { String::new() };
-    let method = format!("{}{processes}, {}. {}", count(run.threads, "thread"), seconds(run.seconds), run.method);
-    paragraphs.push(format!("{shares}{memory}{DIM}{}{DIM:#}{}", wrapped(&method, "  ", "  "), notes(diagnosis)));
+    let processes =
+        run.processes.filter(|&number| number > 1).map(|number| format!(" in {}", count(number, "process")));
+    let threads = run.threads.map(|number| count(number, "thread") + &processes.unwrap_or_default());
+    let size = Vec::from_iter(threads.into_iter().chain(run.seconds.map(seconds))).join(", ");
+    let method = wrapped(format!("{size}. {}", run.method).trim_start_matches(". "), "  ", "  ");
+    let counted = wrapped(diagnosis.counted.as_deref().unwrap_or_default(), "  ", "  ");
+    paragraphs.push(format!("{shares}{memory}{counted}{DIM}{method}{DIM:#}{}", notes(diagnosis)));
+    let command = diagnosis.next_command.iter();
+    paragraphs.extend(
+        command.map(|command| format!("  To settle it, run this and diagnose its output:\n  {}\n", printable(command))),
+    );
     paragraphs.join("\n")
 }
 

@@ -75,14 +75,14 @@ pub(crate) fn divide(recording: &Recording, running: &Running, roles: &Roles) ->
 
 impl Ledger {
     /// Spreads a share over the charges, in proportion to their amounts.
-    fn spread(&mut self, share: f64, over: impl Iterator<Item = (Charge, f64)> + Clone) {
+    pub fn spread(&mut self, share: f64, over: impl Iterator<Item = (Charge, f64)> + Clone) {
         let total: f64 = over.clone().map(|(_, amount)| amount).sum();
         for (charge, amount) in over.filter(|&(_, amount)| amount > 0.0 && share > 0.0) {
             *self.entries.entry(charge).or_default() += share * amount / total;
         }
     }
 
-    fn add(&mut self, share: f64, charge: Charge) {
+    pub fn add(&mut self, share: f64, charge: Charge) {
         self.spread(share, [(charge, 1.0)].into_iter());
     }
 

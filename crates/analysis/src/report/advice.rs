@@ -23,10 +23,42 @@ pub(super) fn advise(facts: Facts, Class { cause, detail }: Class) -> String {
         (Cause::Syscalls | Cause::PageFaults | Cause::Inconclusive, _) if ledger.churns => {
             "start fewer threads and processes: keep a pool, or give each more to do."
         }
+        (Cause::Locks, _) if python => {
+            "Python's threads take turns at the interpreter's lock: use processes, or libraries that release it. Hold your own locks briefly."
+        }
+        (Cause::Locks, _) if openmp => {
+            "move work out of the critical section, or replace it with a reduction or data for each thread."
+        }
+        (Cause::Imbalance, _) if openmp => {
+            "use schedule(dynamic) or schedule(guided), or split the work into smaller and more even pieces."
+        }
+        (Cause::CpuStarved, None | Some(Detail::Oversubscribed))
+            if ledger.working + ledger.queued > 1.2 * cpus as f64 =>
+        {
+            return format!(
+                "run no more than {}{}, or allow it more CPUs.",
+                count(cpus, "busy thread"),
+                if openmp { " (OMP_NUM_THREADS)" } else { "" }
+            );
+        }
+        (Cause::Inconclusive, _) if recording.run.source != Source::Os => {
+            "its threads or processes end too soon to be sampled; give each more to do, or diagnose one alone."
+        }
+        _ => return usual_advice(Class { cause, detail }, &cache),
+    };
+    advice.into()
+}
+
+/// What needs no knowledge of the run. `cache` names the core's largest.
+pub(crate) fn usual_advice(Class { cause, detail }: Class, cache: &str) -> String {
+    let advice = match (cause, detail) {
         (_, Some(Detail::Bandwidth)) => {
             return format!("work in blocks that fit {cache}, fuse passes over the same data, or use smaller types.");
         }
         (_, Some(Detail::Capacity)) => "give it more memory, or work on a part of the data at a time.",
+        (_, Some(Detail::Tlb)) => {
+            "use huge pages (madvise, or GLIBC_TUNABLES=glibc.malloc.hugetlb=1), or keep data that is used together on few pages."
+        }
         (Cause::Memory, _) => {
             return format!(
                 "visit the data in the order it is laid out, shrink it to fit {cache}, or batch lookups and prefetch them."
@@ -60,17 +92,8 @@ pub(super) fn advise(facts: Facts, Class { cause, detail }: Class) -> String {
             "give each thread's data cache lines of its own (align to 128 bytes), or add up in a local variable."
         }
         (Cause::Sharing, _) => "keep a copy for each thread and combine them at the end, as a reduction does.",
-        (Cause::Locks, _) if python => {
-            "Python's threads take turns at the interpreter's lock: use processes, or libraries that release it. Hold your own locks briefly."
-        }
-        (Cause::Locks, _) if openmp => {
-            "move work out of the critical section, or replace it with a reduction or data for each thread."
-        }
         (Cause::Locks, _) => {
             "do the work before taking the lock, take it less often, or split the data among several locks."
-        }
-        (Cause::Imbalance, _) if openmp => {
-            "use schedule(dynamic) or schedule(guided), or split the work into smaller and more even pieces."
         }
         (Cause::Imbalance, _) => "split the work into smaller pieces that threads take from a queue, largest first.",
         (Cause::Serial, _) => {
@@ -81,13 +104,6 @@ pub(super) fn advise(facts: Facts, Class { cause, detail }: Class) -> String {
         }
         (_, Some(Detail::Steal)) => {
             "move to a quieter host or dedicated cores; on a burstable instance, check its CPU credits."
-        }
-        (Cause::CpuStarved, _) if ledger.working + ledger.queued > 1.2 * cpus as f64 => {
-            return format!(
-                "run no more than {}{}, or allow it more CPUs.",
-                count(cpus, "busy thread"),
-                if openmp { " (OMP_NUM_THREADS)" } else { "" }
-            );
         }
         (Cause::CpuStarved, _) => {
             "look for other programs that use its CPUs (top), and for threads pinned to the same one."
@@ -110,9 +126,6 @@ pub(super) fn advise(facts: Facts, Class { cause, detail }: Class) -> String {
         }
         (Cause::Waiting, _) => "find what should wake it; if nothing will, it is stopped or deadlocked.",
         (Cause::Idle, _) => "watch it again while it is under load.",
-        (Cause::Inconclusive, _) if recording.run.source != Source::Os => {
-            "its threads or processes end too soon to be sampled; give each more to do, or diagnose one alone."
-        }
         (Cause::Inconclusive, _) => "allow perf events or ptrace, as the last line says, so that it can be sampled.",
     };
     advice.into()

@@ -6,6 +6,7 @@ use stallscope_evidence::Source;
 
 use super::{Facts, advice, wording};
 use crate::cause::Class;
+use crate::counters::{self, Agreement};
 use crate::places::{self, Found};
 use crate::running::{Charge, grouped};
 use crate::units::{count, percent};
@@ -34,8 +35,12 @@ fn finding(facts: Facts, cause: Cause, charges: &[(Charge, f64)]) -> Option<Find
     places.iter_mut().for_each(|place| place.share = place.share.min(share));
     let is_flat = functions >= 20 && places.first().is_some_and(|place| place.share < 0.15 * share);
     let spread = is_flat.then(|| format!("It is spread thinly over {}.", count(functions, "function")));
-    let background =
-        spread.into_iter().chain(wording::background(facts, class)).reduce(|first, second| format!("{first} {second}"));
+    let counted = facts.recording.run.counters.as_ref().and_then(|counters| counters::evidence(counters, cause));
+    let background = spread
+        .into_iter()
+        .chain(counted)
+        .chain(wording::background(facts, class))
+        .reduce(|first, second| format!("{first} {second}"));
     let of_place = |place: &Place| {
         format!(
             "{} of the time in {}{}",
@@ -51,7 +56,11 @@ fn finding(facts: Facts, cause: Cause, charges: &[(Charge, f64)]) -> Option<Find
         cause,
         detail,
         share,
-        basis: if from_samples { basis_of(facts.recording.run.source) } else { Basis::Os },
+        basis: match facts.agreement {
+            _ if !from_samples => Basis::Os,
+            Agreement::Overruled(_) if cause.is_inside_the_core() => Basis::Counters,
+            _ => basis_of(facts.recording.run.source),
+        },
         location: places.first().map(|place| place.location.clone()).unwrap_or_default(),
         evidence: places.iter().map(of_place).chain(background.clone()).collect(),
         advice: advice::advise(facts, class),

@@ -1,6 +1,7 @@
 //! Whether memory is the limit, which is answered whatever the verdict.
 
 use super::Facts;
+use crate::counters::Agreement;
 use crate::running::{grouped, median};
 use crate::units::{bytes, percent};
 use crate::{Cause, MemoryAnswer, Verdict, WorkingSet};
@@ -28,7 +29,7 @@ pub(super) fn answer(facts: Facts, verdict: &Verdict) -> MemoryAnswer {
         _ if verdict.cause == Cause::Inconclusive || facts.ledger.share_of(Cause::Inconclusive) > 0.3 => {
             (None, "Whether memory is the limit is not known.".into())
         }
-        Cause::Compute if blind > 0.4 => {
+        Cause::Compute if blind > 0.4 && facts.agreement != Agreement::Agree(Cause::Compute) => {
             (None, format!("Memory may also be a limit: {} of the samples cannot rule it out.", percent(blind)))
         }
         Cause::Sharing => (Some(false), "Main memory is not the limit: the data is in another core's cache.".into()),

@@ -7,6 +7,7 @@ use stallscope_evidence::{Ending, Recording, Source};
 use super::Facts;
 use super::findings::basis_of;
 use crate::RunSummary;
+use crate::counters::Agreement;
 use crate::units::{count, percent};
 
 pub(super) fn summarize(recording: &Recording) -> RunSummary {
@@ -17,6 +18,7 @@ pub(super) fn summarize(recording: &Recording) -> RunSummary {
         Source::Perf { kernel_samples } => {
             let scope = if kernel_samples { "" } else { " of user code" };
             let counters = match (run.machine.has_pmu, run.machine.cpu.virtualized) {
+                (true, _) if run.counters.is_some() => ", and hardware counters",
                 (true, _) => "",
                 (false, true) => ": this VM exposes no hardware counters",
                 (false, false) => ": this machine exposes no hardware counters",
@@ -29,16 +31,16 @@ pub(super) fn summarize(recording: &Recording) -> RunSummary {
     let real = || recording.threads.iter().filter(|thread| thread.pid != 0);
     RunSummary {
         command: run.command.clone(),
-        seconds: (recording.elapsed_ns() / 1000) as f64 / 1e6,
-        threads: real().count(),
-        processes: real().map(|thread| thread.pid).collect::<BTreeSet<_>>().len(),
+        seconds: Some((recording.elapsed_ns() / 1000) as f64 / 1e6),
+        threads: Some(real().count()),
+        processes: Some(real().map(|thread| thread.pid).collect::<BTreeSet<_>>().len()),
         samples,
         basis: basis_of(run.source),
         method,
     }
 }
 
-pub(super) fn notes(Facts { recording, ledger, .. }: Facts) -> Vec<String> {
+pub(super) fn notes(Facts { recording, ledger, agreement, .. }: Facts) -> Vec<String> {
     let run = &recording.run;
     let ending = match run.ending {
         Ending::Exited(0) | Ending::StillRunning | Ending::Gone => None,
@@ -58,7 +60,14 @@ pub(super) fn notes(Facts { recording, ledger, .. }: Facts) -> Vec<String> {
     let steal = run.limits.steal.filter(|&steal| steal > 0.05 && ledger.share_of(crate::Cause::CpuStarved) < 0.3);
     let steal = steal
         .map(|steal| format!("The hypervisor took {} of the CPU time; repeat the run to be sure.", percent(steal)));
-    [ending, lost, steal].into_iter().flatten().chain(run.notes.iter().cloned()).collect()
+    let dispute = match agreement {
+        Agreement::Overruled(cause) => {
+            Some(format!("The samples alone point to {}; the shares follow the counters.", cause.name()))
+        }
+        Agreement::Disputed(cause) => Some(format!("The counters point more to {}.", cause.name())),
+        Agreement::Agree(_) | Agreement::Unknown => None,
+    };
+    [ending, lost, steal, dispute].into_iter().flatten().chain(run.notes.iter().cloned()).collect()
 }
 
 /// These numbers are the same on x86-64 and arm64.

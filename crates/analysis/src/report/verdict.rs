@@ -3,6 +3,7 @@
 use stallscope_evidence::{Recording, Source};
 
 use super::Facts;
+use crate::counters::Agreement;
 use crate::units::{count, seconds};
 use crate::{Cause, Confidence, Detail, Finding, Verdict};
 
@@ -78,17 +79,24 @@ fn confidence(facts: Facts, leading: &Finding, findings: &[Finding]) -> Confiden
     let sure = own.filter(|(charge, _)| charge.sure).map(|(_, share)| share).sum::<f64>() / leading.share;
     let in_core = leading.cause.is_inside_the_core() && leading.detail != Some(Detail::Capacity);
 
+    let is_confirmed = facts.agreement == Agreement::Agree(leading.cause);
+
     // Without samples, spinning passes for work, and serial code looks like imbalance.
     let is_weak = leading.cause == Cause::Inconclusive
         || run.source == Source::Os && matches!(leading.cause, Cause::Imbalance | Cause::Serial)
         || lead < 1.2 && sure < 0.7
         || leading.share < 0.3 * judged
+        || in_core && matches!(facts.agreement, Agreement::Disputed(_))
         || in_core && facts.recording.samples.len() < 2 * FEWEST_SAMPLES[0];
     let doubts = [
         lead < 2.0 || leading.share < 0.6 * judged || sure < 0.75,
-        in_core && (!run.machine.cpu.skid_is_checked() || facts.recording.samples.len() < FEWEST_SAMPLES[1]),
+        in_core && matches!(facts.agreement, Agreement::Overruled(_)),
+        in_core
+            && (!run.machine.cpu.skid_is_checked() && !is_confirmed
+                || facts.recording.samples.len() < FEWEST_SAMPLES[1]),
         // No sample shows a misprediction or a slow fetch; they are inferred from where samples fall.
-        matches!(leading.cause, Cause::Branches | Cause::Frontend) || leading.detail == Some(Detail::Denormals),
+        matches!(leading.cause, Cause::Branches | Cause::Frontend) && !is_confirmed
+            || leading.detail == Some(Detail::Denormals),
         // With every CPU busy, a ptrace round holds one thread up, and others may be found waiting for it.
         run.source == Source::Ptrace
             && leading.cause == Cause::Imbalance

@@ -7,11 +7,14 @@ use crate::cause::Class;
 use crate::units::{bytes, count, percent, rounded};
 use crate::{Cause, Detail};
 
-pub(super) fn summary(facts: Facts, Class { cause, detail }: Class, share: f64) -> String {
-    let (title, rest) = match (cause, detail) {
+/// A title, and the words that follow a share of the time.
+pub(crate) fn phrase(Class { cause, detail }: Class) -> (&'static str, &'static str) {
+    match (cause, detail) {
         (_, Some(Detail::Bandwidth)) => ("Memory-bound", "goes to streaming data from memory"),
         (_, Some(Detail::Capacity)) => ("Short of memory", "goes to waiting for pages that were pushed out"),
-        (Cause::Memory, _) => ("Memory-bound", "goes to waiting for scattered data"),
+        (_, Some(Detail::Latency)) => ("Memory-bound", "goes to waiting for scattered data"),
+        (_, Some(Detail::Tlb)) => ("Memory-bound", "goes to misses of the TLB"),
+        (Cause::Memory, _) => ("Memory-bound", "goes to waiting for memory"),
         (_, Some(Detail::Division)) => ("Compute-bound", "goes to the core's own work, mostly division"),
         (_, Some(Detail::Dependency)) => ("Compute-bound", "goes to chains of dependent instructions"),
         (_, Some(Detail::Atomics)) => ("Compute-bound", "goes to the core's own work, mostly atomic instructions"),
@@ -29,6 +32,20 @@ pub(super) fn summary(facts: Facts, Class { cause, detail }: Class, share: f64) 
         (_, Some(Detail::Quota)) => ("Starved of CPU", "goes to being throttled by a CPU quota"),
         (_, Some(Detail::Steal)) => ("Starved of CPU", "is taken by the hypervisor"),
         (Cause::CpuStarved, _) => ("Starved of CPU", "goes to threads queueing for a CPU"),
+        (Cause::PageFaults, _) => ("Page faults", "goes to the kernel providing pages"),
+        (Cause::Syscalls, _) => ("System calls", "is spent in the kernel"),
+        (_, Some(Detail::Sleep)) => ("Waiting", "is spent asleep"),
+        (_, Some(Detail::Disk)) => ("Waiting", "goes to the disk"),
+        (_, Some(Detail::Pipe)) => ("Waiting", "goes to the other end of a pipe"),
+        (_, Some(Detail::Network)) => ("Waiting", "goes to the other end of a socket"),
+        (Cause::Waiting, _) => ("Waiting", "is spent blocked, on nothing that can be seen from outside"),
+        (Cause::Idle, _) => ("Idle", "goes to waiting for work to arrive"),
+        (Cause::Inconclusive, _) => ("Inconclusive", "is spent running code that was not sampled"),
+    }
+}
+
+pub(super) fn summary(facts: Facts, Class { cause, detail }: Class, share: f64) -> String {
+    let (title, rest) = match (cause, detail) {
         (Cause::PageFaults | Cause::Syscalls, _) if facts.ledger.churns => (
             "Short-lived processes",
             if cause == Cause::Syscalls {
@@ -37,21 +54,13 @@ pub(super) fn summary(facts: Facts, Class { cause, detail }: Class, share: f64) 
                 "goes to their first page faults"
             },
         ),
-        (Cause::PageFaults, _) => ("Page faults", "goes to the kernel providing pages"),
-        (Cause::Syscalls, _) => ("System calls", "is spent in the kernel"),
-        (_, Some(Detail::Sleep)) => ("Waiting", "is spent asleep"),
-        (_, Some(Detail::Disk)) => ("Waiting", "goes to the disk"),
         (_, Some(Detail::Pipe)) if mostly_waits_on(facts, Wait::Terminal) => {
             ("Waiting", "goes to input from the terminal")
         }
-        (_, Some(Detail::Pipe)) => ("Waiting", "goes to the other end of a pipe"),
-        (_, Some(Detail::Network)) => ("Waiting", "goes to the other end of a socket"),
-        (Cause::Waiting, _) if mostly_waits_on(facts, Wait::Stopped) => {
+        (Cause::Waiting, None) if mostly_waits_on(facts, Wait::Stopped) => {
             ("Waiting", "is spent stopped by a signal or a debugger")
         }
-        (Cause::Waiting, _) => ("Waiting", "is spent blocked, on nothing that can be seen from outside"),
-        (Cause::Idle, _) => ("Idle", "goes to waiting for work to arrive"),
-        (Cause::Inconclusive, _) => ("Inconclusive", "is spent running code that was not sampled"),
+        _ => phrase(Class { cause, detail }),
     };
     let serving = 1.0 - facts.ledger.share_of(Cause::Idle);
     if facts.ledger.is_server && cause != Cause::Idle && serving < 0.95 {

@@ -6,7 +6,7 @@ mod write;
 pub use read::{ReadError, read};
 pub use write::write;
 
-const MAGIC: &[u8; 8] = b"PERFILE2";
+pub const MAGIC: &[u8; 8] = b"PERFILE2";
 const HEADER_BYTES: u64 = 104;
 
 /// perf numbers its feature sections from 0 and simpleperf from 128; this is far from both.

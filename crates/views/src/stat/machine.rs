@@ -32,19 +32,30 @@ impl Printer<'_> {
         lines.collect()
     }
 
-    fn csv(&self, Line { when, place, row, ratio, has_cgroups }: &Line, separator: &str, is_marked: bool) -> String {
-        let event = &self.events[row.event];
-        let text = |text: &str| match cell(text) {
-            cell if cell.contains(separator) || cell.contains('"') => format!("\"{}\"", cell.replace('"', "\"\"")),
+    pub(super) fn csv_text(&self, text: &str) -> String {
+        let has_separator = |cell: &str| matches!(&self.layout, Layout::Csv { separator } if cell.contains(separator));
+        match cell(text) {
+            cell if has_separator(&cell) || cell.contains('"') => format!("\"{}\"", cell.replace('"', "\"\"")),
             cell => cell,
-        };
+        }
+    }
+
+    pub(super) fn csv_start(&self, when: When, place: Option<&Place>, cpus: usize) -> Vec<String> {
         let mut fields = Vec::from_iter(match when {
             When::Total => None,
-            When::EndingAt(time_ns) => Some(format!("{:>16}", seconds(*time_ns))),
+            When::EndingAt(time_ns) => Some(format!("{:>16}", seconds(time_ns))),
             When::Summary => Some(format!("{:>16}", "summary")),
         });
-        fields.extend(place.map(|place| if place.spans_cpus() { place.to_string() } else { text(&label(place)) }));
-        fields.extend(place.filter(|place| place.spans_cpus()).map(|_| row.cpus.to_string()));
+        fields.extend(
+            place.map(|place| if place.spans_cpus() { place.to_string() } else { self.csv_text(&label(place)) }),
+        );
+        fields.extend(place.filter(|place| place.spans_cpus()).map(|_| cpus.to_string()));
+        fields
+    }
+
+    fn csv(&self, Line { when, place, row, ratio, has_cgroups }: &Line, separator: &str, is_marked: bool) -> String {
+        let (event, text) = (&self.events[row.event], |text: &str| self.csv_text(text));
+        let mut fields = self.csv_start(*when, *place, row.cpus);
         fields.extend([value(event, &row.count, None), event.unit.clone(), text(&event.name)]);
         fields.extend(has_cgroups.then(|| text(event.cgroup.as_deref().unwrap_or_default())));
         fields.extend(row.spread.map(|spread| format!("{:.2}%", 100.0 * spread)));
@@ -57,11 +68,10 @@ impl Printer<'_> {
         fields.join(separator) + "\n"
     }
 
-    fn json(&self, Line { when, place, row, ratio, has_cgroups }: &Line) -> String {
-        let (event, text) = (&self.events[row.event], |text: &str| Json(text.into()).to_string());
+    pub(super) fn json_start(when: When, place: Option<&Place>, cpus: usize) -> Vec<(&'static str, String)> {
         let mut fields = Vec::new();
         if let When::EndingAt(time_ns) = when {
-            fields.push(("interval", seconds(*time_ns)));
+            fields.push(("interval", seconds(time_ns)));
         }
         fields.extend(place.map(|place| match place {
             Place::Cpu(cpu) => ("cpu", text(&cpu.to_string())),
@@ -71,7 +81,12 @@ impl Printer<'_> {
             Place::Node(_) => ("node", text(&label(place))),
             Place::Thread { .. } | Place::Whole => ("thread", text(&label(place))),
         }));
-        fields.extend(place.filter(|place| place.spans_cpus()).map(|_| ("aggregate-number", row.cpus.to_string())));
+        fields.extend(place.filter(|place| place.spans_cpus()).map(|_| ("aggregate-number", cpus.to_string())));
+        fields
+    }
+
+    fn json(&self, Line { when, place, row, ratio, has_cgroups }: &Line) -> String {
+        let (event, mut fields) = (&self.events[row.event], Self::json_start(*when, *place, row.cpus));
         fields.push(("counter-value", text(&value(event, &row.count, Some(6)))));
         fields.extend([("unit", text(&event.unit)), ("event", text(&event.name))]);
         fields.extend(has_cgroups.then(|| ("cgroup", text(event.cgroup.as_deref().unwrap_or_default()))));
@@ -85,6 +100,10 @@ impl Printer<'_> {
         let fields: Vec<String> = fields.into_iter().map(|(name, value)| format!("\"{name}\" : {value}")).collect();
         format!("{{{}}}\n", fields.join(", "))
     }
+}
+
+fn text(text: &str) -> String {
+    Json(text.into()).to_string()
 }
 
 fn label(place: &Place) -> String {

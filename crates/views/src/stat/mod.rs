@@ -1,12 +1,16 @@
 //! Counts as perf lays them out: text for people, CSV and JSON for its scripts.
 
 mod machine;
+mod metrics;
 mod remarks;
 mod series;
 mod text;
 
+use std::cell::Cell;
+
 pub use remarks::Remarks;
 use stallscope_events::Event;
+use stallscope_metrics::Metric;
 use stallscope_tally::{Count, Ratios, Stretch, Summary, Table};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,6 +26,9 @@ pub struct Printer<'a> {
     layout: Layout,
     /// Whether the lines of a time series have begun.
     has_series: bool,
+    metrics: &'a [Metric],
+    shows_only_metrics: bool,
+    has_metric_header: Cell<bool>,
 }
 
 /// What a line is of.
@@ -34,8 +41,9 @@ enum When {
 }
 
 impl<'a> Printer<'a> {
-    pub fn new(events: &'a [Event], layout: Layout) -> Self {
-        Self { events, ratios: Ratios::new(events, !matches!(layout, Layout::Text { .. })), layout, has_series: false }
+    pub fn new(events: &'a [Event], metrics: &'a [Metric], shows_only_metrics: bool, layout: Layout) -> Self {
+        let ratios = Ratios::new(events, !matches!(layout, Layout::Text { .. }));
+        Self { events, ratios, layout, has_series: false, metrics, shows_only_metrics, has_metric_header: false.into() }
     }
 
     pub fn is_for_people(&self) -> bool {
@@ -44,11 +52,19 @@ impl<'a> Printer<'a> {
 
     pub fn interval(&mut self, end_ns: u64, table: &Table) -> String {
         let is_first = !std::mem::replace(&mut self.has_series, true);
-        match self.is_for_people() {
-            true if is_first => text::interval_header(table) + &self.text_rows(When::EndingAt(end_ns), table),
-            true => self.text_rows(When::EndingAt(end_ns), table),
-            false => self.machine_rows(When::EndingAt(end_ns), table, true, None),
-        }
+        let header =
+            (is_first && self.is_for_people() && !self.shows_only_metrics).then(|| text::interval_header(table));
+        header.unwrap_or_default() + &self.rows(When::EndingAt(end_ns), table)
+    }
+
+    fn rows(&self, when: When, table: &Table) -> String {
+        let counts = match self.is_for_people() {
+            _ if self.shows_only_metrics => String::new(),
+            true if when == When::Total && !self.metrics.is_empty() => self.text_rows(when, table) + "\n",
+            true => self.text_rows(when, table),
+            false => self.machine_rows(when, table, true, None),
+        };
+        counts + &self.metric_lines(when, table)
     }
 
     /// Machine formats name the thread only on request, as they do for intervals.
@@ -64,9 +80,7 @@ impl<'a> Printer<'a> {
     pub fn total(&self, summary: &Summary, subject: &str) -> String {
         match self.is_for_people() {
             true => self.text_total(summary, subject),
-            false => {
-                self.machine_rows(if self.has_series { When::Summary } else { When::Total }, &summary.table, true, None)
-            }
+            false => self.rows(if self.has_series { When::Summary } else { When::Total }, &summary.table),
         }
     }
 }

@@ -25,7 +25,8 @@ impl Printer<'_> {
     ) -> String {
         let runs = if elapsed_ns.runs > 1 { format!(" ({} runs)", elapsed_ns.runs) } else { String::new() };
         let mut out = format!("\n Performance counter stats for {}{runs}:\n\n", printable(subject));
-        out += &self.text_rows(When::Total, table);
+        self.has_metric_header.set(false);
+        out += &self.rows(When::Total, table);
         out += if table.rows.is_empty() { "" } else { "\n" };
         out += &match elapsed_ns.runs {
             1 => format!("{:>18} seconds time elapsed\n", seconds(table.elapsed_ns)),
@@ -48,12 +49,7 @@ impl Printer<'_> {
         let lines = table.rows.iter().zip(self.ratios.of(table)).map(|(row, ratio)| {
             let time =
                 if let When::EndingAt(time_ns) = when { format!("{:>16} ", seconds(time_ns)) } else { String::new() };
-            let place = match &row.place {
-                Place::Whole => String::new(),
-                Place::Cpu(_) => format!("{:<8}", row.place.to_string()),
-                Place::Thread { .. } => format!("{:>24} ", printable(&row.place.to_string())),
-                place => format!("{:<15} {:>4} ", place.to_string(), row.cpus),
-            };
+            let place = place_column(&row.place, row.cpus);
             let (value, unit, name) = (self.shown(row), &self.events[row.event].unit, self.name(row));
             let line = format!(
                 "{time}{place}{value:>18} {unit:unit_width$} {name:name_width$} {:36}{}",
@@ -80,6 +76,15 @@ impl Printer<'_> {
         let (whole, fraction) = plain.split_at(plain.find('.').unwrap_or(plain.len()));
         let groups: Vec<_> = whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
         groups.join(",") + fraction
+    }
+}
+
+pub(super) fn place_column(place: &Place, cpus: usize) -> String {
+    match place {
+        Place::Whole => String::new(),
+        Place::Cpu(_) => format!("{:<8}", place.to_string()),
+        Place::Thread { .. } => format!("{:>24} ", printable(&place.to_string())),
+        _ => format!("{:<15} {cpus:>4} ", place.to_string()),
     }
 }
 

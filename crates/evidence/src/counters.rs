@@ -1,0 +1,33 @@
+//! What hardware counters say of a run as a whole.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counters {
+    /// By their built-in names. Shares are from 0 to 1, and those that could not be trusted are left out.
+    pub metrics: BTreeMap<String, f64>,
+    /// On a hybrid CPU, the type of core that ran the most, which they are of.
+    pub core: Option<String>,
+}
+
+/// What a log of `perf stat` has of a run.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CounterLog {
+    pub counters: Counters,
+    pub command: Option<String>,
+    pub events: usize,
+    pub seconds: Option<f64>,
+    /// Known only if the log is of a program and not of whole CPUs.
+    pub cpu_seconds: Option<f64>,
+    pub user_and_system_seconds: Option<[f64; 2]>,
+    pub faults: Option<f64>,
+    /// The least share of the time for which an event was counted.
+    pub coverage: f64,
+    /// The CPU that it was read for, if one was named or recognised.
+    pub cpu: Option<String>,
+    /// A perf command that counts all that a verdict needs.
+    pub fuller_command: String,
+    pub notes: Vec<String>,
+}

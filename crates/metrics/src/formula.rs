@@ -1,0 +1,203 @@
+//! An expression with its metrics expanded and its constants folded, ready for counts.
+
+use std::collections::HashMap;
+
+use stallscope_catalog::MetricInfo;
+use stallscope_events::Resolver;
+
+use crate::expression::{Expression, Operator, Question, parse};
+use crate::{MetricError, World, resolve_on};
+
+/// Intel's reach 8.
+const LONGEST_CHAIN: usize = 32;
+/// Of calls in all. Stack frames are small, and the longest chain of the deepest expressions would not be.
+const DEEPEST: usize = 1000;
+const TIMES: [&str; 3] = ["duration_time", "user_time", "system_time"];
+
+/// Each step uses only earlier ones, so a metric that is named twice is worked out once.
+#[derive(Clone, Debug)]
+pub struct Formula {
+    /// In perf's syntax. A branch that a constant condition rules out leaves none here.
+    pub inputs: Vec<String>,
+    steps: Vec<Step>,
+    result: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    Constant(f64),
+    Input(usize),
+    Apply(Operator, usize, usize),
+    /// The condition comes first.
+    Choose([usize; 3]),
+}
+
+struct Compiler<'a> {
+    resolver: &'a Resolver<'a>,
+    world: &'a dyn World,
+    core: &'a str,
+    formula: Formula,
+    /// Whether names of metrics are replaced by their expressions, or are inputs.
+    expands: bool,
+    done: HashMap<String, usize>,
+    chain: Vec<String>,
+    depth: usize,
+}
+
+impl Formula {
+    pub fn of(metric: &MetricInfo, resolver: &Resolver, world: &dyn World) -> Result<Self, MetricError> {
+        Self::compile(metric, &metric.expression, true, resolver, world)
+    }
+
+    /// Its inputs are metrics.
+    pub(crate) fn of_suspicion(metric: &MetricInfo, resolver: &Resolver, world: &dyn World) -> Option<Self> {
+        Self::compile(metric, &metric.suspect, false, resolver, world).ok()
+    }
+
+    fn compile(
+        metric: &MetricInfo,
+        text: &str,
+        expands: bool,
+        resolver: &Resolver,
+        world: &dyn World,
+    ) -> Result<Self, MetricError> {
+        let (formula, (done, chain, depth)) =
+            (Self { inputs: Vec::new(), steps: Vec::new(), result: 0 }, Default::default());
+        let mut compiler = Compiler { resolver, world, core: &metric.pmu, formula, expands, done, chain, depth };
+        let result = compiler.metric(metric, text)?;
+        Ok(Self { result, ..compiler.formula })
+    }
+
+    /// `inputs` are raw counts, and NaN where there is none. None if that matters, or something is divided by 0.
+    pub fn value(&self, inputs: &[f64]) -> Option<f64> {
+        let mut values: Vec<f64> = Vec::with_capacity(self.steps.len());
+        for step in &self.steps {
+            values.push(match *step {
+                Step::Constant(value) => value,
+                Step::Input(index) => inputs[index],
+                Step::Apply(operator, a, b) => operator.apply(values[a], values[b]),
+                Step::Choose([condition, ..]) if values[condition].is_nan() => f64::NAN,
+                Step::Choose([condition, yes, no]) => values[if values[condition] != 0.0 { yes } else { no }],
+            });
+        }
+        Some(values[self.result]).filter(|value| value.is_finite())
+    }
+}
+
+impl Compiler<'_> {
+    fn metric(&mut self, metric: &MetricInfo, text: &str) -> Result<usize, MetricError> {
+        let is_circular = self.chain.contains(&metric.name);
+        self.chain.push(metric.name.clone());
+        if is_circular || self.chain.len() > LONGEST_CHAIN {
+            let problem = if is_circular {
+                "is circular".into()
+            } else {
+                format!("leads through more than {LONGEST_CHAIN} others")
+            };
+            return Err(MetricError::Invalid(format!(
+                "{} {problem}: {}",
+                metric.whereabouts(),
+                self.chain.join(" uses ")
+            )));
+        }
+        let expression = parse(text, &|name| resolve_on(self.resolver, self.core, name).is_ok());
+        let step = self.expression(&expression.map_err(|error| error.within(&metric.whereabouts()))?, metric)?;
+        self.chain.pop();
+        Ok(step)
+    }
+
+    fn expression(&mut self, expression: &Expression, within: &MetricInfo) -> Result<usize, MetricError> {
+        let invalid = |message: String| MetricError::Invalid(message).within(&within.whereabouts());
+        self.depth += 1;
+        let step = match expression {
+            _ if self.depth > DEEPEST => {
+                return Err(invalid(format!("with the metrics that it uses, it nests more than {DEEPEST} deep")));
+            }
+            Expression::Number(number) => self.push(Step::Constant(*number)),
+            Expression::Literal(name) if name == "na" => self.push(Step::Constant(f64::NAN)),
+            Expression::Literal(name) => {
+                let value = self
+                    .world
+                    .literal(name)
+                    .ok_or_else(|| invalid(format!("`#{name}` is not a literal that is known here")))?;
+                self.push(Step::Constant(value))
+            }
+            Expression::Ask(question, subject) => {
+                let boxes = || resolve_on(self.resolver, self.core, subject).map_or(0, |event| event.encodings().len());
+                let answer = match question {
+                    Question::HasEvent => self.world.has_event(self.core, subject).into(),
+                    Question::IsCpu => self.resolver.catalog.cpu().is_at_least(subject).into(),
+                    Question::SourceCount => boxes() as f64,
+                };
+                self.push(Step::Constant(answer))
+            }
+            Expression::Name(name) => self.name(name, within)?,
+            Expression::Chain(first, others) => {
+                let mut step = self.expression(first, within)?;
+                for (operator, other) in others {
+                    let other = self.expression(other, within)?;
+                    step = self.apply(*operator, step, other);
+                }
+                step
+            }
+            Expression::If(parts) => {
+                let ([yes, _, no], condition) = (&**parts, self.expression(&parts[1], within)?);
+                match self.formula.steps[condition] {
+                    Step::Constant(value) if !value.is_nan() => {
+                        self.expression(if value != 0.0 { yes } else { no }, within)?
+                    }
+                    _ => {
+                        let choice = [condition, self.expression(yes, within)?, self.expression(no, within)?];
+                        self.push(Step::Choose(choice))
+                    }
+                }
+            }
+        };
+        self.depth -= 1;
+        Ok(step)
+    }
+
+    fn name(&mut self, name: &str, within: &MetricInfo) -> Result<usize, MetricError> {
+        let known_as = format!("{:?} {}", within.layer, name.to_lowercase());
+        if let Some(step) = self.done.get(&known_as) {
+            return Ok(*step);
+        }
+        let catalog = self.resolver.catalog;
+        // A metric may be named after the event that it shows.
+        let is_own_event =
+            name.eq_ignore_ascii_case(&within.name) && resolve_on(self.resolver, self.core, name).is_ok();
+        let metric =
+            if self.expands && !is_own_event { catalog.metric_within(within.layer, self.core, name)? } else { None };
+        let step = match (metric, name.strip_suffix(":R")) {
+            (Some(metric), _) => self.metric(&metric, &metric.expression)?,
+            (None, Some(event)) => {
+                let latency = catalog
+                    .events_starting(event)?
+                    .into_iter()
+                    .filter(|known| known.name == event)
+                    .find_map(|known| known.latency);
+                self.push(Step::Constant(latency.unwrap_or(f64::NAN)))
+            }
+            (None, None) => {
+                self.formula.inputs.push(name.into());
+                let count = self.push(Step::Input(self.formula.inputs.len() - 1));
+                let in_seconds = TIMES.contains(&name).then(|| self.push(Step::Constant(1e-9)));
+                in_seconds.map_or(count, |scale| self.apply(Operator::Multiply, count, scale))
+            }
+        };
+        self.done.insert(known_as, step);
+        Ok(step)
+    }
+
+    fn apply(&mut self, operator: Operator, a: usize, b: usize) -> usize {
+        self.push(match (self.formula.steps[a], self.formula.steps[b]) {
+            (Step::Constant(a), Step::Constant(b)) => Step::Constant(operator.apply(a, b)),
+            _ => Step::Apply(operator, a, b),
+        })
+    }
+
+    fn push(&mut self, step: Step) -> usize {
+        self.formula.steps.push(step);
+        self.formula.steps.len() - 1
+    }
+}

@@ -1,0 +1,147 @@
+//! Gathers a log's lines into runs, and sums each over its intervals and CPUs.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::line::{Line, plain};
+use crate::number::{self, Kind};
+use crate::{LogError, machine, text};
+
+const TITLE: &str = "Performance counter stats for ";
+/// perf's longest are the lists of events that people paste with them.
+const LONGEST_LINE: usize = 64 << 10;
+const MOST_EVENTS: usize = 10_000;
+
+#[derive(Default)]
+pub(crate) struct Run {
+    pub title: Option<String>,
+    /// By name, and by which of that name's rows in a place it is, since an event can be in several groups.
+    pub counts: BTreeMap<(String, usize), Total>,
+    /// By type of core and name: the sum of the printed shares, and their number.
+    pub shares: BTreeMap<(String, String), (f64, f64)>,
+    pub elapsed: Option<f64>,
+    pub user: Option<f64>,
+    pub system: Option<f64>,
+    pub is_by_cpu: bool,
+    time: Option<f64>,
+    rows_seen: HashMap<(String, String), usize>,
+    core: String,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Total {
+    pub value: f64,
+    /// The part of the value that was counted and not extrapolated.
+    pub counted: f64,
+}
+
+pub(crate) struct Log {
+    pub runs: Vec<Run>,
+    /// The events that `name=` stands for, where a command line was pasted too.
+    pub aliases: HashMap<String, String>,
+}
+
+pub(crate) fn parse(whole: &str) -> Result<Log, LogError> {
+    let lines = || whole.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r')).enumerate();
+    let decimal_mark =
+        |line: &str| line.split_once(" seconds ")?.0.chars().rfind(|character| ".,".contains(*character));
+    let (mark, has_titles) = (lines().find_map(|(_, line)| decimal_mark(line)), whole.contains(TITLE));
+    let (mut runs, mut aliases, mut header, mut is_inside) = (vec![Run::default()], HashMap::new(), None, !has_titles);
+    for (index, text) in lines().filter(|(_, line)| !line.trim().is_empty() && line.len() <= LONGEST_LINE) {
+        let fail = |problem| LogError::Line { line: index + 1, problem };
+        // Quoted in a mail, or coloured by a terminal.
+        let text = &without_colours(text.trim_start_matches('>'));
+        aliases.extend(named_events(text));
+        let title = text.split_once(TITLE).map(|(_, title)| title.trim_end().trim_end_matches(':').to_owned());
+        if title.is_some() || text.starts_with("# started on") {
+            is_inside |= title.is_some();
+            runs.push(Run { title, ..Run::default() });
+            continue;
+        }
+        let run = runs.last_mut().expect("there is a run from the start");
+        if let Some(ends_counts) = run.take_seconds(text, mark).map_err(fail)? {
+            // What follows is the program's own output, or a prompt.
+            is_inside &= !(ends_counts && has_titles);
+            continue;
+        }
+        let line = machine::json(text).or_else(|| machine::csv(text)).transpose().map_err(fail)?;
+        let line = match line.or_else(|| text::metric_row(text, header.as_deref()?)) {
+            Some(line) => line,
+            None if text::metric_header(text).is_some() => {
+                header = text::metric_header(text);
+                continue;
+            }
+            None => match text::parse(text, mark) {
+                Ok(line) if is_inside || line.time.is_some() => line,
+                Err(problem) if is_inside => return Err(fail(problem)),
+                _ => continue,
+            },
+        };
+        run.take(line, text);
+        if run.counts.len() > MOST_EVENTS {
+            return Err(fail(format!("a run may have {MOST_EVENTS} events")));
+        }
+    }
+    runs.retain(|run| !run.counts.is_empty() || !run.shares.is_empty() || run.title.is_some() && run.elapsed.is_some());
+    if runs.is_empty() { Err(LogError::NoCounts) } else { Ok(Log { runs, aliases }) }
+}
+
+fn without_colours(text: &str) -> String {
+    let mut parts = text.split("\u{1b}[");
+    let first = parts.next().unwrap_or_default();
+    [first].into_iter().chain(parts.map(|part| part.split_once('m').map_or(part, |(_, rest)| rest))).collect()
+}
+
+fn named_events(text: &str) -> Vec<(String, String)> {
+    let pieces = Vec::from_iter(text.split('/').take(if text.contains("name=") { usize::MAX } else { 0 }));
+    let named = pieces.windows(2).filter_map(|pair| {
+        let name = pair[1].split(',').find_map(|term| term.strip_prefix("name="))?.trim_matches(['\'', '"', '\\']);
+        let pmu = pair[0].rsplit(|character: char| !character.is_alphanumeric() && character != '_').next()?;
+        let terms = Vec::from_iter(pair[1].split(',').filter(|term| !term.starts_with("name="))).join(",");
+        Some((name.to_owned(), format!("{pmu}/{terms}/")))
+    });
+    named.collect()
+}
+
+impl Run {
+    /// None if it is no line of seconds. Else whether it is the one that follows the counts.
+    fn take_seconds(&mut self, text: &str, mark: Option<char>) -> Result<Option<bool>, String> {
+        let Some((value, what)) = text.split_once(" seconds ") else { return Ok(None) };
+        let value = value.split("+-").next().unwrap_or_default().trim();
+        let field = match what.split_whitespace().next() {
+            _ if plain(value).is_none() && !number::looks_like_number(value) => return Ok(None),
+            Some("time") => &mut self.elapsed,
+            Some("user") => &mut self.user,
+            Some("sys") => &mut self.system,
+            _ => return Ok(None),
+        };
+        *field = Some(number::parse(value, Kind::Fractional(mark))?);
+        Ok(Some(what.starts_with("time")))
+    }
+
+    fn take(&mut self, line: Line, text: &str) {
+        if let Some(core) = ["cpu_core", "cpu_atom"].into_iter().find(|core| text.contains(core)) {
+            self.core = core.into();
+        }
+        // After intervals, a row without a time is their total.
+        if line.is_summary || line.time.is_none() && self.time.is_some() && line.count.is_some() {
+            return;
+        } else if line.time.is_some() && line.time != self.time {
+            (self.time, self.elapsed) = (line.time, line.time);
+            self.rows_seen.clear();
+        }
+        for (name, share) in line.shares {
+            let (sum, number) = self.shares.entry((self.core.clone(), name)).or_default();
+            (*sum, *number) = (*sum + share, *number + 1.0);
+        }
+        let Some(count) = line.count else { return };
+        self.is_by_cpu |= ["CPU", "S", "N"]
+            .iter()
+            .any(|start| line.place.strip_prefix(start).is_some_and(|rest| rest.starts_with(char::is_numeric)));
+        let seen = self.rows_seen.entry((line.place, count.event.clone())).or_default();
+        *seen += 1;
+        if let Some(value) = count.value {
+            let total = self.counts.entry((count.event, *seen)).or_default();
+            (total.value, total.counted) = (total.value + value, total.counted + value * count.coverage);
+        }
+    }
+}
