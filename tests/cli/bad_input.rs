@@ -95,7 +95,7 @@ fn the_child_can_read_the_terminal() {
 #[test]
 fn a_file_that_is_no_recording_is_refused_with_the_remedy() {
     let scratch = Scratch::with(&[]);
-    scratch.run("echo hello >text; stallscope diagnose -i text").expect(1, "it is not a recording");
+    scratch.run("echo hello >text; stallscope diagnose -i text").expect(1, "it is neither a recording");
     scratch.run("stallscope diagnose -i missing").expect(1, "cannot read missing");
     scratch.run("stallscope diagnose --save whole -- true; head -c -20 whole >cut").expect(0, "");
     scratch.run("stallscope diagnose -i cut").expect(1, "cut short");

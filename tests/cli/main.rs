@@ -1,7 +1,10 @@
 //! Runs the binary as a user would. Live runs assert only what holds on a noisy machine.
 
 mod bad_input;
+mod catalog;
+mod counters;
 mod doctor;
+mod events;
 mod recordings;
 mod sources;
 mod stat;

@@ -42,6 +42,8 @@ impl Scratch {
         let path = format!("{}:{}", Path::new(STALLSCOPE).parent().unwrap().display(), std::env::var("PATH").unwrap());
         let mut command = Command::new("sh");
         command.args(["-c", line]).env("PATH", path).env("XDG_CACHE_HOME", self.path(".cache"));
+        command.env("XDG_DATA_HOME", self.path("data")).env("XDG_DATA_DIRS", self.path("system"));
+        command.env_remove("SUDO_USER").env_remove("SUDO_HOME").env("NO_PROXY", "127.0.0.1");
         command.current_dir(self.0.path());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

@@ -2,4 +2,5 @@
 
 mod diagnose;
 mod guest;
+mod metrics;
 mod stat;

@@ -36,7 +36,7 @@ struct Entry {
     // Of events.
     topic: String,
     pmu: Option<String>,
-    precise: bool,
+    precise: String,
     listed: bool,
     rare: bool,
     libpfm: Option<String>,
@@ -97,7 +97,7 @@ fn events_of(file: &File, model: &Model, layer: Layer) -> Vec<EventInfo> {
                 topic: entry.topic.clone(),
                 about: entry.about.clone(),
                 caveat: entry.caveat.clone(),
-                is_precise: entry.precise,
+                is_precise: entry.precise.split(' ').any(|tag| tags.split(' ').any(|own| own == tag)),
                 needs_listing: entry.listed,
                 always_counts: !(entry.rare || entry.listed || entry.pmu.is_some() || entry.topic == "floating point"),
                 libpfm_terms: entry.libpfm.clone(),

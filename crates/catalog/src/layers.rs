@@ -164,7 +164,8 @@ impl Catalog {
             found.len() >= self.model().cores.len()
                 || found.iter().any(|event| !event.is_in_core() || event.needs_listing)
         };
-        for chosen in if is_whole(&found) { &[] } else { self.tables()? } {
+        // A vendor's own table comes before Linux's, which has lost the upper bits of some uncore codes.
+        for chosen in if is_whole(&found) { &[] } else { self.tables()? }.iter().rev() {
             for event in chosen.read(|table| table.events(&format!("{wanted}\t")))? {
                 if found.iter().all(|known| known.pmu != event.pmu) {
                     found.push(event);

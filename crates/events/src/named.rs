@@ -36,7 +36,7 @@ impl Resolver<'_> {
             let is_named = || {
                 self.catalog.event(&format!("{}.{}", item.name.text, part.text)).is_ok_and(|found| !found.is_empty())
             };
-            !is_modifier(part.text) || part.text.starts_with(char::is_uppercase) && is_named()
+            !is_modifier(part.text) || !matches!(part.text.as_bytes(), [b'a'..=b'z']) && is_named()
         };
         let (masks, modifiers) = item.parts.split_at(item.parts.iter().take_while(|part| has_mask(part)).count());
         let mut definitions =
@@ -110,6 +110,8 @@ impl Resolver<'_> {
             ANY_CORE => pmu.is_core,
             // With its small cores switched off, a hybrid CPU has a plain `cpu`.
             "cpu_core" if pmu.name == "cpu" => true,
+            // Before Ice Lake, the uncore's clock is on the first cache box.
+            "clock" if pmu.name == "uncore_cbox_0" => self.pmus.iter().all(|other| other.name != "uncore_clock"),
             own => pmu.name.trim_start_matches("uncore_") == own || pmu.family() == own,
         };
         let homes = Vec::from_iter(self.pmus.iter().filter(is_home).cloned());

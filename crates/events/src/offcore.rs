@@ -32,11 +32,15 @@ impl Resolver<'_> {
 
 /// As in libpfm, what is left out means "any".
 fn filter(parts: &[Part], base: &Word, words: &[Word]) -> Result<u64, Fault> {
-    let (whole, mut chosen) = (key(&Vec::from_iter(words.iter().map(|word| word.text)).join("_")), Vec::<&Part>::new());
+    let (whole, mut chosen) =
+        (Vec::from_iter(words.iter().map(|word| word.text)).join(".").to_uppercase(), Vec::<&Part>::new());
     let mut rest = whole.as_str();
     while !rest.is_empty() {
-        let after =
-            |name: &String| rest.strip_prefix(&key(name)).filter(|after| after.is_empty() || after.starts_with('_'));
+        // libpfm has underscores where Intel has dots, but never the other way round.
+        let after = |name: &String| {
+            let after = rest.strip_prefix(name).or_else(|| rest.strip_prefix(&key(name)));
+            after.filter(|after| after.is_empty() || after.starts_with(['.', '_']))
+        };
         let candidates =
             parts.iter().flat_map(|part| part.names.iter().filter_map(after).map(move |after| (part, after)));
         let Some((part, after)) = candidates.min_by_key(|(_, after)| after.len()) else {
@@ -51,7 +55,7 @@ fn filter(parts: &[Part], base: &Word, words: &[Word]) -> Result<u64, Fault> {
             return Fault::at(&word.span, format!("`{}` is no request or response of this CPU; {advice}", word.text));
         };
         chosen.push(part);
-        rest = after.trim_start_matches('_');
+        rest = after.trim_start_matches(['.', '_']);
     }
     let has = |kind| chosen.iter().any(|part| part.kind == kind);
     let has_details = has(PartKind::Supplier) || has(PartKind::Snoop);

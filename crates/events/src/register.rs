@@ -70,7 +70,10 @@ impl Resolver<'_> {
         let is_plain = |character: char| character.is_ascii_alphanumeric() || "_.".contains(character);
         let name = event.name.rsplit("::").next().unwrap_or_default().split(':');
         let name = Vec::from_iter(name.take_while(|part| part.len() > 2 && part.chars().all(is_plain))).join(".");
-        terms.extend(name.starts_with(char::is_alphabetic).then(|| format!("name={name}")));
+        // A name must not stand for other bits than it does here, or a log would mislead its reader.
+        let is_faithful =
+            self.known(&name).is_some_and(|named| named.encodings().iter().any(|one| one.config == raw.config));
+        terms.extend((is_faithful && name.contains(['_', '.'])).then(|| format!("name={name}")));
         let letters =
             event.modifiers.levels.map(|levels| [(levels.user, 'u'), (levels.kernel, 'k'), (levels.hypervisor, 'h')]);
         let letters =
@@ -97,7 +100,7 @@ impl Resolver<'_> {
             CONTROLS.iter().filter(|_| config != register).map(|(name, bit)| (format!("config:{bit}"), (*name).into()));
         let fields = layouts.chain(controls).filter_map(|(layout, name): (String, String)| {
             let (value, lowest) = terms::extract(&layout, register)?;
-            Some((lowest, Field { name, bits: layout.strip_prefix("config:")?.into(), value }))
+            Some((lowest, Field { name, bits: format!("bits {}", layout.strip_prefix("config:")?), value }))
         });
         let mut fields = Vec::from_iter(fields);
         fields.sort_by_key(|(lowest, _)| *lowest);

@@ -123,7 +123,9 @@ impl Resolver<'_> {
         }
         let tracepoint = item.parts.first().filter(|part| !Modifiers::could_be(part.text));
         let is_listed = || item.cpu.is_none() && self.pmus.iter().any(|pmu| pmu.alias(name.text).is_some());
-        let found = if let Some(event) = self.built_in(name, whole)? {
+        // `ITLB` and `L1D` are generic events, and also start libpfm's names.
+        let has_mask = tracepoint.is_some() && name.text.contains(char::is_uppercase);
+        let found = if let Some(event) = self.built_in(name, whole)?.filter(|_| !has_mask || name.text.contains('-')) {
             (vec![event], 0)
         } else if name.text == "mem" && !item.parts.is_empty() {
             breakpoint(item)?
@@ -131,7 +133,7 @@ impl Resolver<'_> {
             && let Some((event, used_parts)) = self.named(item, terms)?
         {
             return Ok((vec![event], used_parts));
-        } else if item.cpu.is_some() || tracepoint.is_some() && name.text.contains(char::is_uppercase) {
+        } else if item.cpu.is_some() || has_mask {
             let masks = item.parts.iter().take_while(|part| part.text.len() > 2 && !part.text.contains('='));
             let span = name.span.start..masks.last().unwrap_or(name).span.end;
             return self.unknown(&Word { text: &whole[span.start - item.whole.span.start..][..span.len()], span });

@@ -82,7 +82,12 @@ impl Guide<'_> {
             }
             None => {
                 let typed = key(event.name.rsplit("::").next().unwrap_or_default());
-                let all = [self.catalog.generic_events().into(), self.catalog.events_starting(&typed)?].concat();
+                let all = [
+                    self.catalog.generic_events().into(),
+                    self.catalog.event(&typed)?,
+                    self.catalog.events_starting(&typed)?,
+                ]
+                .concat();
                 Vec::from_iter(all.into_iter().filter(|known| key(&known.name) == typed))
             }
         };
@@ -120,7 +125,7 @@ impl Guide<'_> {
                 .map(|known| known.layer)
                 .or((is_listed && event.pool() != Pool::Core).then_some(Layer::Sysfs)),
             obstacle: here,
-            precise: in_core.map(|known| known.is_precise).max().filter(|_| self.catalog.cpu().is_intel()),
+            precise: in_core.map(|known| known.is_precise).max(),
             counters: named.iter().find_map(|known| present(&known.counters)),
             parts: if key(&event.name).trim_end_matches(['_', '0', '1']) == "OFFCORE_RESPONSE" {
                 self.parts()?

@@ -36,7 +36,7 @@ pub enum Error {
 impl<'a> Guide<'a> {
     /// A VM without a PMU gets the answers of its CPU all the same.
     pub fn new(catalog: &'a Catalog, host: Option<&'a Host>) -> Self {
-        let mut pmus = host.map(|host| host.pmus.clone()).unwrap_or_default();
+        let mut pmus = host.map_or_else(|| vec![Pmu::software()], |host| host.pmus.clone());
         if !pmus.iter().any(|pmu| pmu.is_core) {
             pmus.extend(catalog.core_pmus());
         }

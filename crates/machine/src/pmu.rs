@@ -53,6 +53,12 @@ impl Pmu {
         Self { name: name.into(), is_core: core.is_some(), files: Files::Described(files), alias_names: Arc::default() }
     }
 
+    /// Every kernel has it.
+    pub fn software() -> Self {
+        let files = Files::Described([("type".into(), "1".into())].into());
+        Self { name: "software".into(), is_core: false, files, alias_names: Arc::default() }
+    }
+
     /// The name that the boxes of one kind share: `imc` for `uncore_imc_3`.
     pub fn family_of(name: &str) -> &str {
         let name = name.strip_prefix("uncore_").unwrap_or(name);

@@ -4,7 +4,8 @@ use stallscope_events::marked;
 
 use crate::MetricError;
 
-const LONGEST: usize = 64 << 10;
+/// Intel's longest have about 100 KB.
+const LONGEST: usize = 1 << 20;
 /// Intel's deepest nest 30 brackets.
 const DEEPEST: usize = 100;
 
@@ -151,7 +152,7 @@ impl<'a> Parser<'a> {
             return self.argument(")");
         } else if self.eat("#") {
             return Ok(Expression::Literal(self.name()?.to_lowercase()));
-        } else if self.rest().starts_with(|first: char| first.is_ascii_digit() || first == '.') {
+        } else if self.rest().starts_with(|first: char| first.is_ascii_digit() || first == '.') && !self.is_at_name() {
             return self.number();
         }
         let (start, name) = (self.at, self.name()?);
@@ -171,6 +172,12 @@ impl<'a> Parser<'a> {
     fn argument(&mut self, end: &str) -> Parsed {
         let inner = self.nested(Self::conditional)?;
         if self.eat(end) { Ok(inner) } else { self.fail(&format!("expected `{end}`")) }
+    }
+
+    /// As in `4K_Aliasing`.
+    fn is_at_name(&mut self) -> bool {
+        let after = self.rest().trim_start_matches(|digit: char| digit.is_ascii_digit());
+        after.starts_with(char::is_alphabetic) && after.trim_start_matches(char::is_alphabetic).starts_with('_')
     }
 
     fn number(&mut self) -> Parsed {

@@ -158,9 +158,9 @@ impl Reading {
         let core = cores.into_iter().max_by(|a, b| cycles(a).total_cmp(&cycles(b))).unwrap_or(ANY_CORE);
         let (metrics, notes) = counts.metrics(core, runs);
         let is_named = |name: &str| name.contains(['_', '.']) && !name.contains('=') || name.contains("topdown-");
-        let recognised = resolved.iter().filter(|(name, event)| {
-            is_named(name) && event.as_ref().is_some_and(|event| event.pool() != Pool::Software)
-        });
+        let is_own =
+            |name: &str| resolve(resolver, name, &HashMap::new()).is_some_and(|event| event.pool() != Pool::Software);
+        let recognised = resolved.keys().filter(|name| is_named(name) && is_own(name));
         Self {
             title: &catalog.model().title,
             counters: Counters { metrics, core: (core != ANY_CORE).then(|| core.into()) },
@@ -176,7 +176,7 @@ fn resolve(resolver: &Resolver, name: &str, aliases: &HashMap<String, String>) -
     let name = name.replace(":u/", "/u").replace(":k/", "/k");
     let (base, modifiers) = name.split_once(':').unwrap_or((&name, ""));
     let defined = aliases.get(base).and_then(|event| resolver.known(&format!("{event}{modifiers}")));
-    defined.or_else(|| resolver.known(&name))
+    defined.filter(|event| !event.encodings().is_empty()).or_else(|| resolver.known(&name))
 }
 
 /// On a hybrid CPU, an event without its PMU is taken for the big cores'.

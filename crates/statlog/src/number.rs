@@ -23,9 +23,7 @@ pub(crate) fn parse(text: &str, kind: Kind) -> Result<f64, String> {
     let marks = Vec::from_iter(text.match_indices(['.', ',']));
     let decimal = match marks[..] {
         [] => None,
-        [(at, mark)]
-            if [3, 4].contains(&(text.len() - at - 1)) && at < text.len() - at && !text.starts_with('0') =>
-        {
+        [(at, mark)] if [3, 4].contains(&(text.len() - at - 1)) && at < text.len() - at && !text.starts_with('0') => {
             match kind {
                 Kind::Whole => None,
                 Kind::Fractional(Some(known)) => mark.starts_with(known).then_some(at),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 const INTEL_CORE: &str = "format/event=config:0-7 format/umask=config:8-15 format/edge=config:18 format/inv=config:23 \
-    format/cmask=config:24-31 format/offcore_rsp=config1:0-63 format/ldlat=config1:0-15 \
+    format/cmask=config:24-31 format/offcore_rsp=config1:0-63 format/ldlat=config1:0-15 format/frontend=config1:0-23 format/any=config:21 \
     events/instructions=event=0xc0 events/mem-loads=event=0xcd,umask=0x1,ldlat=3";
 
 pub struct FakeRoot(TempDir);
@@ -35,8 +35,25 @@ impl FakeRoot {
         root.pmu("cpu_atom", 10, &format!("cpus=2-3 {INTEL_CORE}"))
     }
 
+    /// With the slots counter and its shares on `pmu`, as from Golden Cove on.
+    pub fn with_slots(self, pmu: &str) -> Self {
+        let shares =
+            ["retiring", "bad-spec", "fe-bound", "be-bound", "heavy-ops", "br-mispredict", "fetch-lat", "mem-bound"];
+        let shares = (0x80..).zip(shares).map(|(umask, name)| (umask, format!("topdown-{name}")));
+        shares.chain([(4, "slots".into())]).fold(self, |root, (umask, name)| {
+            root.file(
+                &format!("sys/bus/event_source/devices/{pmu}/events/{name}"),
+                &format!("event=0x00,umask={umask:#x}"),
+            )
+        })
+    }
+
+    pub fn with_cpu(self, vendor: &str, family: u32, model: u32) -> Self {
+        self.file("proc/cpuinfo", &format!("vendor_id : {vendor}\ncpu family : {family}\nmodel : {model}\nflags : fpu"))
+    }
+
     pub fn amd() -> Self {
-        Self::bare().pmu("cpu", 4, "format/event=config:0-7,32-35 format/umask=config:8-15")
+        Self::bare().pmu("cpu", 4, "format/event=config:0-7,32-35 format/umask=config:8-15 format/cmask=config:24-31")
     }
 
     fn bare() -> Self {

@@ -118,9 +118,8 @@ pub fn explain(cpu: &str, all: &[Explanation]) -> String {
         let mut out = heading(&format!("{}{core} on {cpu}", it.name));
         out += &wrapped(it.description.as_deref().unwrap_or_default(), "  ", "  ");
         out += "\n";
-        let precise = it.precise.map(|precise| {
-            if precise { "yes: with :p, a sample names the very instruction" } else { "no, or not in every generation" }
-        });
+        let precise =
+            it.precise.map(|precise| if precise { "yes: with :p, a sample names the very instruction" } else { "no" });
         out.extend(it.absence.iter().map(|text| labelled("Absent", text)));
         out.extend(it.obstacle.iter().map(|text| labelled("Not here", text)));
         out.extend(it.caveats.iter().map(|text| labelled("Caveat", text)));

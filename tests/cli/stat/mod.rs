@@ -3,6 +3,7 @@
 mod bad_input;
 mod counting;
 mod like_perf;
+mod metrics;
 mod series;
 
 use crate::support::Scratch;

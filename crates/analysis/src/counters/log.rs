@@ -63,7 +63,7 @@ pub fn diagnose_log(log: &CounterLog) -> Diagnosis {
         (Vec::from_iter(log.command.clone()), format!("Based on {source} of a perf stat log{cpu}."));
     let knows_topdown = LEVEL_ONE.iter().chain(&["memory_bound"]).all(|name| log.counters.metrics.contains_key(*name));
     Diagnosis {
-        memory: memory_answer(log, &verdict, &findings, unknown),
+        memory: memory_answer(log, &verdict, &findings),
         run: RunSummary {
             command,
             seconds: log.seconds,
@@ -138,12 +138,12 @@ fn hint(log: &CounterLog) -> &'static str {
     }
 }
 
-fn memory_answer(log: &CounterLog, verdict: &Verdict, findings: &[Finding], unknown: f64) -> MemoryAnswer {
+fn memory_answer(log: &CounterLog, verdict: &Verdict, findings: &[Finding]) -> MemoryAnswer {
     let share = findings.iter().find(|finding| finding.cause == Cause::Memory).map_or(0.0, |finding| finding.share);
     let leading = findings.iter().find(|finding| finding.cause == verdict.cause).map_or(0.0, |finding| finding.share);
     let (is_limit, summary) = match verdict.cause {
         Cause::Memory => (Some(true), "Memory is the limit.".into()),
-        _ if leading <= share + unknown && !log.counters.metrics.contains_key("memory_bound") || leading == 0.0 => {
+        _ if leading < 0.6 && !log.counters.metrics.contains_key("memory_bound") || leading == 0.0 => {
             (None, "Whether memory is the limit is not known.".into())
         }
         _ if share >= 0.1 => {

@@ -1,5 +1,6 @@
 //! Counting on machines that we do not have.
 
+mod metrics;
 mod reasons;
 mod scheduling;
 mod stand_in;
@@ -9,6 +10,7 @@ use std::fs::File;
 
 use stallscope_events::TracefsGap;
 use stallscope_meter::{Group, Host, Meter, Plan, Scope, Span, Split, Subject};
+use stallscope_metrics::{Metric, select};
 use stallscope_tally::{Table, Value};
 use stallscope_testkit::FakeRoot;
 use stand_in::{Behaviour, SECOND, StandIn};
@@ -19,28 +21,35 @@ struct Job {
     exact: bool,
     scales: bool,
     cgroup: Option<&'static str>,
+    metrics: &'static str,
+    tables: Vec<stallscope_catalog::Table>,
 }
 
 struct Counted {
     passes: Vec<Vec<Group>>,
     table: Table,
+    metrics: Vec<Metric>,
 }
 
 fn command() -> Job {
     let subject = Subject::Threads(vec![(7, "program".into())]);
-    Job { subject, split: Split::Whole, exact: false, scales: true, cgroup: None }
+    Job { subject, split: Split::Whole, exact: false, scales: true, cgroup: None, metrics: "", tables: Vec::new() }
 }
 
 impl Job {
     fn count(&self, root: &FakeRoot, behaviour: Behaviour, list: &str) -> Counted {
-        let (host, mut events) =
+        let (mut host, mut events) =
             (Host::new(StandIn::new(behaviour), root.path(), || Err(TracefsGap::Unmounted)), Vec::new());
         host.resolver().extend(&mut events, list).unwrap();
+        host.catalog.extra_tables.clone_from(&self.tables);
+        host.resolver().add_slots_leaders(&mut events);
+        let wanted = select(&host.catalog, &Vec::from_iter(self.metrics.split_whitespace().map(String::from))).unwrap();
+        let metrics = host.schedule(&wanted, false, &mut events).unwrap();
         host.narrow_to_what_is_allowed(&mut events);
         events.iter_mut().for_each(|event| event.cgroup = self.cgroup.map(String::from));
         let cgroups = BTreeMap::from_iter(self.cgroup.map(|name| (name.into(), File::open("/").unwrap())));
         let Plan { passes, notes } = Plan::new(&host, &events, self.exact);
-        let mut table = Table { notes, ..Table::default() };
+        let mut table = Table { notes, elapsed_ns: SECOND, ..Table::default() };
         for groups in &passes {
             let scope = Scope {
                 subject: self.subject.clone(),
@@ -58,7 +67,7 @@ impl Job {
             table.notes.extend(part.notes);
         }
         table.sort();
-        Counted { passes, table }
+        Counted { passes, table, metrics }
     }
 }
 

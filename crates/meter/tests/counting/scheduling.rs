@@ -36,7 +36,7 @@ fn exact_takes_the_fewest_passes() {
 #[test]
 fn a_group_that_opens_and_would_never_run_is_split_and_the_watchdog_named() {
     let root = FakeRoot::amd().file("proc/sys/kernel/nmi_watchdog", "1");
-    let behaviour = Behaviour { free_counters: 3, ..Behaviour::default() };
+    let behaviour = Behaviour { free_counters: 0b111, ..Behaviour::default() };
     let counted = command().count(&root, behaviour, "{cycles,branches,instructions,branch-misses}");
     assert_eq!(counted.passes, [[[0, 2], [1, 3]]]);
     assert_eq!(counted.values(), vec![Estimated(6000.0); 4]);

@@ -4,16 +4,17 @@ use std::cell::{Cell, RefCell};
 use std::io;
 use std::rc::{Rc, Weak};
 
-use stallscope_events::{Encoding, Pool};
+use stallscope_events::{Encoding, Pool, Role};
 use stallscope_kernel::{Counter, Kernel, Reading, Request, Site};
 
 pub const SECOND: u64 = 1_000_000_000;
 
 #[derive(Clone, Copy)]
 pub struct Behaviour {
-    /// What a group may have when it is opened, and what it may have to run.
-    pub counters: usize,
-    pub free_counters: usize,
+    /// The counters that an event can use, as bits. A group opens if each event can have one.
+    pub counters: fn(&Encoding) -> u64,
+    /// A group runs if these suffice.
+    pub free_counters: u64,
     pub refusal: fn(&Request, Site) -> Option<i32>,
     /// What an event counts in a second on a counter.
     pub rate: fn(&Encoding) -> u64,
@@ -23,7 +24,7 @@ pub struct Behaviour {
 
 impl Default for Behaviour {
     fn default() -> Self {
-        Self { counters: 4, free_counters: 4, refusal: |_, _| None, rate: |_| 6000, presence: |_| 100 }
+        Self { counters: |_| 0b1111, free_counters: u64::MAX, refusal: |_, _| None, rate: |_| 6000, presence: |_| 100 }
     }
 }
 
@@ -34,7 +35,8 @@ pub struct StandIn {
 
 struct Group {
     pmu: String,
-    size: Cell<usize>,
+    is_led_by_slots: bool,
+    members: RefCell<Vec<u64>>,
     is_on: Cell<bool>,
 }
 
@@ -59,13 +61,21 @@ impl Kernel for StandIn {
     fn open(&self, request: &Request, site: Site, leader: Option<&Handle>) -> io::Result<Handle> {
         let (behaviour, encoding) = (self.behaviour, request.encoding.clone());
         (behaviour.refusal)(request, site).map_or(Ok(()), |errno| Err(io::Error::from_raw_os_error(errno)))?;
-        let fresh = || Rc::new(Group { pmu: encoding.pmu.clone(), size: 0.into(), is_on: false.into() });
+        let fresh = || {
+            Rc::new(Group {
+                pmu: encoding.pmu.clone(),
+                is_led_by_slots: encoding.role == Role::Slots,
+                members: RefCell::default(),
+                is_on: false.into(),
+            })
+        };
         let group = leader.map_or_else(fresh, |leader| leader.group.clone());
-        let size = group.size.get() + usize::from(encoding.pool == Pool::Core);
-        if size > behaviour.counters {
+        let mut members = group.members.borrow().clone();
+        members.extend((encoding.pool == Pool::Core).then(|| (behaviour.counters)(&encoding)));
+        if !can_seat(&members, u64::MAX) || encoding.role == Role::ShareOfSlots && !group.is_led_by_slots {
             return Err(io::Error::from_raw_os_error(libc::EINVAL));
         }
-        group.size.set(size);
+        group.members.replace(members);
         self.groups.borrow_mut().extend(leader.is_none().then(|| Rc::downgrade(&group)));
         let is_in_cgroup = matches!(site, Site::CgroupOnCpu(..));
         Ok(Handle { behaviour, encoding, group, groups: self.groups.clone(), is_in_cgroup })
@@ -84,13 +94,26 @@ impl Counter for Handle {
 
     fn read(&self) -> io::Result<Option<Reading>> {
         let Behaviour { free_counters, rate, presence, .. } = self.behaviour;
-        let can_run = |group: &Group| group.is_on.get() && group.size.get() <= free_counters;
+        let can_run = |group: &Group| group.is_on.get() && can_seat(&group.members.borrow(), free_counters);
         let rivals = Vec::from_iter(self.groups.borrow().iter().filter_map(Weak::upgrade));
         let rivals = rivals.iter().filter(|group| group.pmu == self.group.pmu && can_run(group));
-        let turns = rivals.map(|group| group.size.get()).sum::<usize>().div_ceil(free_counters.max(1)).max(1) as u64;
+        let wishes = Vec::from_iter(rivals.flat_map(|group| group.members.borrow().clone()));
+        let seats = wishes.iter().fold(0, |all, wish| all | wish) & free_counters;
+        let turns = (wishes.len() as u64).div_ceil(seats.count_ones().max(1).into()).max(1);
         let running_ns = if can_run(&self.group) { SECOND * presence(&self.group.pmu) / 100 / turns } else { 0 };
         let rate = if self.encoding == Encoding::cpu_clock() { SECOND } else { rate(&self.encoding) };
         let reading = Reading { count: rate * running_ns / SECOND, enabled_ns: SECOND, running_ns };
         Ok(Some(if self.is_in_cgroup { Reading { enabled_ns: 0, running_ns: 0, ..reading } } else { reading }))
     }
+}
+
+/// Takes the choosiest event first and its lowest free counter, as the kernel does.
+fn can_seat(wishes: &[u64], mut free: u64) -> bool {
+    let mut wishes = wishes.to_vec();
+    wishes.sort_by_key(|wish| wish.count_ones());
+    wishes.iter().all(|wish| {
+        // Fixed counters, in the upper half, are tried before general ones.
+        let open = [wish & free & !0xffff_ffff, wish & free].into_iter().find(|open| *open != 0);
+        open.inspect(|open| free &= !(1 << open.trailing_zeros())).is_some()
+    })
 }
