@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use stallscope_catalog::MetricInfo;
 use stallscope_collect::stat::{Target, in_cgroups, in_each_cgroup};
-use stallscope_events::{Event, Levels};
+use stallscope_events::{Event, Levels, Pool};
 use stallscope_meter::{Host, Split};
 use stallscope_metrics::Metric;
 
@@ -79,7 +79,14 @@ pub fn events(flags: &Stat, host: &Host, target: &Target, wanted: &[MetricInfo])
         let copies = events.iter().enumerate().step_by(size).flat_map(|(first, event)| {
             let label =
                 move |metric: &Metric| format!("{} [{}]", metric.label, event.cgroup.as_deref().unwrap_or_default());
-            metrics.iter().map(move |metric| metric.moved(first, label(metric)))
+            let (events, own) = (&events, metrics.iter());
+            own.filter_map(move |metric| {
+                match metric.events.iter().any(|&event| events[event].pool() == Pool::Uncore) {
+                    // It is of the whole machine, so it stands once.
+                    true => (first == 0).then(|| metric.clone()),
+                    false => Some(metric.moved(first, label(metric))),
+                }
+            })
         });
         metrics = copies.collect();
     }

@@ -57,6 +57,12 @@ fn a_log_gets_the_verdict_that_its_counts_allow() {
         ),
         (skylake(0.05, 0.0, 0.15, &format!("{free}; 800000 ARITH.DIVIDER_ACTIVE")), "compute division medium"),
         (skylake(0.3, 0.3, 0.2, &format!("{free}; 36000 branch-misses")), "branches - medium"),
+        // Stores that bypass the caches bring in no lines.
+        (
+            skylake(0.05, 0.0, 0.15, &format!("{stalled}; 20 L2_LINES_IN.ALL"))
+                .replace("\n0 EXE_ACTIVITY.BOUND", "\n800000 EXE_ACTIVITY.BOUND"),
+            "memory - medium",
+        ),
         (skylake(0.6, 0.0, 0.3, free), "frontend - medium"),
         (skylake(0.9, 0.0, 0.9, free), "inconclusive - low"),
         (timed("200.00 msec task-clock", "2.0 seconds time elapsed"), "waiting - medium"),
@@ -132,7 +138,7 @@ fn with_counters(name: &str, frontend: f64, wasted: f64, memory: f64) -> Diagnos
         ("memory_bound", memory),
     ];
     recording.run.counters =
-        Some(Counters { metrics: metrics.map(|(name, share)| (name.into(), share)).into(), core: None });
+        Some(Counters { metrics: metrics.map(|(name, share)| (name.into(), share)).into(), ..Counters::default() });
     recording.run.machine.cpu.passed_skid_check = Some(false);
     stallscope_analysis::diagnose(&recording)
 }
@@ -153,6 +159,8 @@ fn counters_confirm_overrule_or_dispute_the_samples() {
     assert!(overruled.findings.iter().map(|finding| finding.share).sum::<f64>() <= 1.0);
 
     assert_eq!(outcome(&with_counters("scatter", 0.45, 0.2, 0.05)), (Cause::Memory, Confidence::Low));
+    // Without stalls on stores, a busy back end does not rule memory out.
+    assert_eq!(outcome(&with_counters("scatter", 0.0, 0.0, 0.05)), (Cause::Memory, Confidence::Medium));
     // To the counters, a shared line is memory and a spinning thread is work.
     assert_eq!(with_counters("bins", 0.0, 0.0, 0.85).verdict.cause, Cause::Sharing);
     assert_eq!(with_counters("ticket-ptrace", 0.0, 0.0, 0.0).verdict.cause, Cause::Locks);

@@ -46,16 +46,20 @@ impl Counting {
 
     pub fn finish(&self, mut meter: Meter, elapsed_ns: u64) -> Option<Counters> {
         meter.read().ok()?;
-        let rows = metric_rows(&self.metrics, &meter.table(Span::Total, elapsed_ns));
-        let sound = rows
-            .iter()
-            .filter(|row| !row.is_thin)
-            .filter_map(|row| Some((&self.metrics[row.metric], row.value.clone().ok()?, row.coverage)));
-        let busiest =
-            sound.clone().filter(|(metric, ..)| metric.info.name == "ipc").max_by(|a, b| a.2.total_cmp(&b.2))?.0;
-        let own =
-            sound.filter(|(metric, ..)| metric.info.pmu == busiest.info.pmu || metric.info.name == "memory_bandwidth");
-        let metrics = own.map(|(metric, value, _)| (metric.info.name.clone(), value)).collect();
-        Some(Counters { metrics, core: (busiest.label != busiest.info.name).then(|| busiest.info.pmu.clone()) })
+        let table = meter.table(Span::Total, elapsed_ns);
+        let rows = metric_rows(&self.metrics, &table).into_iter().filter(|row| !row.is_thin);
+        let sound = Vec::from_iter(rows.filter_map(|row| Some((&self.metrics[row.metric], row.value.ok()?))));
+        let presence = |metric: &Metric| {
+            table.rows.iter().find(|row| Some(row.event) == metric.presence).map(|row| row.count.coverage)
+        };
+        let of_cores = sound.iter().map(|(metric, _)| *metric).filter(|metric| metric.info.name == "ipc");
+        let busiest = of_cores.max_by(|a, b| presence(a).unwrap_or(1.0).total_cmp(&presence(b).unwrap_or(1.0)))?;
+        let own = sound.iter().filter(|(metric, _)| metric.info.pmu == busiest.info.pmu || metric.presence.is_none());
+        let metrics = own.map(|(metric, value)| (metric.info.name.clone(), *value)).collect();
+        Some(Counters {
+            metrics,
+            core: busiest.presence.map(|_| busiest.info.pmu.clone()),
+            core_share: presence(busiest),
+        })
     }
 }

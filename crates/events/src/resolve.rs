@@ -15,7 +15,7 @@ const MOST_EVENTS: usize = 8192;
 const SLOTS: u64 = 0x400;
 /// PMUs that other machines have, so that their absence is explained and not taken for a typo.
 const CORE_PMUS: &str = "cpu cpu_core cpu_atom cpu_lowpower armv8_* armv9_* apple_*_pmu";
-const UNCORE_PMUS: &str = "uncore_* imc* cha cha_* cbox* pcu* upi* qpi* iio* m2m* amd_* power";
+const UNCORE_PMUS: &str = "uncore_* imc* cha cha_* cbox* arb* pcu* upi* qpi* iio* m2m* amd_* power";
 const OTHER_PMUS: &str =
     "ibs_* arm_* hisi_* nvidia_* smmuv3_* power_core msr cstate_* intel_pt intel_bts i915 kprobe uprobe";
 
@@ -83,8 +83,10 @@ impl Resolver<'_> {
     pub fn add_slots_leaders(&self, events: &mut Vec<Event>) {
         for index in 0..events.len() {
             let share = &events[index];
-            if share.has_role(Role::ShareOfSlots) && !events.iter().any(|other| other.leads_share(share)) {
-                let leader = Encoding { config: [SLOTS, 0, 0, 0], role: Role::Slots, ..share.encodings()[0].clone() };
+            // The small cores of a hybrid CPU have events of the same names, which need no leader.
+            let own = share.encodings().iter().find(|encoding| encoding.role == Role::ShareOfSlots);
+            if let Some(own) = own.filter(|_| !events.iter().any(|other| other.leads_share(share))) {
+                let leader = Encoding { config: [SLOTS, 0, 0, 0], role: Role::Slots, ..own.clone() };
                 let name = if leader.pmu == "cpu" { "slots".into() } else { format!("{}/slots/", leader.pmu) };
                 events.push(Event { name, source: Source::Counters(vec![leader]), ..share.clone() });
             }

@@ -10,6 +10,8 @@ pub struct Counters {
     pub metrics: BTreeMap<String, f64>,
     /// On a hybrid CPU, the type of core that ran the most, which they are of.
     pub core: Option<String>,
+    /// Its share of the CPU time, if that is known.
+    pub core_share: Option<f64>,
 }
 
 /// What a log of `perf stat` has of a run.

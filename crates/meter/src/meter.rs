@@ -241,7 +241,9 @@ impl<'a, K: Kernel> Meter<'a, K> {
             "it happens only in the kernel, so in user mode it is always 0.".into()
         } else if self.misses_core_types(event, gauge) {
             "counted on one type of core, and not scaled; the percentage is its share of the time.".into()
-        } else if let (Pool::Uncore, Subject::Threads(_)) = (event.pool(), &self.scope.subject) {
+        } else if event.pool() == Pool::Uncore
+            && (event.cgroup.is_some() || matches!(self.scope.subject, Subject::Threads(_)))
+        {
             "counted for the whole machine, since its PMU cannot tell programs apart.".into()
         } else {
             let is_shared = span == Span::Total && event.pool() == Pool::Core && event.encodings().len() > 1;

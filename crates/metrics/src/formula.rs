@@ -168,7 +168,8 @@ impl Compiler<'_> {
             name.eq_ignore_ascii_case(&within.name) && resolve_on(self.resolver, self.core, name).is_ok();
         let metric =
             if self.expands && !is_own_event { catalog.metric_within(within.layer, self.core, name)? } else { None };
-        let step = match (metric, name.strip_suffix(":R")) {
+        let latency_of = name.strip_suffix(":R").or_else(|| name.strip_suffix("/R")?.rsplit('/').next());
+        let step = match (metric, latency_of) {
             (Some(metric), _) => self.metric(&metric, &metric.expression)?,
             (None, Some(event)) => {
                 let latency = catalog
@@ -179,7 +180,7 @@ impl Compiler<'_> {
                 self.push(Step::Constant(latency.unwrap_or(f64::NAN)))
             }
             (None, None) => {
-                self.formula.inputs.push(name.into());
+                self.formula.inputs.push(if name == "TSC" { "msr/tsc/" } else { name }.into());
                 let count = self.push(Step::Input(self.formula.inputs.len() - 1));
                 let in_seconds = TIMES.contains(&name).then(|| self.push(Step::Constant(1e-9)));
                 in_seconds.map_or(count, |scale| self.apply(Operator::Multiply, count, scale))

@@ -16,6 +16,8 @@ pub struct Metric {
     pub formula: Result<Formula, String>,
     /// For each input of the formula, an index into the run's events.
     pub events: Vec<usize>,
+    /// On a hybrid CPU, a pinned event whose coverage is the share of the time on this type of core.
+    pub presence: Option<usize>,
     /// The metric that it stands in for.
     pub replaces: Option<String>,
     pub(crate) suspicion: Option<Formula>,
@@ -33,7 +35,8 @@ impl Metric {
 
     /// The same for a copy of the events that starts at `first`.
     pub fn moved(&self, first: usize, label: String) -> Self {
-        Self { label, events: self.events.iter().map(|event| first + event).collect(), ..self.clone() }
+        let presence = self.presence.map(|event| first + event);
+        Self { label, presence, events: self.events.iter().map(|event| first + event).collect(), ..self.clone() }
     }
 
     /// False also if that rests on a metric which `value_of` does not know.

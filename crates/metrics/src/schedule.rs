@@ -56,7 +56,20 @@ pub fn schedule(
         }
     }
     place(&mut bound, resolver, counters, events);
-    Ok(bound.into_iter().map(|(metric, _)| metric).collect())
+    let mut metrics = Vec::from_iter(bound.into_iter().map(|(metric, _)| metric));
+    for metric in metrics.iter_mut().filter(|metric| metric.label != metric.info.name) {
+        metric.presence =
+            resolver.one(&format!("{}/instructions/D", metric.info.pmu)).ok().map(|pinned| index_of(events, pinned));
+    }
+    Ok(metrics)
+}
+
+/// It is added unless its group has it.
+fn index_of(events: &mut Vec<Event>, event: Event) -> usize {
+    events.iter().position(|known| known.group == event.group && is_same(known, &event)).unwrap_or_else(|| {
+        events.push(event);
+        events.len() - 1
+    })
 }
 
 fn bind(info: &MetricInfo, resolver: &Resolver, world: &dyn World) -> Result<(Metric, Vec<Event>), MetricError> {
@@ -73,7 +86,10 @@ fn bind(info: &MetricInfo, resolver: &Resolver, world: &dyn World) -> Result<(Me
         Err(error) => return Err(error),
     };
     let (label, suspicion) = (info.name.clone(), Formula::of_suspicion(info, resolver, world));
-    Ok((Metric { info: info.clone(), label, formula, events: Vec::new(), replaces: None, suspicion }, needed))
+    Ok((
+        Metric { info: info.clone(), label, formula, events: Vec::new(), presence: None, replaces: None, suspicion },
+        needed,
+    ))
 }
 
 fn is_same(a: &Event, b: &Event) -> bool {
@@ -100,16 +116,26 @@ fn place(bound: &mut [(Metric, Vec<Event>)], resolver: &Resolver, counters: &dyn
     let mut sets = Vec::from_iter(bound.iter().map(|(_, needed)| core_set(needed)).enumerate());
     sets.sort_by_key(|(_, set)| std::cmp::Reverse(set.len()));
     let (mut groups, mut homes) = (Vec::<Vec<Event>>::new(), vec![0; bound.len()]);
+    let mut oversize = Vec::new();
     for (metric, set) in sets.into_iter().filter(|(_, set)| !set.is_empty()) {
-        let has_all = |group: &Vec<Event>| union(group, &set).len() == group.len();
+        // A group that is too large will be split, which must not part the events of a metric that fits.
+        let fits = counters.fit_at_once(&set);
+        let has_all = |(index, group): (usize, &Vec<Event>)| {
+            union(group, &set).len() == group.len() && !(fits && oversize.contains(&index))
+        };
         let has_room = |group: &Vec<Event>| {
             let (all, pmus) = (union(group, &set), |event: &Event| {
                 Vec::from_iter(event.encodings().iter().map(|one| one.pmu.clone()))
             });
             pmus(&group[0]) == pmus(&set[0]) && all.len() <= LARGEST_GROUP && counters.fit_at_once(&all)
         };
-        homes[metric] =
-            groups.iter().position(has_all).or_else(|| groups.iter().position(has_room)).unwrap_or(groups.len());
+        homes[metric] = groups
+            .iter()
+            .enumerate()
+            .position(has_all)
+            .or_else(|| groups.iter().position(|group| fits && has_room(group)))
+            .unwrap_or(groups.len());
+        oversize.extend((!fits).then_some(homes[metric]));
         groups.resize_with(groups.len().max(homes[metric] + 1), Vec::new);
         groups[homes[metric]] = union(&groups[homes[metric]], &set);
     }
@@ -122,9 +148,7 @@ fn place(bound: &mut [(Metric, Vec<Event>)], resolver: &Resolver, counters: &dyn
     for ((metric, needed), home) in bound.iter_mut().zip(homes) {
         for event in needed {
             let group = starts.get(home).copied().filter(|_| event.pool() == Pool::Core);
-            let known = events.iter().position(|known| known.group == group && is_same(known, event));
-            metric.events.push(known.unwrap_or(events.len()));
-            events.extend(known.is_none().then(|| event.clone()));
+            metric.events.push(index_of(events, Event { group, ..event.clone() }));
         }
     }
 }

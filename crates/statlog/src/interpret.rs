@@ -33,7 +33,7 @@ struct Counts<'a> {
 
 /// Without a catalog, the CPU is told from the names of the events.
 pub fn read(text: &str, catalog: Option<&Catalog>) -> Result<CounterLog, LogError> {
-    let runs::Log { mut runs, aliases } = runs::parse(text)?;
+    let runs::Log { mut runs, aliases, unread } = runs::parse(text)?;
     let (all, title) = (runs.len(), runs.last().and_then(|run| run.title.clone()));
     runs.retain(|run| run.title == title);
     let command = title.as_deref().and_then(|title| Some(title.strip_prefix('\'')?.rsplit_once('\'')?.0.to_owned()));
@@ -43,7 +43,7 @@ pub fn read(text: &str, catalog: Option<&Catalog>) -> Result<CounterLog, LogErro
 
     let mean = |value: &dyn Fn(&Run) -> Option<f64>| average(runs.iter().filter_map(value));
     let software = |names: &[&str]| {
-        let is_meant = |name: &str| names.contains(&name.split(':').next().unwrap_or_default());
+        let is_meant = |name: &str| names.contains(&&*name.split(':').next().unwrap_or_default().to_lowercase());
         average(
             runs.iter()
                 .flat_map(|run| &run.counts)
@@ -60,6 +60,10 @@ pub fn read(text: &str, catalog: Option<&Catalog>) -> Result<CounterLog, LogErro
         Some(catalog) => (read_for(catalog), Some(catalog.model().title.clone())),
         None => Reading::by_names(read_for),
     };
+    let unread = unread
+        .first()
+        .map(|first| format!("Line {first} could not be read, and is left out ({} in all).", unread.len()));
+    reading.notes.extend(unread);
     if runs.len() < all {
         let own = command.as_ref().map_or("the last".into(), |command| format!("the last, `{command}`"));
         reading.notes.insert(0, format!("The log has runs of several commands, and this is about {own}."));
@@ -163,7 +167,7 @@ impl Reading {
         let recognised = resolved.keys().filter(|name| is_named(name) && is_own(name));
         Self {
             title: &catalog.model().title,
-            counters: Counters { metrics, core: (core != ANY_CORE).then(|| core.into()) },
+            counters: Counters { metrics, core: (core != ANY_CORE).then(|| core.into()), core_share: None },
             recognised: recognised.count(),
             fuller_command: remedy::fuller_command(resolver, core, command),
             notes,

@@ -33,7 +33,7 @@ pub(crate) struct Count {
 }
 
 pub(crate) fn is_unit(text: &str) -> bool {
-    UNITS.iter().any(|(unit, _)| *unit == text)
+    UNITS.iter().any(|(unit, _)| unit.eq_ignore_ascii_case(text))
 }
 
 pub(crate) fn is_value(text: &str) -> bool {
@@ -51,7 +51,7 @@ pub(crate) fn plain(text: &str) -> Option<f64> {
 
 impl Count {
     pub fn new(event: &str, value: &str, unit: &str, percent: Option<f64>, mark: Option<char>) -> Result<Self, String> {
-        let scale = UNITS.iter().find(|(known, _)| *known == unit).map_or(1.0, |(_, scale)| *scale);
+        let scale = UNITS.iter().find(|(known, _)| known.eq_ignore_ascii_case(unit)).map_or(1.0, |(_, scale)| *scale);
         let kind = if scale == 1.0 { Kind::Whole } else { Kind::Fractional(mark) };
         let value =
             (!value.starts_with('<')).then(|| number::parse(value, kind)).transpose()?.map(|value| value * scale);

@@ -1,14 +1,23 @@
 //! perf's CSV and JSON. In some locales it writes decimal commas into both, so no strict parser would do.
 
 use crate::line::{Count, Line, is_time, is_unit, is_value, plain, share};
+use crate::number::looks_like_number;
 
 const SEPARATORS: [char; 6] = [';', '\t', '|', ',', ':', ' '];
 
 /// `[time,][place,[cpus,]]value,unit,event,[cgroup,][variance%,]run,percent[,metric,unit]`. None if it is not that.
 pub(crate) fn csv(text: &str) -> Option<Result<Line, String>> {
     SEPARATORS.iter().filter(|separator| text.contains(**separator)).find_map(|&separator| {
-        let mut fields = Vec::from_iter(text.split(separator).map(|field| field.trim().trim_matches('"').to_owned()));
-        if separator == ',' {
+        let mut reader = csv::ReaderBuilder::new();
+        let reader = reader.has_headers(false).delimiter(separator as u8).buffer_capacity(text.len());
+        let mut fields = match text.contains('"') {
+            // Only a spreadsheet quotes, and a reader costs too much to build for every line.
+            true => Vec::from_iter(
+                reader.from_reader(text.as_bytes()).records().next()?.ok()?.iter().map(|field| field.trim().to_owned()),
+            ),
+            false => Vec::from_iter(text.split(separator).map(|field| field.trim().to_owned())),
+        };
+        if separator == ',' && !text.contains('"') {
             mend_decimal_commas(&mut fields);
         }
         csv_fields(&fields, separator)
@@ -63,8 +72,7 @@ fn csv_fields(fields: &[String], separator: char) -> Option<Result<Line, String>
     {
         (event, rest) = (format!("{event}{separator}{next}"), others);
     }
-    let run =
-        rest.iter().take(3).position(|field| !field.is_empty() && field.bytes().all(|byte| byte.is_ascii_digit()));
+    let run = rest.iter().take(3).position(|field| looks_like_number(field));
     let percent = run.and_then(|run| plain(rest.get(run + 1)?));
     if percent.is_none() && (separator == ' ' || !rest.iter().all(String::is_empty)) {
         return None;
@@ -74,7 +82,7 @@ fn csv_fields(fields: &[String], separator: char) -> Option<Result<Line, String>
         Vec::from_iter(fields[usize::from(line.time.is_some()).min(at)..at].iter().chain(cgroup).map(String::as_str))
             .join(" ");
     line.is_summary = fields[0] == "summary";
-    // Digits are never grouped here.
+    // Here a lone mark is the decimal one.
     let mark = fields[at].chars().rfind(|character| ".,".contains(*character));
     Some(
         Count::new(&event, &fields[at], &fields[at + 1], percent, mark)

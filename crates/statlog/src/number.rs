@@ -10,8 +10,14 @@ pub(crate) enum Kind {
 
 const SPACES: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
 
+/// As a spreadsheet saves large numbers.
+fn with_exponent(text: &str) -> Option<(&str, i32)> {
+    let (digits, exponent) = text.split_once(['e', 'E']).filter(|(_, exponent)| exponent.starts_with(['+', '-']))?;
+    Some((digits, exponent.parse().ok()?))
+}
+
 pub(crate) fn looks_like_number(text: &str) -> bool {
-    let digits = text.trim_start_matches('-');
+    let digits = with_exponent(text).map_or(text, |(digits, _)| digits).trim_start_matches('-');
     digits.starts_with(|first: char| first.is_ascii_digit())
         && digits.ends_with(|last: char| last.is_ascii_digit())
         && digits
@@ -20,6 +26,9 @@ pub(crate) fn looks_like_number(text: &str) -> bool {
 }
 
 pub(crate) fn parse(text: &str, kind: Kind) -> Result<f64, String> {
+    if with_exponent(text).is_some() {
+        return crate::line::plain(text).ok_or_else(|| format!("`{text}` is not a number"));
+    }
     let marks = Vec::from_iter(text.match_indices(['.', ',']));
     let decimal = match marks[..] {
         [] => None,

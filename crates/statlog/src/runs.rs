@@ -38,6 +38,8 @@ pub(crate) struct Log {
     pub runs: Vec<Run>,
     /// The events that `name=` stands for, where a command line was pasted too.
     pub aliases: HashMap<String, String>,
+    /// The numbers of lines that look like rows of CSV, and could not be read.
+    pub unread: Vec<usize>,
 }
 
 pub(crate) fn parse(whole: &str) -> Result<Log, LogError> {
@@ -46,6 +48,7 @@ pub(crate) fn parse(whole: &str) -> Result<Log, LogError> {
         |line: &str| line.split_once(" seconds ")?.0.chars().rfind(|character| ".,".contains(*character));
     let (mark, has_titles) = (lines().find_map(|(_, line)| decimal_mark(line)), whole.contains(TITLE));
     let (mut runs, mut aliases, mut header, mut is_inside) = (vec![Run::default()], HashMap::new(), None, !has_titles);
+    let mut unread = Vec::new();
     for (index, text) in lines().filter(|(_, line)| !line.trim().is_empty() && line.len() <= LONGEST_LINE) {
         let fail = |problem| LogError::Line { line: index + 1, problem };
         // Quoted in a mail, or coloured by a terminal.
@@ -76,13 +79,19 @@ pub(crate) fn parse(whole: &str) -> Result<Log, LogError> {
                 _ => continue,
             },
         };
+        let is_like_csv =
+            [',', ';', '\t'].iter().any(|separator| text.matches(*separator).count() >= 6) && text.contains("100");
+        unread.extend(
+            (line.count.is_none() && line.shares.is_empty() && is_like_csv && !text.contains("perf "))
+                .then_some(index + 1),
+        );
         run.take(line, text);
         if run.counts.len() > MOST_EVENTS {
             return Err(fail(format!("a run may have {MOST_EVENTS} events")));
         }
     }
     runs.retain(|run| !run.counts.is_empty() || !run.shares.is_empty() || run.title.is_some() && run.elapsed.is_some());
-    if runs.is_empty() { Err(LogError::NoCounts) } else { Ok(Log { runs, aliases }) }
+    if runs.is_empty() { Err(LogError::NoCounts) } else { Ok(Log { runs, aliases, unread }) }
 }
 
 fn without_colours(text: &str) -> String {

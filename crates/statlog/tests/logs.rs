@@ -104,6 +104,19 @@ fn csv_and_json_with_any_separator_and_decimal_mark() {
 }
 
 #[test]
+fn csv_that_a_spreadsheet_saved_again() {
+    for cycles in ["\"2,000,000,000\"", "2E+09", "2000000000.0", "2 000 000 000"] {
+        let log =
+            read(&format!("{cycles},,cycles,{cycles},100,,\n500000000,,instructions,1,100,,\n#N/A,,cs,1,100,,"), None)
+                .unwrap();
+        assert!(
+            log.counters.metrics["ipc"] == 0.25 && log.notes.concat().contains("Line 3 could not be read"),
+            "{log:?}"
+        );
+    }
+}
+
+#[test]
 fn repeated_events_are_averaged_and_modes_never_mixed() {
     let log = read("100 cycles:u\n50 instructions:u\n300 cpu-cycles:u\n9000 cycles:k\n", Some("zen3")).unwrap();
     assert_eq!(log.counters.metrics["ipc"], 0.25);

@@ -38,7 +38,8 @@ pub fn metric_rows(metrics: &[Metric], table: &Table) -> Vec<MetricRow> {
             let names = metric.formula.iter().flat_map(|formula| &formula.inputs);
             let inputs: Option<Vec<&Count>> =
                 metric.events.iter().copied().zip(names).map(|input| count(&input)).collect();
-            Some(row(index, metric, place, &inputs?))
+            let presence = metric.presence.and_then(|event| counts.get(&(event, place))).map(|count| count.coverage);
+            Some(row(index, metric, place, &inputs?, presence))
         });
         let mut rows = Vec::from_iter(rows);
         for index in 0..rows.len() {
@@ -55,10 +56,11 @@ pub fn metric_rows(metrics: &[Metric], table: &Table) -> Vec<MetricRow> {
     all
 }
 
-fn row(index: usize, metric: &Metric, place: &Place, inputs: &[&Count]) -> MetricRow {
-    // Unscaled counts of different parts of the run are brought to the largest of those parts.
+fn row(index: usize, metric: &Metric, place: &Place, inputs: &[&Count], presence: Option<f64>) -> MetricRow {
+    // Unscaled counts of different parts of the run are brought to the time on their type of core, or else to the
+    // largest of those parts.
     let partial = || inputs.iter().filter(|count| matches!(count.value, Value::Partial(_)));
-    let largest = partial().map(|count| count.coverage).fold(0.0, f64::max);
+    let largest = partial().map(|count| count.coverage).fold(presence.unwrap_or(0.0), f64::max);
     let number = |count: &&Count| match count.value {
         Value::Partial(number) if count.coverage > 0.0 => number * largest / count.coverage,
         _ => count.number().unwrap_or(f64::NAN),
@@ -79,7 +81,7 @@ fn row(index: usize, metric: &Metric, place: &Place, inputs: &[&Count]) -> Metri
         is_failure: value.is_err() && reason.is_none_or(Reason::is_failure),
         value,
         coverage: inputs.iter().map(|count| count.coverage).fold(1.0, f64::min),
-        is_thin: inputs.iter().any(|count| count.is_thin()),
+        is_thin: inputs.iter().any(|count| count.is_thin()) || partial().any(|count| count.is_brief()),
         is_suspect: false,
     }
 }

@@ -130,8 +130,11 @@ impl Count {
 
     /// Whether it is an estimate from too little.
     pub fn is_thin(&self) -> bool {
-        let is_brief = self.running_ns < THIN_RUNNING_NS && self.coverage < AMPLE_COVERAGE;
-        matches!(self.value, Value::Estimated(_)) && (is_brief || self.coverage < THIN_COVERAGE)
+        matches!(self.value, Value::Estimated(_)) && (self.is_brief() || self.coverage < THIN_COVERAGE)
+    }
+
+    pub(crate) fn is_brief(&self) -> bool {
+        self.running_ns < THIN_RUNNING_NS && self.coverage < AMPLE_COVERAGE
     }
 }
 

@@ -64,7 +64,8 @@ pub(crate) fn summary(counters: &Counters) -> Option<String> {
             .map(|rate| format!("it reads at least {} GB/s from memory, by estimate", rounded(rate))),
         get("bus_utilization").map(|share| format!("the front-side bus is {} busy", percent(share))),
     ];
-    let core = counters.core.as_ref().map(|core| format!(" on {core}")).unwrap_or_default();
+    let share = counters.core_share.map(|share| format!(", which ran {} of it", percent(share))).unwrap_or_default();
+    let core = counters.core.as_ref().map(|core| format!(" on {core}{share}")).unwrap_or_default();
     facts
         .into_iter()
         .flatten()

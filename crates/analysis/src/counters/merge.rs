@@ -8,7 +8,7 @@ use crate::elapsed::Ledger;
 use crate::running::{Charge, Running};
 use crate::{Cause, Detail};
 
-/// The counters are of all user code, so they say little once more than the rest of it is spinning.
+/// The counters are of all user code, on one type of core. They say little unless this much of it is work there.
 const LEAST_WORK: f64 = 0.8;
 const DECISIVE: f64 = 0.5;
 
@@ -33,7 +33,8 @@ fn as_counted(cause: Cause) -> Cause {
 }
 
 pub(crate) fn reconcile(counters: &Counters, running: &Running, ledger: &mut Ledger) -> Agreement {
-    let counted = shares(counters);
+    let counted =
+        if counters.core_share.is_none_or(|share| share >= LEAST_WORK) { shares(counters) } else { Vec::new() };
     let classes = || running.samples.iter().map(|sample| sample.charge.class);
     let in_user_code = classes().filter(|class| !matches!(class.cause, Cause::Syscalls | Cause::PageFaults)).count();
     let is_work = classes().filter(|class| is_in_core(*class)).count() as f64 > LEAST_WORK * in_user_code as f64;
@@ -54,6 +55,11 @@ pub(crate) fn reconcile(counters: &Counters, running: &Running, ledger: &mut Led
     let (all, known) = (sum(&|_| true), counted.iter().map(|(_, share)| share).sum::<f64>());
     let counted_share = |cause| counted.iter().find(|(class, _)| class.cause == cause).map_or(0.0, |(_, share)| *share);
 
+    let metric = |name: &str| counters.metrics.get(name).copied();
+    let may_be_stores = (as_counted(by_samples), leading.cause) == (Cause::Memory, Cause::Compute)
+        && metric("store_stalls").is_none()
+        && metric("retiring").is_none_or(|share| share < DECISIVE);
+
     if leading.cause == as_counted(by_samples) && share >= 1.0 - known {
         if leading.detail == Some(Detail::Tlb) {
             for (charge, share) in sampled.iter().filter(|(charge, _)| charge.class.cause == Cause::Memory) {
@@ -62,7 +68,7 @@ pub(crate) fn reconcile(counters: &Counters, running: &Running, ledger: &mut Led
             }
         }
         return Agreement::Agree(by_samples);
-    } else if counted_share(as_counted(by_samples)) + (1.0 - known) >= 0.8 * share {
+    } else if may_be_stores || counted_share(as_counted(by_samples)) + (1.0 - known) >= 0.8 * share {
         return Agreement::Unknown;
     } else if share < DECISIVE || by_samples == Cause::Sharing {
         return Agreement::Disputed(leading.cause);

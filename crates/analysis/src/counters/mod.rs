@@ -29,8 +29,11 @@ pub(crate) fn shares(counters: &Counters) -> Vec<(Class, f64)> {
         return Vec::new();
     }
     let walks = get("tlb_walk_cycles").unwrap_or(0.0);
+    // Stores that bypass the caches fill no lines, and some cores count no prefetches as misses.
+    let far_stalls = ["l2_miss_stalls", "l3_miss_stalls", "store_stalls", "tlb_walk_cycles"];
+    let stays_in_core = far_stalls.into_iter().filter_map(get).all(|share| share < DOMINANT / 2.0);
     let memory = match (get("memory_bound"), get("l2_miss_stalls"), get("store_stalls"), get("l2_mpki")) {
-        (.., Some(misses)) if misses < CACHED_MPKI && walks < DOMINANT => Some(0.0),
+        (.., Some(misses)) if misses < CACHED_MPKI && stays_in_core => Some(0.0),
         (Some(all), Some(loads), Some(stores), misses) if misses.is_none_or(|misses| misses < STREAMING_MPKI) => {
             Some(all.min(loads + stores + walks))
         }
@@ -50,7 +53,10 @@ pub(crate) fn shares(counters: &Counters) -> Vec<(Class, f64)> {
 
     let knows_all_waits = get("memory_bound").is_some() || memory == Some(0.0);
     let core = get("backend_bound").zip(memory).filter(|_| knows_all_waits).map(|(backend, memory)| backend - memory);
-    let work = get("retiring").unwrap_or(0.0) + core.or(get("core_bound")).unwrap_or(0.0).max(0.0);
+    // A core that counts no stalls on stores charges them to its own units.
+    let may_be_stores = get("store_stalls").is_none() && get("l2_mpki").is_some_and(|misses| misses >= STREAMING_MPKI);
+    let core = core.or(get("core_bound")).filter(|_| !may_be_stores);
+    let work = get("retiring").unwrap_or(0.0) + core.unwrap_or(0.0).max(0.0);
     let dominant = |name| get(name).filter(|share| *share >= DOMINANT);
     let (compute, work) = match (dominant("fp_assist_cost"), dominant("divider_cycles")) {
         (Some(assists), _) => (Detail::Denormals.into(), work.max(assists)),

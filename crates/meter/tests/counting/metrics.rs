@@ -2,7 +2,7 @@
 
 use libc::EACCES;
 use stallscope_events::{Encoding, Role};
-use stallscope_tally::{Reason, metric_rows};
+use stallscope_tally::{Reason, Value, metric_rows};
 use stallscope_testkit::{FakeRoot, in_corpus};
 
 use crate::stand_in::Behaviour;
@@ -77,7 +77,7 @@ fn the_built_in_metrics_fit_each_cpus_counters() {
         let counted = Job { metrics: BUILT_IN, ..command() }.count(&root, behaviour, "task-clock");
         counted.expect_all_to_run();
         assert!(counted.metrics.iter().all(|metric| metric.formula.is_ok()));
-        assert_eq!([counted.groups_of("dtlb_mpki"), counted.groups_of("ipc")], [1, 1]);
+        assert_eq!(["dtlb_mpki", "ipc", "retiring", "frontend_bound"].map(|name| counted.groups_of(name)), [1; 4]);
         assert!(counted.passes.concat().len() < counted.metrics.len() * 2 / 3, "{:?}", counted.passes);
     }
 }
@@ -128,4 +128,22 @@ fn an_event_that_a_hypervisor_filters_out_gives_no_share_and_nor_does_an_impossi
             Job { metrics: "frontend_bound", ..command() }.count(&root, behaviour, "cs");
         assert!(metric_rows(&metrics, &table)[0].value.as_ref().unwrap_err().contains(why));
     }
+}
+
+#[test]
+fn on_a_hybrid_cpu_slots_is_the_big_cores_and_a_rate_is_of_the_time_on_its_type_of_core() {
+    let [.., (root, behaviour, _), _] = machines();
+    let root = root.file("sys/bus/event_source/devices/cpu_atom/events/topdown-retiring", "event=0xc2");
+    let presence = |pmu: &str| if pmu == "cpu_core" { 99 } else { 1 };
+    let typed = command().count(&root, Behaviour { presence, ..behaviour }, "topdown-retiring");
+    assert_eq!(typed.values()[0], Value::Measured(6e6));
+
+    let job = Job { metrics: "TopdownL2 TopdownL3 Cache TLB Flops", ..command() };
+    let Counted { metrics, table, .. } = job.count(&root, Behaviour { presence, ..behaviour }, "cs");
+    let rows = metric_rows(&metrics, &table);
+    let row = |label: &str| rows.iter().find(|row| metrics[row.metric].label == label).unwrap();
+    // One event of each width: 1 + 1 + 2 + 4 + 4 + 8 operations.
+    let (flops, due) = (row("flops [cpu_core]"), 0.99 * 20.0 * 6e6);
+    assert!(flops.coverage < 0.6 && (flops.value.clone().unwrap() / due - 1.0).abs() < 1e-3, "{flops:?}");
+    assert!(row("l1d_mpki [cpu_atom]").is_thin && !flops.is_thin);
 }

@@ -36,6 +36,7 @@ pub struct StandIn {
 struct Group {
     pmu: String,
     is_led_by_slots: bool,
+    is_pinned: bool,
     members: RefCell<Vec<u64>>,
     is_on: Cell<bool>,
 }
@@ -65,6 +66,7 @@ impl Kernel for StandIn {
             Rc::new(Group {
                 pmu: encoding.pmu.clone(),
                 is_led_by_slots: encoding.role == Role::Slots,
+                is_pinned: request.modifiers.pinned,
                 members: RefCell::default(),
                 is_on: false.into(),
             })
@@ -100,6 +102,7 @@ impl Counter for Handle {
         let wishes = Vec::from_iter(rivals.flat_map(|group| group.members.borrow().clone()));
         let seats = wishes.iter().fold(0, |all, wish| all | wish) & free_counters;
         let turns = (wishes.len() as u64).div_ceil(seats.count_ones().max(1).into()).max(1);
+        let turns = if self.group.is_pinned { 1 } else { turns };
         let running_ns = if can_run(&self.group) { SECOND * presence(&self.group.pmu) / 100 / turns } else { 0 };
         let rate = if self.encoding == Encoding::cpu_clock() { SECOND } else { rate(&self.encoding) };
         let reading = Reading { count: rate * running_ns / SECOND, enabled_ns: SECOND, running_ns };
