@@ -65,6 +65,13 @@ fn a_log_gets_the_verdict_that_its_counts_allow() {
         ),
         (skylake(0.6, 0.0, 0.3, free), "frontend - medium"),
         (skylake(0.9, 0.0, 0.9, free), "inconclusive - low"),
+        ("1000 cycles:u\n30000 cycles:k\n900 CYCLE_ACTIVITY.STALLS_L3_MISS:u".into(), "syscalls - medium"),
+        ("9000 cycles\n900 instructions\n40 LLC-load-misses".into(), "memory - low"),
+        ("9000 cycles\n20000 instructions\n40 LLC-load-misses".into(), "inconclusive - low"),
+        (
+            timed(&skylake(0.05, 0.0, 0.15, stalled), "2.0 seconds time elapsed").replace("'a'", "'system wide'"),
+            "idle - medium",
+        ),
         (timed("200.00 msec task-clock", "2.0 seconds time elapsed"), "waiting - medium"),
         (
             timed("900000 page-faults", "2.0 seconds time elapsed; 0.2 seconds user; 1.8 seconds sys"),

@@ -31,6 +31,7 @@ fn encode_has_the_promised_fields_and_its_perf_string_decodes() {
             &["event 0xb7", "ANY_IFETCH 0x244", "OFFCORE_RESPONSE_0:ALL_CODE_RD:ANY_RESPONSE"],
         );
     }
+    expect_all("events encode --cpu-model skl MEM_LOAD_RETIRED.L3_MISS:ppu", &["name=MEM_LOAD_RETIRED.L3_MISS/upp"]);
     expect_all("events encode ivb_ep::MEM_UOPS_RETIRED:LOCK_LOADS", &["config 0x21d0"]);
 }
 

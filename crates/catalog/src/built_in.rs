@@ -33,6 +33,7 @@ struct Entry {
     caveat: String,
     gone: String,
     closest: String,
+    also: String,
     // Of events.
     topic: String,
     pmu: Option<String>,
@@ -44,7 +45,6 @@ struct Entry {
     groups: String,
     unit: String,
     suspect: String,
-    also: String,
     instead: Option<String>,
 }
 
@@ -101,6 +101,7 @@ fn events_of(file: &File, model: &Model, layer: Layer) -> Vec<EventInfo> {
                 needs_listing: entry.listed,
                 always_counts: !(entry.rare || entry.listed || entry.pmu.is_some() || entry.topic == "floating point"),
                 libpfm_terms: entry.libpfm.clone(),
+                libpfm_names: words(&entry.also),
                 layer,
                 ..EventInfo::default()
             })

@@ -43,6 +43,8 @@ pub struct EventInfo {
     #[serde(skip)]
     pub libpfm_terms: Option<String>,
     #[serde(skip)]
+    pub libpfm_names: Vec<String>,
+    #[serde(skip)]
     pub layer: Layer,
 }
 

@@ -157,7 +157,9 @@ impl Catalog {
     /// One for each PMU that has it, from the first layer that does.
     pub fn event(&self, name: &str) -> Result<Vec<EventInfo>, StoreError> {
         let wanted = key(name);
-        let is_meant = |event: &&EventInfo| event.name.len() == name.len() && key(&event.name) == wanted;
+        let is_meant = |event: &&EventInfo| {
+            event.name.len() == name.len() && key(&event.name) == wanted || event.libpfm_names.contains(&wanted)
+        };
         let mut found: Vec<_> = self.built_in_events().iter().filter(is_meant).cloned().collect();
         // On a hybrid CPU, the built-in tables may have it for one type of core alone.
         let is_whole = |found: &[EventInfo]| {

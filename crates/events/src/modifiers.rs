@@ -4,6 +4,8 @@ use crate::error::Fault;
 use crate::syntax::Word;
 
 const LETTERS: &str = "ukhIGHpPSDWe";
+/// The highest that the CPU has.
+const HIGHEST_PRECISION: u8 = 4;
 
 /// The privilege levels that are counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,6 +24,8 @@ pub struct Modifiers {
     pub host: bool,
     pub pinned: bool,
     pub exclusive: bool,
+    /// It changes no count.
+    pub precision: u8,
 }
 
 impl Levels {
@@ -45,8 +49,10 @@ impl Modifiers {
                 'H' => self.host = true,
                 'D' => self.pinned = true,
                 'e' => self.exclusive = true,
-                // Precision and sample reads change no count, and every group is weak.
-                'p' | 'P' | 'S' | 'W' => {}
+                'p' => self.precision = self.precision.saturating_add(1).min(HIGHEST_PRECISION - 1),
+                'P' => self.precision = HIGHEST_PRECISION,
+                // Sample reads change no count, and every group is weak.
+                'S' | 'W' => {}
                 _ => {
                     let start = letters.span.start + offset;
                     let known = Vec::from_iter(LETTERS.chars().map(String::from)).join(" ");
@@ -62,8 +68,15 @@ impl Modifiers {
         }
     }
 
+    pub(crate) fn letters(self) -> String {
+        let Levels { user, kernel, hypervisor } = self.levels.unwrap_or_default();
+        let flags = [user, kernel, hypervisor, self.skips_idle, self.guest, self.host, self.pinned, self.exclusive];
+        let letters = "ukhIGHDe".chars().zip(flags).filter(|(_, is_set)| *is_set).map(|(letter, _)| letter);
+        String::from_iter(letters) + ["", "p", "pp", "ppp", "P"][usize::from(self.precision)]
+    }
+
     /// Whether two events count the same part of the work.
     pub(crate) fn filters_like(self, other: Self) -> bool {
-        Self { pinned: other.pinned, exclusive: other.exclusive, ..self } == other
+        Self { pinned: other.pinned, exclusive: other.exclusive, precision: other.precision, ..self } == other
     }
 }

@@ -6,7 +6,7 @@ use stallscope_machine::Pmu;
 use crate::error::{Fault, Span};
 use crate::resolve::event;
 use crate::syntax::{Item, Term, Word};
-use crate::{Absence, Event, Modifiers, Origin, Resolver, Source, generic, offcore, terms};
+use crate::{Absence, Event, Levels, Modifiers, Origin, Resolver, Source, generic, offcore, terms};
 
 const LIBPFM_TERMS: &[(&str, &str)] = &[("c", "cmask"), ("i", "inv"), ("e", "edge"), ("t", "any"), ("ldlat", "ldlat")];
 
@@ -51,6 +51,9 @@ impl Resolver<'_> {
         for modifier in modifiers.iter().filter(|_| is_libpfms) {
             terms.extend(libpfm_modifier(modifier, &mut flags)?);
         }
+        if flags.levels == Some(Levels::default()) {
+            return Fault::at(&item.whole.span, "this counts in no mode; name the one that you want, with :u or :k");
+        }
         let event = Event { modifiers: flags, ..self.defined(item, &definitions, &terms)? };
         Ok(Some((event, if is_libpfms { item.parts.len() } else { 0 })))
     }
@@ -64,6 +67,9 @@ impl Resolver<'_> {
                 Ok(cores.into_iter().find(|(end, _)| prefix.text.ends_with(end)).map(|(_, core)| core))
             }
             Ok(model) => Fault::at(&prefix.span, format!("this is for {}, and the CPU is {}", model.title, own.title)),
+            Err(_) if prefix.text.contains("_unc") => {
+                Fault::at(&prefix.span, "leave out the name of an uncore box; all its boxes are summed")
+            }
             Err(error) => Fault::at(&prefix.span, error.to_string()),
         }
     }
@@ -142,7 +148,10 @@ impl Resolver<'_> {
     pub(crate) fn unknown<T>(&self, Word { text: name, span }: &Word) -> Result<T, Fault> {
         let title = &self.catalog.model().title;
         let advice = if let Some(other) = elsewhere(name).filter(|other| other.is_event) {
-            format!("it is not one of {title}, and `stallscope events explain {}` says what comes closest", other.name)
+            format!(
+                "the tables for {title} lack it, and `stallscope events explain {}` says what comes closest",
+                other.name
+            )
         } else if at(span, self.catalog.metric_within(Layer::User, ANY_CORE, name))?.is_some() {
             format!("it is a metric, which `stat -M {name}` counts")
         } else {
@@ -172,7 +181,10 @@ fn libpfm_modifier<'a>(part: &Word<'a>, flags: &mut Modifiers) -> Result<Option<
         Some((_, term)) => Ok(Some(Term { name: word(term), value })),
         None if ["period", "freq", "precise"].contains(&name) => Ok(None),
         None if Modifiers::could_be(name) => match value.map_or(Ok(1), |value| value.number())? {
-            0 => Ok(None),
+            0 => {
+                flags.levels = flags.levels.or("ukh".contains(name).then(Levels::default));
+                Ok(None)
+            }
             _ => flags.add(&word(name)).map(|()| None),
         },
         None => Fault::at(&part.span, "expected one of libpfm's modifiers: u, k, h, c=N, i, e, t or ldlat=N"),

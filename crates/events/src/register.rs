@@ -4,7 +4,7 @@ use stallscope_catalog::{ANY_CORE, CpuId, EventInfo, StoreError};
 use stallscope_machine::Pmu;
 
 use crate::syntax::Word;
-use crate::{Encoding, Event, Pool, Resolver, generic, offcore, terms};
+use crate::{Encoding, Event, Modifiers, Pool, Resolver, generic, offcore, terms};
 
 /// The bits of PERFEVTSEL that the kernel sets itself.
 const CONTROLS: [(&str, u32); 4] = [("usr", 16), ("os", 17), ("int", 20), ("enable", 22)];
@@ -69,15 +69,13 @@ impl Resolver<'_> {
         terms.extend(extra.map(|(index, value)| format!("config{index}={value:#x}")));
         let is_plain = |character: char| character.is_ascii_alphanumeric() || "_.".contains(character);
         let name = event.name.rsplit("::").next().unwrap_or_default().split(':');
-        let name = Vec::from_iter(name.take_while(|part| part.len() > 2 && part.chars().all(is_plain))).join(".");
+        let is_name = |part: &&str| part.len() > 2 && part.chars().all(is_plain) && !Modifiers::could_be(part);
+        let name = Vec::from_iter(name.take_while(is_name)).join(".");
         // A name must not stand for other bits than it does here, or a log would mislead its reader.
         let is_faithful =
             self.known(&name).is_some_and(|named| named.encodings().iter().any(|one| one.config == raw.config));
         terms.extend((is_faithful && name.contains(['_', '.'])).then(|| format!("name={name}")));
-        let letters =
-            event.modifiers.levels.map(|levels| [(levels.user, 'u'), (levels.kernel, 'k'), (levels.hypervisor, 'h')]);
-        let letters =
-            String::from_iter(letters.into_iter().flatten().filter(|(is_set, _)| *is_set).map(|(_, letter)| letter));
+        let letters = event.modifiers.letters();
         let pmu = if raw.pool == Pool::Core || raw.pmu.ends_with("_0") && event.encodings().len() == 1 {
             &raw.pmu
         } else {
@@ -105,6 +103,17 @@ impl Resolver<'_> {
         let mut fields = Vec::from_iter(fields);
         fields.sort_by_key(|(lowest, _)| *lowest);
         let mut fields = Vec::from_iter(fields.into_iter().map(|(_, field)| field));
+
+        let named = pmu
+            .field_names()
+            .into_iter()
+            .filter_map(|name| terms::mask(&pmu.field_layout(&name)?))
+            .fold(0, |all, mask| all | mask);
+        fields.extend((config & !named != 0).then(|| Field {
+            name: "unnamed".into(),
+            bits: "bits of no field".into(),
+            value: config & !named,
+        }));
 
         let own = known.iter().filter(|event| [ANY_CORE, &pmu.name].contains(&&*event.pmu));
         let own = Vec::from_iter(own.filter_map(|event| Some((event, config_of(pmu, event)?))));

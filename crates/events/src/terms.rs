@@ -70,6 +70,11 @@ pub(crate) fn apply_definition(pmu: &Pmu, name: &Word, definition: &str, typed: 
     Ok(applied.config)
 }
 
+/// The bits of a field of the first config word.
+pub(crate) fn mask(layout: &str) -> Option<u64> {
+    Field::parse(layout).filter(|field| field.word == 0).map(|field| field.mask)
+}
+
 /// The value of a field of the first config word, and where it starts.
 pub(crate) fn extract(layout: &str, config: u64) -> Option<(u64, u32)> {
     let field = Field::parse(layout).filter(|field| field.word == 0)?;

@@ -21,15 +21,18 @@ pub struct CounterLog {
     pub command: Option<String>,
     pub events: usize,
     pub seconds: Option<f64>,
-    /// Known only if the log is of a program and not of whole CPUs.
+    /// Whether it is of whole CPUs, and not of a program.
+    pub is_of_cpus: bool,
+    /// For whole CPUs, an upper bound that is given only if they were nearly idle.
     pub cpu_seconds: Option<f64>,
-    pub user_and_system_seconds: Option<[f64; 2]>,
+    /// Of the time on the CPU.
+    pub kernel_share: Option<f64>,
     pub faults: Option<f64>,
     /// The least share of the time for which an event was counted.
     pub coverage: f64,
     /// The CPU that it was read for, if one was named or recognised.
     pub cpu: Option<String>,
-    /// A perf command that counts all that a verdict needs.
-    pub fuller_command: String,
+    /// A perf command that counts all that a verdict needs, unless the log has it.
+    pub fuller_command: Option<String>,
     pub notes: Vec<String>,
 }

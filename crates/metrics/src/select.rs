@@ -7,7 +7,7 @@ use crate::MetricError;
 /// What `diagnose` judges by.
 const FOR_DIAGNOSIS: &str = "ipc frontend_bound bad_speculation backend_bound retiring memory_bound core_bound \
     l2_miss_stalls l3_miss_stalls store_stalls tlb_walk_cycles divider_cycles fp_assist_cost l2_mpki mispredict_cost \
-    memory_bandwidth";
+    miss_cost bus_utilization memory_bandwidth";
 
 /// Each name is looked for in the layers in turn, and then among other tools' names for our own metrics.
 pub fn select(catalog: &Catalog, names: &[String]) -> Result<Vec<MetricInfo>, MetricError> {

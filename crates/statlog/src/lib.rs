@@ -1,6 +1,8 @@
 //! Internal to stallscope: reads what `perf stat` printed, as people save and paste it, and works out its metrics.
 #![forbid(unsafe_code)]
 
+mod combine;
+mod counts;
 mod interpret;
 mod line;
 mod machine;

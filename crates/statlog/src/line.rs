@@ -23,6 +23,7 @@ pub(crate) struct Line {
     pub count: Option<Count>,
     /// Metrics that perf printed in percent, as shares.
     pub shares: Vec<(String, f64)>,
+    pub cpus_utilized: Option<f64>,
 }
 
 pub(crate) struct Count {
@@ -51,6 +52,9 @@ pub(crate) fn plain(text: &str) -> Option<f64> {
 
 impl Count {
     pub fn new(event: &str, value: &str, unit: &str, percent: Option<f64>, mark: Option<char>) -> Result<Self, String> {
+        // Before version 3.14 a clock had no unit, and its decimals show that it is in milliseconds.
+        let has_decimals = value.rsplit_once(['.', ',']).is_some_and(|(_, tail)| ![3, 4].contains(&tail.len()));
+        let unit = if unit.is_empty() && event.contains("-clock") && has_decimals { "msec" } else { unit };
         let scale = UNITS.iter().find(|(known, _)| known.eq_ignore_ascii_case(unit)).map_or(1.0, |(_, scale)| *scale);
         let kind = if scale == 1.0 { Kind::Whole } else { Kind::Fractional(mark) };
         let value =

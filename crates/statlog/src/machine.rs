@@ -56,6 +56,16 @@ fn csv_fields(fields: &[String], separator: char) -> Option<Result<Line, String>
         ..Line::default()
     };
     line.shares.extend(fields.windows(2).filter_map(|pair| share(&pair[0], &pair[1])).filter(|_| separator != ' '));
+    line.cpus_utilized = fields.windows(2).find(|pair| pair[1] == "CPUs utilized").and_then(|pair| plain(&pair[0]));
+    // Before version 3.14, a line was just a value and an event.
+    if let [value, event] = fields
+        && separator != ' '
+        && is_value(value)
+        && event.starts_with(char::is_alphabetic)
+        && !event.contains(' ')
+    {
+        return Some(Count::new(event, value, "", None, Some('.')).map(|count| Line { count: Some(count), ..line }));
+    }
     let starts_count = |window: &[String]| {
         is_value(&window[0])
             && (window[1].is_empty() || is_unit(&window[1]))
@@ -91,10 +101,9 @@ fn csv_fields(fields: &[String], separator: char) -> Option<Result<Line, String>
 }
 
 pub(crate) fn json(text: &str) -> Option<Result<Line, String>> {
-    let body = text
-        .trim()
-        .strip_prefix('{')
-        .filter(|body| body.contains("\"counter-value\"") || body.contains("\"metric-value\""))?;
+    let body = text.trim().strip_prefix('{').filter(|body| {
+        body.contains("\"counter-value\"") || body.contains("\"metric-value\"") || body.contains("\"%")
+    })?;
     let field = |name: &str| {
         let value = body.split_once(&format!("\"{name}\""))?.1.trim_start().strip_prefix(':')?.trim_start();
         Some(match value.strip_prefix('"') {
@@ -102,18 +111,29 @@ pub(crate) fn json(text: &str) -> Option<Result<Line, String>> {
             None => value.split(['"', '}', ' ']).next()?.trim_end_matches(','),
         })
     };
+    // With --metric-only, the names are the keys.
+    let columns = body.split('"').filter(|key| key.starts_with('%')).filter_map(|key| share(field(key)?, key));
     let places = ["cpu", "thread", "core", "die", "socket", "node", "cgroup"].into_iter().filter_map(field);
     let count = field("event").zip(field("counter-value")).map(|(event, value)| {
         let percent = field("pcnt-running").and_then(plain);
         Count::new(&event.replace("\\/", "/"), value, field("unit").unwrap_or_default(), percent, None)
     });
-    Some(count.transpose().map(|count| Line {
-        time: field("interval").and_then(plain),
-        place: Vec::from_iter(places).join(" "),
-        is_summary: false,
-        count,
-        shares: Vec::from_iter(
-            field("metric-value").zip(field("metric-unit")).and_then(|(value, unit)| share(value, unit)),
-        ),
+    Some(count.transpose().map(|count| {
+        Line {
+            time: field("interval").and_then(plain),
+            place: Vec::from_iter(places).join(" "),
+            is_summary: false,
+            count,
+            cpus_utilized: field("metric-value")
+                .filter(|_| field("metric-unit") == Some("CPUs utilized"))
+                .and_then(plain),
+            shares: Vec::from_iter(
+                field("metric-value")
+                    .zip(field("metric-unit"))
+                    .and_then(|(value, unit)| share(value, unit))
+                    .into_iter()
+                    .chain(columns),
+            ),
+        }
     }))
 }

@@ -14,6 +14,9 @@ const MOST_EVENTS: usize = 10_000;
 #[derive(Default)]
 pub(crate) struct Run {
     pub title: Option<String>,
+    /// The end of the command line that was pasted above it.
+    prompt: Option<String>,
+    pub cpus_utilized: Option<f64>,
     /// By name, and by which of that name's rows in a place it is, since an event can be in several groups.
     pub counts: BTreeMap<(String, usize), Total>,
     /// By type of core and name: the sum of the printed shares, and their number.
@@ -32,6 +35,16 @@ pub(crate) struct Total {
     pub value: f64,
     /// The part of the value that was counted and not extrapolated.
     pub counted: f64,
+    /// Its rows with a value, and those that waited for a counter in vain.
+    pub rows: f64,
+    pub starved_rows: f64,
+}
+
+impl Total {
+    /// The other events have the rows that this one missed.
+    pub fn whole(&self) -> Self {
+        Self { value: self.value * (self.rows + self.starved_rows) / self.rows.max(1.0), ..*self }
+    }
 }
 
 pub(crate) struct Log {
@@ -51,13 +64,30 @@ pub(crate) fn parse(whole: &str) -> Result<Log, LogError> {
     let mut unread = Vec::new();
     for (index, text) in lines().filter(|(_, line)| !line.trim().is_empty() && line.len() <= LONGEST_LINE) {
         let fail = |problem| LogError::Line { line: index + 1, problem };
-        // Quoted in a mail, or coloured by a terminal.
-        let text = &without_colours(text.trim_start_matches('>'));
+        let plain = without_colours(text);
+        let text = without_prefixes(&plain);
         aliases.extend(named_events(text));
         let title = text.split_once(TITLE).map(|(_, title)| title.trim_end().trim_end_matches(':').to_owned());
-        if title.is_some() || text.starts_with("# started on") {
+        let is_prompt = title.is_none()
+            && text
+                .split_whitespace()
+                .zip(text.split_whitespace().skip(1))
+                .any(|(first, second)| first.ends_with("perf") && second == "stat");
+        if title.is_some() || is_prompt || text.starts_with("# started on") {
             is_inside |= title.is_some();
-            runs.push(Run { title, ..Run::default() });
+            // After intervals, a title is that of their summary.
+            let goes_on = |run: &Run| {
+                run.title.is_none()
+                    && (run.counts.is_empty() && run.shares.is_empty() || title.is_some() && run.time.is_some())
+            };
+            let earlier = runs.pop_if(|run| goes_on(run)).unwrap_or_default();
+            let command =
+                text.rsplit_once(" -- ").map_or(text.split_whitespace().last(), |(_, command)| Some(command.trim()));
+            runs.push(Run {
+                title,
+                prompt: command.filter(|_| is_prompt).map(String::from).or(earlier.prompt.clone()),
+                ..earlier
+            });
             continue;
         }
         let run = runs.last_mut().expect("there is a run from the start");
@@ -90,6 +120,7 @@ pub(crate) fn parse(whole: &str) -> Result<Log, LogError> {
             return Err(fail(format!("a run may have {MOST_EVENTS} events")));
         }
     }
+    runs.iter_mut().for_each(|run| run.counts.retain(|_, total| total.rows > 0.0));
     runs.retain(|run| !run.counts.is_empty() || !run.shares.is_empty() || run.title.is_some() && run.elapsed.is_some());
     if runs.is_empty() { Err(LogError::NoCounts) } else { Ok(Log { runs, aliases, unread }) }
 }
@@ -98,6 +129,26 @@ fn without_colours(text: &str) -> String {
     let mut parts = text.split("\u{1b}[");
     let first = parts.next().unwrap_or_default();
     [first].into_iter().chain(parts.map(|part| part.split_once('m').map_or(part, |(_, rest)| rest))).collect()
+}
+
+/// Those of a quoted mail, a CI log or a job of several ranks: `> `, `2025-01-31T10:00:00Z `, `[node1] `.
+fn without_prefixes(mut text: &str) -> &str {
+    let is_stamp = |word: &str| {
+        word.starts_with(|first: char| first.is_ascii_digit())
+            && (word.matches(':').count() == 2 || word.matches('-').count() == 2)
+    };
+    let is_prefix = |word: &str| {
+        word.starts_with('[') && word.contains(']') && !word.contains('%')
+            || is_stamp(word)
+                && word.chars().all(|character| character.is_ascii_digit() || "-+:.TZ".contains(character))
+    };
+    loop {
+        text = text.trim_start_matches('>');
+        match text.trim_start_matches(' ').split_once(' ').or(Some((text, ""))) {
+            Some((word, rest)) if is_prefix(word) || word.starts_with('>') => text = rest,
+            _ => return text,
+        }
+    }
 }
 
 fn named_events(text: &str) -> Vec<(String, String)> {
@@ -112,6 +163,10 @@ fn named_events(text: &str) -> Vec<(String, String)> {
 }
 
 impl Run {
+    pub fn subject(&self) -> Option<&String> {
+        self.title.as_ref().or(self.prompt.as_ref())
+    }
+
     /// None if it is no line of seconds. Else whether it is the one that follows the counts.
     fn take_seconds(&mut self, text: &str, mark: Option<char>) -> Result<Option<bool>, String> {
         let Some((value, what)) = text.split_once(" seconds ") else { return Ok(None) };
@@ -146,11 +201,17 @@ impl Run {
         self.is_by_cpu |= ["CPU", "S", "N"]
             .iter()
             .any(|start| line.place.strip_prefix(start).is_some_and(|rest| rest.starts_with(char::is_numeric)));
+        self.cpus_utilized =
+            line.cpus_utilized.filter(|_| line.place.is_empty() && line.time.is_none()).or(self.cpus_utilized);
         let seen = self.rows_seen.entry((line.place, count.event.clone())).or_default();
         *seen += 1;
-        if let Some(value) = count.value {
-            let total = self.counts.entry((count.event, *seen)).or_default();
-            (total.value, total.counted) = (total.value + value, total.counted + value * count.coverage);
+        let total = self.counts.entry((count.event, *seen)).or_default();
+        match count.value {
+            Some(value) => {
+                (total.value, total.counted, total.rows) =
+                    (total.value + value, total.counted + value * count.coverage, total.rows + 1.0)
+            }
+            None => total.starved_rows += f64::from(count.coverage == 0.0),
         }
     }
 }

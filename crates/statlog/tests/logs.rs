@@ -69,7 +69,7 @@ fn text_in_every_locale_and_layout() {
             let elapsed = number(2.0, 9, locale);
             expect_the_run(&rows);
             expect_the_run(&format!(
-                "$ perf stat ./a\n7 cycles:u\n Performance counter stats for './a':\n\n{rows}  <not counted>  cycles:u  (0.00%)\n\n  {elapsed} seconds time elapsed\n\n9 instructions:u\n$ "
+                "$ perf stat ./a\n7 cycles:u\n Performance counter stats for './a':\n\n{rows}  <not counted>  branches:u  (0.00%)\n\n  {elapsed} seconds time elapsed\n\n9 instructions:u\n$ "
             ).replace('\n', "\r\n"));
         }
     }
@@ -129,7 +129,30 @@ fn runs_of_one_command_are_joined_and_others_left_out() {
     };
     let log =
         read(&[run("b", "1 cycles"), run("a", "400 cycles"), run("a", "100 instructions")].concat(), None).unwrap();
-    assert!(log.counters.metrics["ipc"] == 0.25 && log.notes[0].contains("several commands"), "{log:?}");
+    assert!(log.counters.metrics["ipc"] == 0.25 && log.notes[0].contains("has 3 runs"), "{log:?}");
+    let before_and_after = [run("a", "9000 cycles\n900 instructions"), run("a", "1000 cycles\n2 branches")].concat();
+    assert!(read(&before_and_after, None).unwrap().counters.metrics.is_empty());
+    let prompts = "$ perf stat -x, a\n9000,,cycles,1,100.00\n$ perf stat -x, b\n100,,instructions,1,100.00\n";
+    assert!(read(prompts, None).unwrap().counters.metrics.is_empty());
+}
+
+#[test]
+fn older_layouts_prefixes_and_gaps_give_the_same_ipc() {
+    for text in [
+        "4000,cycles\n1000,instructions",
+        "2025-01-31T10:00:00.1Z  4,000 cycles\n[node1] > 1,000 instructions",
+        "25 cycles\n4000000 cycles\n1000000 instructions",
+        "CPU0,4000,,cycles,1,100.00\nCPU1,4000,,cycles,1,100.00\nCPU0,1000,,instructions,1,100.00\nCPU1,<not counted>,,instructions,0,0.00",
+        "4000 armv8_pmuv3_0/cpu_cycles/\n1000 armv8_pmuv3_0/inst_retired/",
+    ] {
+        assert_eq!(read(text, None).unwrap().counters.metrics["ipc"], 0.25, "{text}");
+    }
+    for clock in
+        ["2000.000000 task-clock # 0.5 CPUs utilized", "2,000,000,000 task-clock", "2000.00,,task-clock,1,100.00"]
+    {
+        assert_eq!(read(clock, None).unwrap().cpu_seconds, Some(2.0), "{clock}");
+    }
+    assert_eq!(read("2000.00,msec,task-clock,1,100.00,0.500,CPUs utilized", None).unwrap().seconds, Some(4.0));
 }
 
 #[test]
@@ -137,6 +160,8 @@ fn printed_metrics_serve_where_there_are_no_counts() {
     for text in [
         "   1,000  slots  #  61.0 %  tma_backend_bound\n      #  20.0 %  tma_retiring  (50.00%)\n",
         "1000,,slots,5,100.00,61.0,%  tma_backend_bound\n,,,,,20.0,%  tma_retiring\n",
+        r#"{"%  tma_backend_bound" : "61.0", "%  tma_retiring" : "20.0"}"#,
+        "100 topdown-total-slots\n20 topdown-slots-retired\n25 topdown-slots-issued\n10 topdown-fetch-bubbles\n4 topdown-recovery-bubbles",
         " %  tma_backend_bound %  tma_retiring\n    61,0    20,0\n",
         "            retiring      backend bound\nS0-C0  2   10.0%   51.0%\nS0-C1  2   30.0%   71.0%\n",
     ] {
@@ -166,7 +191,7 @@ fn without_a_model_only_what_all_fitting_cpus_agree_on_is_used() {
 #[test]
 fn the_command_that_it_offers_gives_a_log_with_all_of_top_down() {
     for cpu in ["ivybridge", "skylake", "icelakex", "sapphirerapids", "alderlake", "zen4", "zen5", "neoverse-v2"] {
-        let command = read("1000 cycles", Some(cpu)).unwrap().fuller_command;
+        let command = read("1000 cycles", Some(cpu)).unwrap().fuller_command.unwrap();
         let list = command.split('\'').nth(1).unwrap().replace(['{', '}'], "");
         let mut slashes = 0;
         let events = list.split(|character| {
@@ -203,7 +228,7 @@ fn what_cannot_be_read_is_named() {
             .contains("225%, which is impossible")
     );
     let hostile = read(" Performance counter stats for 'a; rm -r x':\n1 cycles", Some("zen4")).unwrap();
-    assert!(hostile.fuller_command.ends_with("-- COMMAND"));
+    assert!(hostile.fuller_command.unwrap().ends_with("-- COMMAND"));
 }
 
 proptest! {

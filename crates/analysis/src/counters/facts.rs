@@ -13,6 +13,8 @@ const FACTS: &[(&str, Cause, &str)] = &[
     ("l3_miss_stalls", Cause::Memory, "of cycles stall on loads that missed L3"),
     ("store_stalls", Cause::Memory, "of cycles stall on stores"),
     ("tlb_walk_cycles", Cause::Memory, "of cycles have a page-table walk under way"),
+    ("miss_cost", Cause::Memory, "of cycles go to misses of the last-level cache, if those do not overlap"),
+    ("bus_utilization", Cause::Memory, "of the front-side bus's cycles are busy"),
     ("retiring", Cause::Compute, "of the issue slots do work that completes"),
     ("core_bound", Cause::Compute, "of the issue slots wait for the core's own units"),
     ("divider_cycles", Cause::Compute, "of cycles keep the divider busy"),

@@ -6,13 +6,15 @@ use super::{LEVEL_ONE, evidence, is_impossible, shares, summary, topdown};
 use crate::cause::Class;
 use crate::report::{phrase, usual_advice};
 use crate::units::{count, percent, seconds};
-use crate::{Basis, Cause, Confidence, Diagnosis, Finding, MemoryAnswer, RunSummary, Verdict};
+use crate::{Basis, Cause, Confidence, Detail, Diagnosis, Finding, MemoryAnswer, RunSummary, Verdict};
 
 const SHORTEST_SECONDS: f64 = 0.06;
 /// An estimate needs some ten turns on the counters.
 const FEWEST_COUNTED_SECONDS: f64 = 0.04;
 /// A loss of this size is the verdict even if the rest is unknown. Work must be the most of it.
 const TELLING_LOSS: f64 = 0.35;
+const SATURATED_BUS: f64 = 0.6;
+const STALLED_IPC: f64 = 0.7;
 const SECONDS_PER_FAULT: f64 = 1e-6;
 
 pub fn diagnose_log(log: &CounterLog) -> Diagnosis {
@@ -34,6 +36,10 @@ pub fn diagnose_log(log: &CounterLog) -> Diagnosis {
                 }
                 _ if is_thin => "its events were counted too briefly to trust. Run for longer.".into(),
                 _ if is_impossible(&log.counters) => "its shares add up to more than the whole. Run for longer.".into(),
+                _ if log.fuller_command.is_none() => format!(
+                    "this CPU's counters cannot name a cause, but `stallscope diagnose -- COMMAND` can.{}",
+                    hint(log)
+                ),
                 _ => format!("the log has too little to name a cause.{}", hint(log)),
             };
             Verdict {
@@ -46,7 +52,11 @@ pub fn diagnose_log(log: &CounterLog) -> Diagnosis {
         |one| Verdict {
             cause: one.cause,
             detail: one.detail,
-            confidence: if one.share >= 0.5 { Confidence::Medium } else { Confidence::Low },
+            confidence: if one.share >= 0.5 && !(one.cause == Cause::Memory && memory_by_traffic(log).is_some()) {
+                Confidence::Medium
+            } else {
+                Confidence::Low
+            },
             summary: one.summary.clone(),
         },
     );
@@ -77,7 +87,8 @@ pub fn diagnose_log(log: &CounterLog) -> Diagnosis {
         topdown: topdown(&log.counters).filter(|_| !is_thin),
         counted: summary(&log.counters).filter(|_| !is_thin),
         next_command: (verdict.confidence == Confidence::Low && !knows_topdown && !is_brief)
-            .then(|| log.fuller_command.clone()),
+            .then(|| log.fuller_command.clone())
+            .flatten(),
         findings: if verdict.cause == Cause::Inconclusive { Vec::new() } else { findings },
         verdict,
     }
@@ -86,23 +97,48 @@ pub fn diagnose_log(log: &CounterLog) -> Diagnosis {
 /// Time off the CPU and in the kernel comes first, and the counters divide the rest.
 fn findings(log: &CounterLog, is_thin: bool) -> Vec<Finding> {
     let on_cpu = log.cpu_seconds.zip(log.seconds).map_or(1.0, |(cpu, elapsed)| (cpu / elapsed).min(1.0));
-    let [user, system] = log.user_and_system_seconds.filter(|[user, system]| user + system > 0.0).unwrap_or([1.0, 0.0]);
-    let in_kernel = on_cpu * system / (user + system);
-    let is_faults = log.faults.is_some_and(|faults| faults * SECONDS_PER_FAULT > 0.25 * system);
+    let in_kernel = on_cpu * log.kernel_share.unwrap_or(0.0);
+    let kernel_seconds = log.cpu_seconds.zip(log.kernel_share).map(|(time, share)| time * share);
+    let is_faults =
+        log.faults.zip(kernel_seconds).is_some_and(|(faults, time)| faults * SECONDS_PER_FAULT > 0.25 * time);
     let kernel = if is_faults { Cause::PageFaults } else { Cause::Syscalls };
     let faults =
         log.faults.map(|faults| format!(", with {}", count(faults as usize, "page fault"))).unwrap_or_default();
+    let off_cpu = if log.is_of_cpus { Cause::Idle } else { Cause::Waiting };
     let outside = [
-        (Class::from(Cause::Waiting), 1.0 - on_cpu, Some(format!("It used {} of one CPU.", percent(on_cpu)))),
-        (kernel.into(), in_kernel, Some(format!("It spent {} in the kernel{faults}.", seconds(system)))),
+        (
+            Class::from(off_cpu),
+            1.0 - on_cpu,
+            Some(format!("It used {}{} of one CPU.", if log.is_of_cpus { "at most " } else { "" }, percent(on_cpu))),
+        ),
+        (
+            kernel.into(),
+            in_kernel,
+            Some(format!(
+                "{} of its time on the CPU is in the kernel{faults}.",
+                percent(log.kernel_share.unwrap_or(0.0))
+            )),
+        ),
     ];
-    let inside = shares(&log.counters).into_iter().filter(|_| !is_thin);
+    let inside = shares(&log.counters).into_iter().chain(memory_by_traffic(log)).filter(|_| !is_thin);
     let inside =
         inside.map(|(class, share)| (class, share * (on_cpu - in_kernel), evidence(&log.counters, class.cause)));
     let mut findings =
         Vec::from_iter(outside.into_iter().chain(inside).filter(|(_, share, _)| *share >= 0.01).map(finding));
     findings.sort_by(|a, b| b.share.total_cmp(&a.share));
     findings
+}
+
+/// For a log that has no stalls, and no verdict without this. Misses can overlap, so the cores must be seen to stall too.
+fn memory_by_traffic(log: &CounterLog) -> Option<(Class, f64)> {
+    let get = |name: &str| log.counters.metrics.get(name).copied();
+    let by_bus =
+        get("bus_utilization").filter(|share| *share > SATURATED_BUS).map(|share| (Detail::Bandwidth.into(), share));
+    let by_misses = get("miss_cost").zip(get("ipc")).filter(|(cost, ipc)| *cost >= 0.5 && *ipc < STALLED_IPC);
+    let (class, share) = by_bus.or(by_misses.map(|(cost, ipc)| (Cause::Memory.into(), cost.min(1.0 - ipc / 2.0))))?;
+    let known = shares(&log.counters);
+    let has_stalls = ["memory_bound", "l2_miss_stalls", "l3_miss_stalls"].into_iter().any(|name| get(name).is_some());
+    (!has_stalls).then(|| (class, share.min(1.0 - known.iter().map(|(_, share)| share).sum::<f64>())))
 }
 
 fn finding((class, share, background): (Class, f64, Option<String>)) -> Finding {

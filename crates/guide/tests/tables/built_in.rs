@@ -67,6 +67,8 @@ fn libpfms_spellings_give_its_values() {
         ("skylake", "INST_RETIRED:ANY_P:u:c=1:i", "0x1d100c0 0x0"),
         ("skylake", "MEM_LOAD_RETIRED:L1_HIT:L2_HIT:k=1:u=0", "0x5203d1 0x0"),
         ("skylake", "cpu/L1D.REPLACEMENT,cmask=2/u", "0x2510151 0x0"),
+        ("skylake", "UNHALTED_CORE_CYCLES", "0x53003c 0x0"),
+        ("skylake", "MEM_TRANS_RETIRED:LOAD_LATENCY:ldlat=30", "0x5301cd 0x1e"),
         ("core2", "BUS_TRANS_ANY:ALL_AGENTS", "0x536070 0x0"),
         ("core2", "BUS_TRANS_ANY:ALL_AGENTS:BOTH_CORES", "0x53e070 0x0"),
         ("spr", "OFFCORE_RESPONSE_1:DEMAND_RFO:L3_MISS", "0x53012b 0x3fbfc00002"),
@@ -90,6 +92,7 @@ fn a_wrong_name_says_what_is_wrong_with_it() {
         ("L1D:REPLACEMENT:c=256", "too wide for `cmask`"),
         ("hsw::L1D:REPLACEMENT", "this is for Intel Haswell"),
         ("BUS_TRANS_ANY.ALL_AGENTS", "says what comes closest"),
+        ("L1D:REPLACEMENT:u=0", "counts in no mode"),
         ("memory_bound", "it is a metric"),
         ("L1-dcache-store-misses", "maps `L1-dcache-store-misses` to no event"),
     ] {
