@@ -1,14 +1,18 @@
 //! One CPU's catalog. A name is looked for among the built-in entries first, and nothing is read before it is needed.
 
-use std::cell::{LazyCell, OnceCell};
+use std::cell::{Cell, LazyCell, OnceCell};
 use std::path::Path;
 
 use stallscope_machine::Pmu;
 
 use crate::store::Shelved;
+use crate::table::Entry;
 use crate::{
     ANY_CORE, CpuId, EventInfo, Heading, Layer, MetricInfo, Model, Part, Store, StoreError, Table, built_in, key,
 };
+
+/// Reading a whole table takes about as long as this many searches in its file.
+const LOOKUPS_ON_DISK: usize = 16;
 
 pub struct Catalog {
     cpu: LazyCell<CpuId, Box<dyn FnOnce() -> CpuId>>,
@@ -30,17 +34,22 @@ struct Chosen {
     heading: Heading,
     shelved: Option<Shelved>,
     table: OnceCell<Result<Table, StoreError>>,
+    lookups: Cell<usize>,
 }
 
 impl Chosen {
-    fn read<T>(&self, read: impl Fn(&Table) -> serde_json::Result<Vec<T>>) -> Result<Vec<T>, StoreError> {
-        let load = || self.shelved.as_ref().expect("a table is shelved unless it was given").read();
-        let table = self.table.get_or_init(load).as_ref().map_err(Clone::clone)?;
-        let store = self
-            .shelved
-            .as_ref()
-            .map_or(Store { path: self.heading.name.clone().into() }, |shelved| shelved.store.clone());
-        read(table).map_err(|error| store.damage(error))
+    fn entries<T: Entry>(&self, start: &str) -> Result<Vec<T>, StoreError> {
+        let shelved = || self.shelved.as_ref().expect("a table is shelved unless it was given");
+        let lookups = self.lookups.replace(self.lookups.get() + 1);
+        let table = if self.table.get().is_none() && lookups < LOOKUPS_ON_DISK {
+            &shelved().read_starting(&T::line_start(start))?
+        } else {
+            self.table.get_or_init(|| shelved().read()).as_ref().map_err(Clone::clone)?
+        };
+        table.entries(start).map_err(|error| match &self.shelved {
+            Some(shelved) => shelved.store.damage(error),
+            None => Store { path: self.heading.name.clone().into() }.damage(error),
+        })
     }
 }
 
@@ -99,34 +108,37 @@ impl Catalog {
 
     /// One of each vendor.
     fn tables(&self) -> Result<&[Chosen], StoreError> {
-        let choose =
-            || {
-                let given = self.extra_tables.iter().filter(|table| table.heading.covers(self.cpu())).map(|table| {
-                    Chosen { heading: table.heading.clone(), shelved: None, table: Ok(table.clone()).into() }
-                });
-                let mut all = Vec::from_iter(given);
-                for store in &self.stores {
-                    for shelved in store.shelves()?.into_iter().filter(|shelved| shelved.heading.covers(self.cpu())) {
-                        all.push(Chosen {
-                            heading: shelved.heading.clone(),
-                            shelved: Some(shelved),
-                            table: OnceCell::new(),
-                        });
-                    }
+        let choose = || {
+            let given = self.extra_tables.iter().filter(|table| table.heading.covers(self.cpu())).map(|table| Chosen {
+                heading: table.heading.clone(),
+                shelved: None,
+                table: Ok(table.clone()).into(),
+                lookups: Cell::new(0),
+            });
+            let mut all = Vec::from_iter(given);
+            for store in &self.stores {
+                for shelved in store.shelves()?.into_iter().filter(|shelved| shelved.heading.covers(self.cpu())) {
+                    all.push(Chosen {
+                        heading: shelved.heading.clone(),
+                        shelved: Some(shelved),
+                        table: OnceCell::new(),
+                        lookups: Cell::new(0),
+                    });
                 }
-                // The latest revision that is not later than the CPU's, else the earliest.
-                let own = self.cpu().revision();
-                all.sort_by_key(|Chosen { heading, .. }| {
-                    (heading.layer, heading.revision > own, heading.revision.abs_diff(own))
-                });
-                all.dedup_by_key(|chosen| chosen.heading.layer);
-                Ok(all)
-            };
+            }
+            // The latest revision that is not later than the CPU's, else the earliest.
+            let own = self.cpu().revision();
+            all.sort_by_key(|Chosen { heading, .. }| {
+                (heading.layer, heading.revision > own, heading.revision.abs_diff(own))
+            });
+            all.dedup_by_key(|chosen| chosen.heading.layer);
+            Ok(all)
+        };
         self.tables.get_or_init(choose).as_deref().map_err(Clone::clone)
     }
 
-    fn in_tables<T>(&self, read: impl Fn(&Table) -> serde_json::Result<Vec<T>>) -> Result<Vec<T>, StoreError> {
-        let found: Result<Vec<_>, _> = self.tables()?.iter().map(|chosen| chosen.read(&read)).collect();
+    fn in_tables<T: Entry>(&self, start: &str) -> Result<Vec<T>, StoreError> {
+        let found: Result<Vec<_>, _> = self.tables()?.iter().map(|chosen| chosen.entries(start)).collect();
         Ok(found?.into_iter().flatten().collect())
     }
 
@@ -151,7 +163,7 @@ impl Catalog {
     pub fn events_starting(&self, start: &str) -> Result<Vec<EventInfo>, StoreError> {
         let start = key(start);
         let built_in = self.built_in_events().iter().filter(|event| key(&event.name).starts_with(&start)).cloned();
-        Ok(built_in.chain(self.in_tables(|table| table.events(&start))?).collect())
+        Ok(built_in.chain(self.in_tables(&start)?).collect())
     }
 
     /// One for each PMU that has it, from the first layer that does.
@@ -168,7 +180,7 @@ impl Catalog {
         };
         // A vendor's own table comes before Linux's, which has lost the upper bits of some uncore codes.
         for chosen in if is_whole(&found) { &[] } else { self.tables()? }.iter().rev() {
-            for event in chosen.read(|table| table.events(&format!("{wanted}\t")))? {
+            for event in chosen.entries::<EventInfo>(&format!("{wanted}\t"))? {
                 if found.iter().all(|known| known.pmu != event.pmu) {
                     found.push(event);
                 }
@@ -181,7 +193,7 @@ impl Catalog {
     }
 
     pub fn metrics(&self) -> Result<Vec<MetricInfo>, StoreError> {
-        Ok([&self.user_metrics, self.built_in_metrics(), &self.in_tables(|table| table.metrics(""))?].concat())
+        Ok([&self.user_metrics, self.built_in_metrics(), &self.in_tables("")?].concat())
     }
 
     /// What a name means inside a metric of `layer`. Vendors reuse each other's names in other units.
@@ -194,7 +206,7 @@ impl Catalog {
         let mut found = own.chain(built_in).find(|metric| is_meant(metric)).cloned();
         for chosen in if found.is_some() || layer == Layer::BuiltIn { &[] } else { self.tables()? } {
             if found.is_none() && [chosen.heading.layer, Layer::User].contains(&layer) {
-                found = chosen.read(|table| table.metrics(&wanted))?.into_iter().find(is_meant);
+                found = chosen.entries(&wanted)?.into_iter().find(is_meant);
             }
         }
         Ok(found)
@@ -202,7 +214,7 @@ impl Catalog {
 
     /// The vendor's come last.
     pub fn offcore_parts(&self, core: &str) -> Result<Vec<Part>, StoreError> {
-        Ok([built_in::offcore_parts(self.tags(core)), self.in_tables(Table::parts)?].concat())
+        Ok([built_in::offcore_parts(self.tags(core)), self.in_tables("")?].concat())
     }
 
     /// The core PMUs that Linux would list on this CPU.

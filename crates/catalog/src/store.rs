@@ -1,7 +1,7 @@
 //! The file that holds installed tables: a line of JSON with their headings, and then their entries.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 
@@ -133,8 +133,38 @@ impl Store {
 
 impl Shelved {
     pub fn read(&self) -> Result<Table, StoreError> {
-        let mut bytes = vec![0; self.length as usize];
-        self.file.read_exact_at(&mut bytes, self.offset).map_err(|error| self.store.error("read", error))?;
+        self.read_between(0, self.length)
+    }
+
+    /// Only the lines that start so.
+    pub fn read_starting(&self, start: &str) -> Result<Table, StoreError> {
+        let start = start.as_bytes();
+        let fail = |error| self.store.error("read", error);
+        let first = self.first_line(0, |line| line >= start).map_err(fail)?;
+        let end = self.first_line(first, |line| line > start && !line.starts_with(start)).map_err(fail)?;
+        self.read_between(first, end)
+    }
+
+    /// Bisects the sorted lines for the newline before the first that `is_reached`.
+    fn first_line(&self, mut low: u64, is_reached: impl Fn(&[u8]) -> bool) -> io::Result<u64> {
+        let (mut high, mut found) = (self.length, self.length);
+        while low < high {
+            let middle = low.midpoint(high);
+            (&*self.file).seek(SeekFrom::Start(self.offset + middle))?;
+            let mut lines = BufReader::with_capacity(2048, (&*self.file).take(self.length - middle)).split(b'\n');
+            let newline = middle + lines.next().transpose()?.map_or(0, |rest| rest.len() as u64);
+            if lines.next().transpose()?.is_none_or(|line| is_reached(&line)) {
+                (high, found) = (middle, newline);
+            } else {
+                low = newline + 1;
+            }
+        }
+        Ok(found)
+    }
+
+    fn read_between(&self, start: u64, end: u64) -> Result<Table, StoreError> {
+        let mut bytes = vec![0; (end - start) as usize];
+        self.file.read_exact_at(&mut bytes, self.offset + start).map_err(|error| self.store.error("read", error))?;
         let lines = String::from_utf8(bytes).map_err(|error| self.store.damage(error))?;
         Ok(Table { heading: self.heading.clone(), lines })
     }
@@ -143,4 +173,38 @@ impl Shelved {
 /// Before version 1.9.16, sudo does not pass it on.
 fn sudo_users_home() -> Option<std::ffi::OsString> {
     Some(nix::unistd::User::from_name(&std::env::var("SUDO_USER").ok()?).ok()??.dir.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::{Contents, EventInfo};
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_search_in_the_file_finds_just_the_names_that_start_so(
+            events in prop::collection::vec(("[1-3]{1,3}", 0..3000usize), 0..40),
+            start in "[0-4]{0,2}",
+        ) {
+            let event = |(name, length): &(String, usize)| {
+                EventInfo { name: name.clone(), about: "é".repeat(*length), ..Default::default() }
+            };
+            let contents = Contents { events: events.iter().map(event).collect(), ..Default::default() };
+            let folder = tempfile::tempdir().unwrap();
+            let store = Store { path: folder.path().join("catalog") };
+            store.install(&vec![Table::new(Heading::default(), &contents); 2]).unwrap();
+            let mut expected = Vec::from_iter(events.iter().map(|(name, _)| name).filter(|name| name.starts_with(&start)));
+            expected.sort();
+            for shelved in store.shelves().unwrap() {
+                let part = shelved.read_starting(&format!("e {start}")).unwrap();
+                let found = part.entries::<EventInfo>("").unwrap();
+                prop_assert_eq!(&Vec::from_iter(found.iter().map(|event| &event.name)), &expected);
+            }
+        }
+    }
 }

@@ -42,35 +42,57 @@ impl Heading {
     }
 }
 
-fn line(kind: char, name: &str, entry: &impl Serialize) -> String {
+pub(crate) trait Entry: Serialize + DeserializeOwned {
+    const KIND: char;
+
+    fn in_layer(self, layer: Layer) -> Self;
+
+    fn line_start(key_start: &str) -> String {
+        format!("{} {key_start}", Self::KIND)
+    }
+}
+
+impl Entry for EventInfo {
+    const KIND: char = 'e';
+
+    fn in_layer(self, layer: Layer) -> Self {
+        Self { layer, ..self }
+    }
+}
+
+impl Entry for MetricInfo {
+    const KIND: char = 'm';
+
+    fn in_layer(self, layer: Layer) -> Self {
+        Self { layer, ..self }
+    }
+}
+
+impl Entry for Part {
+    const KIND: char = 'p';
+
+    fn in_layer(self, _: Layer) -> Self {
+        self
+    }
+}
+
+fn line<T: Entry>(name: &str, entry: &T) -> String {
     let json = serde_json::to_string(entry).expect("an entry has only text for keys");
-    format!("\n{kind} {}\t{json}", key(name).replace(char::is_control, ""))
+    format!("\n{}\t{json}", T::line_start(&key(name).replace(char::is_control, "")))
 }
 
 impl Table {
     pub fn new(heading: Heading, Contents { events, metrics, parts }: &Contents) -> Self {
-        let lines = events.iter().map(|event| line('e', &event.name, event));
-        let lines = lines.chain(metrics.iter().map(|metric| line('m', &metric.name, metric)));
-        let mut lines = Vec::from_iter(lines.chain(parts.iter().map(|part| line('p', "", part))));
+        let lines = events.iter().map(|event| line(&event.name, event));
+        let lines = lines.chain(metrics.iter().map(|metric| line(&metric.name, metric)));
+        let mut lines = Vec::from_iter(lines.chain(parts.iter().map(|part| line("", part))));
         lines.sort_by(|a, b| a.split('\t').next().cmp(&b.split('\t').next()));
         Self { heading: Heading { events: events.len(), metrics: metrics.len(), ..heading }, lines: lines.concat() }
     }
 
     /// Those whose key starts so. A tab ends a key.
-    pub(crate) fn events(&self, start: &str) -> serde_json::Result<Vec<EventInfo>> {
-        self.entries('e', start).map(|event| Ok(EventInfo { layer: self.heading.layer, ..event? })).collect()
-    }
-
-    pub(crate) fn metrics(&self, start: &str) -> serde_json::Result<Vec<MetricInfo>> {
-        self.entries('m', start).map(|metric| Ok(MetricInfo { layer: self.heading.layer, ..metric? })).collect()
-    }
-
-    pub(crate) fn parts(&self) -> serde_json::Result<Vec<Part>> {
-        self.entries('p', "").collect()
-    }
-
-    fn entries<T: DeserializeOwned>(&self, kind: char, start: &str) -> impl Iterator<Item = serde_json::Result<T>> {
-        let (start, bytes) = (format!("{kind} {start}"), self.lines.as_bytes());
+    pub(crate) fn entries<T: Entry>(&self, start: &str) -> serde_json::Result<Vec<T>> {
+        let (start, bytes) = (T::line_start(start), self.lines.as_bytes());
         let line_around =
             |at: usize| bytes[..=at].iter().rposition(|byte| *byte == b'\n').map_or(0, |newline| newline + 1);
         let (mut low, mut high) = (0, bytes.len());
@@ -80,6 +102,7 @@ impl Table {
         }
         let first = if low < bytes.len() { line_around(low) } else { low };
         let lines = self.lines[first..].split('\n').take_while(move |line| line.starts_with(&start));
-        lines.map(|line| serde_json::from_str(line.split_once('\t').map_or(line, |(_, json)| json)))
+        let entries = lines.map(|line| serde_json::from_str::<T>(line.split_once('\t').map_or(line, |(_, json)| json)));
+        entries.map(|entry| Ok(entry?.in_layer(self.heading.layer))).collect()
     }
 }
