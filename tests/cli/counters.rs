@@ -44,6 +44,7 @@ fn a_log_gets_the_verdict_that_its_counts_allow() {
         |rows: &str, times: &str| format!(" Performance counter stats for 'a':\n{rows}\n{}", times.replace("; ", "\n"));
     for (log, expected) in [
         (skylake(0.05, 0.0, 0.15, stalled), "memory - medium"),
+        (skylake(0.05, 0.0, 0.15, stalled).replace("1000000 instr", "2100000 instr"), "memory - low"),
         // A chase through L1 stalls on loads too.
         (skylake(0.05, 0.0, 0.15, &format!("{stalled}; 20 L2_LINES_IN.ALL")), "compute - medium"),
         (

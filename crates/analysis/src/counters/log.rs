@@ -15,6 +15,7 @@ const FEWEST_COUNTED_SECONDS: f64 = 0.04;
 const TELLING_LOSS: f64 = 0.35;
 const SATURATED_BUS: f64 = 0.6;
 const STALLED_IPC: f64 = 0.7;
+const FLOWING_IPC: f64 = 2.0;
 const SECONDS_PER_FAULT: f64 = 1e-6;
 
 pub fn diagnose_log(log: &CounterLog) -> Diagnosis {
@@ -52,7 +53,7 @@ pub fn diagnose_log(log: &CounterLog) -> Diagnosis {
         |one| Verdict {
             cause: one.cause,
             detail: one.detail,
-            confidence: if one.share >= 0.5 && !(one.cause == Cause::Memory && memory_by_traffic(log).is_some()) {
+            confidence: if one.share >= 0.5 && !(one.cause == Cause::Memory && is_memory_doubtful(log)) {
                 Confidence::Medium
             } else {
                 Confidence::Low
@@ -141,6 +142,13 @@ fn memory_by_traffic(log: &CounterLog) -> Option<(Class, f64)> {
     (!has_stalls).then(|| (class, share.min(1.0 - known.iter().map(|(_, share)| share).sum::<f64>())))
 }
 
+/// Stalls on loads include those that hit L1, which is the likelier reading where instructions flow.
+fn is_memory_doubtful(log: &CounterLog) -> bool {
+    let get = |name: &str| log.counters.metrics.get(name).copied();
+    let sees_misses = ["l2_mpki", "l2_miss_stalls", "l3_miss_stalls"].into_iter().any(|name| get(name).is_some());
+    memory_by_traffic(log).is_some() || !sees_misses && get("ipc").is_some_and(|ipc| ipc >= FLOWING_IPC)
+}
+
 fn finding((class, share, background): (Class, f64, Option<String>)) -> Finding {
     let (title, rest) = if class.cause == Cause::Waiting { ("Waiting", "is spent off the CPU") } else { phrase(class) };
     Finding {
@@ -169,7 +177,7 @@ fn hint(log: &CounterLog) -> &'static str {
             " The cores mostly stall, and not on branches: on memory, on lines that threads share, or on slow arithmetic."
         }
         Some(..0.5) => " The cores mostly stall.",
-        Some(2.0..) => " The cores rarely stall, so memory is unlikely to be the limit.",
+        Some(FLOWING_IPC..) => " The cores rarely stall, so memory is unlikely to be the limit.",
         _ => "",
     }
 }
