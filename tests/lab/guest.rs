@@ -12,6 +12,10 @@ const MARK: &str = "lab: file ";
 #[derive(Debug)]
 pub struct Files(BTreeMap<String, String>);
 
+pub fn under_both_kernels(script: &str, check: impl Fn(&Files)) {
+    KERNELS.iter().for_each(|kernel| check(&run(kernel, 1, script)));
+}
+
 /// The script runs as root, in a folder that everyone can write, and stops at the first failure.
 /// Counts are exact only with one CPU.
 pub fn run(kernel: &str, cpus: u32, script: &str) -> Files {

@@ -1,6 +1,6 @@
 //! Named events, metrics and `diagnose` on a Neoverse N1 whose stall events open and count nothing.
 
-use crate::guest::{self, KERNELS};
+use crate::guest::under_both_kernels;
 
 #[test]
 #[ignore = "needs the lab"]
@@ -11,8 +11,7 @@ fn names_and_metrics_count_and_a_dead_event_gives_no_share() {
         sysctl -w kernel.perf_event_paranoid=2
         su nobody -c 'stallscope diagnose --save run.data -- known 200000000' 2>text
         stallscope diagnose -i run.data -o saved.json; rm run.data";
-    for kernel in KERNELS {
-        let files = guest::run(kernel, 1, script);
+    under_both_kernels(script, |files| {
         files.expect("out", "0.500 ipc");
         files.expect("out", "50.003 rounds");
         files.expect("out", "<not counted> % backend_bound # never counts");
@@ -22,5 +21,5 @@ fn names_and_metrics_count_and_a_dead_event_gives_no_share() {
         let saved = files.json("saved.json");
         assert!(saved["verdict"]["cause"] == "compute" && saved["topdown"].is_null(), "{saved:#}");
         assert!(saved["run"]["method"].as_str().unwrap().contains("and hardware counters"));
-    }
+    });
 }

@@ -2,14 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::guest::{self, Files, KERNELS};
+use crate::guest::{self, Files, under_both_kernels};
 
 /// What the C library executes around the loop is far less.
 const START_UP: f64 = 50_000.0;
-
-fn under_both_kernels(script: &str, check: impl Fn(&Files)) {
-    KERNELS.iter().for_each(|kernel| check(&guest::run(kernel, 1, script)));
-}
 
 fn counts(files: &Files, name: &str) -> Vec<f64> {
     files.rows(name).iter().map(|row| row[0].parse().unwrap_or_else(|_| panic!("{}", files.text(name)))).collect()

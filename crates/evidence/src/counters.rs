@@ -14,6 +14,12 @@ pub struct Counters {
     pub core_share: Option<f64>,
 }
 
+impl Counters {
+    pub fn metric(&self, name: &str) -> Option<f64> {
+        self.metrics.get(name).copied()
+    }
+}
+
 /// What a log of `perf stat` has of a run.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CounterLog {

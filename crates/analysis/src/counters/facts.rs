@@ -29,14 +29,14 @@ pub(crate) fn evidence(counters: &Counters, cause: Cause) -> Option<String> {
     let own =
         FACTS.iter().filter(|(_, about, _)| *about == cause || (*about, cause) == (Cause::Memory, Cause::Sharing));
     let facts = own.filter_map(|(name, _, words)| {
-        let share = counters.metrics.get(*name).filter(|share| **share >= WORTH_SAYING && !is_impossible(counters))?;
-        Some(format!("{} {words}", percent(*share)))
+        let share = counters.metric(name).filter(|share| *share >= WORTH_SAYING && !is_impossible(counters))?;
+        Some(format!("{} {words}", percent(share)))
     });
     facts.reduce(|first, second| format!("{first}; {second}")).map(|facts| format!("By the counters, {facts}."))
 }
 
 pub(crate) fn summary(counters: &Counters) -> Option<String> {
-    let get = |name: &str| counters.metrics.get(name).copied();
+    let get = |name: &str| counters.metric(name);
     let level_two = get("memory_bound").and(get("core_bound")).is_some();
     let back_end: &[_] = if level_two {
         &[("memory_bound", "memory"), ("core_bound", "core")]
@@ -76,7 +76,7 @@ pub(crate) fn summary(counters: &Counters) -> Option<String> {
 }
 
 pub(crate) fn topdown(counters: &Counters) -> Option<TopDown> {
-    let get = |name: &str| counters.metrics.get(name).map(|share| (share * 1e4).round() / 1e4);
+    let get = |name: &str| counters.metric(name).map(|share| (share * 1e4).round() / 1e4);
     let all = ["frontend_bound", "bad_speculation", "backend_bound", "retiring", "memory_bound", "core_bound"].map(get);
     let [frontend_bound, bad_speculation, backend_bound, retiring, memory_bound, core_bound] = all;
     let topdown = TopDown { frontend_bound, bad_speculation, backend_bound, retiring, memory_bound, core_bound };

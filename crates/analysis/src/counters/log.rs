@@ -132,7 +132,7 @@ fn findings(log: &CounterLog, is_thin: bool) -> Vec<Finding> {
 
 /// For a log that has no stalls, and no verdict without this. Misses can overlap, so the cores must be seen to stall too.
 fn memory_by_traffic(log: &CounterLog) -> Option<(Class, f64)> {
-    let get = |name: &str| log.counters.metrics.get(name).copied();
+    let get = |name: &str| log.counters.metric(name);
     let by_bus =
         get("bus_utilization").filter(|share| *share > SATURATED_BUS).map(|share| (Detail::Bandwidth.into(), share));
     let by_misses = get("miss_cost").zip(get("ipc")).filter(|(cost, ipc)| *cost >= 0.5 && *ipc < STALLED_IPC);
@@ -144,7 +144,7 @@ fn memory_by_traffic(log: &CounterLog) -> Option<(Class, f64)> {
 
 /// Stalls on loads include those that hit L1, which is the likelier reading where instructions flow.
 fn is_memory_doubtful(log: &CounterLog) -> bool {
-    let get = |name: &str| log.counters.metrics.get(name).copied();
+    let get = |name: &str| log.counters.metric(name);
     let sees_misses = ["l2_mpki", "l2_miss_stalls", "l3_miss_stalls"].into_iter().any(|name| get(name).is_some());
     memory_by_traffic(log).is_some() || !sees_misses && get("ipc").is_some_and(|ipc| ipc >= FLOWING_IPC)
 }
@@ -171,8 +171,8 @@ fn finding((class, share, background): (Class, f64, Option<String>)) -> Finding 
 
 /// What IPC alone can tell.
 fn hint(log: &CounterLog) -> &'static str {
-    let is_small = |name: &str| log.counters.metrics.get(name).is_some_and(|share| *share < 0.1);
-    match log.counters.metrics.get("ipc") {
+    let is_small = |name: &str| log.counters.metric(name).is_some_and(|share| share < 0.1);
+    match log.counters.metric("ipc") {
         Some(..0.5) if is_small("mispredict_cost") => {
             " The cores mostly stall, and not on branches: on memory, on lines that threads share, or on slow arithmetic."
         }

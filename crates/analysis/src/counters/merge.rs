@@ -55,10 +55,9 @@ pub(crate) fn reconcile(counters: &Counters, running: &Running, ledger: &mut Led
     let (all, known) = (sum(&|_| true), counted.iter().map(|(_, share)| share).sum::<f64>());
     let counted_share = |cause| counted.iter().find(|(class, _)| class.cause == cause).map_or(0.0, |(_, share)| *share);
 
-    let metric = |name: &str| counters.metrics.get(name).copied();
     let may_be_stores = (as_counted(by_samples), leading.cause) == (Cause::Memory, Cause::Compute)
-        && metric("store_stalls").is_none()
-        && metric("retiring").is_none_or(|share| share < DECISIVE);
+        && counters.metric("store_stalls").is_none()
+        && counters.metric("retiring").is_none_or(|share| share < DECISIVE);
 
     if leading.cause == as_counted(by_samples) && share >= 1.0 - known {
         if leading.detail == Some(Detail::Tlb) {

@@ -24,7 +24,7 @@ const DOMINANT: f64 = 0.4;
 
 /// Shares of the cycles, the largest first. What the counters leave open has none.
 pub(crate) fn shares(counters: &Counters) -> Vec<(Class, f64)> {
-    let get = |name: &str| counters.metrics.get(name).copied();
+    let get = |name: &str| counters.metric(name);
     if is_impossible(counters) {
         return Vec::new();
     }
@@ -78,5 +78,5 @@ pub(crate) fn shares(counters: &Counters) -> Vec<(Class, f64)> {
 
 /// Groups that were counted at different times can claim the same slots.
 pub(crate) fn is_impossible(counters: &Counters) -> bool {
-    LEVEL_ONE.iter().filter_map(|name| counters.metrics.get(*name)).sum::<f64>() > 1.15
+    LEVEL_ONE.iter().filter_map(|name| counters.metric(name)).sum::<f64>() > 1.15
 }
