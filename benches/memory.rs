@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 
 use procfs::process::Process;
 use stallscope_evidence::{Recording, Slice, State, Thread, Tick};
-use stallscope_profile::{MapEntry, RawSample, Recorder, perf_data};
+use stallscope_perfdata::Map;
+use stallscope_profile::{RawSample, Recorder, perf_data};
 use stallscope_testkit::{in_project, is_installed};
 
 const STALLSCOPE: &str = env!("CARGO_BIN_EXE_stallscope");
@@ -38,7 +39,7 @@ fn replay_hour(seed: Recording) -> Recording {
         let path = seed.module(mapping.module).path.clone();
         let Ok(file) = fs::metadata(&path) else { continue };
         let (start, end, file_offset) = (mapping.start, mapping.end, mapping.file_offset);
-        recorder.map_code(pid, &MapEntry { start, end, file_offset, inode: file.ino(), path });
+        recorder.map_code(pid, &Map { start, end, file_offset, inode: file.ino(), path, ..Map::default() });
     }
     let samples: Vec<_> = seed.samples.iter().filter(|sample| sample.image == image).collect();
     let mixed = |n: usize| samples[(n.wrapping_mul(n).wrapping_mul(0x9e37_79b9) >> 16) % samples.len()];

@@ -28,8 +28,8 @@ pub fn diagnose_file(path: &Path, cpu: Option<&CpuId>) -> Result<Diagnosis> {
         File::open(path)?
     };
     let mut bytes = Vec::new();
-    (&file).take(perf_data::MAGIC.len() as u64).read_to_end(&mut bytes)?;
-    let is_recording = bytes == perf_data::MAGIC;
+    (&file).take(stallscope_perfdata::MAGIC.len() as u64).read_to_end(&mut bytes)?;
+    let is_recording = bytes == stallscope_perfdata::MAGIC;
     ensure!(!is_recording || cpu.is_none(), "a recording knows its CPU; --cpu-model is for logs of perf stat");
     if is_recording && file.rewind().is_ok() {
         return Ok(diagnose(&perf_data::read(file)?));

@@ -6,8 +6,8 @@ use std::io;
 use stallscope_evidence::Context;
 use stallscope_kernel::{Event, Ring, Timer};
 use stallscope_machine::{Arch, online_cpus};
-use stallscope_profile::records::{self, Body, Record};
-use stallscope_profile::{RawSample, Recorder};
+use stallscope_perfdata::{Attr, Body, Mode, Raw, Record, Sample, flag, kind, sample_bit};
+use stallscope_profile::{RawSample, Recorder, registers};
 
 use crate::clock::Clock;
 use crate::os::tree;
@@ -32,7 +32,36 @@ pub(crate) struct PerfSampler {
     pub switches: bool,
     pub lost: u64,
     /// Records newer than the last drain's cutoff, which other CPUs may yet write earlier ones than.
-    pending: Vec<Record>,
+    pending: Vec<Pending>,
+}
+
+enum Pending {
+    Sample { time_ns: u64, pid: u32, tid: u32, context: Context, ip: u64, registers: Box<[u64]>, stack: Vec<u8> },
+    Other(Record),
+}
+
+impl Pending {
+    /// None for what is of no use, such as a sample of 32-bit code.
+    fn parse(bytes: &[u8]) -> Option<Self> {
+        let raw = Raw::first_of(bytes)?;
+        if raw.kind != kind::SAMPLE {
+            return Record::parse(raw, &layout()).map(Self::Other);
+        }
+        let Sample { time_ns, pid, tid, mode, user_registers, stack, .. } = Sample::parse(raw, &layout())?;
+        let (ip, registers) = registers::general(Arch::HOST, user_registers?)?;
+        let context = if mode == Mode::User { Context::User } else { Context::Kernel };
+        Some(Self::Sample { time_ns, pid, tid, context, ip, registers, stack: stack.to_vec() })
+    }
+
+    fn time_ns(&self) -> u64 {
+        let (Self::Sample { time_ns, .. } | Self::Other(Record { time_ns, .. })) = self;
+        *time_ns
+    }
+}
+
+fn layout() -> Attr {
+    let sample_type = sample_bit::TID | sample_bit::TIME | sample_bit::REGS_USER | sample_bit::STACK_USER;
+    Attr { sample_type, flags: flag::SAMPLE_ID_ALL, user_registers: registers::mask(Arch::HOST), ..Attr::default() }
 }
 
 impl PerfSampler {
@@ -86,8 +115,8 @@ impl PerfSampler {
     fn follow(&mut self, tid: u32, cpu: usize, ring: usize, start_at_exec: bool, ring_bytes: usize) -> io::Result<()> {
         let timer = Timer {
             period_ns: 0,
-            sample_type: records::SAMPLE_TYPE,
-            user_registers: records::register_mask(Arch::HOST),
+            sample_type: layout().sample_type,
+            user_registers: layout().user_registers,
             stack_bytes: STACK_BYTES,
             kernel: self.kernel_samples,
             processes: false,
@@ -122,18 +151,21 @@ impl PerfSampler {
     /// Applies, in order of time, everything that happened up to `cutoff_ns`.
     pub fn drain(&mut self, clock: Clock, cutoff_ns: u64, tasks: &mut Tasks, recorder: &mut Recorder) {
         for ring in &mut self.rings {
-            ring.drain(|bytes| self.pending.extend(records::parse(bytes, Arch::HOST)));
+            ring.drain(|bytes| self.pending.extend(Pending::parse(bytes)));
         }
-        self.pending.sort_by_key(|record| record.time_ns);
-        let ready = self.pending.partition_point(|record| clock.since_start(record.time_ns) <= cutoff_ns);
-        for Record { time_ns, pid, tid, body } in self.pending.drain(..ready) {
-            let time_ns = clock.since_start(time_ns);
-            match body {
-                Body::Sample { in_kernel, ip, registers, stack } => {
+        self.pending.sort_by_key(Pending::time_ns);
+        let ready = self.pending.partition_point(|record| clock.since_start(record.time_ns()) <= cutoff_ns);
+        for record in self.pending.drain(..ready) {
+            let time_ns = clock.since_start(record.time_ns());
+            let Record { pid, tid, body, .. } = match record {
+                Pending::Sample { pid, tid, context, ip, registers, stack, .. } => {
                     let thread = tasks.ensure(pid, tid, recorder).id;
-                    let context = if in_kernel { Context::Kernel } else { Context::User };
                     recorder.sample(RawSample { time_ns, pid, thread, context, ip, registers, stack: &stack });
+                    continue;
                 }
+                Pending::Other(record) => record,
+            };
+            match body {
                 Body::Map(entry) => recorder.map_code(pid, &entry),
                 Body::Name { name, exec } => {
                     if exec {
@@ -142,7 +174,7 @@ impl PerfSampler {
                     }
                     tasks.ensure(pid, tid, recorder).rename(&name, recorder);
                 }
-                Body::Fork { parent_pid, parent_tid } => {
+                Body::Fork { parent_pid, parent_tid, .. } => {
                     if pid != parent_pid {
                         recorder.fork(parent_pid, pid);
                     }
@@ -156,6 +188,7 @@ impl PerfSampler {
                     self.lost += count;
                     tasks.records_were_lost();
                 }
+                Body::LostSamples(_) | Body::Throttle | Body::KernelSymbol { .. } => {}
             }
         }
     }

@@ -17,6 +17,14 @@ impl Arch {
     #[cfg(target_arch = "aarch64")]
     pub const HOST: Self = Self::Arm64;
 
+    /// As `uname -m` has it.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::X86_64 => "x86_64",
+            Self::Arm64 => "aarch64",
+        }
+    }
+
     /// How many general registers a sample holds. They are in the order of their encoding in
     /// instructions: rax rcx rdx rbx rsp rbp rsi rdi r8..r15, or x0..x30 sp.
     pub const fn register_count(self) -> usize {

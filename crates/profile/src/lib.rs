@@ -5,12 +5,12 @@ mod binary;
 mod modules;
 pub mod perf_data;
 mod recorder;
-pub mod records;
+pub mod registers;
 mod symbols;
 mod target;
 mod unwind;
 
 pub use binary::links_any;
 pub use recorder::{RawSample, Recorder, SAMPLING_WINDOW_NS};
-pub use target::{MapEntry, read_memory};
+pub use target::read_memory;
 pub use unwind::{StackCopy, UnwindStart};

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::Write;
 use std::time::SystemTime;
 
 use stallscope_evidence::{Code, Frame, Mapping, Module, ModuleId};
 use stallscope_machine::Arch;
+use stallscope_perfdata::Map;
 
 use crate::binary::{Binary, UnwindTables};
-use crate::target::{self, MapEntry};
+use crate::target;
 use crate::unwind::Unwinder;
 
 /// Longer functions are machine-written; their samples are located but not decoded.
@@ -40,8 +40,8 @@ impl Modules {
         Self { entries: Vec::new(), unwinder, by_file: HashMap::new(), code_bytes: 0, since: SystemTime::now() }
     }
 
-    pub fn map(&mut self, pid: u32, entry: &MapEntry) -> Mapping {
-        let generated = entry.is_generated();
+    pub fn map(&mut self, pid: u32, entry: &Map) -> Mapping {
+        let generated = target::is_generated(entry);
         let path = if generated { "[generated code]" } else { entry.path.trim_end_matches(" (deleted)") };
         let key = (if generated { pid.into() } else { entry.inode }, path.to_owned());
         let known = self
@@ -51,8 +51,8 @@ impl Modules {
         let module = known.copied().unwrap_or_else(|| {
             let file = match () {
                 () if generated => None,
-                () if entry.is_vdso() => copy_of_vdso(pid, entry),
-                () => entry.open(pid, self.since),
+                () if entry.path == target::VDSO => target::copy_of_vdso(pid, entry),
+                () => target::open(entry, pid, self.since),
             };
             let binary = file.and_then(Binary::parse);
             let build_id = binary.as_ref().map(|binary| binary.build_id.clone()).unwrap_or_default();
@@ -102,11 +102,4 @@ impl Modules {
             self.entries[frame.module.index()].module.code.insert(start, Code(bytes));
         }
     }
-}
-
-/// The vDSO is an ELF image with no file behind it.
-fn copy_of_vdso(pid: u32, entry: &MapEntry) -> Option<File> {
-    let image = target::read_memory(pid, entry.start, (entry.end - entry.start).min(1 << 20) as usize);
-    let mut file = File::from(nix::sys::memfd::memfd_create(c"vdso", nix::sys::memfd::MFdFlags::MFD_CLOEXEC).ok()?);
-    file.write_all(&image).ok().map(|()| file)
 }

@@ -1,48 +1,42 @@
 //! Reaches a watched process's files and memory through its /proc entry, so containers work.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-/// A mapping as the kernel describes it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct MapEntry {
-    pub start: u64,
-    pub end: u64,
-    pub file_offset: u64,
-    pub inode: u64,
-    pub path: String,
+use stallscope_perfdata::Map;
+
+pub(crate) const VDSO: &str = "[vdso]";
+
+/// JIT compilers put their code in anonymous memory or in a memfd.
+pub(crate) fn is_generated(map: &Map) -> bool {
+    let anonymous = ["//anon", "/memfd:", "/dev/zero", "/anon_hugepage"].iter().any(|name| map.path.starts_with(name));
+    anonymous || !(map.path.starts_with('/') || map.path == VDSO)
 }
 
-impl MapEntry {
-    /// JIT compilers put their code in anonymous memory or in a memfd.
-    pub(crate) fn is_generated(&self) -> bool {
-        let anonymous =
-            ["//anon", "/memfd:", "/dev/zero", "/anon_hugepage"].iter().any(|name| self.path.starts_with(name));
-        anonymous || !(self.path.starts_with('/') || self.is_vdso())
-    }
+/// Opens the very file that is mapped, never one that has since taken its name.
+pub(crate) fn open(map: &Map, pid: u32, watching_since: SystemTime) -> Option<File> {
+    let in_its_root = format!("/proc/{pid}/root{}", map.path);
+    let by_address = format!("/proc/{pid}/map_files/{:x}-{:x}", map.start, map.end);
+    let by_inode = [&in_its_root, &map.path, &format!("/proc/{pid}/exe"), &by_address].into_iter().find_map(|path| {
+        let is_it = fs::metadata(path).is_ok_and(|metadata| metadata.is_file() && metadata.ino() == map.inode);
+        is_it.then(|| File::open(path).ok())?
+    });
+    // Stacked file systems can show another inode number than the mapping has.
+    by_inode.or_else(|| {
+        let metadata = fs::metadata(&in_its_root).ok()?;
+        let since = watching_since.duration_since(UNIX_EPOCH).ok()?.as_secs();
+        (metadata.is_file() && (metadata.ctime() as u64) < since).then(|| File::open(&in_its_root).ok())?
+    })
+}
 
-    pub(crate) fn is_vdso(&self) -> bool {
-        self.path == "[vdso]"
-    }
-
-    /// Opens the very file that is mapped, never one that has since taken its name.
-    pub(crate) fn open(&self, pid: u32, watching_since: SystemTime) -> Option<File> {
-        let in_its_root = format!("/proc/{pid}/root{}", self.path);
-        let by_address = format!("/proc/{pid}/map_files/{:x}-{:x}", self.start, self.end);
-        let by_inode =
-            [&in_its_root, &self.path, &format!("/proc/{pid}/exe"), &by_address].into_iter().find_map(|path| {
-                let is_it = fs::metadata(path).is_ok_and(|metadata| metadata.is_file() && metadata.ino() == self.inode);
-                is_it.then(|| File::open(path).ok())?
-            });
-        // Stacked file systems can show another inode number than the mapping has.
-        by_inode.or_else(|| {
-            let metadata = fs::metadata(&in_its_root).ok()?;
-            let since = watching_since.duration_since(UNIX_EPOCH).ok()?.as_secs();
-            (metadata.is_file() && (metadata.ctime() as u64) < since).then(|| File::open(&in_its_root).ok())?
-        })
-    }
+/// The vDSO is an ELF image with no file behind it.
+pub(crate) fn copy_of_vdso(pid: u32, map: &Map) -> Option<File> {
+    let image = read_memory(pid, map.start, (map.end - map.start).min(1 << 20) as usize);
+    let mut file = File::from(nix::sys::memfd::memfd_create(c"vdso", nix::sys::memfd::MFdFlags::MFD_CLOEXEC).ok()?);
+    file.write_all(&image).ok().map(|()| file)
 }
 
 /// Where the process's own absolute paths begin, for as long as it lives.

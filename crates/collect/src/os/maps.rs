@@ -3,7 +3,8 @@
 use procfs::FromRead;
 use procfs::process::{MMPermissions, MMapPath, MemoryMaps};
 use stallscope_evidence::{Region, RegionKind};
-use stallscope_profile::{MapEntry, Recorder};
+use stallscope_perfdata::Map;
+use stallscope_profile::Recorder;
 
 /// Records mapped files and the stack, and with `code` the executable mappings too. Any of the
 /// process's threads will do for `tid`.
@@ -19,7 +20,10 @@ pub(crate) fn record(pid: u32, tid: u32, code: bool, recorder: &mut Recorder) {
         };
         if map.perms.contains(MMPermissions::EXECUTE) {
             if code {
-                recorder.map_code(pid, &MapEntry { start, end, file_offset: map.offset, inode: map.inode, path });
+                recorder.map_code(
+                    pid,
+                    &Map { start, end, file_offset: map.offset, inode: map.inode, path, ..Map::default() },
+                );
             }
         } else if map.pathname == MMapPath::Stack {
             regions.push(Region { start, end, kind: RegionKind::Stack });

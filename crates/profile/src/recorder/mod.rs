@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use stallscope_evidence::{Context, Image, ImageId, Region, Sample, StackId, State, Thread, ThreadId, Tick};
 use stallscope_machine::Arch;
+use stallscope_perfdata::Map;
 
-use crate::MapEntry;
 use crate::modules::Modules;
 use crate::unwind::{self, StackCopy, UnwindStart};
 use stacks::Stacks;
@@ -90,7 +90,7 @@ impl Recorder {
         self.current_images.remove(&pid);
     }
 
-    pub fn map_code(&mut self, pid: u32, entry: &MapEntry) {
+    pub fn map_code(&mut self, pid: u32, entry: &Map) {
         let mapping = self.modules.map(pid, entry);
         let mappings = &mut self.image_of(pid).1.mappings;
         mappings.retain(|earlier| earlier.start < mapping.start || mapping.end < earlier.end);

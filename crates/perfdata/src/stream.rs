@@ -1,0 +1,176 @@
+//! A file's records in chunks, unpacked, in constant memory.
+
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
+
+use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
+
+use crate::fields::Fields;
+use crate::record::HEADER_BYTES;
+use crate::{Error, Raw, kind, records};
+
+/// Several of the largest records, and still within a core's own cache.
+const CHUNK_BYTES: usize = 256 << 10;
+/// Every real record has a time of its own, so it cannot be packed into less than a byte. The
+/// largest that pack well are copies of a stack that does not change.
+const MOST_UNPACKED_PER_BYTE: Unpacked = Unpacked { bytes: 8192, records: 1 };
+const ALWAYS_ALLOWED: Unpacked = Unpacked { bytes: 64 << 20, records: 1 << 16 };
+
+/// Why the records ended early.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Damage {
+    CutShort,
+    /// At this offset in the file.
+    BadRecord(u64),
+    BadCompression(u64),
+}
+
+pub struct Stream<R> {
+    file: R,
+    /// What is left of the data, and where in the file that is.
+    left: Range<u64>,
+    /// Read, and not yet passed on.
+    ahead: Vec<u8>,
+    unpacker: Option<Unpacker>,
+    pub damage: Option<Damage>,
+    /// Of trace data that was skipped.
+    pub trace_bytes: u64,
+}
+
+#[derive(Default)]
+struct Unpacked {
+    bytes: u64,
+    records: u64,
+}
+
+/// All compressed records together are one zstd stream, and a record inside may span two of them.
+struct Unpacker {
+    decoder: Decoder<'static>,
+    packed: Vec<u8>,
+    taken: usize,
+    is_drained: bool,
+    /// The start of a record whose end is still packed.
+    partial: Vec<u8>,
+    packed_bytes: u64,
+    unpacked: Unpacked,
+}
+
+impl<R: Read + Seek> Stream<R> {
+    pub fn new(file: R, data: Range<u64>) -> Self {
+        Self { file, left: data, ahead: Vec::new(), unpacker: None, damage: None, trace_bytes: 0 }
+    }
+
+    /// Replaces `chunk` with the next whole records. False when there are no more.
+    pub fn next_chunk(&mut self, chunk: &mut Vec<u8>) -> Result<bool, Error> {
+        chunk.clear();
+        while chunk.is_empty() && self.damage.is_none() {
+            match self.unpacker.as_mut().filter(|unpacker| !unpacker.is_drained) {
+                Some(unpacker) => {
+                    self.damage = (!unpacker.unpack(chunk)?).then_some(Damage::BadCompression(self.left.start))
+                }
+                None if self.left.is_empty() => {
+                    let is_partial = self.unpacker.as_ref().is_some_and(|unpacker| !unpacker.partial.is_empty());
+                    self.damage = is_partial.then_some(Damage::CutShort);
+                    break;
+                }
+                None => self.read_plain(chunk)?,
+            }
+        }
+        Ok(!chunk.is_empty())
+    }
+
+    /// Passes on plain records up to the next that needs more than that.
+    fn read_plain(&mut self, chunk: &mut Vec<u8>) -> Result<(), Error> {
+        let is_plain =
+            |raw: &Raw| !matches!(raw.kind, kind::COMPRESSED | kind::COMPRESSED2 | kind::TRACE | kind::TRACING_DATA);
+        // Pieces that follow such a record are small, so that moving what is ahead stays cheap.
+        let wanted = if self.unpacker.is_some() || self.trace_bytes > 0 { 4096 } else { CHUNK_BYTES };
+        self.fill(wanted)?;
+        self.fill(declared_size(&self.ahead).unwrap_or(0))?;
+        let plain: usize = records(&self.ahead).take_while(is_plain).map(Raw::size).sum();
+        if plain > 0 {
+            chunk.extend_from_slice(&self.ahead[plain..]);
+            std::mem::swap(chunk, &mut self.ahead);
+            chunk.truncate(plain);
+            self.left.start += plain as u64;
+            return Ok(());
+        }
+        let Some(raw) = Raw::first_of(&self.ahead) else {
+            let is_impossible = declared_size(&self.ahead).is_some_and(|size| size < HEADER_BYTES);
+            self.damage = Some(if is_impossible { Damage::BadRecord(self.left.start) } else { Damage::CutShort });
+            return Ok(());
+        };
+        let mut fields = Fields(raw.body);
+        // These two are followed by data that their size leaves out.
+        let (following, packed) = match raw.kind {
+            kind::TRACE => (fields.u64(), None),
+            kind::TRACING_DATA => (fields.u32().map(|size| u64::from(size).next_multiple_of(8)), None),
+            kind::COMPRESSED => (Some(0), Some(raw.body)),
+            _ => fields.u64().and_then(|size| fields.bytes(size)).map(|packed| (0, packed)).unzip(),
+        };
+        let Some(following) = following else {
+            self.damage = Some(Damage::BadRecord(self.left.start));
+            return Ok(());
+        };
+        if let Some(packed) = packed {
+            self.unpacker.get_or_insert_with(Unpacker::new).feed(packed);
+        }
+        if raw.kind == kind::TRACE {
+            self.trace_bytes = self.trace_bytes.saturating_add(following);
+        }
+        let skipped = following.saturating_add(raw.size() as u64);
+        self.damage = (skipped > self.left.end - self.left.start).then_some(Damage::CutShort);
+        self.left.start = self.left.start.saturating_add(skipped).min(self.left.end);
+        self.ahead.drain(..skipped.min(self.ahead.len() as u64) as usize);
+        Ok(())
+    }
+
+    fn fill(&mut self, wanted: usize) -> Result<(), Error> {
+        let (held, all) = (self.ahead.len() as u64, self.left.end - self.left.start);
+        let missing = (wanted as u64).min(all).saturating_sub(held);
+        if missing > 0 {
+            self.file.seek(SeekFrom::Start(self.left.start + held))?;
+            self.ahead.resize((held + missing) as usize, 0);
+            self.file.read_exact(&mut self.ahead[held as usize..])?;
+        }
+        Ok(())
+    }
+}
+
+fn declared_size(bytes: &[u8]) -> Option<usize> {
+    Fields(bytes.get(6..)?).u16().map(usize::from)
+}
+
+impl Unpacker {
+    fn new() -> Self {
+        let decoder = Decoder::new().expect("a decoder without a dictionary needs only memory");
+        let (packed, partial, unpacked) = Default::default();
+        Self { decoder, packed, taken: 0, is_drained: true, partial, packed_bytes: 0, unpacked }
+    }
+
+    fn feed(&mut self, packed: &[u8]) {
+        packed.clone_into(&mut self.packed);
+        (self.taken, self.is_drained) = (0, false);
+        self.packed_bytes += packed.len() as u64;
+    }
+
+    /// False if the data is damaged.
+    fn unpack(&mut self, chunk: &mut Vec<u8>) -> Result<bool, Error> {
+        chunk.reserve(CHUNK_BYTES);
+        chunk.append(&mut self.partial);
+        let (carried, mut input) = (chunk.len(), InBuffer::around(&self.packed[self.taken..]));
+        let is_sound = self.decoder.run(&mut input, &mut OutBuffer::around_pos(chunk, carried)).is_ok();
+        self.taken += input.pos();
+        self.is_drained = self.taken == self.packed.len() && chunk.len() < chunk.capacity();
+
+        let (count, whole) = records(chunk).fold((0, 0), |(count, size), raw| (count + 1, size + raw.size()));
+        self.partial.extend(chunk.drain(whole..));
+        self.unpacked = Unpacked { bytes: self.unpacked.bytes + whole as u64, records: self.unpacked.records + count };
+        if self.unpacked.bytes > ALWAYS_ALLOWED.bytes + self.packed_bytes * MOST_UNPACKED_PER_BYTE.bytes
+            || self.unpacked.records > ALWAYS_ALLOWED.records + self.packed_bytes * MOST_UNPACKED_PER_BYTE.records
+        {
+            return Err(Error::Bomb);
+        }
+        Ok(is_sound && declared_size(&self.partial).is_none_or(|size| size >= HEADER_BYTES))
+    }
+}
