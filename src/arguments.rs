@@ -24,6 +24,12 @@ pub enum Command {
     Diagnose(Diagnose),
     /// Count events as `perf stat` does, with a reason for every missing number
     Stat(Box<crate::stat::Stat>),
+    /// Sample a program into a perf.data, as `perf record` does
+    Record(Box<crate::record::Record>),
+    /// Show a recording by function, line, thread or caller, as text, a page or an export
+    Report(Box<crate::report::Report>),
+    /// Show a function's source and assembly, with the samples of each instruction
+    Annotate(Box<crate::annotate::Annotate>),
     /// List, explain, encode and decode the events and metrics of any CPU
     #[command(before_help = crate::events::EXAMPLES)]
     Events(crate::events::Events),
@@ -45,6 +51,7 @@ pub enum Command {
 const DIAGNOSE_EXAMPLES: &str = "Examples:
   stallscope diagnose -- ./program args          run it once and say why it is slow
   stallscope diagnose -p 1234 --duration 10s     watch a running process
+  stallscope diagnose -o why.html -- ./program   write a page to look at and send
   stallscope diagnose --save run.data -- make    keep the evidence...
   stallscope diagnose -i run.data -o run.json    ...and judge it again anywhere
   stallscope diagnose -i perf-stat.txt           judge what perf stat printed";
@@ -59,7 +66,7 @@ pub struct Diagnose {
     /// Watch a running process and its descendants, until Ctrl-C or its end
     #[arg(short, long)]
     pub pid: Option<u32>,
-    /// Judge evidence that --save kept, or a log of `perf stat`; - is standard input
+    /// Judge what --save kept, any perf.data, or a log of `perf stat`; - is standard input
     #[arg(short, long, value_name = "FILE", conflicts_with_all = ["save", "source", "delay", "duration"])]
     pub input: Option<PathBuf>,
     /// The CPU that a log is from, such as skylake, zen4 or 06-3E [default: told from its events' names]
@@ -68,8 +75,8 @@ pub struct Diagnose {
     /// Write the report to FILE, in the format that its extension names
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// The report's format [default: by the extension of -o, else text]
-    #[arg(long, ignore_case = true)]
+    /// The report's format: text, json, csv or html [default: by the extension of -o, else text]
+    #[arg(long, ignore_case = true, hide_possible_values = true)]
     pub format: Option<Format>,
     /// Keep the evidence in FILE, a perf.data that -i and perf can read
     #[arg(long, value_name = "FILE")]
@@ -83,6 +90,8 @@ pub struct Diagnose {
     /// Report after watching for this long, and let the program run on
     #[arg(long, value_name = "TIME", value_parser = parse_positive_time)]
     pub duration: Option<Duration>,
+    #[command(flatten)]
+    pub symbols: crate::recorded::Symbols,
 }
 
 const DOCTOR_EXAMPLES: &str = "Examples:
@@ -94,6 +103,10 @@ pub enum Format {
     Text,
     Json,
     Csv,
+    Html,
+    /// A line for each stack, for flame graph tools
+    Folded,
+    Pprof,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -106,7 +119,7 @@ pub enum Source {
     Os,
 }
 
-fn parse_time(text: &str) -> Result<Duration, String> {
+pub fn parse_time(text: &str) -> Result<Duration, String> {
     let time = match text.trim().parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => humantime::parse_duration(text).ok(),
@@ -114,7 +127,7 @@ fn parse_time(text: &str) -> Result<Duration, String> {
     time.ok_or_else(|| "expected a time such as 500ms, 1.5s or 2m".into())
 }
 
-fn parse_positive_time(text: &str) -> Result<Duration, String> {
+pub fn parse_positive_time(text: &str) -> Result<Duration, String> {
     Some(parse_time(text)?).filter(|time| !time.is_zero()).ok_or_else(|| "it must be longer than 0".into())
 }
 

@@ -1,20 +1,23 @@
 //! The `diagnose` command: gathers or loads evidence, judges it and reports.
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use stallscope_analysis::Diagnosis;
+use stallscope_analysis::{Diagnosis, diagnose_log};
 use stallscope_collect::{self as collect, Child, Options, SourceChoice, Target, Watched};
-use stallscope_evidence::Recording;
+use stallscope_evidence::{Filter, Recording};
 use stallscope_profile::perf_data;
 use stallscope_views as views;
+use stallscope_views::page::Page;
 
 use crate::arguments::{Diagnose, Format, Source};
 use crate::exit;
-use crate::input::diagnose_file;
-use crate::output::{Destination, format_of, print};
+use crate::input::{self, Input};
+use crate::output::{Destination, deliver, format_of, print};
 use crate::progress::ProgressLine;
+use crate::recorded::Recorded;
+
+const FORMATS: [Format; 4] = [Format::Text, Format::Json, Format::Csv, Format::Html];
 
 pub fn run(arguments: &Diagnose) -> ExitCode {
     let mut child = None;
@@ -23,7 +26,7 @@ pub fn run(arguments: &Diagnose) -> ExitCode {
 }
 
 fn diagnose(arguments: &Diagnose, child: &mut Option<Child>) -> Result<()> {
-    let format = format_of(arguments.format, arguments.output.as_deref())?;
+    let format = format_of(arguments.format, arguments.output.as_deref(), &FORMATS)?;
     let report = arguments.output.as_deref().map(|path| Destination::check(path, 0o666)).transpose()?;
     // Registers can hold secrets, so a recording is private, as perf's are.
     let saved = arguments.save.as_deref().map(|path| Destination::check(path, 0o600)).transpose()?;
@@ -34,29 +37,32 @@ fn diagnose(arguments: &Diagnose, child: &mut Option<Child>) -> Result<()> {
         bail!("the report would overwrite the evidence in {}; give -o another name", report.path.display());
     }
 
-    let (diagnosis, recording) = match &arguments.input {
+    let input = match &arguments.input {
         Some(path) => {
-            let diagnosis = diagnose_file(path, arguments.cpu_model.as_ref());
-            (diagnosis.with_context(|| format!("cannot read {}", path.display()))?, None)
+            let input = input::read(path, arguments.cpu_model.as_ref(), &arguments.symbols);
+            input.with_context(|| format!("cannot read {}", path.display()))?
         }
-        None => {
-            watch(arguments, child).map(|recording| (stallscope_analysis::diagnose(&recording), Some(recording)))?
-        }
+        None => Input::Recorded(Recorded::of_evidence(watch(arguments, child)?, None, &arguments.symbols)),
+    };
+    let (diagnosis, page) = judge(&input, format == Format::Html)?;
+    let rendered = match format {
+        Format::Json => views::json(&diagnosis),
+        Format::Csv => views::csv(&diagnosis),
+        _ => page.unwrap_or_else(|| views::text(&diagnosis)),
     };
 
     // Each output is tried whatever became of the others, since the run cannot be had again.
     let to_stderr = !arguments.command.is_empty();
-    let written = report.as_ref().map(|report| {
-        report.write(|out| {
-            out.write_all(anstream::adapter::strip_str(&render(&diagnosis, format)).to_string().as_bytes())
-        })
-    });
+    let written = report.as_ref().map(|report| deliver(Some(report), &rendered));
     let printed = match written {
         Some(Ok(())) => print(&views::verdict(&diagnosis), to_stderr),
         Some(Err(_)) => print(&views::text(&diagnosis), to_stderr),
-        None => print(&render(&diagnosis, format), to_stderr),
+        None => print(&rendered, to_stderr),
     };
-    let kept = saved.zip(recording).map(|(saved, recording)| saved.write(|out| perf_data::write(&recording, out)));
+    let kept = match (saved, &input) {
+        (Some(saved), Input::Recorded(Recorded::Evidence(it))) => Some(saved.write(|out| perf_data::write(&it.0, out))),
+        _ => None,
+    };
     written.into_iter().chain(kept).chain([printed]).collect()
 }
 
@@ -77,10 +83,19 @@ fn watch(arguments: &Diagnose, child: &mut Option<Child>) -> Result<Recording> {
     Ok(recording)
 }
 
-fn render(diagnosis: &Diagnosis, format: Format) -> String {
-    match format {
-        Format::Text => views::text(diagnosis),
-        Format::Json => views::json(diagnosis),
-        Format::Csv => views::csv(diagnosis),
+fn judge(input: &Input, wants_page: bool) -> Result<(Diagnosis, Option<String>)> {
+    match input {
+        Input::Log(log) => {
+            let diagnosis = diagnose_log(log);
+            let page = Page { title: diagnosis.run.command.join(" "), diagnosis: Some(&diagnosis), ..Page::default() };
+            let page = wants_page.then(|| page.html());
+            Ok((diagnosis, page))
+        }
+        Input::Recorded(recorded) if wants_page => {
+            crate::page::of(recorded, &Filter::default(), false).map(|(diagnosis, page)| (diagnosis, Some(page)))
+        }
+        Input::Recorded(recorded) => {
+            Ok((stallscope_analysis::diagnose(&*recorded.evidence(&Filter::default())?), None))
+        }
     }
 }

@@ -1,44 +1,62 @@
-//! What `diagnose -i` reads: a recording, or a log of `perf stat`.
+//! What `-i` reads: a recording, or a log of `perf stat`.
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, Cursor, Read, Seek};
+use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 
-use anyhow::{Result, ensure};
-use stallscope_analysis::{Diagnosis, diagnose, diagnose_log};
+use anyhow::{Context, Result, ensure};
 use stallscope_catalog::CpuId;
-use stallscope_profile::perf_data;
+use stallscope_evidence::CounterLog;
+use stallscope_perfdata::MAGIC;
 
 use crate::cpu::catalog_of;
+use crate::recorded::{Recorded, Symbols};
 
 /// An hour of 20 events on 128 CPUs, every second.
-const LARGEST: u64 = 1 << 30;
+const LARGEST_LOG: u64 = 1 << 30;
+
+pub enum Input {
+    Recorded(Recorded),
+    Log(Box<CounterLog>),
+}
 
 /// A byte order mark chooses another encoding than UTF-8.
 pub fn text_of(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
-/// `-` is standard input.
-pub fn diagnose_file(path: &Path, cpu: Option<&CpuId>) -> Result<Diagnosis> {
-    let mut file = if path == Path::new("-") {
+/// The file and its first bytes, which have been read. `-` is standard input.
+pub fn open(path: &Path) -> Result<(File, Vec<u8>)> {
+    let file = if path == Path::new("-") {
         File::from(std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned()?)
     } else {
         File::open(path)?
     };
-    let mut bytes = Vec::new();
-    (&file).take(stallscope_perfdata::MAGIC.len() as u64).read_to_end(&mut bytes)?;
-    let is_recording = bytes == stallscope_perfdata::MAGIC;
-    ensure!(!is_recording || cpu.is_none(), "a recording knows its CPU; --cpu-model is for logs of perf stat");
-    if is_recording && file.rewind().is_ok() {
-        return Ok(diagnose(&perf_data::read(file)?));
+    let mut front = Vec::new();
+    (&file).take(MAGIC.len() as u64).read_to_end(&mut front)?;
+    Ok((file, front))
+}
+
+/// A recording is read twice, so one from a pipe goes into a temporary file.
+pub fn seekable(mut file: File, front: &[u8]) -> Result<File> {
+    if file.rewind().is_ok() {
+        return Ok(file);
     }
-    ensure!(file.metadata()?.len() <= LARGEST && !bytes.starts_with(&[0; 8]), "it is not text of up to 1 GiB");
-    file.take(LARGEST).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= LARGEST, "it is larger than the limit of 1 GiB");
-    if is_recording {
-        return Ok(diagnose(&perf_data::read(Cursor::new(bytes))?));
+    let mut copy = tempfile::tempfile().context("cannot make a temporary file; set TMPDIR")?;
+    let rest = if front == MAGIC { u64::MAX } else { 0 };
+    let copied = copy.write_all(front).and_then(|()| io::copy(&mut file.take(rest), &mut copy));
+    copied.map(|_| copy).context("cannot keep the pipe in a temporary file; set TMPDIR")
+}
+
+pub fn read(path: &Path, cpu: Option<&CpuId>, symbols: &Symbols) -> Result<Input> {
+    let (file, mut bytes) = open(path)?;
+    if bytes == MAGIC {
+        ensure!(cpu.is_none(), "a recording knows its CPU; --cpu-model is for logs of perf stat");
+        return Recorded::read(seekable(file, &bytes)?, symbols, true).map(Input::Recorded);
     }
-    Ok(diagnose_log(&stallscope_statlog::read(&text_of(&bytes), cpu.cloned().map(catalog_of).as_ref())?))
+    ensure!(file.metadata()?.len() <= LARGEST_LOG && !bytes.starts_with(&[0; 8]), "it is not text of up to 1 GiB");
+    file.take(LARGEST_LOG).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= LARGEST_LOG, "it is larger than the limit of 1 GiB");
+    Ok(Input::Log(stallscope_statlog::read(&text_of(&bytes), cpu.cloned().map(catalog_of).as_ref())?.into()))
 }

@@ -1,6 +1,7 @@
 //! The command line: parses arguments, wires the crates together and picks the exit status.
 #![forbid(unsafe_code)]
 
+mod annotate;
 mod arguments;
 mod catalog;
 mod cpu;
@@ -10,7 +11,11 @@ mod events;
 mod exit;
 mod input;
 mod output;
+mod page;
 mod progress;
+mod record;
+mod recorded;
+mod report;
 mod stat;
 
 use std::process::ExitCode;
@@ -22,6 +27,9 @@ fn main() -> ExitCode {
     match Arguments::parse().command {
         Command::Diagnose(arguments) => diagnose::run(&arguments),
         Command::Stat(arguments) => stat::run(&arguments),
+        Command::Record(arguments) => record::run(&arguments),
+        Command::Report(arguments) => report::run(&arguments),
+        Command::Annotate(arguments) => annotate::run(&arguments),
         Command::Events(arguments) => events::run(&arguments.question, &arguments.flags),
         Command::List { words, flags } => events::run(&events::Question::List { words }, &flags),
         Command::Catalog(arguments) => catalog::run(&arguments),

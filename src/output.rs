@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::{AccessFlags, access};
 use tempfile::NamedTempFile;
 
@@ -24,16 +24,10 @@ pub struct TextOrJson {
 impl TextOrJson {
     /// `render` is told whether JSON is wanted.
     pub fn write(&self, render: impl FnOnce(bool) -> Result<String>) -> Result<()> {
-        let format = format_of(self.format, self.output.as_deref())?;
-        if format == Format::Csv {
-            bail!("this command writes no CSV; choose text or JSON");
-        }
+        let format = format_of(self.format, self.output.as_deref(), &[Format::Text, Format::Json])?;
         let file = self.output.as_deref().map(|path| Destination::check(path, 0o666)).transpose()?;
         let text = render(format == Format::Json)?;
-        match file {
-            Some(file) => file.write(|out| write!(out, "{}", anstream::adapter::strip_str(&text))),
-            None => print(&text, false),
-        }
+        deliver(file.as_ref(), &text)
     }
 }
 
@@ -101,19 +95,52 @@ impl Destination {
     }
 }
 
-pub fn format_of(chosen: Option<Format>, output: Option<&Path>) -> Result<Format> {
-    let extension = output.and_then(Path::extension).map(|extension| extension.to_ascii_lowercase());
-    Ok(match (chosen, extension.as_deref().and_then(|extension| extension.to_str())) {
+pub fn format_of(chosen: Option<Format>, output: Option<&Path>, offered: &[Format]) -> Result<Format> {
+    let name = output.map(|path| path.to_string_lossy().to_lowercase()).unwrap_or_default();
+    let format = match (chosen, name.rsplit_once('.').map(|(_, extension)| extension)) {
         (Some(format), _) => format,
         (None, Some("json")) => Format::Json,
         (None, Some("csv")) => Format::Csv,
-        (None, Some("html" | "htm")) => bail!("this command writes no HTML; name the file .txt or .json"),
+        (None, Some("html" | "htm")) => Format::Html,
+        (None, Some("folded" | "collapsed")) if offered.contains(&Format::Folded) => Format::Folded,
+        (None, Some("pprof" | "pb" | "gz")) if offered.contains(&Format::Pprof) => Format::Pprof,
         (None, _) => Format::Text,
-    })
+    };
+    let title = |format: &Format| match format {
+        Format::Text => "text",
+        Format::Json => "JSON",
+        Format::Csv => "CSV",
+        Format::Html => "HTML",
+        Format::Folded => "folded stacks",
+        Format::Pprof => "pprof",
+    };
+    let others = Vec::from_iter(offered.iter().map(title)).join(" or ");
+    ensure!(offered.contains(&format), "this command writes no {}; choose {others}", title(&format));
+    Ok(format)
+}
+
+/// To the file if there is one, and else to standard output, whose reader may leave early.
+pub fn stream(file: Option<&Destination>, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let Some(file) = file else {
+        let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+        return unless_closed(content(&mut out).and_then(|()| out.flush()));
+    };
+    file.write(|out| content(out))
+}
+
+/// Styles reach only a terminal.
+pub fn deliver(file: Option<&Destination>, text: &str) -> Result<()> {
+    match file {
+        Some(file) => file.write(|out| write!(out, "{}", anstream::adapter::strip_str(text))),
+        None => print(text, false),
+    }
 }
 
 pub fn print(text: &str, to_stderr: bool) -> Result<()> {
-    let printed = if to_stderr { write!(anstream::stderr(), "{text}") } else { write!(anstream::stdout(), "{text}") };
+    unless_closed(if to_stderr { write!(anstream::stderr(), "{text}") } else { write!(anstream::stdout(), "{text}") })
+}
+
+fn unless_closed(printed: io::Result<()>) -> Result<()> {
     match printed {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         other => other.context("cannot print the report"),

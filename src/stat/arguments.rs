@@ -155,6 +155,10 @@ pub struct Stat {
     /// Print a JSON object on each line
     #[arg(short, long, conflicts_with = "field_separator", help_heading = OUTPUT)]
     pub json_output: bool,
+    /// With html, write one page with a plot of each event and metric; it needs -I
+    #[arg(long, ignore_case = true, value_parser = ["html"], requires = "interval_print", help_heading = OUTPUT)]
+    #[arg(conflicts_with_all = ["field_separator", "json_output", "append"])]
+    pub format: Option<String>,
     /// Write the counts to FILE instead of standard error
     #[arg(short, long, value_name = "FILE", help_heading = OUTPUT)]
     pub output: Option<PathBuf>,
@@ -183,7 +187,7 @@ pub struct Stat {
 #[derive(Clone)]
 pub struct Cpus(pub Vec<u32>);
 
-fn parse_cpus(text: &str) -> Result<Cpus, String> {
+pub fn parse_cpus(text: &str) -> Result<Cpus, String> {
     parse_cpu_list(text).map(Cpus).ok_or_else(|| "expected a list of CPUs, such as 0,2-5".into())
 }
 

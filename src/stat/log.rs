@@ -32,7 +32,9 @@ impl Log {
             let file = OpenOptions::new().create(true).write(true).append(flags.append).open(path);
             let file = file.with_context(|| format!("cannot write {name}"))?;
             let truncates = !flags.append && file.metadata()?.is_file();
-            let opening = Some(Opening { truncates, header: format!("# started on {}\n\n", local_time()) });
+            let header =
+                if flags.format.is_some() { String::new() } else { format!("# started on {}\n\n", local_time()) };
+            let opening = Some(Opening { truncates, header });
             return Ok(Self { file: Some((file, name)), opening, ..Self::default() });
         }
         // As in perf, 0 means the default.

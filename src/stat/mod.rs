@@ -4,6 +4,7 @@ mod arguments;
 mod every;
 mod log;
 mod metrics;
+mod page;
 mod report;
 mod selection;
 
@@ -11,7 +12,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-pub use arguments::Stat;
+pub use arguments::{Cpus, Stat, parse_cpus};
 use log::Log;
 use report::Report;
 use stallscope_collect::stat::{self, Control, Options, Outcome};
@@ -37,7 +38,7 @@ pub fn run(flags: &Stat) -> ExitCode {
 fn count(flags: &Stat, host: &Host, mut options: Options, metrics: &[Metric], outcome: &mut Outcome) -> Result<()> {
     let log = Log::open(flags)?;
     options.control = flags.control.as_deref().map(Control::open).transpose()?;
-    let mut report = Report::new(flags, &options, metrics, log);
+    let mut report = Report::new(flags, &host.catalog, &options, metrics, log);
     let counted = stat::count(host, &options, &mut |update| report.take(update), outcome);
     let reported = report.finish();
     counted.map_err(Into::into).and(reported)

@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use std::ops::ControlFlow;
 
 use anyhow::{Result, bail};
+use stallscope_catalog::Catalog;
 use stallscope_collect::stat::{Options, Target, Update};
 use stallscope_events::Event;
 use stallscope_machine::format_cpu_list;
@@ -16,6 +17,7 @@ use stallscope_views::stat::{Layout, Printer, Remarks};
 
 use super::Stat;
 use super::log::Log;
+use super::page::Series;
 
 pub struct Report<'a> {
     flags: &'a Stat,
@@ -24,12 +26,14 @@ pub struct Report<'a> {
     log: Log,
     printer: Printer<'a>,
     remarks: Remarks<'a>,
+    /// It takes the counts instead of the log, until the end.
+    page: Option<Series<'a>>,
     /// The first reason of each event or metric that lacked a value.
     missing: BTreeMap<String, String>,
 }
 
 impl<'a> Report<'a> {
-    pub fn new(flags: &'a Stat, options: &'a Options, metrics: &'a [Metric], log: Log) -> Self {
+    pub fn new(flags: &'a Stat, catalog: &'a Catalog, options: &'a Options, metrics: &'a [Metric], log: Log) -> Self {
         let layout = match &flags.field_separator {
             Some(separator) => {
                 Layout::Csv { separator: if separator == "\\t" { "\t".into() } else { separator.clone() } }
@@ -48,10 +52,17 @@ impl<'a> Report<'a> {
                 info.name, info.about, info.caveat
             )));
         }
-        Self { flags, options, metrics, log, printer, remarks, missing: BTreeMap::new() }
+        let page = flags.format.is_some().then(|| Series::new(catalog, &options.events, metrics));
+        Self { flags, options, metrics, log, printer, remarks, page, missing: BTreeMap::new() }
     }
 
     pub fn take(&mut self, update: Update) -> ControlFlow<()> {
+        let subject = matches!(update, Update::Total(_)).then(|| self.subject()).unwrap_or_default();
+        match (&mut self.page, &update) {
+            (Some(page), Update::Interval { end_ns, table }) => page.add(*end_ns, table),
+            (Some(page), Update::Total(summary)) => page.judge(summary, subject.clone()),
+            _ => {}
+        }
         match update {
             Update::Planned(plan) if self.flags.verbose > 0 => aside(&describe(plan, &self.options.events)),
             Update::Planned(_) => {}
@@ -66,7 +77,7 @@ impl<'a> Report<'a> {
             Update::Total(summary) if self.options.interval.is_some() && !self.flags.summary => {
                 self.print("", [&summary.table], "# ")
             }
-            Update::Total(summary) => self.print(&self.printer.total(summary, &self.subject()), [&summary.table], " "),
+            Update::Total(summary) => self.print(&self.printer.total(summary, &subject), [&summary.table], " "),
             Update::Note(note) => self.remarks.add(note.clone()),
             Update::Warning(text) => aside(&format!("stallscope: {}\n", printable(text))),
         }
@@ -75,6 +86,9 @@ impl<'a> Report<'a> {
 
     pub fn finish(mut self) -> Result<()> {
         self.print("", [], "# ");
+        if let Some(html) = self.page.take().and_then(Series::html) {
+            self.log.write(&html);
+        }
         self.log.failure.map_or(Ok(()), Err)?;
         if self.flags.strict && !self.missing.is_empty() {
             let events = self.missing.iter().map(|(name, reason)| format!("{name} ({reason})"));
@@ -95,6 +109,9 @@ impl<'a> Report<'a> {
                     .entry(self.metrics[row.metric].label.clone())
                     .or_insert(row.value.err().unwrap_or_default());
             }
+        }
+        if let Some(page) = &mut self.page {
+            return page.notes.extend(self.remarks.take_sentences());
         }
         let remarks = self.remarks.take(if self.printer.is_for_people() { prefix } else { "# " });
         let inline = if self.printer.is_for_people() { &remarks } else { "" };

@@ -72,6 +72,7 @@ pub struct Finding {
 #[serde(rename_all = "kebab-case")]
 pub enum Basis {
     Counters,
+    PreciseSamples,
     TimerSamples,
     PtraceSamples,
     Os,

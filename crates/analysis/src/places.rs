@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use stallscope_evidence::{Frame, ImageId, Module, Recording, RegionKind, SourceFrame, StackId};
+use stallscope_evidence::{Frame, Module, Recording, SourceFrame, StackId};
 
 use crate::Location;
 use crate::runtime::bare;
@@ -67,14 +67,7 @@ pub(crate) fn locate(recording: &Recording, site: Site) -> Option<Found> {
     let own = own.filter(|(_, source)| source.and_then(|source| source.function.as_deref()) != Some("_start"));
     let (frame, source) = own.unwrap_or(innermost);
     let module = recording.module(frame.module);
-    let text = |text: &Option<std::sync::Arc<str>>| text.as_deref().map(str::to_owned);
-    let location = Location {
-        function: source.and_then(|source| text(&source.function)),
-        file: source.and_then(|source| text(&source.file)),
-        line: source.and_then(|source| source.line),
-        module: Some(module.path.clone()),
-        offset: Some(frame.address),
-    };
+    let location = Location::of(module, frame.address, source);
     let start = match location.function {
         Some(_) => 0,
         None if module.generated => 0,
@@ -86,11 +79,15 @@ pub(crate) fn locate(recording: &Recording, site: Site) -> Option<Found> {
 
 pub(crate) fn is_system(module: &Module, source: Option<&SourceFrame>) -> bool {
     RUNTIME_LIBRARIES.iter().any(|library| module.file_name().starts_with(library))
-        || source.is_some_and(|source| match (&source.file, &source.function) {
-            (Some(file), _) => SYSTEM_SOURCES.iter().any(|folder| file.contains(folder)),
-            (None, Some(function)) => SYSTEM_NAMESPACES.iter().any(|namespace| bare(function).starts_with(namespace)),
-            (None, None) => false,
-        })
+        || source.is_some_and(is_system_source)
+}
+
+pub(crate) fn is_system_source(source: &SourceFrame) -> bool {
+    match (&source.file, &source.function) {
+        (Some(file), _) => SYSTEM_SOURCES.iter().any(|folder| file.contains(folder)),
+        (None, Some(function)) => SYSTEM_NAMESPACES.iter().any(|namespace| bare(function).starts_with(namespace)),
+        (None, None) => false,
+    }
 }
 
 /// `__memmove_avx_unaligned_erms` is `memmove` to the programmer.
@@ -114,6 +111,27 @@ fn without_type_arguments(name: &str) -> String {
     kept.map(|(_, character)| character).collect::<String>().trim_end_matches("::").to_owned()
 }
 
+impl Location {
+    pub(crate) fn of(module: &Module, address: u64, source: Option<&SourceFrame>) -> Self {
+        let text = |text: &Option<std::sync::Arc<str>>| text.as_deref().map(str::to_owned);
+        Self {
+            function: source.and_then(|source| text(&source.function)),
+            file: source.and_then(|source| text(&source.file)),
+            line: source.and_then(|source| source.line),
+            module: Some(module.path.clone()),
+            offset: Some(address),
+        }
+    }
+
+    pub(crate) fn at(recording: &Recording, frame: Frame) -> Self {
+        const LONGEST_INSTRUCTION: u64 = 15;
+        let module = recording.module(frame.module);
+        // Of an instruction that stalled, only the last byte is sure to have been named.
+        let named = module.source.range(frame.address..frame.address.saturating_add(LONGEST_INSTRUCTION)).next();
+        Self::of(module, frame.address, named.and_then(|(_, source)| source.first()))
+    }
+}
+
 /// Short enough for a line of text: `relax, jacobi.f90:24`, or `libz.so.1+0x4a10`.
 impl fmt::Display for Location {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
@@ -127,38 +145,6 @@ impl fmt::Display for Location {
             (None, Some((module, offset))) => write!(out, "{module}+{offset:#x}"),
             (None, None) => write!(out, "unknown code"),
         }
-    }
-}
-
-/// What holds the data at an address: "the global `grid`", "the heap".
-pub(crate) fn name_data(recording: &Recording, image: ImageId, address: u64) -> String {
-    let image = &recording.images[image.index()];
-    let global = image.mappings.iter().find_map(|mapping| {
-        let offset = address.wrapping_sub(mapping.bias);
-        recording
-            .module(mapping.module)
-            .variables
-            .iter()
-            .find(|variable| offset.wrapping_sub(variable.address) < variable.size)
-    });
-    let region = image.regions.iter().find(|region| (region.start..region.end).contains(&address));
-    // A thread's stack is an ordinary mapping, known only by the stack pointers in it.
-    let pointer = recording.run.machine.cpu.arch.stack_pointer();
-    let mut own_samples =
-        recording.samples.iter().filter(|sample| recording.images[sample.image.index()].pid == image.pid);
-    match (global, region.map(|region| &region.kind)) {
-        (Some(variable), _) => format!("the global `{}`", variable.name),
-        (None, Some(RegionKind::Stack)) => "the stack".into(),
-        (None, Some(RegionKind::File(path)))
-            if image.mappings.iter().any(|m| recording.module(m.module).path == *path) =>
-        {
-            "global data".into()
-        }
-        (None, Some(RegionKind::File(path))) => format!("the mapped file {path}"),
-        (None, None) if own_samples.any(|sample| address.wrapping_sub(sample.registers[pointer]) < 4096) => {
-            "a thread's stack".into()
-        }
-        (None, None) => "the heap".into(),
     }
 }
 

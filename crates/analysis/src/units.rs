@@ -1,7 +1,7 @@
 //! Numbers as people read them.
 
 /// In powers of 1024, as caches are sold.
-pub(crate) fn bytes(amount: u64) -> String {
+pub fn bytes(amount: u64) -> String {
     let unit = (amount.max(1).ilog2() / 10).min(4) as usize;
     format!("{} {}", rounded(amount as f64 / (1u64 << (10 * unit)) as f64), ["bytes", "KB", "MB", "GB", "TB"][unit])
 }

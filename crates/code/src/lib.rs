@@ -9,6 +9,7 @@ mod cycle;
 mod function;
 mod instruction;
 mod spin;
+mod text;
 mod x86_64;
 
 pub use addresses::Snapshot;
@@ -16,3 +17,4 @@ pub use cycle::{Cycle, Motion};
 pub use function::Function;
 pub use instruction::{Access, Atomic, Flow, Instruction, Kind};
 pub use spin::Spin;
+pub use text::{Written, disassemble};

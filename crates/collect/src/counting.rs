@@ -12,7 +12,7 @@ use stallscope_tally::metric_rows;
 use crate::os::tree;
 
 pub(crate) struct Counting {
-    host: Host,
+    pub host: Host,
     events: Vec<Event>,
     metrics: Vec<Metric>,
     groups: Vec<Group>,

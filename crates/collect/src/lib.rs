@@ -9,12 +9,15 @@ mod descriptors;
 mod doctor;
 mod os;
 mod perf;
+mod precise;
 mod ptrace;
+pub mod record;
 mod sampler;
 mod session;
 mod signals;
 pub mod stat;
 mod subject;
+mod target;
 mod tasks;
 
 use std::ffi::OsString;

@@ -11,6 +11,7 @@ use stallscope_profile::{RawSample, Recorder, registers};
 
 use crate::clock::Clock;
 use crate::os::tree;
+use crate::precise::Precise;
 use crate::tasks::{Switched, Tasks};
 
 /// Two timers that together take about 1,000 samples a second. They drift past each other, so the
@@ -31,12 +32,26 @@ pub(crate) struct PerfSampler {
     pub kernel_samples: bool,
     pub switches: bool,
     pub lost: u64,
+    pub precise: Option<Precise>,
     /// Records newer than the last drain's cutoff, which other CPUs may yet write earlier ones than.
     pending: Vec<Pending>,
 }
 
 enum Pending {
-    Sample { time_ns: u64, pid: u32, tid: u32, context: Context, ip: u64, registers: Box<[u64]>, stack: Vec<u8> },
+    Sample {
+        time_ns: u64,
+        pid: u32,
+        tid: u32,
+        context: Context,
+        ip: u64,
+        registers: Box<[u64]>,
+        stack: Vec<u8>,
+    },
+    /// A whole record of a precise sample.
+    Precise {
+        time_ns: u64,
+        bytes: Vec<u8>,
+    },
     Other(Record),
 }
 
@@ -54,7 +69,7 @@ impl Pending {
     }
 
     fn time_ns(&self) -> u64 {
-        let (Self::Sample { time_ns, .. } | Self::Other(Record { time_ns, .. })) = self;
+        let (Self::Sample { time_ns, .. } | Self::Precise { time_ns, .. } | Self::Other(Record { time_ns, .. })) = self;
         *time_ns
     }
 }
@@ -73,8 +88,16 @@ impl PerfSampler {
         for (kernel_samples, switches) in [(true, true), (false, true), (true, false), (false, false)] {
             loop {
                 let (rings, timers, pending) = Default::default();
-                let mut sampler =
-                    Self { rings, timers, timers_enabled: true, kernel_samples, switches, lost: 0, pending };
+                let mut sampler = Self {
+                    rings,
+                    timers,
+                    timers_enabled: true,
+                    kernel_samples,
+                    switches,
+                    lost: 0,
+                    precise: None,
+                    pending,
+                };
                 match sampler.follow_tree(root, at_exec, &cpus, ring_bytes) {
                     Ok(()) => return Ok(sampler),
                     Err(error) if error.raw_os_error() == Some(libc::ENOMEM) && ring_bytes > SMALLEST_RING => {
@@ -153,6 +176,14 @@ impl PerfSampler {
         for ring in &mut self.rings {
             ring.drain(|bytes| self.pending.extend(Pending::parse(bytes)));
         }
+        if let Some(Precise { rig, events, samples_all_loads }) = &mut self.precise {
+            recorder.set_all_loads_are_sampled(*samples_all_loads);
+            rig.drain(|bytes| {
+                let sample = Raw::first_of(bytes).and_then(|raw| events.sample(raw));
+                self.pending
+                    .extend(sample.map(|(_, it)| Pending::Precise { time_ns: it.time_ns, bytes: bytes.to_vec() }))
+            });
+        }
         self.pending.sort_by_key(Pending::time_ns);
         let ready = self.pending.partition_point(|record| clock.since_start(record.time_ns()) <= cutoff_ns);
         for record in self.pending.drain(..ready) {
@@ -161,6 +192,15 @@ impl PerfSampler {
                 Pending::Sample { pid, tid, context, ip, registers, stack, .. } => {
                     let thread = tasks.ensure(pid, tid, recorder).id;
                     recorder.sample(RawSample { time_ns, pid, thread, context, ip, registers, stack: &stack });
+                    continue;
+                }
+                Pending::Precise { bytes, .. } => {
+                    let read =
+                        self.precise.as_ref().zip(Raw::first_of(&bytes)).and_then(|(it, raw)| it.events.sample(raw));
+                    if let Some((_, sample)) = read {
+                        let thread = tasks.ensure(sample.pid, sample.tid, recorder).id;
+                        recorder.hardware_sample(time_ns, thread, &sample);
+                    }
                     continue;
                 }
                 Pending::Other(record) => record,

@@ -14,6 +14,7 @@ use crate::counting::Counting;
 use crate::descriptors::DescriptorLimit;
 use crate::os::Poller;
 use crate::os::limits::LimitWatch;
+use crate::precise::Precise;
 use crate::sampler::Sampler;
 use crate::signals::{Received, Signals};
 use crate::subject::{Subject, find_process};
@@ -69,6 +70,14 @@ pub fn watch(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Wa
     let counting = matches!(choice.0, Sampler::Perf(_)).then(Counting::prepare).flatten();
     let start_counting = |pid| counting.as_ref()?.start(pid, from_exec, descriptors.limit);
     let mut meter = options.delay.is_zero().then(|| start_counting(subject.pid())).flatten();
+    let add_precise = |sampler: &mut Sampler, pid| {
+        if let (Sampler::Perf(perf), Some(counting)) = (sampler, &counting) {
+            perf.precise = Precise::open(&counting.host, pid, from_exec, descriptors.limit);
+        }
+    };
+    if options.delay.is_zero() {
+        add_precise(&mut choice.0, subject.pid());
+    }
     let mut clock = Clock::start();
     if !options.delay.is_zero() {
         // That was only to refuse an impossible choice before the job starts.
@@ -79,6 +88,7 @@ pub fn watch(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Wa
     if !options.delay.is_zero() && goes_on {
         choice = Sampler::choose(options.source, subject.pid(), false)?;
         meter = start_counting(subject.pid());
+        add_precise(&mut choice.0, subject.pid());
         clock = Clock::start();
     }
 

@@ -17,6 +17,8 @@ pub struct Event {
     /// Events that were typed in one pair of braces have the same number.
     pub group: Option<usize>,
     pub cgroup: Option<String>,
+    /// For sampling, if it was typed with the event.
+    pub period: Option<u64>,
     /// Whether the kernel is left out only because this user may not count it.
     pub is_narrowed: bool,
 }

@@ -4,8 +4,6 @@ use crate::error::Fault;
 use crate::syntax::Word;
 
 const LETTERS: &str = "ukhIGHpPSDWe";
-/// The highest that the CPU has.
-const HIGHEST_PRECISION: u8 = 4;
 
 /// The privilege levels that are counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,8 +22,9 @@ pub struct Modifiers {
     pub host: bool,
     pub pinned: bool,
     pub exclusive: bool,
-    /// It changes no count.
+    /// These two are for sampling, and change no count.
     pub precision: u8,
+    pub reads_group: bool,
 }
 
 impl Levels {
@@ -34,6 +33,9 @@ impl Levels {
 }
 
 impl Modifiers {
+    /// The highest that the CPU has.
+    pub const HIGHEST_PRECISION: u8 = 4;
+
     pub(crate) fn could_be(text: &str) -> bool {
         text.chars().all(|letter| LETTERS.contains(letter))
     }
@@ -49,10 +51,11 @@ impl Modifiers {
                 'H' => self.host = true,
                 'D' => self.pinned = true,
                 'e' => self.exclusive = true,
-                'p' => self.precision = self.precision.saturating_add(1).min(HIGHEST_PRECISION - 1),
-                'P' => self.precision = HIGHEST_PRECISION,
-                // Sample reads change no count, and every group is weak.
-                'S' | 'W' => {}
+                'p' => self.precision = self.precision.saturating_add(1).min(Self::HIGHEST_PRECISION - 1),
+                'P' => self.precision = Self::HIGHEST_PRECISION,
+                'S' => self.reads_group = true,
+                // Every group is weak.
+                'W' => {}
                 _ => {
                     let start = letters.span.start + offset;
                     let known = Vec::from_iter(LETTERS.chars().map(String::from)).join(" ");
@@ -77,6 +80,7 @@ impl Modifiers {
 
     /// Whether two events count the same part of the work.
     pub(crate) fn filters_like(self, other: Self) -> bool {
-        Self { pinned: other.pinned, exclusive: other.exclusive, precision: other.precision, ..self } == other
+        let Self { pinned, exclusive, precision, reads_group, .. } = other;
+        Self { pinned, exclusive, precision, reads_group, ..self } == other
     }
 }

@@ -5,7 +5,7 @@ use crate::{Event, Role};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RatioRule {
     of: &'static str,
-    over: &'static str,
+    pub over: &'static str,
     pub kind: RatioKind,
     /// perf's words for it.
     pub label: &'static str,
@@ -42,7 +42,11 @@ const RULES: &[RatioRule] = &[
 
 impl RatioRule {
     pub fn of(event: &Event) -> Option<&'static Self> {
-        RULES.iter().find(|rule| event.generic_name() == Some(rule.of))
+        Self::named(event.generic_name()?)
+    }
+
+    pub fn named(generic_name: &str) -> Option<&'static Self> {
+        RULES.iter().find(|rule| rule.of == generic_name)
     }
 }
 

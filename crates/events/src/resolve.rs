@@ -32,7 +32,7 @@ pub(crate) fn event(name: &str, source: Source, origin: Origin) -> Event {
         _ => ("", 1.0),
     };
     let (name, unit, modifiers) = (name.to_owned(), unit.to_owned(), Modifiers::default());
-    Event { name, source, modifiers, origin, unit, scale, group: None, cgroup: None, is_narrowed: false }
+    Event { name, source, modifiers, origin, unit, scale, group: None, cgroup: None, period: None, is_narrowed: false }
 }
 
 fn is_among(patterns: &str, name: &str) -> bool {
@@ -108,7 +108,7 @@ impl Resolver<'_> {
             for term in terms.iter().filter(|term| terms::is_common(term)) {
                 match (term.name.text, &term.value) {
                     ("name", Some(name)) if !name.text.is_empty() => event.name = name.text.to_owned(),
-                    ("period", Some(period)) => drop(period.number()?),
+                    ("period", Some(period)) => event.period = Some(period.number()?),
                     (name, _) => return Fault::at(&term.name.span, format!("`{name}` needs a value")),
                 }
             }

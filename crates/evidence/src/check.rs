@@ -15,7 +15,8 @@ impl Recording {
         let registers = self.run.machine.cpu.arch.register_count();
 
         let mapped = self.images.iter().flat_map(|image| &image.mappings).map(|mapping| mapping.module);
-        let mut modules = self.frames.iter().map(|frame| frame.module).chain(mapped);
+        let frames = self.frames.iter().copied().chain(self.hardware.frames());
+        let mut modules = frames.map(|frame| frame.module).chain(mapped);
         require(modules.all(|id| id.index() < self.modules.len()), "a frame or mapping names a missing module")?;
         require(
             self.stacks.iter().flatten().all(|id| id.index() < self.frames.len()),
@@ -29,6 +30,11 @@ impl Recording {
             require(sample.stack.index() < self.stacks.len(), "a sample names a missing stack")?;
             require(sample.registers.len() == registers, "a sample has the wrong number of registers")?;
             require(sample.time_ns < LONGEST_NS, "a sample's time is impossible")?;
+        }
+
+        for access in &self.hardware.accesses {
+            require(access.thread.index() < self.threads.len(), "an access names a missing thread")?;
+            require(access.image.index() < self.images.len(), "an access names a missing process")?;
         }
 
         require(self.ticks.is_sorted_by_key(|tick| tick.end_ns), "the timeline is out of order")?;

@@ -83,6 +83,11 @@ pub enum RegionKind {
 }
 
 impl Module {
+    /// The path of the module that stands for addresses which no mapping covers.
+    pub const UNKNOWN: &str = "[unknown]";
+    pub const KERNEL: &str = "[kernel.kallsyms]";
+    pub const GENERATED: &str = "[generated code]";
+
     pub fn file_name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default()
     }

@@ -7,7 +7,10 @@
 mod check;
 mod code;
 mod counters;
+mod filter;
+mod hardware;
 mod ids;
+pub mod profile;
 mod timeline;
 
 use serde::{Deserialize, Serialize};
@@ -16,7 +19,9 @@ use stallscope_machine::Machine;
 pub use check::Inconsistency;
 pub use code::{Code, Frame, Image, Mapping, Module, Region, RegionKind, SourceFrame, Variable};
 pub use counters::{CounterLog, Counters};
-pub use ids::{FrameId, ImageId, ModuleId, StackId, ThreadId};
+pub use filter::{Filter, Stretch};
+pub use hardware::{Block, DataAccess, Edge, Hardware, Level};
+pub use ids::{CallId, FrameId, ImageId, ModuleId, StackId, ThreadId};
 pub use timeline::{Slice, State, Thread, Tick, Wait};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +37,8 @@ pub struct Recording {
     pub samples: Vec<Sample>,
     /// Consecutive stretches that cover the whole time watched.
     pub ticks: Vec<Tick>,
+    #[serde(default, skip_serializing_if = "Hardware::is_empty")]
+    pub hardware: Hardware,
 }
 
 /// Facts about the run as a whole.
@@ -67,9 +74,27 @@ pub enum Ending {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
-    Perf { kernel_samples: bool },
+    Perf {
+        kernel_samples: bool,
+    },
     Ptrace,
     Os,
+    /// A file of samples, which says nothing of the time off the CPU. It is never saved as evidence.
+    #[serde(skip)]
+    File(Sampled),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sampled {
+    /// Whether `samples` stand for time. If the file has no such event, there are none.
+    pub has_time: bool,
+    pub has_kernel: bool,
+    /// Whether they are of all that ran on some CPUs, and not of one program.
+    pub is_of_cpus: bool,
+    /// Whether they land on the instruction that stalled, and not after it.
+    pub is_exact: bool,
+    /// Of all events, including those that were not kept.
+    pub count: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -110,7 +135,7 @@ pub struct Sample {
     pub context: Context,
     /// The user-space instruction pointer, as mapped.
     pub ip: u64,
-    /// User-space registers, in the order that `Arch::register_count` gives.
+    /// User-space registers, in the order that `Arch::register_count` gives. A file of samples may have none.
     pub registers: Box<[u64]>,
     pub stack: StackId,
 }

@@ -82,6 +82,13 @@ impl Event {
         checked(unsafe { request(self.0.as_raw_fd(), 0) }).map(drop)
     }
 
+    /// What its records, and those of its inherited copies, are marked with.
+    pub fn id(&self) -> io::Result<u64> {
+        let mut id = 0;
+        // SAFETY: the descriptor is an open perf event, and the request writes one word to `id`.
+        checked(unsafe { ioctls::ID(self.0.as_raw_fd(), &mut id) }).map(|_| id)
+    }
+
     /// Sends this event's records to a ring of the same CPU.
     pub fn write_to(&self, ring: &Ring) -> io::Result<()> {
         // SAFETY: both descriptors are open perf events, and the request takes no pointer.

@@ -11,5 +11,5 @@ mod tracefs;
 pub use event::{Event, Timer};
 pub use linux::Linux;
 pub use ring::Ring;
-pub use seam::{Counter, Kernel, Reading, Request, Sampling, Site};
+pub use seam::{Counter, Kernel, Layout, Reading, Request, Sampling, Site};
 pub use tracefs::find_tracefs;

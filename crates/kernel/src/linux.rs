@@ -6,7 +6,7 @@ use nix::errno::Errno;
 use perf_event_open_sys::bindings::{self, perf_event_attr};
 use stallscope_events::Pool;
 
-use crate::{Counter, Event, Kernel, Reading, Request, Sampling, Site, exercise};
+use crate::{Counter, Event, Kernel, Layout, Reading, Request, Sampling, Site, exercise};
 
 pub struct Linux;
 
@@ -47,12 +47,19 @@ impl Counter for Event {
 impl Event {
     /// For a leader with `reads_group`: the running time, and the count of each of its `members`.
     pub fn read_group(&self, members: usize) -> io::Result<(u64, Vec<u64>)> {
+        let mut words = self.read_words(3 + members)?;
+        words.resize(3 + members, 0);
+        Ok((words[2], words.split_off(3)))
+    }
+
+    /// In the order of its `read_format`. There are none if it is pinned and found no counter.
+    pub fn read_words(&self, most: usize) -> io::Result<Vec<u64>> {
         const TRIES: usize = 100;
-        let mut words = vec![[0; 8]; 3 + members];
+        let mut words = vec![[0; 8]; most];
         // While a thread exits, its copy of the group is incomplete.
         let mut outcomes = (0..TRIES).map(|_| nix::unistd::read(self, words.as_flattened_mut()));
-        outcomes.find(|outcome| *outcome != Err(Errno::ECHILD)).unwrap_or(Err(Errno::ECHILD))?;
-        Ok((u64::from_ne_bytes(words[2]), words.into_iter().skip(3).map(u64::from_ne_bytes).collect()))
+        let length = outcomes.find(|outcome| *outcome != Err(Errno::ECHILD)).unwrap_or(Err(Errno::ECHILD))?;
+        Ok(words.into_iter().take(length / 8).map(u64::from_ne_bytes).collect())
     }
 }
 
@@ -80,7 +87,40 @@ fn attributes(request: &Request, leads: bool) -> perf_event_attr {
     if let Some(sampling) = request.sampling {
         add_sampling(&mut attr, sampling);
     }
+    if let Some(layout) = request.layout {
+        add_layout(&mut attr, layout);
+    }
     attr
+}
+
+impl Request<'_> {
+    /// Its `perf_event_attr` for a file, cut to the size that perf has known since 4.1.
+    pub fn described(&self, leads: bool) -> Vec<u8> {
+        let attr = perf_event_attr { size: bindings::PERF_ATTR_SIZE_VER5, ..attributes(self, leads) };
+        // SAFETY: the struct is longer than this size, has no padding, and starts out as zeros.
+        unsafe { std::slice::from_raw_parts((&raw const attr).cast(), attr.size as usize) }.to_vec()
+    }
+}
+
+fn add_layout(attr: &mut perf_event_attr, layout: Layout) {
+    attr.__bindgen_anon_1.sample_period = layout.period;
+    attr.set_freq(layout.is_frequency.into());
+    attr.set_precise_ip(layout.precision.into());
+    (attr.sample_type, attr.read_format) = (layout.sample_type, layout.read_format);
+    attr.branch_sample_type = layout.branch_filter;
+    (attr.sample_regs_user, attr.sample_stack_user) = (layout.user_registers, layout.stack_bytes);
+    attr.set_exclude_callchain_user(layout.skips_user_chain.into());
+    attr.set_sample_id_all(1);
+    let setters = [perf_event_attr::set_mmap, perf_event_attr::set_mmap2, perf_event_attr::set_task];
+    for set in setters.into_iter().chain([perf_event_attr::set_comm, perf_event_attr::set_comm_exec]) {
+        set(attr, layout.tracks.into());
+    }
+    attr.set_mmap_data((layout.tracks && layout.tracks_data).into());
+    attr.set_build_id((layout.tracks && layout.build_ids).into());
+    if layout.is_monotonic {
+        attr.clockid = libc::CLOCK_MONOTONIC;
+        attr.set_use_clockid(1);
+    }
 }
 
 fn add_sampling(attr: &mut perf_event_attr, sampling: Sampling) {

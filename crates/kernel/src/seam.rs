@@ -32,6 +32,31 @@ pub struct Request<'a> {
     pub starts_at_exec: bool,
     /// Every member of a group that samples needs this, since they must share a clock.
     pub sampling: Option<Sampling>,
+    /// For samples that go into a perf.data, instead of `sampling`.
+    pub layout: Option<Layout>,
+}
+
+/// The masks are those of `perf_event_attr`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Layout {
+    /// With 0 it is only read.
+    pub period: u64,
+    /// Whether `period` is samples a second.
+    pub is_frequency: bool,
+    pub precision: u8,
+    pub sample_type: u64,
+    pub read_format: u64,
+    pub branch_filter: u64,
+    pub user_registers: u64,
+    pub stack_bytes: u32,
+    /// Leave the user's frames out of the call chain, since they are found another way.
+    pub skips_user_chain: bool,
+    /// Also report names, forks, exits and mappings of code.
+    pub tracks: bool,
+    pub tracks_data: bool,
+    /// Put build IDs into mappings, which needs Linux 5.12.
+    pub build_ids: bool,
+    pub is_monotonic: bool,
 }
 
 /// Records start with the thread, the time and the ID of the thread's own copy of the event.
@@ -67,7 +92,7 @@ pub struct Reading {
 
 impl<'a> Request<'a> {
     pub fn new(encoding: &'a Encoding, modifiers: Modifiers) -> Self {
-        Self { encoding, modifiers, inherit: false, starts_at_exec: false, sampling: None }
+        Self { encoding, modifiers, inherit: false, starts_at_exec: false, sampling: None, layout: None }
     }
 }
 

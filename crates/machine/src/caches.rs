@@ -21,15 +21,20 @@ impl Caches {
         let mut caches = Self::default();
         for index in fs::read_dir(folder).into_iter().flatten().flatten() {
             let field = |name: &str| read_trimmed(&index.path().join(name)).unwrap_or_default();
-            let size = parse_size(&field("size"));
-            match (field("level").as_str(), field("type").as_str()) {
-                (_, "Instruction") => {}
-                ("1", _) => caches.level1_data = size,
-                ("2", _) => caches.level2 = size,
-                _ => caches.last_level = caches.last_level.max(size),
+            if field("type") != "Instruction" {
+                caches.add(field("level").parse().unwrap_or(0), &field("size"));
             }
         }
         caches
+    }
+
+    /// `size` is in the kernel's spelling.
+    pub fn add(&mut self, level: u32, size: &str) {
+        match level {
+            1 => self.level1_data = parse_size(size),
+            2 => self.level2 = parse_size(size),
+            _ => self.last_level = self.last_level.max(parse_size(size)),
+        }
     }
 }
 

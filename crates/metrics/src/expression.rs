@@ -30,7 +30,7 @@ pub(crate) enum Question {
     IsCpu,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Operator {
     Or,
     Xor,

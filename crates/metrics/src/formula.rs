@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
 use stallscope_catalog::MetricInfo;
 use stallscope_events::Resolver;
 
@@ -15,7 +16,8 @@ const DEEPEST: usize = 1000;
 const TIMES: [&str; 3] = ["duration_time", "user_time", "system_time"];
 
 /// Each step uses only earlier ones, so a metric that is named twice is worked out once.
-#[derive(Clone, Debug)]
+/// Recordings hold it, so the names of its fields, steps and operators must stay.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Formula {
     /// In perf's syntax. A branch that a constant condition rules out leaves none here.
     pub inputs: Vec<String>,
@@ -23,13 +25,18 @@ pub struct Formula {
     result: usize,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 enum Step {
-    Constant(f64),
+    Constant(#[serde(deserialize_with = "number_or_nan")] f64),
     Input(usize),
     Apply(Operator, usize, usize),
     /// The condition comes first.
     Choose([usize; 3]),
+}
+
+/// JSON has only null for a number that is not finite.
+fn number_or_nan<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or(f64::NAN))
 }
 
 struct Compiler<'a> {
@@ -66,6 +73,22 @@ impl Formula {
         let mut compiler = Compiler { resolver, world, core: &metric.pmu, formula, expands, done, chain, depth };
         let result = compiler.metric(metric, text)?;
         Ok(Self { result, ..compiler.formula })
+    }
+
+    pub fn encode(&self) -> String {
+        serde_json::to_string(self).expect("a formula has no map")
+    }
+
+    /// None unless every step can be worked out.
+    pub fn decode(text: &str) -> Option<Self> {
+        let formula: Self = serde_json::from_str(text).ok()?;
+        let is_sound = formula.steps.iter().enumerate().all(|(place, step)| match *step {
+            Step::Constant(_) => true,
+            Step::Input(index) => index < formula.inputs.len(),
+            Step::Apply(_, a, b) => a.max(b) < place,
+            Step::Choose(parts) => parts.iter().all(|&part| part < place),
+        });
+        (is_sound && formula.result < formula.steps.len()).then_some(formula)
     }
 
     /// `inputs` are raw counts, and NaN where there is none. None if that matters, or something is divided by 0.

@@ -20,6 +20,8 @@ pub enum Error {
     Bomb,
     #[error("it holds more than the limit of {0}")]
     TooLarge(&'static str),
+    #[error("its samples do not have their {0}")]
+    Lacks(&'static str),
     #[error(transparent)]
     Io(io::Error),
 }

@@ -63,12 +63,14 @@ impl Events {
         Some((event, Sample::parse(raw, &self.all[event].attr)?))
     }
 
-    /// A sample's time alone, which is 0 if it has none.
+    /// A sample's process, thread and time alone, as `Sample` has them.
     #[inline]
-    pub fn time_of_sample(&self, raw: Raw) -> Option<u64> {
+    pub fn stamp_of_sample(&self, raw: Raw) -> Option<(u32, u32, u64)> {
         let attr = &self.all[self.of_sample(raw)?].attr;
-        let position = (attr.sample_type & (IDENTIFIER | IP | TID)).count_ones() as usize;
-        if attr.samples(TIME) { Fields(raw.body.get(8 * position..)?).u64() } else { Some(0) }
+        let mut fields = Fields(raw.body);
+        fields.words((attr.sample_type & (IDENTIFIER | IP)).count_ones().into())?;
+        let (pid, tid) = if attr.samples(TID) { (fields.u32()?, fields.u32()?) } else { (u32::MAX, u32::MAX) };
+        Some((pid, tid, if attr.samples(TIME) { fields.u64()? } else { 0 }))
     }
 
     /// What a record other than a sample says.

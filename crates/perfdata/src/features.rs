@@ -6,6 +6,7 @@ use crate::fields::Fields;
 use crate::{Attr, Error, Events, Mode, Raw, kind, misc, records};
 
 pub mod feature {
+    pub const TRACING_DATA: u8 = 1;
     pub const BUILD_IDS: u8 = 2;
     pub const HOST: u8 = 3;
     pub const KERNEL: u8 = 4;

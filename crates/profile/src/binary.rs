@@ -7,16 +7,18 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use gimli::{BaseAddresses, CieOrFde, EhFrame, EhFrameHdr, LittleEndian, UnwindSection};
-use object::elf::{PF_X, PT_LOAD};
-use object::read::elf::{ElfFile64, ProgramHeader};
-use object::{Endianness, Object, ObjectSection, ObjectSymbol, ReadCache};
+use object::{Architecture, Object, ObjectSection, ObjectSegment, ObjectSymbol, ReadCache};
+use stallscope_machine::Arch;
 
 /// Read with `pread`, not mapped, since the file may be truncated while we hold it.
-pub(crate) type Elf<'data> = ElfFile64<'data, Endianness, &'data ReadCache<&'data File>>;
+pub(crate) type Elf<'data> = object::File<'data, &'data ReadCache<&'data File>>;
 
 pub(crate) struct Binary {
     pub file: File,
     pub build_id: Vec<u8>,
+    /// None for one whose code we cannot decode.
+    pub arch: Option<Arch>,
+    pub has_dwarf: bool,
     stamp: (u64, SystemTime),
     segments: Vec<Segment>,
     eh_frame: Option<Section>,
@@ -46,22 +48,23 @@ impl Binary {
     pub fn parse(file: File) -> Option<Self> {
         let cache = ReadCache::new(&file);
         let elf = Elf::parse(&cache).ok()?;
-        let endian = elf.endian();
-        let code = elf
-            .elf_program_headers()
-            .iter()
-            .filter(|h| h.p_type(endian) == PT_LOAD && h.p_flags(endian).contains(PF_X));
-        let segments = code.map(|header| {
-            let (offset, size) = header.file_range(endian);
-            Segment { address: header.p_vaddr(endian), in_file: offset..offset.saturating_add(size) }
+        let segments = elf.segments().filter(|segment| segment.permissions().executable()).map(|segment| {
+            let (offset, size) = segment.file_range();
+            Segment { address: segment.address(), in_file: offset..offset.saturating_add(size) }
         });
+        let arch = match elf.architecture() {
+            Architecture::X86_64 => Some(Arch::X86_64),
+            Architecture::Aarch64 => Some(Arch::Arm64),
+            _ => None,
+        };
         let section = |name: &str| {
             let section = elf.section_by_name(name)?;
             section.file_range().map(|(offset, size)| Section { address: section.address(), offset, size })
         };
         let (segments, eh_frame, eh_frame_hdr) = (segments.collect(), section(".eh_frame"), section(".eh_frame_hdr"));
         let build_id = elf.build_id().ok().flatten().unwrap_or_default().to_vec();
-        Some(Self { build_id, stamp: stamp(&file)?, segments, eh_frame, eh_frame_hdr, file })
+        let has_dwarf = elf.has_debug_symbols();
+        Some(Self { build_id, arch, has_dwarf, stamp: stamp(&file)?, segments, eh_frame, eh_frame_hdr, file })
     }
 
     /// Whether the file was written in place since we opened it.
@@ -73,6 +76,16 @@ impl Binary {
     pub fn offset_to_address(&self, mapped: Range<u64>) -> Option<u64> {
         let segment = self.segments.iter().find(|s| s.in_file.start < mapped.end && mapped.start < s.in_file.end)?;
         Some(segment.address.wrapping_sub(segment.in_file.start))
+    }
+
+    /// A debug file keeps the addresses of its code, but neither its bytes nor their offsets.
+    pub fn first_page_of_absent_code(&self) -> Option<u64> {
+        let [only] = &self.segments[..] else { return None };
+        (only.in_file.end - only.in_file.start < 4096 && self.eh_frame.is_none()).then_some(only.address & !0xfff)
+    }
+
+    pub fn modified(&self) -> SystemTime {
+        self.stamp.1
     }
 
     pub fn code(&self, addresses: Range<u64>) -> Option<Vec<u8>> {
@@ -89,7 +102,7 @@ impl Binary {
             Some((address..address.checked_add(size)?, self.read(offset, size)?.into()))
         };
         let mut tables = UnwindTables {
-            eh_frame: load(self.eh_frame)?,
+            eh_frame: load(self.eh_frame.filter(|_| self.arch.is_some()))?,
             eh_frame_hdr: load(self.eh_frame_hdr),
             listed_functions: Vec::new(),
         };

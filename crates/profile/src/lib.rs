@@ -2,7 +2,11 @@
 #![forbid(unsafe_code)]
 
 mod binary;
+mod file;
+mod hardware;
+mod library;
 mod modules;
+mod parallel;
 pub mod perf_data;
 mod recorder;
 pub mod registers;
@@ -11,6 +15,8 @@ mod target;
 mod unwind;
 
 pub use binary::links_any;
+pub use file::{Circumstances, Detail, SampleFile};
+pub use library::{Keeper, Library, Search, kernel};
 pub use recorder::{RawSample, Recorder, SAMPLING_WINDOW_NS};
 pub use target::read_memory;
 pub use unwind::{StackCopy, UnwindStart};

@@ -13,8 +13,8 @@ use crate::target;
 use crate::unwind::Unwinder;
 
 /// Longer functions are machine-written; their samples are located but not decoded.
-const LONGEST_FUNCTION: u64 = 1 << 20;
-const MOST_CODE_BYTES: usize = 16 << 20;
+pub(crate) const LONGEST_FUNCTION: u64 = 1 << 20;
+pub(crate) const MOST_CODE_BYTES: usize = 16 << 20;
 const GENERATED_PAGE: u64 = 4096;
 
 pub(crate) struct Modules {
@@ -30,6 +30,8 @@ pub(crate) struct Entry {
     pub binary: Option<Binary>,
     /// The root folder of the process that mapped it, where its debug files are.
     pub root: Option<File>,
+    /// For generated code, where its compiler may list its names, from `root`.
+    pub perf_map: Option<String>,
     /// Loaded when a sample first passes through the module.
     tables: Option<Option<UnwindTables>>,
 }
@@ -42,7 +44,7 @@ impl Modules {
 
     pub fn map(&mut self, pid: u32, entry: &Map) -> Mapping {
         let generated = target::is_generated(entry);
-        let path = if generated { "[generated code]" } else { entry.path.trim_end_matches(" (deleted)") };
+        let path = if generated { Module::GENERATED } else { entry.path.trim_end_matches(" (deleted)") };
         let key = (if generated { pid.into() } else { entry.inode }, path.to_owned());
         let known = self
             .by_file
@@ -57,8 +59,9 @@ impl Modules {
             let binary = file.and_then(Binary::parse);
             let build_id = binary.as_ref().map(|binary| binary.build_id.clone()).unwrap_or_default();
             let module = Module { path: path.to_owned(), generated, build_id, ..Module::default() };
-            let root = binary.as_ref().and_then(|_| target::root_of(pid));
-            self.entries.push(Entry { module, binary, root, tables: None });
+            let root = (generated || binary.is_some()).then(|| target::root_of(pid)).flatten();
+            let perf_map = generated.then(|| target::perf_map_of(pid));
+            self.entries.push(Entry { module, binary, root, perf_map, tables: None });
             ModuleId::new(self.entries.len() - 1)
         });
         self.by_file.insert(key, module);

@@ -39,9 +39,23 @@ pub(crate) fn copy_of_vdso(pid: u32, map: &Map) -> Option<File> {
     file.write_all(&image).ok().map(|()| file)
 }
 
+pub(crate) fn own_vdso() -> Option<File> {
+    let maps = fs::read_to_string("/proc/self/maps").ok()?;
+    let (start, end) = maps.lines().find(|line| line.ends_with(VDSO))?.split(' ').next()?.split_once('-')?;
+    let (start, end) = (u64::from_str_radix(start, 16).ok()?, u64::from_str_radix(end, 16).ok()?);
+    copy_of_vdso(std::process::id(), &Map { start, end, ..Map::default() })
+}
+
 /// Where the process's own absolute paths begin, for as long as it lives.
 pub(crate) fn root_of(pid: u32) -> Option<File> {
     File::open(format!("/proc/{pid}/root/")).ok()
+}
+
+/// Where a JIT compiler in the process lists its names, from its root. In a container it has another PID.
+pub(crate) fn perf_map_of(pid: u32) -> String {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    let own = status.lines().find_map(|line| line.strip_prefix("NSpid:")?.split_whitespace().last()?.parse().ok());
+    format!("tmp/perf-{}.map", own.unwrap_or(pid))
 }
 
 /// A path by which this process can reopen a file it holds, even a deleted one.

@@ -35,6 +35,17 @@ pub(crate) enum Unwinder {
 }
 
 impl UnwindStart {
+    /// None for 32-bit code, or if a register that is needed was not sampled.
+    pub(crate) fn of_registers(arch: Arch, sampled: stallscope_perfdata::Registers) -> Option<Self> {
+        let get = |ours: usize| sampled.get(crate::registers::numbers(arch).nth(ours)?);
+        Some(Self {
+            ip: get(arch.register_count()).filter(|_| sampled.is_64_bit)?,
+            stack_pointer: get(arch.stack_pointer())?,
+            frame_pointer: get(arch.frame_pointer())?,
+            link_register: if arch == Arch::Arm64 { get(30)? } else { 0 },
+        })
+    }
+
     pub(crate) fn of_sample(arch: Arch, ip: u64, registers: &[u64]) -> Self {
         let link_register = if arch == Arch::Arm64 { registers[30] } else { 0 };
         Self {
@@ -83,32 +94,56 @@ pub(crate) fn locate(mappings: &[Mapping], address: u64) -> Option<Frame> {
     Some(Frame { module: mapping.module, address: address.wrapping_sub(mapping.bias) })
 }
 
-/// The frames, innermost first, for as far as the copy reaches and return addresses lie in code.
+/// The frames of a live process, innermost first.
 pub(crate) fn unwind(modules: &mut Modules, mappings: &[Mapping], start: UnwindStart, stack: StackCopy) -> Vec<Frame> {
-    let UnwindStart { ip, stack_pointer, frame_pointer, link_register } = start;
-    let mut read = |address: u64| {
-        let offset = usize::try_from(address.wrapping_sub(stack_pointer)).map_err(drop)?;
-        stack.get(offset..).and_then(<[u8]>::first_chunk).map(|word| u64::from_le_bytes(*word)).ok_or(())
-    };
-    let mut x86_64 = UnwindRegsX86_64::new(ip, stack_pointer, frame_pointer);
-    let user_addresses = PtrAuthMask::from_max_known_address((1 << 48) - 1);
-    let mut arm64 =
-        UnwindRegsAarch64::new_with_ptr_auth_mask(user_addresses, link_register, stack_pointer, frame_pointer);
-
-    let mut frames = Vec::new();
-    let mut next = locate(mappings, ip);
-    while let Some(frame) = next.filter(|_| frames.len() < DEEPEST_STACK) {
-        modules.load_unwind_tables(frame.module);
-        let address = match FrameAddress::from_return_address(shared_address(frame) + 1) {
-            Some(return_address) if !frames.is_empty() => return_address,
-            _ => FrameAddress::from_instruction_pointer(shared_address(frame)),
-        };
+    let (mut walk, mut frames) = (Walk::new(start, stack), Vec::new());
+    while let Some(frame) = walk.address.and_then(|address| locate(mappings, address)) {
         frames.push(frame);
-        let caller = match &mut modules.unwinder {
-            Unwinder::X86_64(unwinder, cache) => unwinder.unwind_frame(address, &mut x86_64, cache, &mut read),
-            Unwinder::Arm64(unwinder, cache) => unwinder.unwind_frame(address, &mut arm64, cache, &mut read),
-        };
-        next = caller.ok().flatten().and_then(|return_address| locate(mappings, return_address.wrapping_sub(1)));
+        if frames.len() == DEEPEST_STACK {
+            break;
+        }
+        modules.load_unwind_tables(frame.module);
+        walk.leave(frame, &mut modules.unwinder);
     }
     frames
+}
+
+/// A way up a stack, for as far as its copy reaches.
+pub(crate) struct Walk<'a> {
+    /// The mapped address in the current frame: for a caller, the last byte of its call.
+    pub address: Option<u64>,
+    is_innermost: bool,
+    stack: StackCopy<'a>,
+    stack_start: u64,
+    x86_64: UnwindRegsX86_64,
+    arm64: UnwindRegsAarch64,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(start: UnwindStart, stack: StackCopy<'a>) -> Self {
+        let UnwindStart { ip, stack_pointer, frame_pointer, link_register } = start;
+        let x86_64 = UnwindRegsX86_64::new(ip, stack_pointer, frame_pointer);
+        let user_addresses = PtrAuthMask::from_max_known_address((1 << 48) - 1);
+        let arm64 =
+            UnwindRegsAarch64::new_with_ptr_auth_mask(user_addresses, link_register, stack_pointer, frame_pointer);
+        Self { address: Some(ip), is_innermost: true, stack, stack_start: stack_pointer, x86_64, arm64 }
+    }
+
+    /// Goes to the caller. `frame` is where `address` lies, and the unwinder has its module's tables if there are any.
+    pub fn leave(&mut self, frame: Frame, unwinder: &mut Unwinder) {
+        let mut read = |address: u64| {
+            let offset = usize::try_from(address.wrapping_sub(self.stack_start)).map_err(drop)?;
+            self.stack.get(offset..).and_then(<[u8]>::first_chunk).map(|word| u64::from_le_bytes(*word)).ok_or(())
+        };
+        let address = match FrameAddress::from_return_address(shared_address(frame) + 1) {
+            Some(return_address) if !self.is_innermost => return_address,
+            _ => FrameAddress::from_instruction_pointer(shared_address(frame)),
+        };
+        let caller = match unwinder {
+            Unwinder::X86_64(unwinder, cache) => unwinder.unwind_frame(address, &mut self.x86_64, cache, &mut read),
+            Unwinder::Arm64(unwinder, cache) => unwinder.unwind_frame(address, &mut self.arm64, cache, &mut read),
+        };
+        self.address = caller.ok().flatten().map(|return_address| return_address.wrapping_sub(1));
+        self.is_innermost = false;
+    }
 }

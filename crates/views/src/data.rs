@@ -6,15 +6,18 @@ use stallscope_analysis::{Basis, Cause, Detail, Diagnosis};
 use crate::printable;
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct Document<T> {
     schema: u32,
     #[serde(flatten)]
-    diagnosis: &'a Diagnosis,
+    content: T,
 }
 
 pub fn json(diagnosis: &Diagnosis) -> String {
-    let document = Document { schema: 1, diagnosis };
-    serde_json::to_string_pretty(&document).expect("a diagnosis has only text for keys") + "\n"
+    document(diagnosis)
+}
+
+pub(crate) fn document(content: impl Serialize) -> String {
+    serde_json::to_string_pretty(&Document { schema: 1, content }).expect("keys are text or numbers") + "\n"
 }
 
 const COLUMNS: [&str; 11] =

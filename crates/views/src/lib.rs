@@ -1,15 +1,18 @@
-//! Internal to stallscope: results as text, JSON and CSV.
+//! Internal to stallscope: results as text, JSON, CSV, HTML and exports.
 #![forbid(unsafe_code)]
 
 pub mod catalog;
 mod data;
 pub mod doctor;
 pub mod events;
+mod grid;
+pub mod page;
+pub mod profile;
 pub mod stat;
 mod text;
 
 pub use data::{csv, json};
-pub use text::{text, verdict};
+pub use text::{notes, text, verdict};
 
 const WIDTH: usize = 100;
 

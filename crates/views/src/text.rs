@@ -1,19 +1,19 @@
 //! A diagnosis on one screen. The styles are stripped where the output is not a terminal.
 
 use anstyle::Style;
-use stallscope_analysis::{Cause, Diagnosis, Finding, Place, count, percent, seconds};
+use stallscope_analysis::{Cause, Diagnosis, Finding, Place, RunSummary, count, percent, seconds};
 
 use crate::{WIDTH, printable, wrapped};
 
 const LONGEST_NAME: usize = 60;
 /// Findings after the leading one are spelled out if they have this share, up to this many.
 const SECONDARY: (f64, usize) = (0.15, 2);
-const BOLD: Style = Style::new().bold();
-const DIM: Style = Style::new().dimmed();
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const DIM: Style = Style::new().dimmed();
 
 /// The verdict alone, and any notes that qualify it.
 pub fn verdict(diagnosis: &Diagnosis) -> String {
-    headline(diagnosis) + &notes(diagnosis)
+    headline(diagnosis) + &notes(&diagnosis.notes)
 }
 
 pub fn text(diagnosis: &Diagnosis) -> String {
@@ -37,14 +37,9 @@ pub fn text(diagnosis: &Diagnosis) -> String {
     } else {
         wrapped(&diagnosis.memory.summary, "  ", "  ")
     };
-    let run = &diagnosis.run;
-    let processes =
-        run.processes.filter(|&number| number > 1).map(|number| format!(" in {}", count(number, "process")));
-    let threads = run.threads.map(|number| count(number, "thread") + &processes.unwrap_or_default());
-    let size = Vec::from_iter(threads.into_iter().chain(run.seconds.map(seconds))).join(", ");
-    let method = wrapped(format!("{size}. {}", run.method).trim_start_matches(". "), "  ", "  ");
+    let method = wrapped(&method(&diagnosis.run), "  ", "  ");
     let counted = wrapped(diagnosis.counted.as_deref().unwrap_or_default(), "  ", "  ");
-    paragraphs.push(format!("{shares}{memory}{counted}{DIM}{method}{DIM:#}{}", notes(diagnosis)));
+    paragraphs.push(format!("{shares}{memory}{counted}{DIM}{method}{DIM:#}{}", notes(&diagnosis.notes)));
     let command = diagnosis.next_command.iter();
     paragraphs.extend(
         command.map(|command| format!("  To settle it, run this and diagnose its output:\n  {}\n", printable(command))),
@@ -52,7 +47,16 @@ pub fn text(diagnosis: &Diagnosis) -> String {
     paragraphs.join("\n")
 }
 
-fn label(cause: Cause) -> String {
+/// How large the run was, and what the evidence is.
+pub(crate) fn method(run: &RunSummary) -> String {
+    let processes =
+        run.processes.filter(|&number| number > 1).map(|number| format!(" in {}", count(number, "process")));
+    let threads = run.threads.map(|number| count(number, "thread") + &processes.unwrap_or_default());
+    let size = Vec::from_iter(threads.into_iter().chain(run.seconds.map(seconds))).join(", ");
+    format!("{size}. {}", run.method).trim_start_matches(". ").into()
+}
+
+pub(crate) fn label(cause: Cause) -> String {
     match cause {
         Cause::Inconclusive => "unsampled".into(),
         _ => cause.name().replace('-', "\u{a0}"),
@@ -86,8 +90,8 @@ fn details(finding: &Finding, most_places: usize) -> String {
     out + &wrapped(&finding.advice, "  Try: ", "       ")
 }
 
-fn notes(diagnosis: &Diagnosis) -> String {
-    diagnosis.notes.iter().map(|note| wrapped(note, "  Note: ", "        ")).collect()
+pub fn notes(notes: &[String]) -> String {
+    notes.iter().map(|note| wrapped(note, "  Note: ", "        ")).collect()
 }
 
 /// Keeps the end, which has the innermost name and the line.

@@ -5,6 +5,7 @@
 
 mod moments;
 mod overlap;
+mod sampled;
 mod shares;
 mod team;
 mod waits;
@@ -12,12 +13,13 @@ mod work;
 
 use std::collections::BTreeMap;
 
-use stallscope_evidence::Recording;
+use stallscope_evidence::{Recording, Source};
 
 use crate::Cause;
 use crate::running::{Charge, Running};
 use crate::runtime::Roles;
 
+#[derive(Default)]
 pub(crate) struct Ledger {
     /// Shares of the elapsed time, which sum to at most 1.
     pub entries: BTreeMap<Charge, f64>,
@@ -32,6 +34,8 @@ pub(crate) struct Ledger {
     pub queued: f64,
     pub on_locks: f64,
     pub faults: u64,
+    /// In a file of samples, the share of the time for which no sample stands.
+    pub unsampled: f64,
 }
 
 pub(crate) fn divide(recording: &Recording, running: &Running, roles: &Roles) -> Ledger {
@@ -39,6 +43,9 @@ pub(crate) fn divide(recording: &Recording, running: &Running, roles: &Roles) ->
     const MOMENT_NS: u64 = 40_000_000;
     /// A server's brief waits are seen in only a few looks, which must be pooled.
     const SERVER_MOMENT_NS: u64 = 2_000_000_000;
+    if let Source::File(facts) = recording.run.source {
+        return sampled::divide(recording, running, facts);
+    }
     let bench = work::Workbench::new(recording, running);
     let mut moments = moments::cut(recording, &bench, roles, MOMENT_NS);
     let team = team::Team::find(recording, running, roles, &moments);
@@ -54,17 +61,7 @@ pub(crate) fn divide(recording: &Recording, running: &Running, roles: &Roles) ->
         .flat_map(|tick| &tick.slices)
         .fold(0u64, |total, slice| total.saturating_add(slice.faults));
     let (lanes, is_server) = (team.lanes, team.is_server);
-    let mut ledger = Ledger {
-        entries: BTreeMap::new(),
-        lanes,
-        is_server,
-        churns: bench.churns(),
-        running: 0.0,
-        working: 0.0,
-        queued: 0.0,
-        on_locks: 0.0,
-        faults,
-    };
+    let mut ledger = Ledger { lanes, is_server, churns: bench.churns(), faults, ..Ledger::default() };
     let mut judge =
         shares::Judge { recording, team: &team, overlap: &overlap, arrears_ns: vec![0.0; recording.threads.len()] };
     for moment in &moments {

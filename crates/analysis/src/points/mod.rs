@@ -9,11 +9,13 @@ mod stall;
 use std::collections::BTreeMap;
 
 use stallscope_code::{Function, Kind, Snapshot, Spin};
-use stallscope_evidence::{Frame, ModuleId, Recording, Sample};
+use stallscope_evidence::{Frame, ModuleId, Recording, Sample, Source};
 
 pub(crate) use arms::{Arm, Fork};
 pub(crate) use loops::{Loop, Walker};
-pub(crate) use stall::Stall;
+pub(crate) use stall::{Stall, culprit};
+
+use crate::data::DataNames;
 
 pub(crate) struct Points<'a> {
     pub recording: &'a Recording,
@@ -21,6 +23,7 @@ pub(crate) struct Points<'a> {
     pub all: Vec<Point<'a>>,
     pub loops: Vec<Loop>,
     pub routines: Vec<Routine>,
+    pub data: DataNames<'a>,
 }
 
 pub(crate) struct Point<'a> {
@@ -64,7 +67,8 @@ impl<'a> Points<'a> {
         for (index, point) in all.iter_mut().enumerate().rev() {
             point.next_of_thread = latest[point.sample.thread.index()].replace(index);
         }
-        let mut points = Self { recording, all, loops: Vec::new(), routines: Vec::new() };
+        let mut points =
+            Self { recording, all, loops: Vec::new(), routines: Vec::new(), data: DataNames::new(recording) };
 
         let mut by_function = BTreeMap::new();
         for (index, sample) in recording.samples.iter().enumerate() {
@@ -99,7 +103,12 @@ impl<'a> Points<'a> {
             let spin = cycle.as_ref().and_then(|cycle| function.spin(cycle)).or(pauses);
             let syscall =
                 before.filter(|(_, kind)| *kind == Kind::Syscall).map(|(call, _)| function.syscall_number(call));
-            let culprit = stall::culprit(function, cycle.as_ref(), next);
+            let culprit = match self.recording.run.source {
+                Source::File(sampled) if sampled.is_exact => {
+                    stall::can_stall(&function.instructions[next]).then_some(next)
+                }
+                _ => culprit(function, cycle.as_ref(), next),
+            };
             for (index, snapshot) in snapshots {
                 let point = &mut self.all[*index];
                 (point.position, point.spin, point.syscall) = (Some((self.routines.len(), next)), spin, syscall);
@@ -122,6 +131,11 @@ impl<'a> Points<'a> {
         };
         let instructions = function.instructions.len();
         self.routines.push(Routine { points, forks, instructions, is_straight: (0..instructions).all(goes_onward) });
+    }
+
+    /// The instruction that a point stalled on.
+    pub fn stalled_at(&self, point: &Point) -> Option<Frame> {
+        Some(Frame { address: point.stall?.instruction, ..*self.recording.frames_of(point.sample.stack).next()? })
     }
 
     /// The size of the largest cache that a core has to itself.

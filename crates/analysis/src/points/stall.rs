@@ -9,6 +9,8 @@ use stallscope_code::{Access, Cycle, Flow, Function, Instruction, Kind, Snapshot
 pub(crate) struct Stall {
     /// The instruction's index in its routine.
     pub site: usize,
+    /// Its address in its module.
+    pub instruction: u64,
     pub kind: Kind,
     pub access: Option<Access>,
     /// Whether it writes, or loads what is then written back.
@@ -18,11 +20,11 @@ pub(crate) struct Stall {
     pub vicinity: Option<u64>,
 }
 
-fn can_stall(instruction: &Instruction) -> bool {
+pub(super) fn can_stall(instruction: &Instruction) -> bool {
     instruction.access.is_some() || matches!(instruction.kind, Kind::Divide | Kind::Fence)
 }
 
-pub(super) fn culprit(function: &Function, cycle: Option<&Cycle>, next: usize) -> Option<usize> {
+pub(crate) fn culprit(function: &Function, cycle: Option<&Cycle>, next: usize) -> Option<usize> {
     let at = |index: usize| &function.instructions[index];
     if at(next).kind == Kind::Repeat {
         return Some(next);
@@ -52,7 +54,7 @@ pub(super) fn culprit(function: &Function, cycle: Option<&Cycle>, next: usize) -
 
 impl Stall {
     pub(super) fn at(function: &Function, cycle: Option<&Cycle>, site: usize, snapshot: &Snapshot) -> Self {
-        let Instruction { kind, access, .. } = function.instructions[site];
+        let Instruction { address: instruction, kind, access, .. } = function.instructions[site];
         let address =
             if site == snapshot.next { snapshot.address_next(function) } else { snapshot.address_used(function, site) };
         let next_time = || {
@@ -60,6 +62,6 @@ impl Stall {
             ahead.into_iter().find(|(index, _)| *index == site).map(|(_, address)| address)
         };
         let vicinity = address.or_else(next_time).or_else(|| snapshot.pointer_loaded(function, site));
-        Self { site, kind, access, updates: function.updates(site), address, vicinity }
+        Self { site, instruction, kind, access, updates: function.updates(site), address, vicinity }
     }
 }

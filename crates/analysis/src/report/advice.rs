@@ -41,6 +41,9 @@ pub(super) fn advise(facts: Facts, Class { cause, detail }: Class) -> String {
                 if openmp { " (OMP_NUM_THREADS)" } else { "" }
             );
         }
+        (Cause::Inconclusive, _) if matches!(recording.run.source, Source::File(_)) => {
+            "run it under `stallscope diagnose`, which also sees registers and waits."
+        }
         (Cause::Inconclusive, _) if recording.run.source != Source::Os => {
             "its threads or processes end too soon to be sampled; give each more to do, or diagnose one alone."
         }

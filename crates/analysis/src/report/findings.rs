@@ -52,12 +52,15 @@ fn finding(facts: Facts, cause: Cause, charges: &[(Charge, f64)]) -> Option<Find
     let from_samples = cause.is_inside_the_core() && detail != Some(crate::Detail::Capacity)
         || matches!(cause, Cause::Locks | Cause::Serial | Cause::Imbalance | Cause::PageFaults | Cause::Syscalls)
             && !places.is_empty();
+    let is_measured = |charge: &Charge| charge.clue.is_some_and(|clue| facts.running.measured.contains(&clue));
+    let measured: f64 = charges.iter().filter(|(charge, _)| is_measured(charge)).map(|(_, share)| share).sum();
     Some(Finding {
         cause,
         detail,
         share,
         basis: match facts.agreement {
-            _ if !from_samples => Basis::Os,
+            _ if !from_samples && !matches!(facts.recording.run.source, Source::File(_)) => Basis::Os,
+            _ if measured > share / 2.0 => Basis::PreciseSamples,
             Agreement::Overruled(_) if cause.is_inside_the_core() => Basis::Counters,
             _ => basis_of(facts.recording.run.source),
         },
@@ -72,7 +75,8 @@ fn finding(facts: Facts, cause: Cause, charges: &[(Charge, f64)]) -> Option<Find
 
 pub(super) fn basis_of(source: Source) -> Basis {
     match source {
-        Source::Perf { .. } => Basis::TimerSamples,
+        Source::File(sampled) if sampled.is_exact => Basis::PreciseSamples,
+        Source::Perf { .. } | Source::File(_) => Basis::TimerSamples,
         Source::Ptrace => Basis::PtraceSamples,
         Source::Os => Basis::Os,
     }

@@ -1,6 +1,7 @@
 //! Turns the ledger into findings and a verdict, in words.
 
 mod advice;
+mod file;
 mod findings;
 mod memory;
 mod run;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use stallscope_evidence::{Ending, Recording, Source};
+use stallscope_evidence::{Ending, Hardware, Recording, Source};
 
 use super::Facts;
 use super::findings::basis_of;
@@ -23,21 +23,38 @@ pub(super) fn summarize(recording: &Recording) -> RunSummary {
                 (false, true) => ": this VM exposes no hardware counters",
                 (false, false) => ": this machine exposes no hardware counters",
             };
-            format!("Based on {}{scope}{counters}.", count(samples, "timer sample"))
+            format!("Based on {}{scope}{}{counters}.", count(samples, "timer sample"), precise(recording))
         }
         Source::Ptrace => format!("Based on {}{because}.", count(samples, "ptrace sample")),
         Source::Os => format!("Based on /proc and rusage alone{because}."),
+        Source::File(sampled) => super::file::method(recording, sampled),
     };
-    let real = || recording.threads.iter().filter(|thread| thread.pid != 0);
+    let sampled = BTreeSet::from_iter(recording.samples.iter().map(|sample| sample.thread.index()));
+    // A file may name every thread of the machine.
+    let is_seen = |index: &usize| !matches!(run.source, Source::File(_)) || sampled.contains(index);
+    let real =
+        || (0..recording.threads.len()).filter(is_seen).map(|index| &recording.threads[index]).filter(|it| it.pid != 0);
     RunSummary {
         command: run.command.clone(),
         seconds: Some((recording.elapsed_ns() / 1000) as f64 / 1e6),
-        threads: Some(real().count()),
+        threads: Some(real().count()).filter(|&threads| threads > 0),
         processes: Some(real().map(|thread| thread.pid).collect::<BTreeSet<_>>().len()),
         samples,
         basis: basis_of(run.source),
         method,
     }
+}
+
+/// Words that follow the timer samples in a list.
+pub(super) fn precise(recording: &Recording) -> String {
+    let Hardware { accesses_seen, edges, .. } = &recording.hardware;
+    let amounts =
+        [(*accesses_seen, "precise data sample"), (edges.iter().map(|edge| edge.taken).sum(), "branch record")];
+    amounts
+        .iter()
+        .filter(|(amount, _)| *amount > 0)
+        .map(|&(amount, noun)| format!(", {}", count(amount as usize, noun)))
+        .collect()
 }
 
 pub(super) fn notes(Facts { recording, ledger, agreement, .. }: Facts) -> Vec<String> {
@@ -67,7 +84,8 @@ pub(super) fn notes(Facts { recording, ledger, agreement, .. }: Facts) -> Vec<St
         Agreement::Disputed(cause) => Some(format!("The counters point more to {}.", cause.name())),
         Agreement::Agree(_) | Agreement::Unknown => None,
     };
-    [ending, lost, steal, dispute].into_iter().flatten().chain(run.notes.iter().cloned()).collect()
+    let own = [ending, lost, steal, dispute].into_iter().flatten().chain(super::file::notes(recording));
+    own.chain(run.notes.iter().cloned()).collect()
 }
 
 /// These numbers are the same on x86-64 and arm64.

@@ -5,7 +5,7 @@ use stallscope_evidence::{Recording, Source};
 use super::Facts;
 use crate::counters::Agreement;
 use crate::units::{count, seconds};
-use crate::{Cause, Confidence, Detail, Finding, Verdict};
+use crate::{Basis, Cause, Confidence, Detail, Finding, Verdict};
 
 const SHORTEST_RUN_NS: u64 = 60_000_000;
 /// Samples needed to tell the causes inside the core apart at all, and with high confidence.
@@ -26,6 +26,9 @@ pub(super) fn reach(facts: Facts, findings: &[Finding]) -> Verdict {
         |summary| Verdict { cause: Cause::Inconclusive, detail: None, confidence: Confidence::Low, summary };
     let time = seconds(facts.recording.elapsed_ns() as f64 / 1e9);
     let samples = facts.recording.samples.len();
+    if let Some(summary) = super::file::why_no_verdict(facts.recording) {
+        return inconclusive(summary);
+    }
     match choose(facts, findings) {
         _ if is_too_short(facts.recording) => inconclusive(format!(
             "Inconclusive: {time} is too short to judge. Give it a second of work or more, or repeat it in a loop."
@@ -79,11 +82,14 @@ fn confidence(facts: Facts, leading: &Finding, findings: &[Finding]) -> Confiden
     let sure = own.filter(|(charge, _)| charge.sure).map(|(_, share)| share).sum::<f64>() / leading.share;
     let in_core = leading.cause.is_inside_the_core() && leading.detail != Some(Detail::Capacity);
 
-    let is_confirmed = facts.agreement == Agreement::Agree(leading.cause);
+    let is_measured = leading.basis == Basis::PreciseSamples && !facts.running.measured.is_empty();
+    let is_confirmed = facts.agreement == Agreement::Agree(leading.cause) || is_measured;
+    let is_file = matches!(run.source, Source::File(_));
 
     // Without samples, spinning passes for work, and serial code looks like imbalance.
     let is_weak = leading.cause == Cause::Inconclusive
         || run.source == Source::Os && matches!(leading.cause, Cause::Imbalance | Cause::Serial)
+        || in_core && !is_measured && !super::file::has_registers(facts.recording)
         || lead < 1.2 && sure < 0.7
         || leading.share < 0.3 * judged
         || in_core && matches!(facts.agreement, Agreement::Disputed(_))
@@ -103,6 +109,8 @@ fn confidence(facts: Facts, leading: &Finding, findings: &[Finding]) -> Confiden
             && facts.ledger.running > f64::from(run.limits.cpus) - 0.4,
         facts.ledger.is_server && leading.cause != Cause::Idle,
         facts.ledger.churns,
+        // A file does not show threads that queue for a CPU.
+        is_file,
         facts.recording.elapsed_ns() < 4 * SHORTEST_RUN_NS,
         run.lost_samples > facts.recording.samples.len() as u64 / 4,
         run.limits.steal.is_some_and(|steal| steal > 0.1) && leading.detail != Some(Detail::Steal),

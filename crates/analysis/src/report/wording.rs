@@ -60,6 +60,9 @@ pub(super) fn summary(facts: Facts, Class { cause, detail }: Class, share: f64) 
         (Cause::Waiting, None) if mostly_waits_on(facts, Wait::Stopped) => {
             ("Waiting", "is spent stopped by a signal or a debugger")
         }
+        (Cause::Inconclusive, _) if matches!(facts.recording.run.source, Source::File(_)) => {
+            ("Inconclusive", "goes to something that this recording does not show")
+        }
         _ => phrase(Class { cause, detail }),
     };
     let serving = 1.0 - facts.ledger.share_of(Cause::Idle);
@@ -86,7 +89,15 @@ pub(super) fn background(facts: Facts, Class { cause, detail }: Class) -> Option
     let Facts { recording, ledger, .. } = facts;
     let (limits, caches) = (&recording.run.limits, &recording.run.machine.caches);
     let elapsed = recording.elapsed_ns() as f64 / 1e9;
+    let is_file = matches!(recording.run.source, Source::File(_));
     Some(match (cause, detail) {
+        (Cause::Inconclusive, _) if is_file && ledger.unsampled >= 0.05 => {
+            format!(
+                "Its threads are off the CPU for {} of the time, and samples do not say why.",
+                percent(ledger.unsampled)
+            )
+        }
+        _ if is_file && cause != Cause::Memory => return None,
         (_, Some(Detail::Capacity)) if limits.peak_swapped_bytes > 0 => {
             format!("Up to {} of it was in swap.", bytes(limits.peak_swapped_bytes))
         }

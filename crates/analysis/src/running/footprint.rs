@@ -5,7 +5,7 @@
 use super::median;
 use super::pace::Step;
 
-pub(super) const LINE: u64 = 64;
+pub(crate) const LINE: u64 = 64;
 const NEIGHBOURS: usize = 3;
 /// A short window follows a working set that moves; a long one resolves one with holes in it.
 const WINDOWS: [usize; 2] = [32, 1024];

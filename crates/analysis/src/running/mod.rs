@@ -1,13 +1,15 @@
 //! Says what held up each sample of a running thread. Each detector takes the samples that it can
 //! prove, in an order from the most particular evidence to the least; the rest are computation.
 
+mod blind;
 mod branches;
 mod compute;
-mod footprint;
+pub(crate) mod footprint;
 mod frontend;
 mod kernel;
 mod locks;
 mod pace;
+mod precise;
 mod scattered;
 mod sharing;
 mod streams;
@@ -37,6 +39,8 @@ pub(crate) struct Running {
     pub samples: Vec<Judged>,
     /// What was seen at a place, as words that follow its name.
     pub clues: Vec<String>,
+    /// The clues that precise samples or branch records gave.
+    pub measured: std::ops::Range<Clue>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -75,7 +79,11 @@ pub(crate) fn judge(points: &Points, roles: &Roles) -> Running {
     scattered::charge(&mut docket, &streamed);
     frontend::charge(&mut docket);
     branches::charge(&mut docket);
-    let charges = compute::charge_rest(&mut docket);
+    let first_measured = docket.clues.len();
+    precise::correct(&mut docket);
+    let measured = first_measured..docket.clues.len();
+    let mut charges = compute::charge_rest(&mut docket);
+    blind::withhold(&mut docket, &mut charges, &measured);
 
     let samples =
         charges.into_iter().zip(&points.all).zip(docket.working_sets).map(|((charge, point), working_set)| Judged {
@@ -87,7 +95,7 @@ pub(crate) fn judge(points: &Points, roles: &Roles) -> Running {
             follows_syscall: point.syscall.is_some(),
             working_set,
         });
-    Running { samples: samples.collect(), clues: docket.clues }
+    Running { samples: samples.collect(), clues: docket.clues, measured }
 }
 
 impl Charge {

@@ -100,7 +100,7 @@ pub(super) fn iteration_cycles(points: &Points, looped: &Loop) -> Option<f64> {
 
 /// Whether the counter never went back, so that all samples may be of one run of the loop.
 fn is_one_run(points: &Points, looped: &Loop, counter: usize) -> bool {
-    let values = || looped.points.iter().map(|&point| points.all[point].sample.registers[counter]);
+    let values = || looped.points.iter().filter_map(|&point| points.all[point].sample.registers.get(counter));
     values().is_sorted() || values().rev().is_sorted()
 }
 

@@ -9,7 +9,6 @@ use super::pace::{self, Mark};
 use super::streams::crowding;
 use super::{Docket, grouped, median};
 use crate::Detail;
-use crate::places::name_data;
 use crate::points::{Loop, Point, Points, Stall};
 use crate::units::{bytes, count, rounded};
 
@@ -95,7 +94,7 @@ fn judge_site(docket: &mut Docket, members: &[usize], among_all: &BTreeMap<usize
     }
 
     let addresses: Vec<u64> = marks.iter().map(|mark| mark.value).collect();
-    let data = name_data(points.recording, first.sample.image, median(addresses.clone()).unwrap_or(0));
+    let data = points.data.name(first.sample.image, median(addresses.clone()).unwrap_or(0));
     let extent = bytes(footprint::covered(addresses.clone()));
     let walker = looped.and_then(|looped| looped.walkers.iter().find(|walker| walker.sites.contains(&stall.site)));
     let stride = walker.and_then(|walker| walker.stride);

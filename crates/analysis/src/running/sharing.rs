@@ -7,7 +7,6 @@ use stallscope_evidence::{Recording, State, ThreadId, Wait};
 
 use super::footprint::LINE;
 use super::{Docket, grouped, median};
-use crate::places::name_data;
 use crate::points::{Point, Points};
 use crate::runtime::Roles;
 use crate::units::count;
@@ -76,11 +75,9 @@ pub(super) fn charge(docket: &mut Docket, roles: &Roles) {
             first.stall.and_then(|stall| stall.access?.atomic).is_some_and(|atomic| atomic != Atomic::Arithmetic);
         let is_true =
             meetings.foreign_same_bytes * meetings.own.max(1) * 3 > meetings.own_same_bytes.max(1) * meetings.foreign;
-        let data = name_data(
-            points.recording,
-            first.sample.image,
-            median(meetings.met.iter().map(|touch| touch.address).collect()).unwrap_or(0),
-        );
+        let data = points
+            .data
+            .name(first.sample.image, median(meetings.met.iter().map(|touch| touch.address).collect()).unwrap_or(0));
         let threads = count(meetings.threads.len(), "thread");
         let sure = meetings.met.len() >= 30;
         if is_true && (roles.at(first.sample.stack).lock || swaps && sleeps_on_locks) {

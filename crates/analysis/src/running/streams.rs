@@ -8,7 +8,6 @@ use super::footprint::{self, LINE};
 use super::pace::{self, CYCLES_PER_NS, Mark, Pace};
 use super::{Docket, grouped, median};
 use crate::Detail;
-use crate::places::name_data;
 use crate::points::{Loop, Point, Points};
 use crate::units::{bytes, rounded};
 
@@ -153,11 +152,8 @@ fn charge_streams(docket: &mut Docket, members: &[usize], streams: &[Stream], lo
 
     let all_bytes = footprint::covered(marks().map(|mark| mark.value).collect());
     let first = points.all[members[0]].sample;
-    let data = name_data(
-        points.recording,
-        first.image,
-        median(streams[0].marks.iter().map(|mark| mark.value).collect()).unwrap_or(0),
-    );
+    let data =
+        points.data.name(first.image, median(streams[0].marks.iter().map(|mark| mark.value).collect()).unwrap_or(0));
     let each = if by_thread.len() > 1 { " a thread" } else { "" };
     let clue = docket.clue(format!("walks {} of {data} in order at {} GB/s{each}", bytes(all_bytes), rounded(rate)));
     docket.charge_part(&stalled, fraction, Detail::Bandwidth, clue, sure);

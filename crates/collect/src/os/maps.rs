@@ -6,29 +6,33 @@ use stallscope_evidence::{Region, RegionKind};
 use stallscope_perfdata::Map;
 use stallscope_profile::Recorder;
 
-/// Records mapped files and the stack, and with `code` the executable mappings too. Any of the
-/// process's threads will do for `tid`.
-pub(crate) fn record(pid: u32, tid: u32, code: bool, recorder: &mut Recorder) {
-    let Ok(maps) = MemoryMaps::from_file(format!("/proc/{tid}/maps")) else { return };
-    let mut regions = Vec::new();
-    for map in maps {
-        let (start, end) = map.address;
+/// Any of the process's threads will do for `tid`.
+pub(crate) fn read(tid: u32) -> impl Iterator<Item = Map> {
+    MemoryMaps::from_file(format!("/proc/{tid}/maps")).into_iter().flatten().map(|map| {
         let path = match &map.pathname {
             MMapPath::Path(path) => path.to_string_lossy().into_owned(),
             MMapPath::Vdso => "[vdso]".into(),
-            _ => String::new(),
+            MMapPath::Vsyscall => "[vsyscall]".into(),
+            MMapPath::Stack => STACK.into(),
+            _ => "//anon".into(),
         };
-        if map.perms.contains(MMPermissions::EXECUTE) {
+        let ((start, end), is_data) = (map.address, !map.perms.contains(MMPermissions::EXECUTE));
+        Map { start, end, file_offset: map.offset, inode: map.inode, path, is_data, ..Map::default() }
+    })
+}
+
+/// Records mapped files and the stack, and with `code` the executable mappings too.
+pub(crate) fn record(pid: u32, tid: u32, code: bool, recorder: &mut Recorder) {
+    let mut regions = Vec::new();
+    for map @ Map { start, end, .. } in read(tid) {
+        if !map.is_data {
             if code {
-                recorder.map_code(
-                    pid,
-                    &Map { start, end, file_offset: map.offset, inode: map.inode, path, ..Map::default() },
-                );
+                recorder.map_code(pid, &map);
             }
-        } else if map.pathname == MMapPath::Stack {
+        } else if map.path == STACK {
             regions.push(Region { start, end, kind: RegionKind::Stack });
-        } else if end - start >= SMALLEST_FILE_REGION && !path.is_empty() && !path.starts_with("/dev/zero") {
-            regions.push(Region { start, end, kind: RegionKind::File(path) });
+        } else if end - start >= SMALLEST_FILE_REGION && map.inode != 0 && !map.path.starts_with("/dev/zero") {
+            regions.push(Region { start, end, kind: RegionKind::File(map.path) });
         }
     }
     if !regions.is_empty() {
@@ -36,5 +40,6 @@ pub(crate) fn record(pid: u32, tid: u32, code: bool, recorder: &mut Recorder) {
     }
 }
 
+const STACK: &str = "[stack]";
 /// Smaller mappings of files are nearly all libraries' data, which symbols name better.
 const SMALLEST_FILE_REGION: u64 = 1 << 20;

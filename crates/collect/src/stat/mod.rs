@@ -8,7 +8,6 @@ mod ledger;
 mod pass;
 mod repeat;
 mod run;
-mod target;
 
 use std::ffi::OsString;
 use std::ops::ControlFlow;
@@ -21,7 +20,8 @@ use stallscope_events::Event;
 use stallscope_evidence::Ending;
 use stallscope_meter::{Plan, Split};
 use stallscope_tally::{Note, Stretch, Summary, Table};
-pub use target::Target;
+
+pub use crate::target::Target;
 
 pub struct Options {
     pub events: Vec<Event>,

@@ -11,10 +11,10 @@ use stallscope_tally::{Count, Note, Place, Reason, Row, Table};
 use super::figures::Usage;
 use super::ledger::Ledger;
 use super::run::Run;
-use super::target::MISSED_THREADS;
 use super::{Listener, Options, Target, Update};
 use crate::Error;
 use crate::clock::{MILLISECOND, nanoseconds};
+use crate::target::MISSED_THREADS;
 
 /// Deadlines missed by less are made up at once. Those missed by more, as after Ctrl-Z, are dropped.
 const LONGEST_ARREARS_NS: u64 = 100 * MILLISECOND;

@@ -22,6 +22,10 @@ impl Recorder {
             (sample.stack, sample.thread, sample.image) =
                 (new_stack(sample.stack), new_thread(sample.thread), new_image(sample.image));
         }
+        let mut hardware = self.hardware.finish(self.samples_all_loads);
+        for access in &mut hardware.accesses {
+            (access.thread, access.image) = (new_thread(access.thread), new_image(access.image));
+        }
         let mut ticks = self.timeline.into_ticks();
         for slice in ticks.iter_mut().flat_map(|tick| &mut tick.slices) {
             slice.thread = new_thread(slice.thread);
@@ -30,7 +34,8 @@ impl Recorder {
             }
         }
 
-        let mut recording = Recording { run, modules: Vec::new(), images, threads, frames, stacks, samples, ticks };
+        let mut recording =
+            Recording { run, modules: Vec::new(), images, threads, frames, stacks, samples, ticks, hardware };
         symbols::add_modules(&mut recording, self.modules.entries);
         recording
     }

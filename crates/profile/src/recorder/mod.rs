@@ -1,9 +1,9 @@
 //! Builds a recording from events as they arrive, in bounded memory. Every source feeds this.
 
 mod finish;
-mod stacks;
+pub(crate) mod stacks;
 mod thinning;
-mod timeline;
+pub(crate) mod timeline;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -11,6 +11,7 @@ use stallscope_evidence::{Context, Image, ImageId, Region, Sample, StackId, Stat
 use stallscope_machine::Arch;
 use stallscope_perfdata::Map;
 
+use crate::hardware::Gatherer;
 use crate::modules::Modules;
 use crate::unwind::{self, StackCopy, UnwindStart};
 use stacks::Stacks;
@@ -18,7 +19,7 @@ pub use thinning::SAMPLING_WINDOW_NS;
 use thinning::Thinning;
 use timeline::Timeline;
 
-const MOST_SAMPLES: usize = 32_000;
+pub(crate) const MOST_SAMPLES: usize = 32_000;
 
 pub struct RawSample<'a> {
     pub time_ns: u64,
@@ -42,6 +43,8 @@ pub struct Recorder {
     samples: Vec<Sample>,
     samples_seen: u64,
     thinning: Thinning,
+    hardware: Gatherer,
+    samples_all_loads: bool,
     timeline: Timeline,
     /// Table entries left after the last sweep for unused ones.
     entries_after_sweep: usize,
@@ -61,6 +64,8 @@ impl Recorder {
             samples: Vec::new(),
             samples_seen: 0,
             thinning: Thinning::default(),
+            hardware: Gatherer::default(),
+            samples_all_loads: false,
             timeline: Timeline::default(),
             entries_after_sweep: 0,
         }
@@ -136,6 +141,19 @@ impl Recorder {
         }
     }
 
+    /// Takes a sample that has a data address or branch records.
+    pub fn hardware_sample(&mut self, time_ns: u64, thread: ThreadId, sample: &stallscope_perfdata::Sample) {
+        let image = self.image_of(sample.pid).0;
+        let locate = |address| unwind::locate(&self.images[&image].mappings, address);
+        self.hardware.access(sample, || Some((time_ns, thread, image, locate(sample.ip)?)));
+        self.hardware.branches(sample.branches(), locate);
+    }
+
+    /// Whether the accesses are a fair draw of all loads.
+    pub fn set_all_loads_are_sampled(&mut self, are_sampled: bool) {
+        self.samples_all_loads = are_sampled;
+    }
+
     /// The stack of a blocked thread, for the next tick.
     pub fn blocked_stack(&mut self, pid: u32, start: UnwindStart, stack: StackCopy) -> StackId {
         self.unwind_in(pid, start, stack).1
@@ -180,12 +198,13 @@ impl Recorder {
             slices().filter_map(|slice| if let State::Blocked(_, stack) = slice.state { stack } else { None });
         self.stacks.retain(&self.samples.iter().map(|sample| sample.stack).chain(blocked).collect());
 
-        let threads: HashSet<_> =
-            self.samples.iter().map(|sample| sample.thread).chain(slices().map(|slice| slice.thread)).collect();
+        let sampled = self.samples.iter().map(|sample| (sample.thread, sample.image));
+        let accessed = self.hardware.accesses.iter().map(|access| (access.thread, access.image));
+        let (mut threads, mut images): (HashSet<_>, HashSet<_>) = sampled.chain(accessed).unzip();
+        threads.extend(slices().map(|slice| slice.thread));
         self.threads.retain(|id, _| threads.contains(id) || *id == timeline::BRIEF_THREADS);
 
-        let images: HashSet<_> =
-            self.samples.iter().map(|sample| sample.image).chain(self.current_images.values().copied()).collect();
+        images.extend(self.current_images.values().copied());
         self.images.retain(|id, _| images.contains(id));
     }
 }

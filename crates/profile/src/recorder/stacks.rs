@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use stallscope_evidence::{Frame, FrameId, StackId};
 
 #[derive(Default)]
-pub(super) struct Stacks {
+pub(crate) struct Stacks {
     frames: IndexSet<Frame>,
     by_id: BTreeMap<StackId, Rc<[FrameId]>>,
     by_frames: HashMap<Rc<[FrameId]>, StackId>,

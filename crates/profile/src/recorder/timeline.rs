@@ -2,12 +2,12 @@
 
 use stallscope_evidence::{Slice, State, ThreadId, Tick};
 
-pub(super) const BRIEF_THREADS: ThreadId = ThreadId::new(0);
+pub(crate) const BRIEF_THREADS: ThreadId = ThreadId::new(0);
 const MOST_SLICES: usize = 200_000;
 const MOST_TICKS: usize = 20_000;
 
 #[derive(Default)]
-pub(super) struct Timeline {
+pub(crate) struct Timeline {
     ticks: Vec<Tick>,
     slices: usize,
     shortest_tick_ns: u64,

@@ -1,50 +1,85 @@
 //! Names the frames of a recording: functions, inlined calls and source lines.
 
-mod debug_file;
+pub(crate) mod debug_file;
+pub(crate) mod lists;
+mod namer;
 mod names;
+mod stubs;
 mod table;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use addr2line::Loader;
-use object::{Object, ReadCache};
+pub(crate) use namer::{Namer, Texts};
 use stallscope_evidence::{Code, Frame, Module, Recording, SourceFrame};
+pub(crate) use table::SymbolTable;
 
-use crate::binary::{Binary, Elf};
+use crate::binary::Binary;
 use crate::modules::Entry;
 use crate::target::path_of;
-use table::SymbolTable;
 
 /// Lines of system libraries are worth inflating a debug file for only if this share of samples is theirs.
 const LIBRARY_SHARE_FOR_LINES: f64 = 0.1;
 
+/// What a recording needs to know of one module.
 #[derive(Default)]
-struct Wanted {
-    addresses: BTreeSet<u64>,
-    sampled: BTreeSet<u64>,
-    samples: usize,
+pub(crate) struct Wanted {
+    pub addresses: BTreeSet<u64>,
+    pub sampled: BTreeSet<u64>,
+    pub samples: usize,
+    has_accesses: bool,
+}
+
+impl Wanted {
+    pub fn of_each_module(recording: &Recording, modules: usize) -> Vec<Self> {
+        let mut wanted = Vec::from_iter((0..modules).map(|_| Self::default()));
+        for frame in recording.frames.iter().copied().chain(recording.hardware.frames()) {
+            wanted[frame.module.index()].addresses.insert(frame.address);
+        }
+        for access in &recording.hardware.accesses {
+            wanted[access.instruction.module.index()].has_accesses = true;
+        }
+        for leaf in recording.samples.iter().filter_map(|sample| recording.frames_of(sample.stack).next()) {
+            let wanted = &mut wanted[leaf.module.index()];
+            wanted.samples += 1;
+            wanted.sampled.insert(leaf.address);
+            // A stall is charged to the instruction before the sample.
+            wanted.addresses.insert(leaf.address.saturating_sub(1));
+        }
+        wanted
+    }
+
+    pub fn needs_lines(&self, module: &Module, all_samples: usize) -> bool {
+        self.samples as f64 > LIBRARY_SHARE_FOR_LINES * all_samples as f64
+            || !["/usr/lib", "/lib"].iter().any(|system| module.path.starts_with(system))
+    }
+
+    pub fn name(&self, module: &mut Module, namer: &Namer, with_lines: bool, texts: &mut Texts) {
+        let named = self.addresses.iter().map(|&address| (address, namer.source_frames(address, with_lines, texts)));
+        module.source.extend(named.filter(|(_, frames)| !frames.is_empty()));
+        if self.samples > 0 || self.has_accesses {
+            module.variables = namer.symbols.variables();
+        }
+    }
 }
 
 pub(crate) fn add_modules(recording: &mut Recording, entries: Vec<Entry>) {
-    let mut wanted: Vec<Wanted> = entries.iter().map(|_| Wanted::default()).collect();
-    for frame in &recording.frames {
-        wanted[frame.module.index()].addresses.insert(frame.address);
-    }
-    let leaves: Vec<Frame> =
-        recording.samples.iter().filter_map(|sample| recording.frames_of(sample.stack).next().copied()).collect();
-    for leaf in leaves {
-        let wanted = &mut wanted[leaf.module.index()];
-        wanted.samples += 1;
-        wanted.sampled.insert(leaf.address);
-        // A stall is charged to the instruction before the sample.
-        wanted.addresses.insert(leaf.address.saturating_sub(1));
-    }
-
-    let mut texts = Texts::default();
-    for (Entry { mut module, binary, root, .. }, wanted) in entries.into_iter().zip(wanted) {
+    let (wanted, mut texts) = (Wanted::of_each_module(recording, entries.len()), Texts::default());
+    let samples = Vec::from_iter(wanted.iter().map(|wanted| wanted.samples));
+    for (Entry { mut module, binary, root, perf_map, .. }, wanted) in entries.into_iter().zip(wanted) {
+        let roots = Vec::from_iter(root.as_ref().map(path_of).into_iter().chain(["/".into()]));
         match binary {
-            _ if wanted.addresses.is_empty() || module.generated => {}
+            _ if wanted.addresses.is_empty() => {}
+            _ if module.generated => {
+                if let Some(file) = perf_map.and_then(|path| lists::open(&roots[0].join(path))) {
+                    wanted.name(
+                        &mut module,
+                        &Namer::of_list(lists::read_perf_map(file).into(), true),
+                        false,
+                        &mut texts,
+                    );
+                }
+            }
             Some(binary) if binary.has_changed() => {
                 recording
                     .run
@@ -52,10 +87,10 @@ pub(crate) fn add_modules(recording: &mut Recording, entries: Vec<Entry>) {
                     .push(format!("{} was overwritten during the run, so its code has no names.", module.path));
             }
             Some(binary) => {
-                let is_hot = wanted.samples as f64 > LIBRARY_SHARE_FOR_LINES * recording.samples.len() as f64;
-                let needs_lines = is_hot || !["/usr/lib", "/lib"].iter().any(|system| module.path.starts_with(system));
-                let debug_file = debug_file::find(&binary, &module.path, root.as_ref());
-                describe(&mut module, &binary, debug_file, needs_lines, &wanted, &mut texts);
+                let namer = Namer::of_binary(&binary, debug_file::find(&binary, &module.path, &roots));
+                let with_lines = binary.has_dwarf || wanted.needs_lines(&module, recording.samples.len());
+                wanted.name(&mut module, &namer, with_lines, &mut texts);
+                keep_code_by_symbols(&mut module, &binary, &namer, &wanted);
             }
             None if wanted.samples * 20 > recording.samples.len() => {
                 recording
@@ -68,71 +103,26 @@ pub(crate) fn add_modules(recording: &mut Recording, entries: Vec<Entry>) {
         recording.modules.push(module);
     }
     name_anonymous_regions(recording);
+    let shares = recording.modules.iter().zip(samples).map(|(module, samples)| {
+        let share = samples as f64 / recording.samples.len().max(1) as f64;
+        (module, (share, if module.source.is_empty() { share } else { 0.0 }))
+    });
+    recording.run.notes.extend(crate::library::hints_for(shares, false));
 }
 
-fn describe(
-    module: &mut Module,
-    binary: &Binary,
-    debug_file: Option<std::fs::File>,
-    needs_lines: bool,
-    wanted: &Wanted,
-    texts: &mut Texts,
-) {
-    let cache = ReadCache::new(&binary.file);
-    let Ok(elf) = Elf::parse(&cache) else { return };
-    let debug_cache = debug_file.as_ref().map(ReadCache::new);
-    let debug_elf = debug_cache.as_ref().and_then(|cache| Elf::parse(cache).ok());
-    let symbols = SymbolTable::read([Some(&elf), debug_elf.as_ref()].into_iter().flatten());
-
-    let dwarf_file =
-        if elf.has_debug_symbols() { Some(&binary.file) } else { debug_file.as_ref().filter(|_| needs_lines) };
-    let dwarf = dwarf_file.and_then(|file| Loader::new(path_of(file)).ok());
-    for &address in &wanted.addresses {
-        let frames = source_frames(address, &symbols, dwarf.as_ref(), texts);
-        if !frames.is_empty() {
-            module.source.insert(address, frames);
-        }
-    }
-    // Code built without unwind tables has only its symbols to say where functions begin.
+/// Code built without unwind tables has only its symbols to say where functions begin.
+fn keep_code_by_symbols(module: &mut Module, binary: &Binary, namer: &Namer, wanted: &Wanted) {
     for &address in &wanted.sampled {
-        if let Some(function) = symbols.function_at(address).filter(|_| module.code_at(address).is_none()) {
-            module
-                .code
-                .extend(binary.code(function.addresses.clone()).map(|bytes| (function.addresses.start, Code(bytes))));
+        if let Some(function) = namer.function_at(address).filter(|_| module.code_at(address).is_none()) {
+            let start = function.addresses.start;
+            module.code.extend(binary.code(function.addresses).map(|bytes| (start, Code(bytes))));
         }
     }
-    if wanted.samples > 0 {
-        module.variables = symbols.variables();
-    }
-}
-
-/// Innermost first. DWARF knows inlined calls and lines; the symbol knows OpenMP outlining.
-fn source_frames(address: u64, symbols: &SymbolTable, dwarf: Option<&Loader>, texts: &mut Texts) -> Vec<SourceFrame> {
-    let mut frames = Vec::new();
-    let mut inlined = dwarf.and_then(|dwarf| dwarf.find_frames(address).ok());
-    while let Some(Ok(Some(frame))) = inlined.as_mut().map(|inlined| inlined.next()) {
-        let raw = frame.function.as_ref().and_then(|function| function.raw_name().ok());
-        let name = raw.map(|raw| names::demangle(&raw, symbols.has_fortran)).unwrap_or_default();
-        let (file, line) = frame.location.map_or((None, None), |location| (location.file, location.line));
-        let (function, file) = (texts.share(name.function.as_deref()), texts.share(file));
-        frames.push(SourceFrame { function, file, line: line.filter(|&line| line > 0), outlined: name.outlined });
-    }
-    if let Some(symbol) = symbols.function_at(address) {
-        let name = names::demangle(symbol.name, symbols.has_fortran);
-        if frames.is_empty() {
-            frames.push(SourceFrame::default());
-        }
-        if let Some(outermost) = frames.last_mut().filter(|outermost| outermost.function.is_none()) {
-            outermost.function = texts.share(name.function.as_deref());
-            outermost.outlined |= name.outlined;
-        }
-    }
-    frames
 }
 
 /// Before version 17, clang leaves the parent out of an outlined region's name. The thread that
 /// started the region has it on its stack, as the next frame in the same module past the runtime.
-fn name_anonymous_regions(recording: &mut Recording) {
+pub(crate) fn name_anonymous_regions(recording: &mut Recording) {
     let is_anonymous = |source: &SourceFrame| source.outlined && source.function.is_none();
     let function_of = |modules: &[Module], frame: Frame| {
         modules[frame.module.index()].code_at(frame.address).map_or(frame, |(address, _)| Frame { address, ..frame })
@@ -161,19 +151,5 @@ fn name_anonymous_regions(recording: &mut Recording) {
         {
             source.function = Some(Arc::clone(&parent));
         }
-    }
-}
-
-/// Thousands of frames share a few names.
-#[derive(Default)]
-struct Texts(HashSet<Arc<str>>);
-
-impl Texts {
-    fn share(&mut self, text: Option<&str>) -> Option<Arc<str>> {
-        let text = text?;
-        if !self.0.contains(text) {
-            self.0.insert(text.into());
-        }
-        self.0.get(text).cloned()
     }
 }

@@ -1,9 +1,9 @@
-//! A module's ELF symbols.
+//! Names for ranges of addresses: a module's ELF symbols, the kernel's, or a JIT compiler's.
 
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use object::{Object, ObjectSymbol, SymbolKind};
+use object::{Architecture, Object, ObjectSymbol, SymbolKind};
 use stallscope_evidence::Variable;
 
 use super::names;
@@ -11,65 +11,118 @@ use crate::binary::Elf;
 
 const MOST_VARIABLES: usize = 4000;
 
-pub(super) struct Symbol<'data> {
-    pub name: &'data str,
+pub struct Symbol<'a> {
+    pub name: &'a str,
     pub addresses: Range<u64>,
 }
 
+struct Entry {
+    addresses: Range<u64>,
+    name: Range<u32>,
+}
+
 #[derive(Default)]
-pub(super) struct SymbolTable<'data> {
-    functions: Vec<Symbol<'data>>,
-    variables: Vec<Symbol<'data>>,
+pub struct SymbolTable {
+    /// All names, end to end, since a large program has a million.
+    text: String,
+    functions: Vec<Entry>,
+    variables: Vec<Entry>,
     /// Whether the module uses a Fortran runtime, so that a trailing underscore is decoration.
     pub has_fortran: bool,
 }
 
-impl<'data> SymbolTable<'data> {
-    pub fn read<'file>(files: impl Iterator<Item = &'file Elf<'data>>) -> Self
-    where
-        'data: 'file,
-    {
+impl SymbolTable {
+    pub(crate) fn read<'a>(files: impl Iterator<Item = &'a Elf<'a>>) -> Self {
         let mut table = Self::default();
         for elf in files {
+            // The lowest bit of a 32-bit Arm function only says that it is Thumb code.
+            let mask = if elf.architecture() == Architecture::Arm { !1 } else { !0 };
             for symbol in elf.dynamic_symbols().chain(elf.symbols()) {
                 let Ok(name) = symbol.name() else { continue };
                 table.has_fortran |=
                     ["_gfortran_", "_FortranA", "for_set_reentrancy"].iter().any(|prefix| name.starts_with(prefix));
-                let entry =
-                    Symbol { name, addresses: symbol.address()..symbol.address().saturating_add(symbol.size()) };
+                let from = |start: u64| start..start.saturating_add(symbol.size());
                 match symbol.kind() {
-                    _ if symbol.is_undefined() || entry.addresses.is_empty() => {}
-                    SymbolKind::Text => table.functions.push(entry),
-                    SymbolKind::Data => table.variables.push(entry),
+                    _ if symbol.is_undefined() || symbol.size() == 0 => {}
+                    SymbolKind::Text => table.add_function(from(symbol.address() & mask), name),
+                    SymbolKind::Data => {
+                        let entry = table.entry(from(symbol.address()), name);
+                        table.variables.extend(entry)
+                    }
                     _ => {}
                 }
             }
         }
-        for symbols in [&mut table.functions, &mut table.variables] {
-            // Of several aliases, the public name has the fewest leading underscores.
-            let underscores = |name: &str| name.len() - name.trim_start_matches('_').len();
-            symbols.sort_by_key(|symbol| (symbol.addresses.start, underscores(symbol.name), symbol.name.len()));
-            symbols.dedup_by_key(|symbol| symbol.addresses.start);
-        }
+        table.prefer_public_names();
         table
     }
 
+    /// Call `prefer_public_names` or `prefer_latest` when all are in.
+    pub fn add_function(&mut self, addresses: Range<u64>, name: &str) {
+        let entry = self.entry(addresses, name);
+        self.functions.extend(entry);
+    }
+
+    fn entry(&mut self, addresses: Range<u64>, name: &str) -> Option<Entry> {
+        let place = self.text.len() as u32..u32::try_from(self.text.len() + name.len()).ok()?;
+        self.text += name;
+        Some(Entry { addresses, name: place })
+    }
+
+    /// Of several aliases, the public name has the fewest leading underscores.
+    pub fn prefer_public_names(&mut self) {
+        for entries in [&mut self.functions, &mut self.variables] {
+            let rank = |entry: &Entry| {
+                let name = entry.symbol(&self.text).name;
+                (name.len() - name.trim_start_matches('_').len(), name.len())
+            };
+            entries.sort_by(|a, b| a.addresses.start.cmp(&b.addresses.start).then_with(|| rank(a).cmp(&rank(b))));
+            entries.dedup_by_key(|entry| entry.addresses.start);
+        }
+    }
+
+    /// A JIT compiler reuses addresses.
+    pub fn prefer_latest(&mut self) {
+        self.functions.sort_by_key(|entry| (entry.addresses.start, Reverse(entry.name.start)));
+        self.functions.dedup_by_key(|entry| entry.addresses.start);
+    }
+
     /// Never the nearest symbol before the address, which in a stripped library is unrelated code.
-    pub fn function_at(&self, address: u64) -> Option<&Symbol<'data>> {
-        let after = self.functions.partition_point(|symbol| symbol.addresses.start <= address);
-        self.functions[..after].last().filter(|symbol| symbol.addresses.contains(&address))
+    pub fn function_at(&self, address: u64) -> Option<Symbol<'_>> {
+        let after = self.functions.partition_point(|entry| entry.addresses.start <= address);
+        let entry = self.functions[..after].last().filter(|entry| entry.addresses.contains(&address))?;
+        let next = self.functions.get(after).map_or(u64::MAX, |next| next.addresses.start);
+        Some(Symbol { addresses: entry.addresses.start..entry.addresses.end.min(next), ..entry.symbol(&self.text) })
+    }
+
+    /// The kernel is loaded at another address after each boot.
+    pub fn shift(&mut self, by: u64) {
+        for Entry { addresses, .. } in &mut self.functions {
+            *addresses = addresses.start.wrapping_add(by)..addresses.end.wrapping_add(by);
+        }
+        self.functions.sort_by_key(|entry| entry.addresses.start);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.functions.is_empty()
     }
 
     /// The largest globals, leaving out C++ virtual tables and type information.
     pub fn variables(&self) -> Vec<Variable> {
         let size = |symbol: &Symbol| symbol.addresses.end - symbol.addresses.start;
-        let mut largest: Vec<&Symbol> =
-            self.variables.iter().filter(|symbol| !symbol.name.starts_with("_ZT")).collect();
+        let all = self.variables.iter().map(|entry| entry.symbol(&self.text));
+        let mut largest: Vec<Symbol> = all.filter(|symbol| !symbol.name.starts_with("_ZT")).collect();
         largest.sort_by_key(|symbol| Reverse(size(symbol)));
         let named = largest.into_iter().take(MOST_VARIABLES).filter_map(|symbol| {
             let name = names::demangle(symbol.name, self.has_fortran).function?;
-            Some(Variable { name, address: symbol.addresses.start, size: size(symbol) })
+            Some(Variable { name, address: symbol.addresses.start, size: size(&symbol) })
         });
         named.collect()
+    }
+}
+
+impl Entry {
+    fn symbol<'a>(&self, text: &'a str) -> Symbol<'a> {
+        Symbol { name: &text[self.name.start as usize..self.name.end as usize], addresses: self.addresses.clone() }
     }
 }

@@ -53,6 +53,17 @@ impl<'a> Remarks<'a> {
     /// What has not been said yet, each line starting with `prefix`.
     pub fn take(&mut self, prefix: &str) -> String {
         let (mut out, indent) = (String::new(), format!("{prefix}  "));
+        for text in self.take_sentences() {
+            // A command stays on one line, so that it can be pasted.
+            let (text, fix) = text.split_once(" Fix: ").map_or((&*text, None), |(text, fix)| (text, Some(fix)));
+            out += &wrapped(text, prefix, &indent);
+            out.extend(fix.map(|fix| format!("{indent}Fix: {}\n", printable(fix))));
+        }
+        out
+    }
+
+    pub fn take_sentences(&mut self) -> Vec<String> {
+        let mut out = Vec::new();
         while let Some(text) = self.unsaid.first().map(|note| note.text.clone()) {
             let events = self.unsaid.extract_if(.., |note| note.text == text).filter_map(|note| note.event);
             let mut seen = HashSet::new();
@@ -63,10 +74,7 @@ impl<'a> Remarks<'a> {
                 1..=MOST_NAMES => format!("{}: ", names.join(", ")),
                 count => format!("{} and {} more: ", names[..MOST_NAMES / 2].join(", "), count - MOST_NAMES / 2),
             };
-            // A command stays on one line, so that it can be pasted.
-            let (text, fix) = text.split_once(" Fix: ").map_or((&*text, None), |(text, fix)| (text, Some(fix)));
-            out += &wrapped(&format!("{subject}{text}"), prefix, &indent);
-            out.extend(fix.map(|fix| format!("{indent}Fix: {}\n", printable(fix))));
+            out.push(subject + &text);
         }
         out
     }

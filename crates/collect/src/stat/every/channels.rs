@@ -64,7 +64,7 @@ impl Opener<'_> {
             let sampling = Some(if group.is_empty() { leading } else { Sampling::default() });
             let (modifiers, starts_at_exec) = (self.events[index].modifiers, self.starts_at_exec);
             group.push(Linux.open(
-                &Request { encoding, modifiers, inherit, starts_at_exec, sampling },
+                &Request { encoding, modifiers, inherit, starts_at_exec, sampling, layout: None },
                 site,
                 group.first(),
             )?);

@@ -20,10 +20,10 @@ use stretches::Stretches;
 
 use super::pass::NARROWED;
 use super::run::Run;
-use super::target::MISSED_THREADS;
 use super::{Listener, Update};
 use crate::Error;
 use crate::clock::MILLISECOND;
+use crate::target::MISSED_THREADS;
 
 /// At the kernel's usual limit on samples, the smallest ring that we ask for fills in 15 ms.
 const DRAIN_NS: u64 = 5 * MILLISECOND;

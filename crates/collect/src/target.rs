@@ -1,4 +1,4 @@
-//! What is counted, as the user named it.
+//! What is counted or sampled, as the user named it.
 
 use std::fs;
 use std::path::Path;
@@ -22,7 +22,7 @@ pub enum Target {
 }
 
 impl Target {
-    pub(super) fn check(&self) -> Result<(), Error> {
+    pub fn check(&self) -> Result<(), Error> {
         if let Self::Cpus(Some(wanted)) = self {
             let online = online_cpus(Path::new("/"));
             if let Some(cpu) = wanted.iter().find(|cpu| !online.contains(cpu)) {
@@ -35,12 +35,12 @@ impl Target {
     }
 
     /// The processes or threads that were named.
-    pub(super) fn ids(&self) -> &[u32] {
+    pub(crate) fn ids(&self) -> &[u32] {
         if let Self::Processes(ids) | Self::Threads(ids) = self { ids } else { &[] }
     }
 
     /// A process outlives its first thread.
-    pub(super) fn is_alive(&self, id: u32) -> bool {
+    pub(crate) fn is_alive(&self, id: u32) -> bool {
         let stat = i32::try_from(id).ok().and_then(|id| Process::new(id).and_then(|process| process.stat()).ok());
         stat.is_some_and(|stat| {
             !matches!(stat.state, 'Z' | 'X') || matches!(self, Self::Processes(_)) && stat.num_threads > 1
@@ -48,7 +48,7 @@ impl Target {
     }
 
     /// The threads or CPUs that it has now.
-    pub(super) fn subject(&self, command: Option<u32>) -> Subject {
+    pub(crate) fn subject(&self, command: Option<u32>) -> Subject {
         let threads_of = |pid| numbered_entries(&format!("/proc/{pid}/task"));
         let mut tids: Vec<u32> = match self {
             Self::Cpus(cpus) => return Subject::Cpus(cpus.clone().unwrap_or_else(|| online_cpus(Path::new("/")))),
@@ -64,7 +64,7 @@ impl Target {
 
     /// A thread that starts while counters are being opened may or may not inherit them, and nothing
     /// tells which. So this starts again until none did. The flag says whether that happened.
-    pub(super) fn attach<T>(&self, command: Option<u32>, mut open: impl FnMut(Subject) -> T) -> (T, bool) {
+    pub(crate) fn attach<T>(&self, command: Option<u32>, mut open: impl FnMut(Subject) -> T) -> (T, bool) {
         const TRIES: usize = 4;
         let mut tries = 0;
         loop {
@@ -86,10 +86,10 @@ impl Target {
     }
 }
 
-pub(super) const MISSED_THREADS: &str =
+pub(crate) const MISSED_THREADS: &str =
     "threads kept starting while the counters were opened, so a few may be left out";
 
-fn thread_name(tid: u32) -> String {
+pub(crate) fn thread_name(tid: u32) -> String {
     let name = fs::read(format!("/proc/{tid}/task/{tid}/comm")).unwrap_or_default();
     String::from_utf8_lossy(&name).trim_end_matches('\n').to_owned()
 }

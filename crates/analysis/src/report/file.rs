@@ -1,0 +1,55 @@
+//! What a file of samples allows a diagnosis to say, and what it does not.
+
+use stallscope_evidence::{Level, Recording, Sampled, Source};
+
+use super::run::precise;
+use crate::units::{count, percent};
+
+pub(super) fn has_registers(recording: &Recording) -> bool {
+    2 * recording.samples.iter().filter(|sample| !sample.registers.is_empty()).count() >= recording.samples.len()
+}
+
+pub(super) fn why_no_verdict(recording: &Recording) -> Option<String> {
+    let Source::File(Sampled { has_time: false, count, .. }) = recording.run.source else { return None };
+    Some(match &recording.run.source_reason {
+        Some(reason) if count > 0 => {
+            format!("Inconclusive: {reason}, which do not stand for time. Record cycles or cpu-clock as well.")
+        }
+        _ => "Inconclusive: the recording holds no samples.".into(),
+    })
+}
+
+pub(super) fn method(recording: &Recording, sampled: Sampled) -> String {
+    let scope = match sampled {
+        Sampled { is_of_cpus: true, .. } => " of all that ran",
+        Sampled { has_time: true, has_kernel: false, .. } => " of user code",
+        _ => "",
+    };
+    let registers = if has_registers(recording) { "" } else { " without registers" };
+    format!("Based on a file of {}{scope}{registers}{}.", count(sampled.count as usize, "sample"), precise(recording))
+}
+
+pub(super) fn notes(recording: &Recording) -> Vec<String> {
+    let Source::File(sampled) = recording.run.source else { return Vec::new() };
+    let hardware = &recording.hardware;
+    let levels = Vec::from_iter(hardware.accesses.iter().filter_map(|access| access.level));
+    let far = levels.iter().filter(|&&level| level > Level::L2).count();
+    let loads = (!levels.is_empty()).then(|| {
+        format!(
+            "{} of its sampled accesses go past L2; `stallscope report --mem-mode` shows which.",
+            percent(far as f64 / levels.len() as f64)
+        )
+    });
+    let judged = hardware.edges.iter().filter_map(|edge| Some((edge.taken as f64, edge.mispredicted? as f64)));
+    let (taken, missed) = judged.fold((0.0, 0.0), |sums, edge| (sums.0 + edge.0, sums.1 + edge.1));
+    let branches = (taken > 0.0).then(|| {
+        format!(
+            "{} of its recorded branches are mispredicted; `stallscope report -b` shows which.",
+            percent(missed / taken)
+        )
+    });
+    let blind = (sampled.has_time && !has_registers(recording) && levels.is_empty()).then(|| {
+        "Without registers, a wait for memory looks like any other access. `stallscope record` keeps them, as does `perf record --user-regs`.".into()
+    });
+    [loads, branches, blind].into_iter().flatten().collect()
+}

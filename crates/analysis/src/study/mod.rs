@@ -1,0 +1,47 @@
+//! A recording's evidence in more detail than a verdict: by instruction, by thread and by address.
+
+mod branches;
+mod instructions;
+mod memory;
+mod timeline;
+
+pub use branches::{BlockRow, BranchView, EdgeRow};
+pub use instructions::{Insight, Track};
+pub use memory::{MemoryRow, MemoryView, SharedLine};
+use stallscope_evidence::Recording;
+pub use timeline::{Lane, Timeline};
+
+use crate::points::Points;
+use crate::running::{self, Running};
+use crate::runtime::Roles;
+use crate::{Diagnosis, counters, elapsed, report};
+
+pub struct Study<'a> {
+    pub recording: &'a Recording,
+    points: Points<'a>,
+    roles: Roles,
+    running: Running,
+}
+
+impl<'a> Study<'a> {
+    pub fn of(recording: &'a Recording) -> Self {
+        let (points, roles) = (Points::read(recording), Roles::of(recording));
+        Self { recording, running: running::judge(&points, &roles), points, roles }
+    }
+
+    pub fn diagnosis(&self) -> Diagnosis {
+        let Self { recording, running, roles, .. } = self;
+        let mut ledger = elapsed::divide(recording, running, roles);
+        let agreement =
+            recording.run.counters.as_ref().map(|counted| counters::reconcile(counted, running, &mut ledger));
+        report::write(recording, running, &ledger, agreement.unwrap_or(counters::Agreement::Unknown))
+    }
+}
+
+/// The key that comes up most often, and how often.
+fn commonest<K: Ord>(keys: impl Iterator<Item = K>) -> Option<(K, usize)> {
+    running::grouped(keys.map(|key| (key, ())))
+        .into_iter()
+        .map(|(key, all)| (key, all.len()))
+        .max_by_key(|(_, count)| *count)
+}

@@ -1,0 +1,205 @@
+//! Samples a command, processes or CPUs into a perf.data.
+
+mod preamble;
+pub(crate) mod rig;
+mod tape;
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{SigSet, Signal};
+use procfs::process::Process;
+use rig::Rig;
+use stallscope_evidence::Ending;
+use stallscope_evidence::profile::Metric;
+use stallscope_machine::{Arch, Machine, online_cpus};
+use stallscope_meter::{Host, SamplePlan};
+use stallscope_perfdata::Writer;
+use stallscope_profile::Circumstances;
+use tape::Tape;
+
+use crate::child::{Child, GRACE};
+use crate::descriptors::DescriptorLimit;
+use crate::os::tree::numbered_entries;
+use crate::signals::{Received, Signals};
+use crate::target::{MISSED_THREADS, Target};
+use crate::{Error, access};
+
+/// The most that a killed `record` loses. It is also how long a container's files may go unnoticed.
+const LONGEST_ROUND: Duration = Duration::from_millis(100);
+const FIRST_ROUND: Duration = Duration::from_millis(10);
+/// A ring holds about this long of samples, within the bounds below for each and for all.
+const RING_SECONDS: f64 = 0.25;
+const RING_BYTES: [usize; 2] = [512 << 10, 8 << 20];
+const ALL_RINGS_BYTES: usize = 128 << 20;
+
+pub struct Options {
+    pub plan: SamplePlan,
+    pub metrics: Vec<Metric>,
+    pub target: Target,
+    /// With another target, it only sets for how long to sample.
+    pub command: Vec<OsString>,
+    pub duration: Option<Duration>,
+    pub path: PathBuf,
+    /// zstd's level.
+    pub compression: Option<i32>,
+    /// For each CPU.
+    pub ring_bytes: Option<usize>,
+}
+
+#[derive(Debug, Default)]
+pub struct Summary {
+    pub samples: u64,
+    pub bytes: u64,
+    pub lost: u64,
+    pub throttled: u64,
+    /// Where the earlier file of that name went.
+    pub old: Option<PathBuf>,
+    pub notes: Vec<String>,
+}
+
+/// Filled in as far as the run gets.
+#[derive(Default)]
+pub struct Outcome {
+    pub summary: Option<Summary>,
+    /// The command, which may still be running.
+    pub child: Option<Child>,
+}
+
+/// The target must have passed its `check`.
+pub fn record(host: &Host, options: &Options, outcome: &mut Outcome) -> Result<(), Error> {
+    let Options { plan: SamplePlan { samplers, .. }, target, path, .. } = options;
+    let signals = Rc::new(Signals::take_over()?);
+    let forked =
+        (!options.command.is_empty()).then(|| Child::fork(&options.command, Rc::clone(&signals))).transpose()?;
+    let (child, gate) = forked.unzip();
+    // Only after the fork, so that the command keeps its own settings. A file-size limit then fails a write.
+    let _descriptors = DescriptorLimit::raise();
+    SigSet::from(Signal::SIGXFSZ).thread_block()?;
+
+    let (pid, at_exec) = (child.as_ref().map(|child| child.pid), *target == Target::Command);
+    let ring_bytes = options.ring_bytes.unwrap_or_else(|| ring_bytes(&options.plan));
+    let (rig, is_whole) = target.attach(pid, |subject| Rig::open(samplers, &subject, at_exec, ring_bytes));
+    let whose = target.ids().first().copied().or(pid).unwrap_or(std::process::id());
+    let refusal = |error| Error::Impossible(format!("cannot sample: {}", access::explain_perf_refusal(&error, whose)));
+    let mut rig = rig.map_err(refusal)?;
+    let machine = Machine::read(Path::new("/"), Arch::HOST);
+    let (features, described) = (preamble::features(host, &machine, samplers), rig.described()?);
+    let mut circumstances = circumstances(options, machine, whose);
+    if !at_exec {
+        rig.set_enabled(true)?;
+    }
+    gate.map_or(Ok(()), |gate| gate.open())?;
+    outcome.child = child;
+
+    // Only now is it certain that there will be a recording to replace the old one with.
+    let unwritable = |error: io::Error| Error::Impossible(format!("cannot write {}: {}", path.display(), error.kind()));
+    let (file, old) = tape::create(path).map_err(unwritable)?;
+    let features = features.into_iter().chain([circumstances.section()?]).collect();
+    let mut tape = Tape::new(Writer::create(file, &described, features, options.compression).map_err(unwritable)?, old);
+    let trailer = preamble::trailer(samplers);
+    tape.round.extend(preamble::kernel_mappings(&trailer));
+    for pid in running_processes(target) {
+        let with_data = samplers.iter().any(|sampler| sampler.layout.tracks_data);
+        tape.round.extend(preamble::process(pid, with_data, &mut tape.keeper, &trailer));
+    }
+
+    let followed = follow(options, &signals, &mut outcome.child, &mut rig, &mut tape);
+    let _ = rig.set_enabled(false);
+    let (coverage, lost): (Vec<_>, Vec<u64>) = rig.totals(circumstances.is_of_cpus).into_iter().unzip();
+    let written = followed.and_then(|()| tape.advance(&mut rig)).and_then(|()| {
+        tape.note_lost(lost.iter().sum(), &trailer);
+        tape.advance(&mut rig)
+    });
+    let shared =
+        samplers.iter().zip(&coverage).filter_map(|(sampler, share)| Some((sampler, share.filter(|&it| it < 0.95)?)));
+    let shared = shared.map(|(sampler, share)| {
+        format!("{} had a counter for {:.0}% of the time; its counts are scaled up.", sampler.event.name, 100.0 * share)
+    });
+    let notes = Vec::from_iter(shared.chain((!is_whole).then(|| format!("Some {MISSED_THREADS}."))));
+    let stopped = written.is_err().then(|| "Sampling stopped early, because the file could not grow.".into());
+    circumstances.notes = notes.iter().cloned().chain(stopped).collect();
+    circumstances.coverage = coverage;
+    circumstances.ending =
+        Some(outcome.child.as_ref().and_then(|child| child.ending).filter(|_| at_exec).unwrap_or(Ending::Gone));
+    let (mut summary, closed) = tape.finish(circumstances);
+    summary.notes.extend(notes);
+    outcome.summary = Some(summary);
+    written.and(closed).map_err(|error| {
+        Error::Impossible(format!(
+            "cannot write more to {}: {}. What it holds can be read",
+            path.display(),
+            error.kind()
+        ))
+    })
+}
+
+/// Until the target ends, the duration is over, a signal asks us to stop, or the file cannot grow.
+fn follow(
+    options: &Options,
+    signals: &Signals,
+    child: &mut Option<Child>,
+    rig: &mut Rig,
+    tape: &mut Tape,
+) -> io::Result<()> {
+    let (started, ids) = (Instant::now(), options.target.ids());
+    let mut limit = options.duration.unwrap_or(Duration::MAX);
+    loop {
+        let round =
+            (started.elapsed() / 2).clamp(FIRST_ROUND, LONGEST_ROUND).min(limit.saturating_sub(started.elapsed()));
+        match (signals.wait_also_for(&rig.descriptors(), round), child.as_mut()) {
+            (Some(Received::Suspend), _) => signals.suspend(),
+            (Some(Received::Child), Some(child)) => child.reap(),
+            // The command gets a moment to end, in which a JIT compiler may write its names.
+            (Some(received @ Received::End { .. }), Some(child)) => {
+                child.pass_on(received);
+                limit = limit.min(started.elapsed() + GRACE);
+            }
+            (Some(Received::End { .. }), None) => return Ok(()),
+            _ => {}
+        }
+        let are_gone = !ids.is_empty() && !ids.iter().any(|&id| options.target.is_alive(id));
+        if are_gone || started.elapsed() >= limit || child.as_ref().is_some_and(|child| child.ending.is_some()) {
+            return Ok(());
+        }
+        tape.advance(rig)?;
+    }
+}
+
+fn ring_bytes(plan: &SamplePlan) -> usize {
+    const PLAIN_SAMPLE_BYTES: u64 = 400;
+    let rates = plan.samplers.iter().map(|sampler| {
+        let each_second = if sampler.layout.is_frequency { sampler.layout.period } else { 10_000 };
+        each_second as f64 * (PLAIN_SAMPLE_BYTES + u64::from(sampler.layout.stack_bytes)) as f64
+    });
+    let share = ALL_RINGS_BYTES / online_cpus(Path::new("/")).len().max(1);
+    ((rates.sum::<f64>() * RING_SECONDS) as usize).min(share).clamp(RING_BYTES[0], RING_BYTES[1]).next_power_of_two()
+}
+
+fn running_processes(target: &Target) -> BTreeSet<u32> {
+    let process_of = |&id: &u32| Some(Process::new(id as i32).and_then(|it| it.status()).ok()?.tgid as u32);
+    match target {
+        Target::Cpus(_) | Target::AllThreads => numbered_entries("/proc").collect(),
+        _ => target.ids().iter().filter_map(process_of).collect(),
+    }
+}
+
+fn circumstances(options: &Options, machine: Machine, pid: u32) -> Circumstances {
+    let typed = options.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let attached = options.target.ids().first().and_then(|&id| crate::subject::find_process(id));
+    let allowed = nix::sched::sched_getaffinity(nix::unistd::Pid::from_raw(pid as i32)).ok();
+    let is_of_cpus = matches!(options.target, Target::Cpus(_));
+    Circumstances {
+        command: attached.map_or(typed, |(_, command)| command),
+        machine: Some(machine),
+        cpus: allowed
+            .map(|set| (0..nix::sched::CpuSet::count()).filter(|&cpu| set.is_set(cpu) == Ok(true)).count() as u32),
+        is_of_cpus,
+        metrics: options.metrics.clone(),
+        ..Circumstances::default()
+    }
+}

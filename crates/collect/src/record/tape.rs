@@ -1,0 +1,82 @@
+//! The file being written, and what has gone into it.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use stallscope_perfdata::encode::{self, words};
+use stallscope_perfdata::{Attr, Body, Raw, Record, Writer, feature, kind};
+use stallscope_profile::{Circumstances, Keeper};
+
+use super::Summary;
+use super::rig::Rig;
+
+pub(super) struct Tape {
+    writer: Writer,
+    pub keeper: Keeper,
+    /// Records that are not yet written.
+    pub round: Vec<u8>,
+    summary: Summary,
+}
+
+/// Where an earlier recording went, if there was one. Registers and stacks can hold secrets, so the file is private.
+pub(super) fn create(path: &Path) -> io::Result<(File, Option<PathBuf>)> {
+    let old =
+        fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() > 0).then(|| path.with_added_extension("old"));
+    old.iter().try_for_each(|old| fs::rename(path, old))?;
+    Ok((File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?, old))
+}
+
+impl Tape {
+    pub fn new(writer: Writer, old: Option<PathBuf>) -> Self {
+        Self { writer, keeper: Keeper::default(), round: Vec::new(), summary: Summary { old, ..Summary::default() } }
+    }
+
+    /// Moves what the rings hold into the file.
+    pub fn advance(&mut self, rig: &mut Rig) -> io::Result<()> {
+        let mut samples = 0;
+        rig.drain(|bytes| {
+            self.round.extend_from_slice(bytes);
+            let Some(raw) = Raw::first_of(bytes) else { return };
+            if raw.kind == kind::SAMPLE {
+                return samples += 1;
+            }
+            match Record::parse(raw, &Attr::default()) {
+                Some(Record { pid, body: Body::Map(map), .. }) => drop(self.keeper.note(pid, &map)),
+                Some(Record { body: Body::Lost(count) | Body::LostSamples(count), .. }) => self.summary.lost += count,
+                Some(Record { body: Body::Throttle, .. }) => self.summary.throttled += 1,
+                _ => {}
+            }
+        });
+        if !self.round.is_empty() {
+            let written = self.writer.append_round(&mut self.round);
+            self.round.clear();
+            written?;
+        }
+        self.summary.samples += samples;
+        Ok(())
+    }
+
+    /// The kernel reports a loss with the next record that fits, so the last loss shows only in `lost`.
+    pub fn note_lost(&mut self, lost: u64, trailer: &[u8]) {
+        if lost > self.summary.lost {
+            self.summary.lost = lost;
+            self.round.extend(encode::record(kind::LOST_SAMPLES, 0, &[&words(&[lost]), trailer].concat()));
+        }
+    }
+
+    pub fn finish(self, mut circumstances: Circumstances) -> (Summary, io::Result<()>) {
+        let Self { writer, keeper, mut summary, .. } = self;
+        if let Err(error) = keeper.keep_hidden() {
+            summary.notes.push(format!(
+                "Binaries from a container could not be copied to the cache ({}); report with --symfs.",
+                error.kind()
+            ));
+        }
+        summary.bytes = writer.data_bytes();
+        circumstances.perf_maps = keeper.perf_maps();
+        let build_ids = (feature::BUILD_IDS, keeper.build_ids().iter().flat_map(encode::build_id).collect());
+        (summary, circumstances.section().and_then(|ours| writer.finish(vec![build_ids, ours])))
+    }
+}

@@ -1,0 +1,205 @@
+//! Finds the richest way to sample that the kernel allows, by asking it, and says what was given up.
+
+mod choice;
+mod ladder;
+
+use stallscope_events::{Encoding, Event, Levels, Pool};
+use stallscope_kernel::{Kernel, Layout, Request};
+use stallscope_perfdata::{branch_bit, read_bit, sample_bit};
+
+use crate::{Host, Plan};
+
+#[derive(Clone, Debug, Default)]
+pub struct Wish {
+    pub events: Vec<Event>,
+    /// For all events, instead of their own.
+    pub levels: Option<Levels>,
+    /// Put the best event for time before them.
+    pub time: bool,
+    /// Add the CPU's sampling of loads and stores.
+    pub memory: bool,
+    pub rate: Option<Rate>,
+    pub call_graph: Option<CallGraph>,
+    /// And where the data came from.
+    pub addresses: bool,
+    pub weights: bool,
+    /// A `branch_sample_type`, or 0.
+    pub branches: u64,
+    /// A `sample_regs_user`.
+    pub registers: u64,
+    /// The CPUs to sample whole, or None for threads.
+    pub whole_cpus: Option<Vec<u32>>,
+    pub inherit: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rate {
+    Frequency(u64),
+    Period(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CallGraph {
+    FramePointers,
+    /// A copy of this many bytes of the stack.
+    Dwarf(u32),
+    Branches,
+}
+
+#[derive(Clone, Debug)]
+pub struct Sampler {
+    /// It has one encoding.
+    pub event: Event,
+    pub layout: Layout,
+    /// Members follow their leader.
+    pub leads: bool,
+    pub inherit: bool,
+    /// Its place among the events that were wished for.
+    pub origin: Option<usize>,
+}
+
+#[derive(Debug, Default)]
+pub struct SamplePlan {
+    pub samplers: Vec<Sampler>,
+    /// Each a sentence on what was given up, and why.
+    pub notes: Vec<String>,
+}
+
+const USUAL_FREQUENCY: u64 = 4000;
+const TRACEPOINT: u32 = 2;
+
+impl Sampler {
+    pub fn encoding(&self) -> &Encoding {
+        &self.event.encodings()[0]
+    }
+
+    pub fn request(&self, starts_at_exec: bool) -> Request<'_> {
+        let plain = Request::new(self.encoding(), self.event.modifiers);
+        Request { inherit: self.inherit, starts_at_exec, layout: Some(self.layout), ..plain }
+    }
+
+    pub fn is_tracepoint(&self) -> bool {
+        self.encoding().kind == TRACEPOINT
+    }
+}
+
+impl SamplePlan {
+    fn note(&mut self, text: String) {
+        if !self.notes.contains(&text) {
+            self.notes.push(text);
+        }
+    }
+}
+
+impl<K: Kernel> Host<K> {
+    /// The error says why nothing that was wished for can be sampled.
+    pub fn plan_sampling(&self, wish: &Wish) -> Result<SamplePlan, String> {
+        let mut plan = SamplePlan::default();
+        let (events, origins) = self.choose_events(wish, &mut plan)?;
+        let grouping = Plan::new(self, &events, false);
+        grouping.notes.iter().for_each(|note| plan.note(format!("A group was split: {}", note.text)));
+        let mut refusals = Vec::new();
+        for group in grouping.passes.concat() {
+            let reads = group.iter().any(|&index| events[index].modifiers.reads_group);
+            let samplers = group.iter().enumerate().map(|(place, &index)| {
+                let (event, is_read) = (events[index].clone(), reads && place > 0 || choice::is_helper(&events[index]));
+                let mut layout = self.layout(wish, &event, reads, &mut plan);
+                if is_read {
+                    layout = Layout { period: 0, is_frequency: false, branch_filter: 0, ..layout };
+                    layout.sample_type &= !sample_bit::BRANCH_STACK;
+                }
+                Sampler { event, layout, leads: place == 0, inherit: wish.inherit, origin: origins[index] }
+            });
+            let samplers = samplers.collect();
+            match self.settle(samplers, wish, &mut plan) {
+                Ok(settled) => plan.samplers.extend(settled),
+                Err(refusal) => refusals.push(refusal),
+            }
+        }
+        if plan.samplers.is_empty() {
+            return Err(refusals.join(" "));
+        }
+        refusals.into_iter().for_each(|refusal| plan.note(refusal));
+        self.add_tracking(wish, &mut plan);
+        Ok(plan)
+    }
+
+    fn layout(&self, wish: &Wish, event: &Event, reads: bool, plan: &mut SamplePlan) -> Layout {
+        use sample_bit::*;
+        let is_tracepoint = event.encodings()[0].kind == TRACEPOINT;
+        let usual = if is_tracepoint { Rate::Period(1) } else { Rate::Frequency(USUAL_FREQUENCY) };
+        let (period, is_frequency) = match event.period.map(Rate::Period).or(wish.rate).unwrap_or(usual) {
+            Rate::Period(period) => (period, false),
+            Rate::Frequency(wanted) => (self.allowed_frequency(wanted, plan), true),
+        };
+        let is_for_data = wish.memory && choice::samples_data(event);
+        let wants_branches = wish.branches != 0 && !is_for_data;
+        let (branch_filter, stack_bytes) = match wish.call_graph {
+            Some(CallGraph::Branches) if !wants_branches && !is_for_data => {
+                (branch_bit::USER | branch_bit::CALL_STACK | branch_bit::NO_FLAGS | branch_bit::NO_CYCLES, 0)
+            }
+            Some(CallGraph::Dwarf(bytes)) => (if wants_branches { wish.branches } else { 0 }, bytes),
+            _ => (if wants_branches { wish.branches } else { 0 }, 0),
+        };
+        let optional = [
+            // With a period in the sample, the kernel samples every occurrence of a software event.
+            (is_frequency, PERIOD),
+            (reads, READ),
+            (wish.call_graph.is_some(), CALLCHAIN),
+            (wish.addresses || is_for_data, ADDR | DATA_SRC),
+            (wish.weights || is_for_data, WEIGHT),
+            (is_tracepoint, RAW),
+            (branch_filter != 0, BRANCH_STACK),
+            (wish.registers != 0, REGS_USER),
+            (stack_bytes != 0, STACK_USER),
+        ];
+        let times = read_bit::TIME_ENABLED | read_bit::TIME_RUNNING;
+        Layout {
+            period,
+            is_frequency,
+            precision: event.modifiers.precision.min(3),
+            sample_type: optional
+                .iter()
+                .filter(|(is_wanted, _)| *is_wanted)
+                .fold(IP | TID | TIME | CPU, |all, (_, bit)| all | bit),
+            read_format: times | read_bit::ID | read_bit::LOST | if reads { read_bit::GROUP } else { 0 },
+            branch_filter,
+            user_registers: wish.registers,
+            stack_bytes,
+            skips_user_chain: stack_bytes != 0,
+            ..Layout::default()
+        }
+    }
+
+    fn allowed_frequency(&self, wanted: u64, plan: &mut SamplePlan) -> u64 {
+        let setting = std::fs::read_to_string(self.root.join("proc/sys/kernel/perf_event_max_sample_rate"));
+        let allowed = setting.ok().and_then(|text| text.trim().parse().ok()).unwrap_or(USUAL_FREQUENCY).min(wanted);
+        if allowed < wanted && wanted != u64::MAX {
+            plan.note(format!("It samples {allowed} times a second, which is kernel.perf_event_max_sample_rate."));
+        }
+        allowed
+    }
+
+    /// One event that is open on every CPU must report the processes and their mappings.
+    fn add_tracking(&self, wish: &Wish, plan: &mut SamplePlan) {
+        let first = &plan.samplers[0];
+        let is_everywhere = first.encoding().cpus.is_none() && first.event.pool() != Pool::Uncore;
+        let mut tracker = 0;
+        if let Some(mut event) = self.event("dummy:u").filter(|_| !is_everywhere) {
+            event.name = "dummy:u".into();
+            let common = sample_bit::IP | sample_bit::TID | sample_bit::TIME | sample_bit::CPU;
+            let (sample_type, read_format) =
+                (first.layout.sample_type & common, first.layout.read_format & !read_bit::GROUP);
+            let layout = Layout { sample_type, read_format, ..Layout::default() };
+            tracker = plan.samplers.len();
+            plan.samplers.push(Sampler { event, layout, leads: true, inherit: wish.inherit, origin: None });
+        }
+        if plan.samplers.len() > 1 {
+            plan.samplers.iter_mut().for_each(|sampler| sampler.layout.sample_type |= sample_bit::IDENTIFIER);
+        }
+        let tracker = &mut plan.samplers[tracker];
+        tracker.layout =
+            Layout { tracks: true, tracks_data: wish.addresses || wish.memory, build_ids: true, ..tracker.layout };
+        tracker.layout.build_ids = self.try_group(std::slice::from_ref(tracker), wish).is_ok();
+    }
+}

@@ -1,0 +1,110 @@
+//! Reads the samples of any perf.data, in two passes.
+//!
+//! A file's records are not in order of time. The first pass gathers those about processes and
+//! mappings, so that the second can take the samples in any order, on all cores.
+
+mod chain;
+mod circumstances;
+mod events;
+mod evidence;
+mod history;
+mod singles;
+mod survey;
+mod tallies;
+
+use std::fs::File;
+
+pub use circumstances::Circumstances;
+use stallscope_evidence::Filter;
+use stallscope_machine::Arch;
+use stallscope_perfdata::{Error, Header, Sample, Stream, sample_bit};
+pub use tallies::Detail;
+
+use crate::library::{Library, Provenance, Search};
+use history::{History, Whereabouts};
+use survey::Survey;
+
+pub struct SampleFile {
+    file: File,
+    header: Header,
+    circumstances: Circumstances,
+    survey: Survey,
+    history: History,
+    library: Library,
+}
+
+impl SampleFile {
+    /// The file must allow seeking.
+    pub fn open(file: File, search: Search) -> Result<Self, Error> {
+        let mut header = Header::read(&mut &file)?;
+        let mut circumstances = Circumstances::read(&file, &header);
+        let (survey, sideband) = Survey::take(&file, &mut header)?;
+        let features = &header.features;
+        let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+        let provenance = Provenance {
+            is_other_host: features.host.as_deref().is_some_and(|theirs| theirs != host.trim()),
+            kernel_release: features.kernel.clone(),
+            written: file.metadata()?.modified().ok(),
+            build_ids: features.build_ids.iter().map(|entry| (entry.path.clone(), entry.id.clone())).collect(),
+            perf_maps: std::mem::take(&mut circumstances.perf_maps),
+        };
+        let mut library = Library::new(search, provenance);
+        let history = History::replay(sideband, &survey.threads, &mut library)?;
+        Ok(Self { file, header, circumstances, survey, history, library })
+    }
+
+    pub fn library(&self) -> &Library {
+        &self.library
+    }
+
+    pub fn events(&self) -> &[stallscope_perfdata::Event] {
+        &self.header.events.all
+    }
+
+    /// Samples that were lost, and times that the kernel throttled.
+    pub fn losses(&self) -> (u64, u64) {
+        (self.survey.lost, self.survey.throttled)
+    }
+
+    fn records(&self) -> Stream<&File> {
+        Stream::new(&self.file, self.header.data.clone())
+    }
+
+    /// None where we cannot decode its code. A file that does not say is taken to be this machine's kind.
+    fn arch(&self) -> Option<Arch> {
+        match self.header.features.arch.as_deref() {
+            Some("x86_64") => Some(Arch::X86_64),
+            Some("aarch64" | "arm64") => Some(Arch::Arm64),
+            Some(_) => None,
+            None => Some(Arch::HOST),
+        }
+    }
+
+    fn command(&self) -> Vec<String> {
+        let tools = &self.header.features.command;
+        match tools.iter().position(|word| word == "--") {
+            _ if !self.circumstances.command.is_empty() => self.circumstances.command.clone(),
+            Some(dashes) => tools[dashes + 1..].to_vec(),
+            None => tools.clone(),
+        }
+    }
+
+    /// Refuses a filter by something that was not recorded, which would silently keep all or nothing.
+    fn check(&self, filter: &Filter, needs_cpu: bool) -> Result<(), Error> {
+        let lacks = |bit: u64| !self.events().iter().any(|event| event.attr.samples(bit));
+        match () {
+            () if (needs_cpu || !filter.cpus.is_empty()) && lacks(sample_bit::CPU) => {
+                Err(Error::Lacks("CPU; `perf record` adds it with --sample-cpu"))
+            }
+            () if !filter.stretches.is_empty() && lacks(sample_bit::TIME) => Err(Error::Lacks("time")),
+            () => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn keeps(&self, filter: &Filter, sample: &Sample, at: &Whereabouts) -> bool {
+        filter.keeps_time(&self.survey.span_ns, sample.time_ns)
+            && filter.keeps_cpu(sample.cpu)
+            && filter.keeps_thread(&self.history.tasks[at.task.index()].thread)
+    }
+}

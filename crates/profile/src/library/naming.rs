@@ -1,0 +1,126 @@
+//! Names the addresses of all modules, and says why some stay unnamed.
+
+use std::collections::BTreeMap;
+
+use stallscope_evidence::profile::Spot;
+use stallscope_evidence::{Frame, ModuleId};
+
+use super::finding::Missing;
+use super::{Kind, Library, hints};
+use crate::parallel;
+use crate::symbols::{Namer, Texts, lists};
+
+/// Code with a smaller share of the samples goes unnamed without remark.
+const WORTH_A_NOTE: f64 = 0.01;
+const MOST_NAMES_IN_A_NOTE: usize = 4;
+
+impl Library {
+    pub(crate) fn namer(&self, id: ModuleId) -> Namer {
+        let entry = &self.entries[id.index()];
+        let namer = match entry.kind {
+            Kind::File => self
+                .binary(id)
+                .map(|binary| Namer::of_binary(binary, self.find_debug_file(entry, binary)).with_stubs(binary)),
+            Kind::Kernel => self.kernel_symbols(id).map(|table| Namer::of_list(table, false)),
+            Kind::Generated => {
+                let saved = self.provenance.perf_maps.get(&entry.pid).map(|text| lists::read_perf_map(text.as_bytes()));
+                saved.or_else(|| self.perf_map_on_disk(entry.pid)).map(|table| Namer::of_list(table.into(), true))
+            }
+            Kind::Unknown => None,
+        };
+        namer.unwrap_or_default()
+    }
+
+    fn perf_map_on_disk(&self, pid: u32) -> Option<crate::symbols::SymbolTable> {
+        let name = format!("perf-{pid}.map");
+        let given = self.search.symfs.iter().flat_map(|folder| [folder.join("tmp").join(&name), folder.join(&name)]);
+        let here = [format!("/tmp/{name}"), format!("/proc/{pid}/root/{}", crate::target::perf_map_of(pid))];
+        let here = here.into_iter().filter(|_| !self.provenance.is_other_host).map(Into::into);
+        given.chain(here).find_map(|path| lists::open(&path)).map(lists::read_perf_map)
+    }
+
+    /// One for each frame, in their order.
+    pub(crate) fn spots(&self, frames: &[Frame], with_lines: bool) -> Vec<Spot> {
+        let mut by_module = BTreeMap::<ModuleId, Vec<usize>>::new();
+        frames.iter().enumerate().for_each(|(index, frame)| by_module.entry(frame.module).or_default().push(index));
+        let mut spots = parallel::map(by_module, |(id, indexes)| {
+            let (namer, mut texts) = (self.namer(id), Texts::default());
+            Vec::from_iter(indexes.into_iter().map(|index| {
+                let frame = frames[index];
+                let source = namer.frames_under_symbol(frame.address, with_lines, &mut texts).into();
+                (index, Spot { frame, function: self.function_at(frame, &namer), source })
+            }))
+        })
+        .concat();
+        spots.sort_unstable_by_key(|(index, _)| *index);
+        spots.into_iter().map(|(_, spot)| spot).collect()
+    }
+
+    pub(crate) fn function_at(&self, frame: Frame, namer: &Namer) -> Option<std::ops::Range<u64>> {
+        let by_symbol = namer.function_at(frame.address).map(|symbol| symbol.addresses);
+        by_symbol.or_else(|| self.unwind_tables(frame.module)?.function_at(frame.address))
+    }
+
+    /// `shares` has, for each module, its share of the samples and the share that has no name.
+    pub(crate) fn notes(&self, shares: &[(f64, f64)], shows_callers: bool) -> Vec<String> {
+        let entries = || self.entries.iter().zip(shares.iter().copied());
+        let unnamed = |kind: Kind| entries().filter(|(entry, _)| entry.kind == kind).map(|(_, s)| s.1).sum::<f64>();
+        let files = |why: Option<Missing>, least: f64, note: fn(&str) -> String| {
+            let mut files = Vec::from_iter(entries().filter(|(entry, (_, unnamed))| {
+                *unnamed > least && entry.binary.get().is_some_and(|found| found.as_ref().err().copied() == why)
+            }));
+            files.sort_by(|a, b| b.1.1.total_cmp(&a.1.1));
+            let mut names = Vec::from_iter(files.iter().take(MOST_NAMES_IN_A_NOTE).map(|(e, _)| e.module.path.clone()));
+            names.extend((files.len() > names.len()).then(|| format!("{} more", files.len() - names.len())));
+            (!names.is_empty()).then(|| note(&names.join(", ")))
+        };
+        let kernel = self.kernel.get().and_then(|symbols| symbols.as_ref().err());
+        let of_files = [
+            files(Some(Missing::OtherBuild), 0.0, |names| {
+                format!(
+                    "Not used, because the build ID is not the recorded one: {names}. Give --symfs a folder with the files that ran."
+                )
+            }),
+            files(Some(Missing::Unproven), WORTH_A_NOTE, |names| {
+                format!(
+                    "Not used, because no build ID was recorded and the file here may be another: {names}. `--symfs /` uses it."
+                )
+            }),
+            files(Some(Missing::Absent), WORTH_A_NOTE, |names| {
+                format!("Not found: {names}. Give --symfs a folder with the files that ran, or set DEBUGINFOD_URLS.")
+            }),
+            files(None, 5.0 * WORTH_A_NOTE, |names| {
+                format!("Stripped of symbols: {names}. Install the debug package, or set DEBUGINFOD_URLS.")
+            }),
+            kernel
+                .filter(|_| unnamed(Kind::Kernel) > WORTH_A_NOTE)
+                .map(|why| format!("Kernel code has no names: {why}.")),
+        ];
+        let modules = entries().map(|(entry, shares)| (&entry.module, shares));
+        of_files.into_iter().flatten().chain(hints_for(modules, shows_callers)).chain(self.servers.failures()).collect()
+    }
+}
+
+/// How to have the runtimes among the modules name their code, where they have not. An
+/// interpreter's names appear only among the callers.
+pub(crate) fn hints_for<'a>(
+    modules: impl Iterator<Item = (&'a stallscope_evidence::Module, (f64, f64))> + Clone,
+    shows_callers: bool,
+) -> Vec<String> {
+    let generated = modules.clone().filter(|(module, _)| module.generated);
+    let (all, unnamed) = generated.fold((0.0, 0.0), |sums, (_, shares)| (sums.0 + shares.0, sums.1 + shares.1));
+    let lacks_names = unnamed > WORTH_A_NOTE && unnamed > 0.5 * all;
+    let has_generated_code = modules.clone().any(|(module, _)| module.generated);
+    let runtimes = modules.filter_map(|(module, (share, _))| Some((hints::runtime_of(module.file_name())?, share)));
+    let wanted = runtimes.filter(|(runtime, share)| match runtime.interprets {
+        true => shows_callers && *share > 10.0 * WORTH_A_NOTE && !has_generated_code,
+        false => lacks_names,
+    });
+    let notes =
+        wanted.map(|(it, _)| format!("Run it with {} to see the names of its {} functions.", it.remedy, it.language));
+    let notes = Vec::from_iter(std::collections::BTreeSet::from_iter(notes));
+    match notes.is_empty() && lacks_names {
+        true => vec!["Generated code has no names; have its compiler write /tmp/perf-PID.map.".into()],
+        false => notes,
+    }
+}

@@ -1,0 +1,118 @@
+//! Names the addresses of one module.
+
+use std::cell::OnceCell;
+use std::collections::HashSet;
+use std::fs::File;
+use std::sync::Arc;
+
+use addr2line::Loader;
+use object::{Object, ReadCache};
+use stallscope_evidence::SourceFrame;
+
+use super::names::{self, Name};
+use super::stubs;
+use super::table::{Symbol, SymbolTable};
+use crate::binary::{Binary, Elf};
+use crate::target::path_of;
+
+#[derive(Default)]
+pub(crate) struct Namer {
+    pub symbols: Arc<SymbolTable>,
+    stubs: SymbolTable,
+    /// Whether names are as people wrote them, as in a JIT compiler's map.
+    is_plain: bool,
+    dwarf_file: Option<File>,
+    dwarf: OnceCell<Option<Loader>>,
+}
+
+impl Namer {
+    pub fn of_binary(binary: &Binary, debug_file: Option<File>) -> Self {
+        let cache = ReadCache::new(&binary.file);
+        let Ok(elf) = Elf::parse(&cache) else { return Self::default() };
+        let debug_cache = debug_file.as_ref().map(ReadCache::new);
+        let debug_elf = debug_cache.as_ref().and_then(|cache| Elf::parse(cache).ok());
+        let symbols = SymbolTable::read([Some(&elf), debug_elf.as_ref()].into_iter().flatten()).into();
+        let dwarf_file = if elf.has_debug_symbols() { Some(&binary.file) } else { debug_file.as_ref() };
+        Self { symbols, dwarf_file: dwarf_file.and_then(|file| file.try_clone().ok()), ..Self::default() }
+    }
+
+    pub fn with_stubs(self, binary: &Binary) -> Self {
+        Self {
+            stubs: Elf::parse(&ReadCache::new(&binary.file)).map(|elf| stubs::read(&elf)).unwrap_or_default(),
+            ..self
+        }
+    }
+
+    pub fn of_list(symbols: Arc<SymbolTable>, is_plain: bool) -> Self {
+        Self { symbols, is_plain, ..Self::default() }
+    }
+
+    pub fn function_at(&self, address: u64) -> Option<Symbol<'_>> {
+        self.symbols.function_at(address).or_else(|| self.stubs.function_at(address))
+    }
+
+    /// The name as perf prints it, with the suffixes of clones and outlined regions.
+    pub fn symbol_at(&self, address: u64) -> Option<(String, u64)> {
+        let Symbol { name, addresses } = self.function_at(address)?;
+        let is_mangled =
+            name.starts_with("_Z") || name.starts_with("_R") || self.symbols.function_at(address).is_none();
+        let name = if is_mangled { self.name_at(address)?.function? } else { name.to_owned() };
+        Some((name, addresses.start))
+    }
+
+    fn name_at(&self, address: u64) -> Option<Name> {
+        let written = |symbol: Symbol| match self.is_plain {
+            true => Name { function: Some(symbol.name.into()), outlined: false },
+            false => names::demangle(symbol.name, self.symbols.has_fortran),
+        };
+        self.symbols.function_at(address).map(written).or_else(|| {
+            let callee = written(self.stubs.function_at(address)?).function?;
+            Some(Name { function: Some(callee + "@plt"), outlined: false })
+        })
+    }
+
+    /// Innermost first. DWARF knows inlined calls and lines; the symbol knows OpenMP outlining.
+    pub fn source_frames(&self, address: u64, with_lines: bool, texts: &mut Texts) -> Vec<SourceFrame> {
+        let load = || self.dwarf.get_or_init(|| Loader::new(path_of(self.dwarf_file.as_ref()?)).ok()).as_ref();
+        let mut frames = Vec::new();
+        let mut inlined = with_lines.then(load).flatten().and_then(|dwarf| dwarf.find_frames(address).ok());
+        while let Some(Ok(Some(frame))) = inlined.as_mut().map(|inlined| inlined.next()) {
+            let raw = frame.function.as_ref().and_then(|function| function.raw_name().ok());
+            let name = raw.map(|raw| names::demangle(&raw, self.symbols.has_fortran)).unwrap_or_default();
+            let (file, line) = frame.location.map_or((None, None), |location| (location.file, location.line));
+            let (function, file) = (texts.share(name.function.as_deref()), texts.share(file));
+            frames.push(SourceFrame { function, file, line: line.filter(|&line| line > 0), outlined: name.outlined });
+        }
+        if frames.last().is_none_or(|outermost| outermost.function.is_none())
+            && let Some(name) = self.name_at(address)
+        {
+            let outermost = frames.pop().unwrap_or_default();
+            let (function, outlined) = (texts.share(name.function.as_deref()), outermost.outlined || name.outlined);
+            frames.push(SourceFrame { function, outlined, ..outermost });
+        }
+        frames
+    }
+
+    /// The same, but the outermost function has its symbol's name, which does not depend on `with_lines`.
+    pub fn frames_under_symbol(&self, address: u64, with_lines: bool, texts: &mut Texts) -> Vec<SourceFrame> {
+        let mut frames = self.source_frames(address, with_lines, texts);
+        if let Some((outermost, name)) = frames.last_mut().filter(|_| with_lines).zip(self.name_at(address)) {
+            (outermost.function, outermost.outlined) = (texts.share(name.function.as_deref()), name.outlined);
+        }
+        frames
+    }
+}
+
+/// Thousands of frames share a few names.
+#[derive(Default)]
+pub(crate) struct Texts(HashSet<Arc<str>>);
+
+impl Texts {
+    fn share(&mut self, text: Option<&str>) -> Option<Arc<str>> {
+        let text = text?;
+        if !self.0.contains(text) {
+            self.0.insert(text.into());
+        }
+        self.0.get(text).cloned()
+    }
+}

@@ -1,0 +1,65 @@
+//! What `report` and `annotate` print.
+
+pub mod annotation;
+pub mod exports;
+pub mod hardware;
+pub mod samples;
+pub mod table;
+
+use stallscope_analysis::hotspots::{Column, Hotspots, Measure};
+use stallscope_analysis::{count, seconds};
+
+use crate::grid::{Cell, clipped};
+use crate::text::BOLD;
+use crate::{printable, wrapped};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Style {
+    Text,
+    Json,
+    Csv,
+}
+
+/// "4,003 samples of cycles in 1.2 s"
+pub(crate) fn extent(hotspots: &Hotspots) -> String {
+    let profile = hotspots.profile;
+    let names = Vec::from_iter(hotspots.main_events().iter().map(|&event| profile.events[event].name.as_str()));
+    let has_others = profile.tallies.iter().any(|tally| !hotspots.main_events().contains(&tally.origin.event.into()));
+    let of = if names.is_empty() { String::new() } else { format!(" of {}", names.join(" and ")) };
+    let span = Some(profile.span_ns.end - profile.span_ns.start).filter(|&span_ns| span_ns > 0);
+    let span = span.map(|span_ns| format!(", from {} of recording", seconds(span_ns as f64 / 1e9))).unwrap_or_default();
+    format!(
+        "{}{of}{}{span}",
+        count(profile.samples as usize, "sample"),
+        if has_others { " and other events" } else { "" }
+    )
+}
+
+fn heading(hotspots: &Hotspots) -> String {
+    let command = clipped(&printable(&hotspots.profile.command.join(" ")), crate::WIDTH);
+    let command = if command.is_empty() { command } else { format!("{BOLD}{command}{BOLD:#}\n") };
+    command + &wrapped(&(extent(hotspots) + "."), "", "")
+}
+
+/// Each a sentence with its remedy.
+pub fn losses(lost: u64, throttled: u64) -> Vec<String> {
+    let lost = (lost > 0).then(|| {
+        format!("{} lost, because the buffers were full. Lower -F, or raise -m.", count(lost as usize, "sample"))
+    });
+    let throttled = (throttled > 0).then(|| {
+        format!(
+            "The kernel throttled sampling {}, so busy stretches are undercounted. Lower -F, or raise -c.",
+            count(throttled as usize, "time")
+        )
+    });
+    lost.into_iter().chain(throttled).collect()
+}
+
+pub(crate) fn column_cells<'a>(
+    columns: &'a [Column],
+    values: &'a [Option<f64>],
+) -> impl Iterator<Item = (String, Cell)> {
+    columns.iter().zip(values).map(|(column, &value)| {
+        (column.name.clone(), if column.measure == Measure::Number { Cell::Number(value) } else { Cell::Share(value) })
+    })
+}

@@ -1,0 +1,73 @@
+//! The `annotate` command.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::Args;
+use stallscope_analysis::hotspots::Hotspots;
+use stallscope_analysis::study::Study;
+use stallscope_profile::Detail;
+use stallscope_views::profile::annotation;
+
+use crate::arguments::Format;
+use crate::exit;
+use crate::output::{deliver, format_of};
+use crate::recorded::{Recorded, notes_of};
+use crate::report::{Choice, style_of};
+
+const EXAMPLES: &str = "Examples:
+  stallscope annotate                     the hottest function in perf.data
+  stallscope annotate relax -i run.data   one by its name";
+
+/// Of the clones, regions and overloads of one name.
+const MOST_PARTS: usize = 8;
+
+#[derive(Args)]
+#[command(before_help = EXAMPLES, args_override_self = true)]
+pub struct Annotate {
+    /// Its name as `report` shows it, or a part that fits only one [default: the hottest]
+    function: Option<String>,
+    /// Also show the instructions that are far from any sample
+    #[arg(long)]
+    full: bool,
+    /// text, json or csv [default: by the extension of -o, else text]
+    #[arg(long, ignore_case = true, hide_possible_values = true)]
+    format: Option<Format>,
+    #[command(flatten)]
+    choice: Choice,
+}
+
+pub fn run(flags: &Annotate) -> ExitCode {
+    let format = format_of(flags.format, flags.choice.output.as_deref(), &[Format::Text, Format::Json, Format::Csv]);
+    let Ok(format) = format.inspect_err(exit::complain) else { return exit::USAGE.into() };
+    exit::status(&annotate(flags, format).inspect_err(exit::complain), None, false)
+}
+
+fn annotate(flags: &Annotate, format: Format) -> Result<()> {
+    let (file, filter) = (flags.choice.destination()?, flags.choice.filter());
+    let recorded = Recorded::open(&flags.choice.input, &flags.choice.symbols)?;
+    let profile = recorded.profile(&filter, Detail { lines: true, ..Detail::default() })?;
+    let (hotspots, notes) = (Hotspots::of(&profile, true), notes_of(&profile));
+    let explained = |problem: String| [problem].into_iter().chain(notes.iter().cloned()).collect::<Vec<_>>().join(" ");
+    let mut code = match &flags.function {
+        Some(name) => hotspots.code_holding(&hotspots.find(name).map_err(|it| anyhow::Error::msg(explained(it)))?),
+        None => hotspots.sampled_code(),
+    };
+    code.truncate(if flags.function.is_some() { MOST_PARTS } else { 64 });
+    let listings = match flags.function {
+        Some(_) => recorded.listings(&code),
+        None => Vec::from_iter(code.chunks(1).find_map(|one| recorded.listings(one).pop())),
+    };
+    if listings.is_empty() {
+        bail!(explained(match &flags.function {
+            Some(name) if code.is_empty() =>
+                format!("`{name}` has no samples of its own; `stallscope report --callees` shows what it calls."),
+            _ =>
+                "the code is not at hand. It must be x86-64 or arm64, and in a file, which kernel and JIT code are not."
+                    .into(),
+        }));
+    }
+    let insights = Study::of(&*recorded.evidence(&filter)?).insights();
+    let annotations = Vec::from_iter(listings.iter().map(|(function, it)| hotspots.annotate(*function, it, &insights)));
+    deliver(file.as_ref(), &annotation::render(&hotspots, &annotations, &notes, flags.full, style_of(format)))
+}

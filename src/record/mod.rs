@@ -1,0 +1,162 @@
+//! The `record` command.
+
+mod arguments;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use anyhow::{Result, anyhow, bail, ensure};
+pub use arguments::Record;
+use stallscope_analysis::{bytes, count};
+use stallscope_collect::Child;
+use stallscope_collect::record::{self, Options, Outcome, Summary};
+use stallscope_collect::stat::Target;
+use stallscope_events::{Event, Levels};
+use stallscope_evidence::profile::Metric as Column;
+use stallscope_machine::{Arch, online_cpus};
+use stallscope_meter::{CallGraph, Host, Rate, SamplePlan, Wish};
+use stallscope_metrics::{Metric, parse_definition, select};
+use stallscope_perfdata::branch_bit;
+use stallscope_profile::registers;
+use stallscope_views::printable;
+use stallscope_views::profile::losses;
+
+use crate::exit;
+use crate::output::{Destination, print};
+
+pub fn run(flags: &Record) -> ExitCode {
+    let (mut host, target) = (Host::live(), target(flags));
+    let Ok((wish, metrics)) = wish(flags, &target, &mut host).inspect_err(exit::complain) else {
+        return exit::USAGE.into();
+    };
+    let mut outcome = Outcome::default();
+    let result = record(flags, &host, target, &wish, &metrics, &mut outcome);
+    if let Some(summary) = &outcome.summary {
+        tell(&closing_words(flags, summary));
+    }
+    let result = result.inspect_err(exit::complain);
+    exit::status(&result, outcome.child.map(Child::wait), !flags.command.is_empty())
+}
+
+/// As in perf, -p and -t win over -a and -C.
+fn target(flags: &Record) -> Target {
+    match &flags.cpu {
+        _ if !flags.pid.is_empty() => Target::Processes(flags.pid.clone()),
+        _ if !flags.tid.is_empty() => Target::Threads(flags.tid.clone()),
+        Some(cpus) => Target::Cpus(Some(cpus.0.clone())),
+        None if flags.all_cpus || flags.command.is_empty() => Target::Cpus(None),
+        None => Target::Command,
+    }
+}
+
+fn wish(flags: &Record, target: &Target, host: &mut Host) -> Result<(Wish, Vec<Metric>)> {
+    ensure!(flags.output != *"-", "a recording is not written to a pipe; name a file");
+    let call_graph = flags.call_graph.or(flags.stacks.then_some(CallGraph::FramePointers));
+    let branches = flags.branch_filter.or(flags.branch_any.then_some(branch_bit::ANY)).unwrap_or(0);
+    ensure!(
+        branches == 0 || call_graph != Some(CallGraph::Branches),
+        "the branch records can serve --call-graph lbr or -b, but not both"
+    );
+    let unwinds = matches!(call_graph, Some(CallGraph::Dwarf(_)));
+    ensure!(!(unwinds && flags.no_registers), "--call-graph dwarf needs the registers; leave out --no-registers");
+
+    flags.tables.add_to(&mut host.catalog)?;
+    let mut names = flags.metrics.clone();
+    for text in &flags.metric {
+        let metric = parse_definition(text, "--metric")?;
+        names.push(metric.name.clone());
+        host.catalog.user_metrics.push(metric);
+    }
+    let mut events = Vec::new();
+    flags.event.iter().try_for_each(|list| host.resolver().extend(&mut events, list))?;
+    let whole_cpus =
+        if let Target::Cpus(cpus) = target { cpus.clone().or(Some(online_cpus("/".as_ref()))) } else { None };
+    let metrics = host.schedule(&select(&host.catalog, &names)?, whole_cpus.is_some(), &mut events)?;
+    let is_time = |event: &Event| event.is_clock() || event.generic_name() == Some("cycles");
+    let wish = Wish {
+        time: flags.event.is_empty() && !events.iter().any(is_time),
+        events,
+        levels: flags.all_user.then_some(Levels::USER).or(flags.all_kernel.then_some(Levels::KERNEL)),
+        memory: flags.mem,
+        rate: flags.count.map(Rate::Period).or(flags.freq.map(Rate::Frequency)),
+        call_graph,
+        addresses: flags.data,
+        weights: flags.weight,
+        branches,
+        registers: if flags.no_registers { 0 } else { registers::mask(Arch::HOST) },
+        inherit: !flags.no_inherit && whole_cpus.is_none() && flags.tid.is_empty(),
+        whole_cpus,
+    };
+    Ok((wish, metrics))
+}
+
+fn record(
+    flags: &Record,
+    host: &Host,
+    target: Target,
+    wish: &Wish,
+    metrics: &[Metric],
+    outcome: &mut Outcome,
+) -> Result<()> {
+    target.check()?;
+    Destination::check(&flags.output, 0o600)?;
+    let is_stream = std::fs::metadata(&flags.output).is_ok_and(|it| !it.is_file()) && flags.output != *"/dev/null";
+    ensure!(!is_stream, "cannot write {}: a recording needs a plain file", flags.output.display());
+    let mut plan = host.plan_sampling(wish).map_err(|refusal| {
+        anyhow!(
+            "{refusal} `stallscope doctor` says what works here; `stallscope diagnose --save` needs no perf events."
+        )
+    })?;
+    let columns = Vec::from_iter(metrics.iter().map(|metric| column(metric, wish, &plan)));
+    let (metrics, missing): (Vec<_>, Vec<_>) = columns.into_iter().partition(Result::is_ok);
+    plan.notes.extend(missing.into_iter().filter_map(Result::err).map(|error| error.to_string()));
+    if !flags.quiet {
+        let is_open_ended = flags.command.is_empty() && flags.duration.is_none() && std::io::stderr().is_terminal();
+        tell(&Vec::from_iter(
+            plan.notes.iter().cloned().chain(is_open_ended.then(|| "Sampling; Ctrl-C stops.".into())),
+        ));
+    }
+    let options = Options {
+        plan,
+        metrics: metrics.into_iter().flatten().collect(),
+        target,
+        command: flags.command.clone(),
+        duration: flags.duration,
+        path: flags.output.clone(),
+        compression: flags.compression_level,
+        ring_bytes: flags.mmap_pages,
+    };
+    Ok(record::record(host, &options, outcome)?)
+}
+
+fn column(metric: &Metric, wish: &Wish, plan: &SamplePlan) -> Result<Column> {
+    let formula = metric.formula.as_ref().map_err(|why| anyhow!("{} is left out: {why}.", metric.label))?;
+    let events = metric.events.iter().map(|&wished| {
+        let own = Vec::from_iter((0..plan.samplers.len()).filter(|&it| plan.samplers[it].origin == Some(wished)));
+        match own[..] {
+            [only] if plan.samplers[only].event.source == wish.events[wished].source => Ok(only),
+            _ => bail!("{} is left out, since it needs samples of {}.", metric.label, wish.events[wished].name),
+        }
+    });
+    let (name, unit, scale) = (metric.label.clone(), metric.info.unit.clone(), metric.info.scale.unwrap_or(1.0));
+    Ok(Column { name, unit, scale, events: events.collect::<Result<_>>()?, formula: formula.encode() })
+}
+
+fn closing_words(flags: &Record, summary: &Summary) -> Vec<String> {
+    let (path, size) = (flags.output.display(), bytes(summary.bytes));
+    let input = if flags.output == *"perf.data" { String::new() } else { format!(" -i {path}") };
+    let old = summary.old.as_ref().map(|old| format!(" The earlier one is now {}.", old.display())).unwrap_or_default();
+    let next = if summary.samples == 0 {
+        "Give it more work, or sample more often.".into()
+    } else {
+        format!("See `stallscope report{input}`.")
+    };
+    let wrote = format!("Wrote {} to {path} ({size}).{old} {next}", count(summary.samples as usize, "sample"));
+    let told = summary.notes.iter().cloned().chain([wrote]).filter(|_| !flags.quiet);
+    losses(summary.lost, summary.throttled).into_iter().chain(told).collect()
+}
+
+/// What cannot be said is no reason to stop sampling.
+fn tell(sentences: &[String]) {
+    let _ = print(&String::from_iter(sentences.iter().map(|text| format!("stallscope: {}\n", printable(text)))), true);
+}

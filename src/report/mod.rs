@@ -1,0 +1,258 @@
+//! The `report` command.
+
+mod choice;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+pub use choice::{Choice, style_of};
+use clap::{ArgGroup, Args, ValueEnum};
+use stallscope_analysis::hotspots::{Hotspots, Key};
+use stallscope_analysis::study::{BranchView, Study};
+use stallscope_evidence::Filter;
+use stallscope_evidence::profile::Profile;
+use stallscope_perfdata::sample_bit;
+use stallscope_profile::{Detail, SampleFile};
+use stallscope_views as views;
+use stallscope_views::profile::samples::{Script, Sheet};
+use stallscope_views::profile::table::{Relatives, Table};
+use stallscope_views::profile::{exports, hardware, losses};
+
+use crate::arguments::Format;
+use crate::exit;
+use crate::output::{Destination, deliver, format_of, print, stream};
+use crate::recorded::{Recorded, notes_of, open_file};
+
+const EXAMPLES: &str = "Examples:
+  stallscope report                           the hottest functions in perf.data
+  stallscope report --sort thread,line        by thread and source line
+  stallscope report --callers memcpy          who calls it
+  stallscope report -o profile.html           a page with the verdict, a flame graph and the code
+  stallscope report -o profile.pb.gz          for pprof; .folded is for flame graph tools";
+
+const VIEW: &str = "Instead of the table";
+/// In text, where more would fill the screen.
+const USUAL_LIMIT: f64 = 0.5;
+
+#[derive(Args)]
+#[command(before_help = EXAMPLES, args_override_self = true, group(ArgGroup::new("view").conflicts_with("sort")))]
+pub struct Report {
+    /// What each row stands for [default: function]
+    #[arg(short, long, value_name = "KEYS", value_delimiter = ',', ignore_case = true)]
+    sort: Vec<Sort>,
+    /// Sort by total time, which includes what a function calls
+    #[arg(long, overrides_with = "no_children")]
+    children: bool,
+    /// Leave out total time
+    #[arg(long)]
+    no_children: bool,
+    /// Show the callers under each function
+    #[arg(short = 'g', long, value_name = "none", num_args = 0..=1, default_missing_value = "graph")]
+    call_graph: Option<String>,
+    /// Count inlined functions as functions of their own
+    #[arg(long)]
+    inline: bool,
+    /// Leave out rows below this share [default: 0.5 in text, else 0]
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+    percent_limit: Option<f64>,
+    /// text, json, csv, html, folded or pprof [default: by the extension of -o, else text]
+    #[arg(long, ignore_case = true, hide_possible_values = true)]
+    format: Option<Format>,
+
+    /// Who calls FUNCTION
+    #[arg(long, value_name = "FUNCTION", group = "view", help_heading = VIEW)]
+    callers: Option<String>,
+    /// What FUNCTION calls
+    #[arg(long, value_name = "FUNCTION", group = "view", help_heading = VIEW)]
+    callees: Option<String>,
+    /// Accesses by level, latency and data, and cache lines that threads share
+    #[arg(long, visible_alias = "mem", alias = "memory", group = "view", help_heading = VIEW)]
+    mem_mode: bool,
+    /// Hot edges, mispredictions and cycles per block, from branch records
+    #[arg(short, long, visible_alias = "branches", group = "view", help_heading = VIEW)]
+    branch_stack: bool,
+    /// Every sample, as `perf script` prints it or as CSV
+    #[arg(long, group = "view", help_heading = VIEW)]
+    samples: bool,
+
+    #[command(flatten)]
+    choice: Choice,
+}
+
+/// The aliases are perf's names, whose `pid` is the thread.
+#[derive(Clone, Copy, ValueEnum)]
+enum Sort {
+    #[value(alias = "tgid")]
+    Process,
+    #[value(aliases = ["pid", "tid"])]
+    Thread,
+    Comm,
+    Cpu,
+    #[value(alias = "dso")]
+    Module,
+    #[value(aliases = ["sym", "symbol"])]
+    Function,
+    #[value(alias = "srcline")]
+    Line,
+}
+
+fn parse_percent(text: &str) -> Result<f64, &'static str> {
+    text.trim_end_matches('%').parse().ok().filter(|percent| (0.0..=100.0).contains(percent)).ok_or("expected 0 to 100")
+}
+
+pub fn run(flags: &Report) -> ExitCode {
+    use Format::*;
+    let is_table = flags.callers.is_none() && flags.callees.is_none() && !flags.mem_mode && !flags.branch_stack;
+    let offered: &[Format] = match () {
+        () if flags.samples => &[Text, Csv],
+        () if is_table => &[Text, Json, Csv, Html, Folded, Pprof],
+        () => &[Text, Json, Csv, Html],
+    };
+    let Ok(format) = format_of(flags.format, flags.choice.output.as_deref(), offered).inspect_err(exit::complain)
+    else {
+        return exit::USAGE.into();
+    };
+    exit::status(&report(flags, format).inspect_err(exit::complain), None, false)
+}
+
+fn report(flags: &Report, format: Format) -> Result<()> {
+    let (file, filter) = (flags.choice.destination()?, flags.choice.filter());
+    let is_binary_on_screen = format == Format::Pprof && file.is_none() && std::io::stdout().is_terminal();
+    ensure!(!is_binary_on_screen, "pprof's format is binary; name a file with -o");
+    if flags.samples {
+        return warn(&each_sample(&flags.choice, format, file.as_ref())?);
+    }
+    let recorded = Recorded::open(&flags.choice.input, &flags.choice.symbols)?;
+    if format == Format::Html {
+        let (diagnosis, html) = crate::page::of(&recorded, &filter, flags.inline)?;
+        deliver(file.as_ref(), &html)?;
+        return if file.is_some() { print(&views::verdict(&diagnosis), false) } else { Ok(()) };
+    }
+
+    let keys = flags.keys();
+    let is_export = matches!(format, Format::Folded | Format::Pprof);
+    let inline = flags.inline || keys.contains(&Key::Line) || format == Format::Pprof;
+    let relative = flags.callers.as_ref().or(flags.callees.as_ref());
+    let callers = is_export || relative.is_some() || flags.shows_callers() || !flags.no_children;
+    let detail = Detail { callers, lines: inline, cpus: keys.contains(&Key::Cpu) };
+    let mut profile = recorded.profile(&filter, detail)?;
+    // The verdict may have named a function that was inlined.
+    let is_hidden = !inline && relative.is_some_and(|name| Hotspots::of(&profile, false).find(name).is_err());
+    if is_hidden {
+        profile = recorded.profile(&filter, Detail { lines: true, ..detail })?;
+    }
+    profile.has_stacks &= callers;
+    let (hotspots, mut notes) = (Hotspots::of(&profile, inline || is_hidden), notes_of(&profile));
+    let is_empty = profile.samples == 0 && filter != Filter::default();
+    notes.extend(
+        is_empty.then(|| "No sample passes the filters; `--sort thread` and `--samples` show what there is.".into()),
+    );
+    match format {
+        Format::Folded => stream(file.as_ref(), |mut out| exports::folded(&hotspots, &mut out))?,
+        Format::Pprof => stream(file.as_ref(), |out| exports::pprof(&hotspots, out))?,
+        _ => deliver(file.as_ref(), &view(flags, &recorded, &hotspots, notes.clone(), format)?)?,
+    }
+    if format == Format::Text && file.is_none() { Ok(()) } else { warn(&notes) }
+}
+
+fn view(
+    flags: &Report,
+    recorded: &Recorded,
+    hotspots: &Hotspots,
+    mut notes: Vec<String>,
+    format: Format,
+) -> Result<String> {
+    let (style, profile) = (style_of(format), hotspots.profile);
+    let least_share = flags.percent_limit.unwrap_or(if format == Format::Text { USUAL_LIMIT } else { 0.0 }) / 100.0;
+    if flags.mem_mode {
+        let view = Study::of(&*recorded.evidence(&flags.choice.filter())?).memory();
+        ensure!(
+            view.accesses > 0,
+            "no sample has a data address, or registers and code that imply one; use `stallscope record --mem`"
+        );
+        return Ok(hardware::memory(hotspots, &view, &notes, style));
+    }
+    if flags.branch_stack {
+        let view = BranchView::of(&*recorded.evidence(&flags.choice.filter())?);
+        ensure!(
+            view.taken > 0,
+            "these samples have no records of taken branches; use `stallscope record -b` on a CPU that has them"
+        );
+        return Ok(hardware::branches(hotspots, &view, &notes, style));
+    }
+    let relative = flags.callers.as_ref().or(flags.callees.as_ref());
+    let needs_stacks = relative.is_some() || flags.shows_callers() || flags.children;
+    ensure!(
+        profile.has_stacks || !needs_stacks,
+        "the recording has no call stacks; record with -g or --call-graph dwarf"
+    );
+    if let Some(name) = relative {
+        let (functions, are_callers) = (hotspots.find(name).map_err(anyhow::Error::msg)?, flags.callers.is_some());
+        let tree = if are_callers { hotspots.callers(&functions, false) } else { hotspots.callees(&functions) };
+        let name = hotspots.functions()[functions[0]].name.as_deref().unwrap_or(name);
+        let least_share = least_share * tree.nodes[0].share;
+        return Ok(Relatives { hotspots, name, tree: &tree, are_callers, least_share, notes: &notes }.render(style));
+    }
+    let keys = flags.keys();
+    let mut rows = hotspots.table(&keys);
+    if flags.children {
+        rows.sort_by(|a, b| b.total.unwrap_or(0.0).total_cmp(&a.total.unwrap_or(0.0)));
+    }
+    notes.extend(other_views(recorded, profile).filter(|_| format == Format::Text));
+    let (with_totals, with_callers) = (!flags.no_children, flags.shows_callers());
+    Ok(Table { hotspots, keys: &keys, rows: &rows, least_share, with_totals, with_callers, notes: &notes }
+        .render(style))
+}
+
+fn other_views(recorded: &Recorded, profile: &Profile) -> impl Iterator<Item = String> {
+    let events = if let Recorded::Samples(file) = recorded { file.events() } else { &[] };
+    let has =
+        |bit| profile.samples > 0 && events.iter().any(|it| it.attr.samples(bit) && !it.attr.has_branch_call_stack());
+    let views = [(sample_bit::DATA_SRC, "data addresses; --mem"), (sample_bit::BRANCH_STACK, "branch records; -b")];
+    views.map(|(bit, what)| has(bit).then(|| format!("It also has {what} shows them."))).into_iter().flatten()
+}
+
+/// Returns the notes.
+fn each_sample(choice: &Choice, format: Format, file: Option<&Destination>) -> Result<Vec<String>> {
+    let opened = open_file(&choice.input).and_then(|file| Ok(SampleFile::open(file, choice.symbols.search())?));
+    let (samples, filter) =
+        (opened.with_context(|| format!("cannot read {}", choice.input.display()))?, choice.filter());
+    stream(file, |mut out| {
+        let script = Script::new(samples.events());
+        if format == Format::Text {
+            return samples
+                .each_single(&filter, |single, sample| script.write(&mut out, single, sample))
+                .map_err(std::io::Error::other)?;
+        }
+        let mut sheet = Sheet::new(samples.events(), out)?;
+        samples.each_single(&filter, |single, sample| sheet.write(single, sample)).map_err(std::io::Error::other)??;
+        sheet.finish()
+    })?;
+    let (lost, throttled) = samples.losses();
+    Ok([losses(lost, throttled), samples.notes()].concat())
+}
+
+/// Beside output that a program reads.
+fn warn(notes: &[String]) -> Result<()> {
+    print(&views::notes(notes), true)
+}
+
+impl Report {
+    fn keys(&self) -> Vec<Key> {
+        let key = |sort: &Sort| match sort {
+            Sort::Process => Key::Process,
+            Sort::Thread => Key::Thread,
+            Sort::Comm => Key::Name,
+            Sort::Cpu => Key::Cpu,
+            Sort::Module => Key::Module,
+            Sort::Function => Key::Function,
+            Sort::Line => Key::Line,
+        };
+        if self.sort.is_empty() { vec![Key::Function] } else { self.sort.iter().map(key).collect() }
+    }
+
+    fn shows_callers(&self) -> bool {
+        self.call_graph.as_ref().is_some_and(|kind| !kind.starts_with("none"))
+    }
+}
