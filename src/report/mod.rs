@@ -200,8 +200,9 @@ fn view(
         rows.sort_by(|a, b| b.total.unwrap_or(0.0).total_cmp(&a.total.unwrap_or(0.0)));
     }
     notes.extend(other_views(recorded, profile).filter(|_| format == Format::Text));
-    let (with_totals, with_callers) = (!flags.no_children, flags.shows_callers());
-    Ok(Table { hotspots, keys: &keys, rows: &rows, least_share, with_totals, with_callers, notes: &notes }
+    // Below the rows that do the work, only the larger callers are of interest.
+    let (least_total, with_callers) = (least_share * if flags.children { 1.0 } else { 10.0 }, flags.shows_callers());
+    Ok(Table { hotspots, keys: &keys, rows: &rows, least_share, least_total, with_callers, notes: &notes }
         .render(style))
 }
 

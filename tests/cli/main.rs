@@ -5,6 +5,7 @@ mod catalog;
 mod counters;
 mod doctor;
 mod events;
+mod profiles;
 mod recordings;
 mod sources;
 mod stat;

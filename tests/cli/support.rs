@@ -43,7 +43,11 @@ impl Scratch {
         let mut command = Command::new("sh");
         command.args(["-c", line]).env("PATH", path).env("XDG_CACHE_HOME", self.path(".cache"));
         command.env("XDG_DATA_HOME", self.path("data")).env("XDG_DATA_DIRS", self.path("system"));
-        command.env_remove("SUDO_USER").env_remove("SUDO_HOME").env("NO_PROXY", "127.0.0.1");
+        command
+            .env_remove("SUDO_USER")
+            .env_remove("SUDO_HOME")
+            .env_remove("DEBUGINFOD_URLS")
+            .env("NO_PROXY", "127.0.0.1");
         command.current_dir(self.0.path());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

@@ -3,4 +3,5 @@
 mod diagnose;
 mod guest;
 mod metrics;
+mod record;
 mod stat;

@@ -62,7 +62,7 @@ impl FakeRoot {
     }
 
     /// `files` has words of the form `path=content`.
-    fn pmu(self, name: &str, number: u32, files: &str) -> Self {
+    pub fn pmu(self, name: &str, number: u32, files: &str) -> Self {
         let files = format!("type={number} {files}");
         let files = files.split_whitespace().filter_map(|word| word.split_once('='));
         files.fold(self, |root, (path, text)| root.file(&format!("sys/bus/event_source/devices/{name}/{path}"), text))

@@ -37,6 +37,7 @@ impl Cell {
             Self::Count(count) => digits(count),
             Self::Share(Some(share)) => format!("{:.1}%", 100.0 * share),
             Self::Number(Some(number)) if number.abs() >= 100.0 => format!("{number:.0}"),
+            Self::Number(Some(number)) if number.abs() >= 10.0 => format!("{number:.1}"),
             Self::Number(Some(number)) => format!("{number:.2}"),
             Self::Share(None) | Self::Number(None) => "-".into(),
             Self::Blank => String::new(),

@@ -58,7 +58,7 @@ pub(crate) fn method(run: &RunSummary) -> String {
 
 pub(crate) fn label(cause: Cause) -> String {
     match cause {
-        Cause::Inconclusive => "unsampled".into(),
+        Cause::Inconclusive => "unexplained".into(),
         _ => cause.name().replace('-', "\u{a0}"),
     }
 }

@@ -36,3 +36,10 @@ byId("theme").onclick = () => {
   const isDark = root.theme ? root.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   root.theme = isDark ? "light" : "dark";
 };
+
+// Our sentences mark commands and names with backticks.
+for (const sentence of document.querySelectorAll(".note, .advice span, .places span, p.quiet")) {
+  for (const text of [...sentence.childNodes].filter((node) => node instanceof Text && node.data.includes("`"))) {
+    text.replaceWith(...text.data.split("`").map((part, index) => (index % 2 ? make("code", {}, part) : part)));
+  }
+}

@@ -16,7 +16,7 @@ function showFlame({ names, nodes, hasStacks }) {
   // The kernel is cool, libraries are yellow to green, and the program is warm.
   function toneOf({ name, module }) {
     const jitter = [...name].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 997, 0) % 22;
-    return jitter + (module.startsWith("[kernel") ? 195 : /\.so\b|^\[/.test(module) ? 75 : 14);
+    return jitter + (module.startsWith("[kernel") ? 235 : /\.so\b|^\[/.test(module) ? 100 : 40);
   }
 
   function matcher() {

@@ -21,18 +21,25 @@ pub(super) fn divide(recording: &Recording, running: &Running, facts: Sampled) -
     }
     let busiest = lives.values().map(|(.., running_us)| *running_us).max().unwrap_or(0) as f64;
     let workers =
-        Vec::from_iter(lives.values().filter(|(.., running_us)| *running_us as f64 >= LEAST_WORKER * busiest));
+        Vec::from_iter(lives.iter().filter(|(_, (.., running_us))| *running_us as f64 >= LEAST_WORKER * busiest));
     let cpus = if recording.run.limits.cpus == 0 { usize::MAX } else { recording.run.limits.cpus as usize };
 
-    let (mut start_ns, mut busy_ns, mut lanes) = (0, 0.0, 1);
+    let alive = |index: usize| workers.iter().filter(|(_, (first, last, _))| (*first..=*last).contains(&index)).count();
+    let lanes = (0..recording.ticks.len()).map(alive).max().unwrap_or(1).clamp(1, cpus);
+    let pid = |thread: &ThreadId| recording.threads[thread.index()].pid;
+    let is_one_team = workers.iter().all(|(thread, _)| pid(thread) == pid(workers[0].0));
+
+    let (mut start_ns, mut idle_ns) = (0, 0.0);
     for (index, tick) in recording.ticks.iter().enumerate() {
-        let alive = workers.iter().filter(|(first, last, _)| (*first..=*last).contains(&index)).count().clamp(1, cpus);
-        let running_ns = tick.slices.iter().map(|slice| slice.running_us as f64 * 1e3).sum::<f64>();
-        busy_ns += (running_ns / alive as f64).min(1.1 * (tick.end_ns - start_ns) as f64);
-        (start_ns, lanes) = (tick.end_ns, lanes.max(alive));
+        let length_ns = (tick.end_ns - std::mem::replace(&mut start_ns, tick.end_ns)).max(1) as f64;
+        let running = tick.slices.iter().map(|slice| slice.running_us as f64 * 1e3).sum::<f64>() / length_ns;
+        let wanted = if is_one_team { lanes } else { alive(index).clamp(1, cpus) } as f64;
+        // While one thread of a team works alone, the others' waiting is the whole story. A tick with
+        // a sample too many makes up for one with a sample too few.
+        idle_ns += length_ns * ((wanted - running) / (wanted - 1.0).max(1.0)).clamp(-0.5, 1.0);
     }
     // Idle CPUs are no program's loss.
-    let busy = if facts.is_of_cpus { 1.0 } else { (busy_ns / recording.elapsed_ns().max(1) as f64).min(1.0) };
+    let busy = if facts.is_of_cpus { 1.0 } else { 1.0 - (idle_ns / recording.elapsed_ns().max(1) as f64).max(0.0) };
     let mut ledger = Ledger { lanes, unsampled: 1.0 - busy, ..Ledger::default() };
     ledger.spread(busy, running.samples.iter().map(|sample| (sample.charge, 1.0)));
     ledger.add(1.0 - busy, Charge::unplaced(Cause::Inconclusive));

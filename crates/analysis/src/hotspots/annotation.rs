@@ -18,7 +18,7 @@ use crate::study::Insight;
 use crate::units::bytes;
 
 /// An access with a smaller share of its function is not described.
-const WORTH_DESCRIBING: f64 = 0.01;
+const WORTH_DESCRIBING: f64 = 0.03;
 
 pub struct Annotation<'a> {
     pub listing: &'a Listing,

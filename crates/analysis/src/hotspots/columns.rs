@@ -153,7 +153,7 @@ fn ratio(events: &[SampledEvent], sampled: &[usize], above: usize) -> Option<(St
         .iter()
         .find(|&&other| events[other].generic_name == rule.over && events[other].scope == event.scope)?;
     let (name, measure) = match rule.kind {
-        RatioKind::Share => (format!("{}/{}", event.generic_name, rule.over), Measure::Share),
+        RatioKind::Share => (event.generic_name.replace("-misses", " miss") + " rate", Measure::Share),
         _ => ("IPC".into(), Measure::Number),
     };
     Some((format!("{} {name}", core_of(event)).trim_start().into(), measure, Rule::Quotient([above, below])))

@@ -2,7 +2,9 @@
 
 use stallscope_evidence::{Level, Recording, Sampled, Source};
 
+use super::Facts;
 use super::run::precise;
+use crate::Cause;
 use crate::units::{count, percent};
 
 pub(super) fn has_registers(recording: &Recording) -> bool {
@@ -27,6 +29,24 @@ pub(super) fn method(recording: &Recording, sampled: Sampled) -> String {
     };
     let registers = if has_registers(recording) { "" } else { " without registers" };
     format!("Based on a file of {}{scope}{registers}{}.", count(sampled.count as usize, "sample"), precise(recording))
+}
+
+/// The unexplained time that has no place in the program's code.
+pub(super) fn unplaced(Facts { recording, ledger, .. }: Facts) -> Option<String> {
+    const WORTH_TELLING: f64 = 0.05;
+    let unexplained = ledger.entries.iter().filter(|(charge, _)| charge.class.cause == Cause::Inconclusive);
+    let nowhere =
+        unexplained.filter(|(it, _)| it.site.is_some_and(|site| recording.stacks[site.stack.index()].is_empty()));
+    let (kernel, idle): (f64, _) = (nowhere.map(|(_, share)| share).sum(), percent(ledger.unsampled));
+    let waits = (ledger.unsampled >= WORTH_TELLING).then(|| match ledger.lanes {
+        1 => format!("It is off the CPU for {idle} of the time, and samples do not say why."),
+        lanes => format!(
+            "For {idle} of the time some of its {lanes} threads do not run: for serial code, imbalance, a lock or I/O."
+        ),
+    });
+    let kernel = (kernel >= WORTH_TELLING)
+        .then(|| format!("{} is in the kernel, whose functions `stallscope report` names.", percent(kernel)));
+    waits.into_iter().chain(kernel).reduce(|first, second| format!("{first} {second}"))
 }
 
 pub(super) fn notes(recording: &Recording) -> Vec<String> {

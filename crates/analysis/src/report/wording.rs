@@ -91,12 +91,7 @@ pub(super) fn background(facts: Facts, Class { cause, detail }: Class) -> Option
     let elapsed = recording.elapsed_ns() as f64 / 1e9;
     let is_file = matches!(recording.run.source, Source::File(_));
     Some(match (cause, detail) {
-        (Cause::Inconclusive, _) if is_file && ledger.unsampled >= 0.05 => {
-            format!(
-                "Its threads are off the CPU for {} of the time, and samples do not say why.",
-                percent(ledger.unsampled)
-            )
-        }
+        (Cause::Inconclusive, _) if is_file => return super::file::unplaced(facts),
         _ if is_file && cause != Cause::Memory => return None,
         (_, Some(Detail::Capacity)) if limits.peak_swapped_bytes > 0 => {
             format!("Up to {} of it was in swap.", bytes(limits.peak_swapped_bytes))

@@ -197,9 +197,10 @@ impl<K: Kernel> Host<K> {
         if plan.samplers.len() > 1 {
             plan.samplers.iter_mut().for_each(|sampler| sampler.layout.sample_type |= sample_bit::IDENTIFIER);
         }
+        // perf finds the unwind tables through the mappings of data.
+        let tracks_data = wish.addresses || wish.memory || matches!(wish.call_graph, Some(CallGraph::Dwarf(_)));
         let tracker = &mut plan.samplers[tracker];
-        tracker.layout =
-            Layout { tracks: true, tracks_data: wish.addresses || wish.memory, build_ids: true, ..tracker.layout };
+        tracker.layout = Layout { tracks: true, tracks_data, build_ids: true, ..tracker.layout };
         tracker.layout.build_ids = self.try_group(std::slice::from_ref(tracker), wish).is_ok();
     }
 }

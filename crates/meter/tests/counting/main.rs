@@ -2,6 +2,7 @@
 
 mod metrics;
 mod reasons;
+mod sampling;
 mod scheduling;
 mod stand_in;
 

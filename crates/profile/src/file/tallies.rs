@@ -4,7 +4,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use foldhash::HashMap;
 use indexmap::IndexSet;
-use stallscope_evidence::profile::{Call, Origin, Profile, Tally};
+use stallscope_evidence::profile::{Call, Origin, Profile, SampledEvent, Tally};
 use stallscope_evidence::{CallId, Filter, Frame, FrameId};
 use stallscope_perfdata::{Error, Stream, kind, records, sample_bit};
 
@@ -36,6 +36,8 @@ struct Tree {
     sums: Sums,
     samples: u64,
     unreadable: u64,
+    /// The events that took samples of their own.
+    leaders: Set<usize>,
 }
 
 /// One worker's way into the tree.
@@ -55,13 +57,14 @@ impl SampleFile {
         let outcomes = parallel::run(workers, || self.add_up(&stream, &tree, filter, detail));
         outcomes.into_iter().collect::<Result<(), Error>>()?;
 
-        let Tree { frames, calls, sums, samples, unreadable } = std::mem::take(&mut *lock(&tree));
+        let Tree { frames, calls, sums, samples, unreadable, leaders } = std::mem::take(&mut *lock(&tree));
         let tally = |(origin, (samples, period))| Tally { origin, samples, period };
+        let events = self.sampled_events().into_iter().enumerate();
         let mut profile = Profile {
             command: self.command(),
             cpu: self.header.features.cpu_name.clone(),
             span_ns: self.survey.span_ns.clone(),
-            events: self.sampled_events(),
+            events: events.map(|(index, event)| SampledEvent { is_read: !leaders.contains(&index), ..event }).collect(),
             metrics: self.circumstances.metrics.clone(),
             samples: if *filter == Filter::default() { self.survey.samples } else { samples },
             lost: self.survey.lost,
@@ -94,7 +97,7 @@ impl SampleFile {
     ) -> Result<(), Error> {
         let (mut chains, mut shortcuts, mut readings) = (Chains::new(self), Shortcuts::default(), Readings::default());
         let (mut chunk, mut latest, mut sums, mut samples, mut unreadable) = (Vec::new(), None, Sums::default(), 0, 0);
-        let events = &self.header.events;
+        let (events, mut leads) = (&self.header.events, vec![false; self.events().len()]);
         while lock(stream).next_chunk(&mut chunk)? {
             for raw in records(&chunk).filter(|raw| raw.kind == kind::SAMPLE) {
                 let read = events.sample(raw).and_then(|read| Some((self.history.find(&read.1, &mut latest)?, read)));
@@ -112,7 +115,7 @@ impl SampleFile {
                 let steps = chains.of(&sample, &events.all[event].attr, at.space);
                 let call = shortcuts.follow(if detail.callers { steps } else { &steps[..1] }, self, tree)?;
                 let (cpu, is_exact) = (sample.cpu.filter(|_| detail.cpus).map(|cpu| cpu as u16), sample.is_exact);
-                samples += 1;
+                (samples, leads[event]) = (samples + 1, true);
                 readings.each_period(events, event, &sample, |event, period| {
                     add(&mut sums, Origin { call, task: at.task, cpu, event: event as u16, is_exact }, (1, period))
                 });
@@ -123,6 +126,7 @@ impl SampleFile {
         }
         let mut tree = lock(tree);
         tree.take_in(&mut sums);
+        tree.leaders.extend((0..leads.len()).filter(|&event| leads[event]));
         (tree.samples, tree.unreadable) = (tree.samples + samples, tree.unreadable + unreadable);
         Ok(())
     }

@@ -73,15 +73,8 @@ impl Page<'_> {
         let (hotspots, keys) = (self.hotspots?, &[Key::Function]);
         let mut rows = hotspots.table(keys);
         rows.retain(|row| row.samples > 0);
-        let table = Table {
-            hotspots,
-            keys,
-            rows: &rows,
-            least_share: 0.0,
-            with_totals: false,
-            with_callers: false,
-            notes: &[],
-        };
+        let table =
+            Table { hotspots, keys, rows: &rows, least_share: 0.0, least_total: 0.0, with_callers: false, notes: &[] };
         let listing = |function| self.annotations.iter().position(|annotation| Some(annotation.function) == function);
         let links = rows.iter().take(MOST_ROWS).map(|row| listing(row.function_index)).collect();
         (!rows.is_empty()).then(|| (crate::profile::extent(hotspots), table.grid(MOST_ROWS, false), links))

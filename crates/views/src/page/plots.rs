@@ -122,8 +122,10 @@ pub(super) fn of_track(track: &Track, link: Option<String>) -> Value {
         let height = if extent > 0.0 { (1e3 * height / extent) as u32 } else { 500 };
         json!([(mark.time_ns / 100_000) as f64 / 1e4, height, threads.insert_full(mark.thread).0])
     }));
+    let kind = if track.marks.iter().any(|mark| mark.writes) { "write" } else { "read" };
     let facts = [
-        Some(format!("{} of the sampled accesses", percent(track.share))),
+        Some(format!("{kind} at {:x}", track.instruction.address)),
+        Some(format!("{} of accesses", percent(track.share))),
         track.insight.pattern(),
         track.insight.data.clone(),
     ];

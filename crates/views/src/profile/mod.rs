@@ -44,11 +44,14 @@ fn heading(hotspots: &Hotspots) -> String {
 /// Each a sentence with its remedy.
 pub fn losses(lost: u64, throttled: u64) -> Vec<String> {
     let lost = (lost > 0).then(|| {
-        format!("{} lost, because the buffers were full. Lower -F, or raise -m.", count(lost as usize, "sample"))
+        format!(
+            "{} lost, so shares may be off. Record with a lower -F, or larger buffers (-m).",
+            count(lost as usize, "sample")
+        )
     });
     let throttled = (throttled > 0).then(|| {
         format!(
-            "The kernel throttled sampling {}, so busy stretches are undercounted. Lower -F, or raise -c.",
+            "The kernel throttled sampling {}, so busy stretches are undercounted. Record with a lower -F, or a higher -c.",
             count(throttled as usize, "time")
         )
     });

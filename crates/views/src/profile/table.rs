@@ -19,8 +19,8 @@ pub struct Table<'a> {
     pub rows: &'a [Row],
     /// Rows and branches with a smaller share are left out.
     pub least_share: f64,
-    /// Whether a row is shown for its total alone.
-    pub with_totals: bool,
+    /// A row with this total is shown whatever its own share.
+    pub least_total: f64,
     pub with_callers: bool,
     pub notes: &'a [String],
 }
@@ -85,8 +85,7 @@ impl Table<'_> {
     fn is_shown(&self, row: &Row) -> bool {
         let columns = self.hotspots.columns().iter().zip(&row.values);
         let of_events = columns.filter(|(column, _)| column.measure == Measure::Event).filter_map(|(_, share)| *share);
-        let largest = of_events.chain(row.total.filter(|_| self.with_totals)).fold(row.share, f64::max);
-        largest >= self.least_share && (self.with_totals || row.samples > 0)
+        of_events.fold(row.share, f64::max) >= self.least_share || row.total >= Some(self.least_total)
     }
 
     fn overall(&self) -> String {
