@@ -69,6 +69,16 @@ fn stacks_are_unwound_and_the_code_is_annotated() {
 }
 
 #[test]
+fn perf_decodes_our_tracepoints_without_complaint() {
+    let Some(program) = Program::to_record().filter(|_| is_installed("perf")) else { return };
+    if program.scratch.run("stallscope stat --strict -e sched:sched_switch true").status == 0 {
+        program.scratch.run("stallscope record -e sched:sched_switch sleep 0.01").expect(0, "Wrote");
+        let script = program.scratch.run("perf script");
+        assert!(script.stdout.contains("sleep") && script.stderr.is_empty(), "{script:#?}");
+    }
+}
+
+#[test]
 fn a_metric_becomes_a_column() {
     let Some(program) = Program::to_record() else { return };
     program.scratch.run("stallscope record --metric 'twice = 2 * task-clock / cpu-clock' ./calls 500").expect(0, "");

@@ -1,6 +1,7 @@
 //! What a file must say besides the kernel's records: the machine, and what was running before.
 
 use std::fs;
+use std::io::Read;
 use std::path::Path;
 
 use stallscope_evidence::Module;
@@ -50,7 +51,12 @@ fn tracepoint_formats(samplers: &[Sampler]) -> Option<Vec<u8>> {
     let names =
         Vec::from_iter(samplers.iter().filter(|sampler| sampler.is_tracepoint()).map(|sampler| &sampler.event.name));
     let events = names.first().and(stallscope_kernel::find_tracefs().ok())?;
-    let sized = |path: &str| fs::read(events.join(path)).ok().map(|text| [words(&[text.len() as u64]), text].concat());
+    let sized = |path: &str| {
+        // The headers answer only one read, which must have room for all.
+        let mut text = Vec::with_capacity(1 << 16);
+        fs::File::open(events.join(path)).and_then(|mut file| file.read_to_end(&mut text)).ok()?;
+        Some([words(&[text.len() as u64]), text].concat())
+    };
     let header = |name: &str| Some([name.as_bytes(), &[0], &sized(name)?].concat());
     let formats = names.iter().filter_map(|name| {
         let mut parts = name.split([':', '/']);
