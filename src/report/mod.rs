@@ -34,6 +34,7 @@ const EXAMPLES: &str = "Examples:
 const VIEW: &str = "Instead of the table";
 /// In text, where more would fill the screen.
 const USUAL_LIMIT: f64 = 0.5;
+const MOST_CALLERS: usize = 10;
 
 #[derive(Args)]
 #[command(before_help = EXAMPLES, args_override_self = true, group(ArgGroup::new("view").conflicts_with("sort")))]
@@ -200,8 +201,14 @@ fn view(
         rows.sort_by(|a, b| b.total.unwrap_or(0.0).total_cmp(&a.total.unwrap_or(0.0)));
     }
     notes.extend(other_views(recorded, profile).filter(|_| format == Format::Text));
-    // Below the rows that do the work, only the larger callers are of interest.
-    let (least_total, with_callers) = (least_share * if flags.children { 1.0 } else { 10.0 }, flags.shows_callers());
+    // Below the rows that do the work, only the larger callers are of interest, and only if they are few.
+    let (mut least_total, with_callers) =
+        (least_share * if flags.children { 1.0 } else { 10.0 }, flags.shows_callers());
+    let callers = rows.iter().filter(|row| row.share < least_share && row.total >= Some(least_total)).count();
+    if callers > MOST_CALLERS && !flags.children && format == Format::Text {
+        least_total = f64::INFINITY;
+        notes.push("--children adds the functions that only call others.".into());
+    }
     Ok(Table { hotspots, keys: &keys, rows: &rows, least_share, least_total, with_callers, notes: &notes }
         .render(style))
 }

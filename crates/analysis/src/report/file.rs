@@ -40,9 +40,7 @@ pub(super) fn unplaced(Facts { recording, ledger, .. }: Facts) -> Option<String>
     let (kernel, idle): (f64, _) = (nowhere.map(|(_, share)| share).sum(), percent(ledger.unsampled));
     let waits = (ledger.unsampled >= WORTH_TELLING).then(|| match ledger.lanes {
         1 => format!("It is off the CPU for {idle} of the time, and samples do not say why."),
-        lanes => format!(
-            "For {idle} of the time some of its {lanes} threads do not run: for serial code, imbalance, a lock or I/O."
-        ),
+        lanes => format!("For {idle} of the time some of its {lanes} threads do not run, and samples do not say why."),
     });
     let kernel = (kernel >= WORTH_TELLING)
         .then(|| format!("{} is in the kernel, whose functions `stallscope report` names.", percent(kernel)));
