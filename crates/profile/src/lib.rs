@@ -18,5 +18,6 @@ pub use binary::links_any;
 pub use file::{Circumstances, Detail, SampleFile};
 pub use library::{Keeper, Library, Search, kernel};
 pub use recorder::{RawSample, Recorder, SAMPLING_WINDOW_NS};
+pub use symbols::lists::{read_kallsyms, read_perf_map};
 pub use target::read_memory;
 pub use unwind::{StackCopy, UnwindStart};
