@@ -18,10 +18,10 @@ fn command(line: &str) -> Command {
     command
 }
 
-/// What GNU time says of a command, in the place of `field`.
-fn timed(before: &str, field: &str, line: &str) -> f64 {
-    seconds_of(&mut command(&format!("{before} /usr/bin/time -o timed -f {field} {line}")));
-    fs::read_to_string("timed").unwrap().trim().parse().unwrap()
+/// From GNU time.
+fn peak_megabytes(line: &str) -> f64 {
+    seconds_of(&mut command(&format!("/usr/bin/time -o timed -f %M {line}")));
+    fs::read_to_string("timed").unwrap().trim().parse::<f64>().unwrap() * 1024.0 / 1e6
 }
 
 fn samples_in(path: &str) -> u64 {
@@ -60,7 +60,7 @@ fn interleaved(title: &str, runs: usize, lines: &[&str], measure: impl Fn(&str) 
 
 fn time_and_memory(title: &str, runs: usize, lines: &[&str]) {
     for (line, seconds) in lines.iter().zip(interleaved(title, runs, lines, |line| seconds_of(&mut command(line)))) {
-        println!("  {:7.0} ms {:6.1} MB   {line}", 1e3 * seconds, timed("", "%M", line) * 1024.0 / 1e6);
+        println!("  {:7.0} ms {:6.1} MB   {line}", 1e3 * seconds, peak_megabytes(line));
     }
 }
 
@@ -96,9 +96,10 @@ fn main() {
     for flags in ["-F 4000 -g", "-F 20000 -g", "-F 4000 --call-graph dwarf"] {
         let elapsed = |tool: &str| {
             let before = if tool.is_empty() { String::new() } else { format!("{tool} -e cpu-clock {flags}") };
-            timed(&before, "%e", &format!("./tangle {}", 2 * rounds_a_second))
+            let output = command(&format!("{before} ./tangle {}", rounds_a_second / 2)).output().unwrap();
+            String::from_utf8(output.stdout).unwrap().trim().parse().unwrap()
         };
-        let [alone, ours, perfs] = interleaved(&format!("slowdown with {flags}"), RUNS, &tools, elapsed)[..] else {
+        let [alone, ours, perfs] = interleaved(&format!("slowdown with {flags}"), 3 * RUNS, &tools, elapsed)[..] else {
             return;
         };
         println!("  stallscope {:.1}%, perf {:.1}%", 100.0 * (ours / alone - 1.0), 100.0 * (perfs / alone - 1.0));

@@ -1,6 +1,8 @@
-/* Two threads that wander through some thousands of call stacks. The argument is the number of rounds. */
+/* Two threads that wander through some thousands of call stacks. It takes the rounds, and prints the seconds. */
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 typedef unsigned long word;
 typedef word step(word, int);
@@ -31,7 +33,11 @@ static void *wander(void *rounds) {
 int main(int count, char **words) {
     pthread_t other;
     void *rounds = (void *)atol(words[count - 1]);
+    struct timespec start, end;
+    clock_gettime(CLOCK_MONOTONIC, &start);
     pthread_create(&other, 0, wander, rounds);
     wander(rounds);
-    return pthread_join(other, 0);
+    pthread_join(other, 0);
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    printf("%f\n", end.tv_sec - start.tv_sec + (end.tv_nsec - start.tv_nsec) / 1e9);
 }
