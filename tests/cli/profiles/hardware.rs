@@ -45,7 +45,7 @@ fn with_loads(data_source: u64, address: impl Fn(&Program, u64) -> u64) -> Progr
 
 #[test]
 fn loads_from_memory_make_a_verdict_and_the_stall_is_the_loads() {
-    let program = with_loads(MEMORY, |_, index| 0x7000_0000_0000 + (index * 7919 % 1000 << 16));
+    let program = with_loads(MEMORY, |_, index| 0x7000_0000_0000 + ((index * 7919 % 1000) << 16));
     let diagnosis = program.json("stallscope diagnose -i perf.data");
     assert_eq!(listed(&diagnosis["findings"], &["cause", "detail", "basis"]), "memory latency precise-samples");
     assert!(

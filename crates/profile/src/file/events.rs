@@ -37,7 +37,7 @@ fn describe(Event { attr, name }: &Event) -> SampledEvent {
     };
     let written = written.split([':', ',']).next().unwrap_or_default().to_lowercase();
     let generic_name = match attr.generic_name() {
-        Some(generic) => generic.into(),
+        Some(generic) => generic,
         None if written == "ibs_op" => written.clone(),
         None if CYCLES.contains(&written.as_str()) => "cycles".into(),
         None if INSTRUCTIONS.contains(&written.as_str()) => "instructions".into(),

@@ -13,6 +13,8 @@ const MOST_POINTS: usize = 400;
 const MOST_PLOTS: usize = 48;
 const MOST_LINES: usize = 16;
 
+type PointsByLine = IndexMap<String, Vec<[f64; 2]>>;
+
 #[derive(Serialize)]
 pub struct Plot {
     title: String,
@@ -29,7 +31,7 @@ pub struct Plots {
     ends_ns: Vec<u64>,
     shortest_ns: u64,
     /// By title and unit, then by line. A point is its weighted sum, and its weight.
-    plots: IndexMap<(String, String), IndexMap<String, Vec<[f64; 2]>>>,
+    plots: IndexMap<(String, String), PointsByLine>,
     latest_ns: f64,
     pub is_incomplete: bool,
 }
