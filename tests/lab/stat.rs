@@ -29,7 +29,8 @@ fn assert_near(counts: &[f64], due: f64, tolerance: f64) {
 fn a_known_loop_is_counted_exactly_in_every_spelling() {
     let events = "instructions:u,r8:u,inst_retired:u,armv8_pmuv3/event=0x8/u,cycles:u";
     let script = format!(
-        "for n in 1 3; do stallscope stat -x, -o $n -e {events} -- known ${{n}}0000000; done
+        "echo 0 >/proc/sys/kernel/randomize_va_space # a moving stack changes the number of faults, which count twice
+        for n in 1 3; do stallscope stat -x, -o $n -e {events} -- known ${{n}}0000000; done
         stallscope stat -o text -- known 10000000"
     );
     under_both_kernels(&script, |files| {
