@@ -92,16 +92,25 @@ fn main() {
     let starts = ["stallscope record -o a true", "perf record -o b true", "perf record -B -N --no-bpf-event -o b true"];
     time_and_memory("start-up", 2 * RUNS + 1, &starts);
 
-    let tools = ["", "stallscope record -o a", "perf record -B -N --no-bpf-event -o b"];
-    for flags in ["-F 4000 -g", "-F 20000 -g", "-F 4000 --call-graph dwarf"] {
+    let tools = [
+        "",
+        "perf record -B -N --no-bpf-event -o b",
+        "stallscope record -o a",
+        "stallscope record --no-registers -o a",
+    ];
+    for (flags, tools) in
+        [("-F 4000 -g", &tools[..]), ("-F 20000 -g", &tools), ("-F 4000 --call-graph dwarf", &tools[..3])]
+    {
         let elapsed = |tool: &str| {
             let before = if tool.is_empty() { String::new() } else { format!("{tool} -e cpu-clock {flags}") };
             let output = command(&format!("{before} ./tangle {}", rounds_a_second / 2)).output().unwrap();
             String::from_utf8(output.stdout).unwrap().trim().parse().unwrap()
         };
-        let [alone, ours, perfs] = interleaved(&format!("slowdown with {flags}"), 3 * RUNS, &tools, elapsed)[..] else {
-            return;
-        };
-        println!("  stallscope {:.1}%, perf {:.1}%", 100.0 * (ours / alone - 1.0), 100.0 * (perfs / alone - 1.0));
+        let times = interleaved(&format!("slowdown with {flags}"), 3 * RUNS, tools, elapsed);
+        tools
+            .iter()
+            .zip(&times)
+            .skip(1)
+            .for_each(|(tool, time)| println!("  {:5.1}%   {tool}", 100.0 * (time / times[0] - 1.0)));
     }
 }

@@ -18,19 +18,33 @@ pub(super) struct Tape {
     /// Records that are not yet written.
     pub round: Vec<u8>,
     summary: Summary,
+    _earlier: Option<Earlier>,
 }
 
-/// Where an earlier recording went, if there was one. Registers and stacks can hold secrets, so the file is private.
-pub(super) fn create(path: &Path) -> io::Result<(File, Option<PathBuf>)> {
-    let old =
-        fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() > 0).then(|| path.with_added_extension("old"));
-    old.iter().try_for_each(|old| fs::rename(path, old))?;
-    Ok((File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?, old))
+pub(super) struct Earlier {
+    /// Where the last recording went.
+    path: PathBuf,
+    /// The one before it is held until the end, since freeing a large file would compete with the program.
+    _replaced: Option<File>,
+}
+
+/// Registers and stacks can hold secrets, so the file is private.
+pub(super) fn create(path: &Path) -> io::Result<(File, Option<Earlier>)> {
+    let set_aside = || {
+        let old = path.with_added_extension("old");
+        // Renaming over a file makes ext4 write the other one out first.
+        let replaced = old.is_file().then(|| File::open(&old).ok()).flatten();
+        let _ = fs::remove_file(&old);
+        fs::rename(path, &old).map(|()| Earlier { path: old, _replaced: replaced })
+    };
+    let earlier = fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() > 0).then(set_aside).transpose()?;
+    Ok((File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?, earlier))
 }
 
 impl Tape {
-    pub fn new(writer: Writer, old: Option<PathBuf>) -> Self {
-        Self { writer, keeper: Keeper::default(), round: Vec::new(), summary: Summary { old, ..Summary::default() } }
+    pub fn new(writer: Writer, earlier: Option<Earlier>) -> Self {
+        let summary = Summary { old: earlier.as_ref().map(|it| it.path.clone()), ..Summary::default() };
+        Self { writer, keeper: Keeper::default(), round: Vec::new(), summary, _earlier: earlier }
     }
 
     /// Moves what the rings hold into the file.
