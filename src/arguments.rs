@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use stallscope_collect::SourceChoice;
 
 /// Says why a program is slow, on any Linux machine.
 ///
@@ -22,6 +23,10 @@ pub enum Command {
     /// Say what limits a program, where, how we know, and what to try
     #[command(before_help = DIAGNOSE_EXAMPLES)]
     Diagnose(Diagnose),
+    /// Run a program with 1, 2, 4 ... threads, and say why more do not help
+    Scale(Box<crate::scale::Scale>),
+    /// Say whether one command is really faster than another, and what changed
+    Compare(Box<crate::compare::Compare>),
     /// Count events as `perf stat` does, with a reason for every missing number
     Stat(Box<crate::stat::Stat>),
     /// Sample a program into a perf.data, as `perf record` does
@@ -43,6 +48,8 @@ pub enum Command {
     /// Install the vendors' full event tables
     #[command(before_help = crate::catalog::EXAMPLES)]
     Catalog(crate::catalog::Catalog),
+    /// Describe the CPU, caches, memory and devices, and measure what they can do
+    Machine(crate::machine::Machine),
     /// Say what can be measured here, why the rest cannot, and how to fix that
     #[command(before_help = DOCTOR_EXAMPLES)]
     Doctor(crate::output::TextOrJson),
@@ -117,6 +124,16 @@ pub enum Source {
     Ptrace,
     /// /proc and rusage alone
     Os,
+}
+
+impl From<Source> for SourceChoice {
+    fn from(source: Source) -> Self {
+        match source {
+            Source::Perf => Self::Perf,
+            Source::Ptrace => Self::Ptrace,
+            Source::Os => Self::Os,
+        }
+    }
 }
 
 pub fn parse_time(text: &str) -> Result<Duration, String> {

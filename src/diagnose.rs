@@ -4,13 +4,14 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use stallscope_analysis::{Diagnosis, diagnose_log};
-use stallscope_collect::{self as collect, Child, Options, SourceChoice, Target, Watched};
+use stallscope_collect::{self as collect, Child, Options, Target, Watched};
 use stallscope_evidence::{Filter, Recording};
+use stallscope_gauge::Room;
 use stallscope_profile::perf_data;
 use stallscope_views as views;
 use stallscope_views::page::Page;
 
-use crate::arguments::{Diagnose, Format, Source};
+use crate::arguments::{Diagnose, Format};
 use crate::exit;
 use crate::input::{self, Input};
 use crate::output::{Destination, deliver, format_of, print};
@@ -69,17 +70,14 @@ fn diagnose(arguments: &Diagnose, child: &mut Option<Child>) -> Result<()> {
 fn watch(arguments: &Diagnose, child: &mut Option<Child>) -> Result<Recording> {
     let options = Options {
         target: arguments.pid.map_or_else(|| Target::Command(arguments.command.clone()), Target::Process),
-        source: arguments.source.map(|source| match source {
-            Source::Perf => SourceChoice::Perf,
-            Source::Ptrace => SourceChoice::Ptrace,
-            Source::Os => SourceChoice::Os,
-        }),
+        source: arguments.source.map(Into::into),
         delay: arguments.delay.unwrap_or_default(),
         duration: arguments.duration,
     };
     let mut line = ProgressLine::new(arguments.pid.is_none());
-    let Watched { recording, child: started } = collect::watch(&options, &mut |progress| line.show(progress))?;
+    let Watched { mut recording, child: started } = collect::watch(&options, &mut |progress| line.show(progress))?;
     *child = started;
+    recording.run.machine.adopt(stallscope_gauge::recall(Room::here));
     Ok(recording)
 }
 

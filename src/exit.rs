@@ -12,6 +12,7 @@ use stallscope_views::printable;
 
 pub const FAILURE: u8 = 1;
 pub const USAGE: u8 = 2;
+pub const THRESHOLD_CROSSED: u8 = 3;
 // When we run a command, these keep our own failures apart from its statuses, as `env` does.
 const WE_FAILED: u8 = 125;
 const CANNOT_EXECUTE: u8 = 126;

@@ -4,18 +4,22 @@
 mod annotate;
 mod arguments;
 mod catalog;
+mod compare;
 mod cpu;
 mod diagnose;
 mod doctor;
 mod events;
 mod exit;
 mod input;
+mod machine;
 mod output;
 mod page;
 mod progress;
 mod record;
 mod recorded;
 mod report;
+mod rerun;
+mod scale;
 mod stat;
 
 use std::process::ExitCode;
@@ -26,6 +30,9 @@ use clap::Parser;
 fn main() -> ExitCode {
     match Arguments::parse().command {
         Command::Diagnose(arguments) => diagnose::run(&arguments),
+        Command::Scale(arguments) => scale::run(&arguments),
+        Command::Compare(arguments) => compare::run(&arguments),
+        Command::Machine(arguments) => machine::run(&arguments),
         Command::Stat(arguments) => stat::run(&arguments),
         Command::Record(arguments) => record::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::{AccessFlags, access};
+use stallscope_views::printable;
 use tempfile::NamedTempFile;
 
 use crate::arguments::Format;
@@ -28,6 +29,26 @@ impl TextOrJson {
         let file = self.output.as_deref().map(|path| Destination::check(path, 0o666)).transpose()?;
         let text = render(format == Format::Json)?;
         deliver(file.as_ref(), &text)
+    }
+}
+
+/// Where the report of a long job goes, checked before that starts.
+pub struct Report {
+    pub format: Format,
+    pub file: Option<Destination>,
+}
+
+impl Report {
+    pub fn check(path: Option<&Path>, chosen: Option<Format>, offered: &[Format]) -> Result<Self> {
+        let file = path.filter(|path| *path != "-").map(|path| Destination::check(path, 0o666)).transpose()?;
+        Ok(Self { format: format_of(chosen, path, offered)?, file })
+    }
+
+    /// With a file, the verdict is still printed; if the file fails, all of the text is.
+    pub fn finish(&self, rendered: &str, verdict: &str, text: &str) -> Result<()> {
+        let written = deliver(self.file.as_ref(), rendered);
+        let printed = self.file.as_ref().map_or(Ok(()), |_| print(if written.is_ok() { verdict } else { text }, false));
+        written.and(printed)
     }
 }
 
@@ -67,6 +88,10 @@ impl Destination {
             Some(ours) => identity(other) == Some(ours),
             None => !self.path.exists() && std::path::absolute(&self.path).ok() == std::path::absolute(other).ok(),
         }
+    }
+
+    pub fn is_replaced_whole(&self) -> bool {
+        fs::symlink_metadata(&self.path).ok().is_none_or(|file| file.is_file())
     }
 
     /// A plain file is replaced whole or not at all. Links, devices and pipes are written through.
@@ -138,6 +163,11 @@ pub fn deliver(file: Option<&Destination>, text: &str) -> Result<()> {
 
 pub fn print(text: &str, to_stderr: bool) -> Result<()> {
     unless_closed(if to_stderr { write!(anstream::stderr(), "{text}") } else { write!(anstream::stdout(), "{text}") })
+}
+
+/// What cannot be said is no reason to stop.
+pub fn tell(sentences: &[String]) {
+    let _ = print(&String::from_iter(sentences.iter().map(|text| format!("stallscope: {}\n", printable(text)))), true);
 }
 
 fn unless_closed(printed: io::Result<()>) -> Result<()> {

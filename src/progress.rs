@@ -48,6 +48,29 @@ impl ProgressLine {
     }
 }
 
+/// One line on a terminal, rewritten in place and gone at the end.
+pub struct Status(bool);
+
+impl Status {
+    pub fn new() -> Self {
+        Self(io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb"))
+    }
+
+    pub fn show(&self, text: &str) {
+        if self.0 {
+            let _ = write!(io::stderr(), "{ERASE_LINE}stallscope: {text}");
+        }
+    }
+}
+
+impl Drop for Status {
+    fn drop(&mut self) {
+        if self.0 {
+            let _ = write!(io::stderr(), "{ERASE_LINE}");
+        }
+    }
+}
+
 impl Drop for ProgressLine {
     fn drop(&mut self) {
         if let Self::Live(true) = self {

@@ -15,7 +15,7 @@ use stallscope_profile::{Detail, Library, SampleFile, Search};
 
 use crate::input;
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Symbols")]
 pub struct Symbols {
     /// Also look for binaries, debug files and sources in DIR, as the recorded machine's root or as a plain folder
@@ -26,7 +26,7 @@ pub struct Symbols {
     kallsyms: Option<PathBuf>,
 }
 
-fn existing(path: &str) -> std::io::Result<PathBuf> {
+pub fn existing(path: &str) -> std::io::Result<PathBuf> {
     std::fs::metadata(path).map(|_| path.into())
 }
 

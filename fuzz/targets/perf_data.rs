@@ -15,7 +15,9 @@ fn view(bytes: &[u8]) -> Option<()> {
     let mut file = tempfile::tempfile().ok()?;
     file.write_all(bytes).ok()?;
     let saved = perf_data::read(&file);
-    let (samples, all) = (SampleFile::open(file, Search::default()).ok()?, Filter::default());
+    // Reading this kernel's symbols would take most of the time.
+    let search = Search { kallsyms: Some("/dev/null".into()), ..Search::default() };
+    let (samples, all) = (SampleFile::open(file, search).ok()?, Filter::default());
     let script = Script::new(samples.events());
     let _ = samples.each_single(&all, |single, sample| script.write(&mut sink(), single, sample));
 

@@ -18,11 +18,10 @@ use stallscope_meter::{CallGraph, Host, Rate, SamplePlan, Wish};
 use stallscope_metrics::{Metric, parse_definition, select};
 use stallscope_perfdata::branch_bit;
 use stallscope_profile::registers;
-use stallscope_views::printable;
 use stallscope_views::profile::losses;
 
 use crate::exit;
-use crate::output::{Destination, print};
+use crate::output::{Destination, tell};
 
 pub fn run(flags: &Record) -> ExitCode {
     let (mut host, target) = (Host::live(), target(flags));
@@ -154,9 +153,4 @@ fn closing_words(flags: &Record, summary: &Summary) -> Vec<String> {
     let wrote = format!("Wrote {} to {path} ({size}).{old} {next}", count(summary.samples as usize, "sample"));
     let told = summary.notes.iter().cloned().chain([wrote]).filter(|_| !flags.quiet);
     losses(summary.lost, summary.throttled).into_iter().chain(told).collect()
-}
-
-/// What cannot be said is no reason to stop sampling.
-fn tell(sentences: &[String]) {
-    let _ = print(&String::from_iter(sentences.iter().map(|text| format!("stallscope: {}\n", printable(text)))), true);
 }

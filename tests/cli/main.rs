@@ -2,11 +2,14 @@
 
 mod bad_input;
 mod catalog;
+mod compare;
 mod counters;
 mod doctor;
 mod events;
+mod machine;
 mod profiles;
 mod recordings;
+mod scale;
 mod sources;
 mod stat;
 mod support;

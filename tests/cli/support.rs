@@ -69,6 +69,12 @@ impl Scratch {
         serde_json::from_str(&self.read(name)).unwrap()
     }
 
+    /// What a line that succeeds prints as JSON.
+    #[track_caller]
+    pub fn answer(&self, line: &str) -> Value {
+        serde_json::from_str(&self.run(line).expect(0, "").stdout).unwrap()
+    }
+
     /// The sources that take samples and work on this machine.
     pub fn sampling_sources(&self) -> Vec<&'static str> {
         let works = |source: &&str| self.run(&format!("stallscope diagnose --source {source} -- true")).status == 0;

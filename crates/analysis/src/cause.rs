@@ -18,6 +18,10 @@ pub enum Cause {
     Waiting,
     Idle,
     Inconclusive,
+    // Only `scale` gives these.
+    Overhead,
+    ExtraWork,
+    Nothing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,6 +29,7 @@ pub enum Detail {
     Bandwidth,
     Latency,
     Tlb,
+    Numa,
     Capacity,
     Division,
     Dependency,
@@ -58,7 +63,7 @@ impl From<Detail> for Class {
     fn from(detail: Detail) -> Self {
         use Detail::*;
         let cause = match detail {
-            Bandwidth | Latency | Tlb | Capacity => Cause::Memory,
+            Bandwidth | Latency | Tlb | Numa | Capacity => Cause::Memory,
             Division | Dependency | Throughput | Atomics | Denormals => Cause::Compute,
             False | True => Cause::Sharing,
             Oversubscribed | Quota | Steal => Cause::CpuStarved,
@@ -85,6 +90,9 @@ impl Cause {
             Self::Waiting => "waiting",
             Self::Idle => "idle",
             Self::Inconclusive => "inconclusive",
+            Self::Overhead => "overhead",
+            Self::ExtraWork => "extra-work",
+            Self::Nothing => "none",
         }
     }
 
@@ -100,6 +108,7 @@ impl Detail {
             Self::Bandwidth => "bandwidth",
             Self::Latency => "latency",
             Self::Tlb => "tlb",
+            Self::Numa => "numa",
             Self::Capacity => "capacity",
             Self::Division => "division",
             Self::Dependency => "dependency",

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{Cause, Detail};
+use crate::{Bandwidth, Cause, Detail, Roofline};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Diagnosis {
@@ -14,6 +14,7 @@ pub struct Diagnosis {
     /// Gaps in the evidence and surprises about the run, each with its remedy.
     pub notes: Vec<String>,
     pub topdown: Option<TopDown>,
+    pub roofline: Option<Roofline>,
     /// A command whose output would settle what a log leaves open.
     pub next_command: Option<String>,
     /// The main figures from hardware counters, as a sentence.
@@ -86,7 +87,7 @@ pub struct Place {
     pub clue: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Location {
     pub function: Option<String>,
     pub file: Option<String>,
@@ -96,12 +97,16 @@ pub struct Location {
     pub offset: Option<u64>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct MemoryAnswer {
     /// None when the evidence cannot tell.
     pub is_limit: Option<bool>,
     pub summary: String,
     pub working_sets: Vec<WorkingSet>,
+    /// Of the busiest loop that streams.
+    pub bandwidth: Option<Bandwidth>,
+    /// The least share of the accesses that go to another NUMA node.
+    pub remote_share: Option<f64>,
 }
 
 /// Roughly how much data a thread was working through during a stretch of the run.

@@ -2,29 +2,38 @@
 //!
 //! `points` reads the code under each sample, `running` says what held each sample up, `elapsed`
 //! divides the elapsed time among those causes and the threads' waits, `counters` holds that against the
-//! hardware's counts, and `report` words it. `hotspots` and `study` are what people look at after the verdict.
+//! hardware's counts, and `report` words it. `hotspots` and `study` are what people look at after the verdict,
+//! and `scaling` and `comparison` hold runs against each other.
 #![forbid(unsafe_code)]
 
 mod cause;
+mod ceilings;
+pub mod comparison;
 mod counters;
 mod data;
 mod diagnosis;
 mod elapsed;
 pub mod hotspots;
+mod placement;
 mod places;
 mod points;
 mod report;
 mod running;
 mod runtime;
+pub mod scaling;
+mod statistics;
 pub mod study;
 mod units;
 
 use stallscope_evidence::Recording;
 
 pub use cause::{Cause, Detail};
+pub use ceilings::{Bandwidth, RoofedLoop, Roofline};
 pub use counters::diagnose_log;
 pub use diagnosis::*;
-pub use units::{bytes, count, percent, seconds};
+pub use elapsed::Account;
+pub use report::describe_ending;
+pub use units::{bytes, count, percent, precise_seconds, rounded, seconds};
 
 pub fn diagnose(recording: &Recording) -> Diagnosis {
     study::Study::of(recording).diagnosis()

@@ -77,9 +77,25 @@ pub(crate) fn locate(recording: &Recording, site: Site) -> Option<Found> {
     Some(Found { location, group, through: through.filter(|_| own.is_some()).map(familiar) })
 }
 
+/// The parallel region that a stack is in, or else the user's code that called its innermost function.
+pub(crate) fn context(recording: &Recording, stack: StackId) -> Option<(Location, bool)> {
+    let steps = recording.frames_of(stack).flat_map(|frame| {
+        let module = recording.module(frame.module);
+        module.source_at(frame.address).iter().map(move |source| (module, frame.address, source))
+    });
+    let own = steps
+        .filter(|(module, _, source)| !is_system(module, Some(source)) && source.function.as_deref() != Some("_start"));
+    let (module, address, source) = own.clone().find(|(.., source)| source.outlined).or_else(|| own.clone().nth(1))?;
+    Some((Location::of(module, address, Some(source)), source.outlined))
+}
+
 pub(crate) fn is_system(module: &Module, source: Option<&SourceFrame>) -> bool {
-    RUNTIME_LIBRARIES.iter().any(|library| module.file_name().starts_with(library))
-        || source.is_some_and(is_system_source)
+    is_runtime_library(&module.path) || source.is_some_and(is_system_source)
+}
+
+pub(crate) fn is_runtime_library(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or_default();
+    RUNTIME_LIBRARIES.iter().any(|library| name.starts_with(library))
 }
 
 pub(crate) fn is_system_source(source: &SourceFrame) -> bool {
@@ -100,7 +116,7 @@ fn familiar(name: &str) -> String {
     without_type_arguments(&name[..variant.unwrap_or(name.len())])
 }
 
-fn without_type_arguments(name: &str) -> String {
+pub(crate) fn without_type_arguments(name: &str) -> String {
     let mut depth = 0usize;
     let kept = name.char_indices().filter(|&(position, character)| {
         let opens = character == '<' && position > 0 && !name[..position].trim_end_matches('<').ends_with("operator");

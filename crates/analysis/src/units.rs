@@ -7,7 +7,7 @@ pub fn bytes(amount: u64) -> String {
 }
 
 /// One decimal below ten, none above.
-pub(crate) fn rounded(value: f64) -> f64 {
+pub fn rounded(value: f64) -> f64 {
     if value < 10.0 { (value * 10.0).round() / 10.0 } else { value.round() }
 }
 
@@ -17,6 +17,16 @@ pub fn percent(share: f64) -> String {
 
 pub fn seconds(time: f64) -> String {
     if time < 1.0 { format!("{} ms", rounded(time * 1e3)) } else { format!("{} s", rounded(time)) }
+}
+
+/// With three digits, for times that are compared.
+pub fn precise_seconds(time: f64) -> String {
+    let (value, unit) = [(1.0, "s"), (1e3, "ms")]
+        .into_iter()
+        .map(|(scale, unit)| (time * scale, unit))
+        .find(|(value, _)| *value >= 1.0)
+        .unwrap_or((time * 1e6, "µs"));
+    format!("{value:.*} {unit}", usize::from(value < 100.0) + usize::from(value < 10.0))
 }
 
 /// "1 thread", "3,840 samples".

@@ -1,6 +1,6 @@
 //! The arm64 decoder. Capstone's read and write flags are unreliable here, so roles go by mnemonic.
 
-use capstone::arch::arm64::{ArchMode, Arm64Extender, Arm64Operand, Arm64OperandType, Arm64Shift};
+use capstone::arch::arm64::{ArchMode, Arm64Extender, Arm64Operand, Arm64OperandType, Arm64Shift, Arm64Vas};
 use capstone::prelude::*;
 
 use crate::instruction::{
@@ -133,6 +133,7 @@ impl<'a> Decoded<'a> {
     fn convert(&self, address: u64) -> Instruction {
         let mut instruction = Instruction::plain(address, 4);
         instruction.kind = self.kind();
+        instruction.flops = self.flops(instruction.kind);
         instruction.flow = self.flow();
         let memory = self.memory_position();
         instruction.access = memory.map(|position| self.access(position));
@@ -184,6 +185,17 @@ impl<'a> Decoded<'a> {
             "svc" => Kind::Syscall,
             _ => Kind::Plain,
         }
+    }
+
+    fn flops(&self, kind: Kind) -> u8 {
+        let lanes = match self.operands.first().map(|operand| operand.vas) {
+            _ if kind == Kind::Compare || kind == Kind::Plain || !self.starts_with(&["f"]) => 0,
+            Some(Arm64Vas::ARM64_VAS_2D | Arm64Vas::ARM64_VAS_2S) => 2,
+            Some(Arm64Vas::ARM64_VAS_4S | Arm64Vas::ARM64_VAS_4H) => 4,
+            Some(Arm64Vas::ARM64_VAS_8H) => 8,
+            _ => 1,
+        };
+        lanes * (1 + u8::from(kind == Kind::FloatMultiply && !self.mnemonic.ends_with("mul")))
     }
 
     fn flow(&self) -> Flow {

@@ -29,6 +29,8 @@ pub struct Instruction {
     pub kind: Kind,
     pub flow: Flow,
     pub access: Option<Access>,
+    /// Floating-point operations, over all lanes.
+    pub flops: u8,
     /// Registers read as data; those that only form the address of `access` are left out.
     pub(crate) reads: RegisterSet,
     pub(crate) writes: RegisterSet,
@@ -160,6 +162,7 @@ impl Instruction {
             kind: Kind::Plain,
             flow: Flow::Next,
             access: None,
+            flops: 0,
             reads: none,
             writes: none,
             effect: None,

@@ -22,6 +22,7 @@ pub(crate) fn decode(start: u64, bytes: &[u8]) -> Vec<Instruction> {
 fn convert(raw: &iced_x86::Instruction, info: &InstructionInfo) -> Instruction {
     let mut instruction = Instruction::plain(raw.ip(), raw.len() as u8);
     instruction.kind = kind(raw);
+    instruction.flops = flops(raw, instruction.kind);
     instruction.flow = flow(raw);
     instruction.access = access(raw, info);
     instruction.effect = effect(raw);
@@ -73,12 +74,22 @@ fn kind(raw: &iced_x86::Instruction) -> Kind {
         M::Subss | M::Subsd | M::Subps | M::Subpd | M::Vsubss | M::Vsubsd | M::Vsubps | M::Vsubpd => Kind::FloatAdd,
         M::Mulss | M::Mulsd | M::Mulps | M::Mulpd => Kind::FloatMultiply,
         M::Vmulss | M::Vmulsd | M::Vmulps | M::Vmulpd => Kind::FloatMultiply,
-        _ if raw.cpuid_features().contains(&iced_x86::CpuidFeature::FMA) => Kind::FloatMultiply,
-        M::Vfmadd132pd | M::Vfmadd213pd | M::Vfmadd231pd => Kind::FloatMultiply,
-        M::Vfmadd132ps | M::Vfmadd213ps | M::Vfmadd231ps => Kind::FloatMultiply,
+        _ if is_fused(raw) => Kind::FloatMultiply,
         _ if raw.is_string_instruction() && (raw.has_rep_prefix() || raw.has_repne_prefix()) => Kind::Repeat,
         _ => Kind::Plain,
     }
+}
+
+fn is_fused(raw: &iced_x86::Instruction) -> bool {
+    (M::Vfmadd132pd..=M::Vfnmsubss).contains(&raw.mnemonic())
+}
+
+fn flops(raw: &iced_x86::Instruction, kind: Kind) -> u8 {
+    let (target, operand) = (raw.op0_register(), raw.memory_size());
+    let is_float = matches!(kind, Kind::FloatAdd | Kind::FloatMultiply | Kind::Divide) && target.is_vector_register();
+    let lanes =
+        if raw.is_broadcast() { target.size() / operand.element_size().max(1) } else { operand.element_count() };
+    if is_float { lanes as u8 * (1 + u8::from(is_fused(raw))) } else { 0 }
 }
 
 fn flow(raw: &iced_x86::Instruction) -> Flow {

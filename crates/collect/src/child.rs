@@ -10,11 +10,13 @@ use std::time::{Duration, Instant};
 
 use nix::fcntl::OFlag;
 use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
+use nix::sys::time::{TimeVal, TimeValLike};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::{self, ForkResult, Pid};
 use stallscope_evidence::{Ending, Usage};
 
+use crate::clock::Clock;
+use crate::rerun::{Job, Output};
 use crate::signals::{Received, Signals};
 use crate::{Error, ptrace};
 
@@ -26,6 +28,8 @@ pub struct Child {
     pub(crate) ending: Option<Ending>,
     pub(crate) signals: Rc<Signals>,
     signalled: bool,
+    /// Set where its output is ours to read, and not the user's.
+    pub(crate) output: Option<Output>,
 }
 
 /// A forked child that waits for `open` before its exec, and exits if this is dropped instead.
@@ -37,6 +41,15 @@ pub(crate) struct Gate {
 
 impl Child {
     pub(crate) fn fork(command: &[OsString], signals: Rc<Signals>) -> Result<(Self, Gate), Error> {
+        Self::fork_with(command, signals, None)
+    }
+
+    pub(crate) fn fork_with(
+        command: &[OsString],
+        signals: Rc<Signals>,
+        job: Option<&Job>,
+    ) -> Result<(Self, Gate), Error> {
+        let (output, streams) = job.map(|job| Output::open(job.progress.clone())).transpose()?.unzip();
         let name = command.first().map(|name| name.to_string_lossy().into_owned()).unwrap_or_default();
         let arguments: Result<Vec<CString>, _> = command.iter().map(|word| CString::new(word.as_bytes())).collect();
         let arguments = arguments.map_err(|error| Error::Start { command: name.clone(), error: error.into() })?;
@@ -46,13 +59,20 @@ impl Child {
         // SAFETY: this process has one thread, so the child's copy of it is whole.
         match unsafe { unistd::fork() }? {
             ForkResult::Parent { child } => {
-                let child = Self { pid: child.as_raw() as u32, ending: None, signals, signalled: false };
+                let child = Self { pid: child.as_raw() as u32, ending: None, signals, signalled: false, output };
                 Ok((child, Gate { command: name, go, failure: failure.into() }))
             }
             ForkResult::Child => {
                 drop(go);
                 if let (Ok(1), Some(program)) = (unistd::read(&wait_for_go, &mut [0]), arguments.first()) {
                     signals.restore_in_child();
+                    if let Some([input, out, errors]) = &streams {
+                        let _ = (unistd::dup2_stdin(input), unistd::dup2_stdout(out), unistd::dup2_stderr(errors));
+                    }
+                    for (name, value) in job.iter().flat_map(|job| &job.environment) {
+                        // SAFETY: the child has one thread.
+                        unsafe { std::env::set_var(name, value) };
+                    }
                     let Err(errno) = unistd::execvp(program, &arguments);
                     let _ = unistd::write(&report_failure, &(errno as i32).to_ne_bytes());
                 }
@@ -60,6 +80,14 @@ impl Child {
                 unsafe { libc::_exit(127) }
             }
         }
+    }
+
+    /// Waits for a signal or for output, which it reads.
+    pub(crate) fn listen(&mut self, timeout: Duration, clock: Clock) -> Option<Received> {
+        let received =
+            self.signals.wait_also_for(self.output.as_ref().and_then(Output::descriptor).as_slice(), timeout);
+        self.output.iter_mut().for_each(|output| output.drain(clock.now()));
+        received
     }
 
     pub(crate) fn pass_on(&mut self, received: Received) {
@@ -142,11 +170,21 @@ pub(crate) fn next_status() -> Option<(u32, i32)> {
 
 /// What all reaped descendants used, and the largest resident size among them.
 pub(crate) fn usage_of_children() -> Option<(Usage, u64)> {
-    let usage = getrusage(UsageWho::RUSAGE_CHILDREN).ok()?;
-    let totals = Usage {
-        user_us: usage.user_time().num_microseconds() as u64,
-        system_us: usage.system_time().num_microseconds() as u64,
-        faults: (usage.minor_page_faults() + usage.major_page_faults()) as u64,
-    };
-    Some((totals, usage.max_rss() as u64 * 1024))
+    getrusage(UsageWho::RUSAGE_CHILDREN).ok().map(|usage| totals_of(usage.as_ref()))
+}
+
+pub(crate) fn totals_of(usage: &libc::rusage) -> (Usage, u64) {
+    let [user_us, system_us] =
+        [usage.ru_utime, usage.ru_stime].map(|time| TimeVal::from(time).num_microseconds() as u64);
+    (Usage { user_us, system_us, faults: (usage.ru_minflt + usage.ru_majflt) as u64 }, usage.ru_maxrss as u64 * 1024)
+}
+
+/// The largest resident size is 0 unless it is a new record.
+pub(crate) fn usage_since((earlier, largest): (Usage, u64)) -> Option<(Usage, u64)> {
+    let (now, resident) = usage_of_children()?;
+    let (user_us, system_us) = (now.user_us - earlier.user_us, now.system_us - earlier.system_us);
+    Some((
+        Usage { user_us, system_us, faults: now.faults - earlier.faults },
+        if resident > largest { resident } else { 0 },
+    ))
 }

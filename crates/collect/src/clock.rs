@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use nix::sys::prctl;
 use nix::time::{ClockId, clock_gettime};
 
 pub(crate) const MILLISECOND: u64 = 1_000_000;
@@ -54,16 +55,37 @@ impl Jitter {
 /// Asks to run as soon as our timers expire. With every CPU busy, a recent scheduler otherwise lets
 /// us wait for the end of another thread's slice, and we would see the program only when it pauses.
 /// A short slice of our own needs no privilege; kernels before 6.12 ignore it.
-pub(crate) fn wake_promptly() {
-    const SHORTEST_SLICE_NS: u64 = 100_000;
-    let _ = nix::sys::prctl::set_timerslack(1_000);
+pub(crate) struct PromptWaking {
+    slack_ns: Option<i32>,
+}
+
+impl PromptWaking {
+    /// It lasts until this is dropped, since a command that we start later would inherit it.
+    pub fn start() -> Self {
+        const SHORTEST_SLICE_NS: u64 = 100_000;
+        let slack_ns = prctl::get_timerslack().ok();
+        let _ = prctl::set_timerslack(1_000);
+        set_slice(SHORTEST_SLICE_NS);
+        Self { slack_ns }
+    }
+}
+
+impl Drop for PromptWaking {
+    fn drop(&mut self) {
+        let _ = prctl::set_timerslack(self.slack_ns.unwrap_or(0) as _);
+        set_slice(0);
+    }
+}
+
+/// 0 is the default.
+fn set_slice(slice_ns: u64) {
     let size = size_of::<libc::sched_attr>();
     // SAFETY: all zeros are a valid `sched_attr`, and both calls use no more than `size` bytes of it.
     unsafe {
         let mut attributes: libc::sched_attr = std::mem::zeroed();
         let is_known = libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0;
         if is_known && attributes.sched_policy == libc::SCHED_OTHER as u32 {
-            attributes.sched_runtime = SHORTEST_SLICE_NS;
+            attributes.sched_runtime = slice_ns;
             libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
         }
     }

@@ -12,6 +12,7 @@ mod perf;
 mod precise;
 mod ptrace;
 pub mod record;
+pub mod rerun;
 mod sampler;
 mod session;
 mod signals;
@@ -26,6 +27,7 @@ use std::time::Duration;
 
 pub use child::Child;
 pub use clock::local_time;
+pub use counting::Counting;
 pub use descriptors::inherited_for_writing;
 pub use doctor::check_up;
 pub use session::{Progress, Watched, watch};

@@ -4,17 +4,18 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use procfs::process::Process;
-use stallscope_evidence::{Counters, Ending, Recording, Run, Source};
+use stallscope_evidence::{Counters, Ending, Recording, Run, Source, Usage};
 use stallscope_machine::{Arch, Machine};
 use stallscope_profile::{Recorder, SAMPLING_WINDOW_NS};
 
 use crate::child::{self, Child, GRACE};
-use crate::clock::{Clock, Jitter, MILLISECOND, nanoseconds, own_cpu_ns, wake_promptly};
+use crate::clock::{Clock, Jitter, MILLISECOND, PromptWaking, nanoseconds, own_cpu_ns};
 use crate::counting::Counting;
 use crate::descriptors::DescriptorLimit;
 use crate::os::Poller;
 use crate::os::limits::LimitWatch;
 use crate::precise::Precise;
+use crate::rerun::Job;
 use crate::sampler::Sampler;
 use crate::signals::{Received, Signals};
 use crate::subject::{Subject, find_process};
@@ -44,13 +45,22 @@ pub struct Progress {
 
 /// Watches until the program ends, the duration is over, or a signal asks us to stop.
 pub fn watch(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Watched, Error> {
+    watch_job(options, Rc::new(Signals::take_over()?), None, progress)
+}
+
+pub(crate) fn watch_job(
+    options: &Options,
+    signals: Rc<Signals>,
+    job: Option<&Job>,
+    progress: &mut dyn FnMut(Progress),
+) -> Result<Watched, Error> {
     Process::myself().map_err(|_| Error::NoProc)?;
-    let signals = Rc::new(Signals::take_over()?);
+    let earlier_usage = child::usage_of_children();
     let (mut subject, gate, command) = match &options.target {
         Target::Command(command) => {
             // Orphans become ours, so a program that forks into the background stays in sight.
             let _ = nix::sys::prctl::set_child_subreaper(true);
-            let (child, gate) = Child::fork(command, signals)?;
+            let (child, gate) = Child::fork_with(command, signals, job)?;
             (
                 Subject::Launched(child),
                 Some(gate),
@@ -64,7 +74,7 @@ pub fn watch(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Wa
     };
     // Only after the fork, so that the command keeps its own settings.
     let descriptors = DescriptorLimit::raise();
-    wake_promptly();
+    let _prompt = PromptWaking::start();
     let from_exec = gate.is_some() && options.delay.is_zero();
     let mut choice = Sampler::choose(options.source, subject.pid(), from_exec)?;
     let counting = matches!(choice.0, Sampler::Perf(_)).then(Counting::prepare).flatten();
@@ -110,7 +120,7 @@ pub fn watch(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Wa
             .push("The delay was not over when the run ended, so nothing was watched. Shorten --delay.".into());
     }
     let counters = counting.as_ref().zip(meter).and_then(|(counting, meter)| counting.finish(meter, clock.now()));
-    Ok(session.finish(command, source_reason, from_exec, counters))
+    Ok(session.finish(command, source_reason, earlier_usage.filter(|_| from_exec), counters))
 }
 
 struct Session {
@@ -219,7 +229,11 @@ impl Session {
 
     /// True if a signal asks us to end.
     fn wait(&mut self, timeout: Duration) -> bool {
-        match self.subject.signals().wait(timeout) {
+        let received = match self.subject.child() {
+            Some(child) => child.listen(timeout, self.clock),
+            None => self.subject.signals().wait(timeout),
+        };
+        match received {
             None => {}
             Some(Received::Child) => self.take_statuses(),
             Some(Received::Suspend) => {
@@ -261,12 +275,12 @@ impl Session {
         mut self,
         command: Vec<String>,
         mut source_reason: Option<String>,
-        from_exec: bool,
+        earlier_usage: Option<(Usage, u64)>,
         counters: Option<Counters>,
     ) -> Watched {
         let ending = self.subject.ending().unwrap_or(Ending::StillRunning);
         let mut limits = self.limits.finish();
-        let usage = child::usage_of_children().filter(|_| from_exec && ending != Ending::StillRunning);
+        let usage = earlier_usage.filter(|_| ending != Ending::StillRunning).and_then(child::usage_since);
         limits.peak_resident_bytes = limits.peak_resident_bytes.max(usage.map_or(0, |(_, resident)| resident));
 
         let left_running =

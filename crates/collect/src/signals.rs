@@ -1,5 +1,6 @@
 //! Turns signals into events of the main loop, so none can catch us while we hold a thread stopped.
 
+use std::cell::Cell;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ pub(crate) struct Signals {
     queue: SignalFd,
     original_mask: SigSet,
     original_sigchld: SigHandler,
+    pub were_asked_to_end: Cell<bool>,
 }
 
 #[derive(Clone, Copy)]
@@ -35,7 +37,7 @@ impl Signals {
         let mask = SigSet::from_iter(wanted.chain([SIGINT, SIGTERM, SIGCHLD]));
         let original_mask = mask.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         let queue = SignalFd::with_flags(&mask, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
-        Ok(Self { queue, original_mask, original_sigchld })
+        Ok(Self { queue, original_mask, original_sigchld, were_asked_to_end: Cell::new(false) })
     }
 
     /// Gives a forked child the signal state that it would have had without us.
@@ -62,7 +64,10 @@ impl Signals {
         Some(match Signal::try_from(info.ssi_signo as i32).ok()? {
             Signal::SIGCHLD => Received::Child,
             Signal::SIGTSTP => Received::Suspend,
-            signal => Received::End { signal, from_terminal: info.ssi_code == libc::SI_KERNEL },
+            signal => {
+                self.were_asked_to_end.set(true);
+                Received::End { signal, from_terminal: info.ssi_code == libc::SI_KERNEL }
+            }
         })
     }
 

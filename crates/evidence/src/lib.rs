@@ -13,8 +13,11 @@ mod ids;
 pub mod profile;
 mod timeline;
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use stallscope_machine::Machine;
+pub use stallscope_machine::Quota;
 
 pub use check::Inconsistency;
 pub use code::{Code, Frame, Image, Mapping, Module, Region, RegionKind, SourceFrame, Variable};
@@ -116,13 +119,28 @@ pub struct Limits {
     pub peak_swapped_bytes: u64,
     /// Whether its cgroup had to reclaim memory to stay under a limit.
     pub hit_memory_limit: bool,
+    #[serde(default)]
+    pub placement: Placement,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Quota {
-    pub cpus: f64,
-    pub periods: u64,
-    pub throttled_periods: u64,
+/// Where the threads ran, and where their memory lay.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Placement {
+    /// The cores that threads could have been given.
+    pub cores: u32,
+    /// By TID, the CPUs of each thread that could use only one core.
+    pub bindings: BTreeMap<u32, Binding>,
+    /// By NUMA node, how often a running thread was found there. Empty on a machine with one node.
+    pub runs_by_node: BTreeMap<u32, u64>,
+    /// By NUMA node, the anonymous memory of the largest process.
+    pub bytes_by_node: BTreeMap<u32, u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Binding {
+    /// The lowest CPU of the core.
+    pub core: u32,
+    pub cpus: Vec<u32>,
 }
 
 /// Where a running thread was at one instant.

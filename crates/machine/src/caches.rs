@@ -39,7 +39,7 @@ impl Caches {
 }
 
 /// The kernel always prints KiB.
-fn parse_size(text: &str) -> Option<u64> {
+pub fn parse_size(text: &str) -> Option<u64> {
     text.strip_suffix('K')?.parse::<u64>().ok()?.checked_mul(1024).filter(|&bytes| bytes > 0)
 }
 

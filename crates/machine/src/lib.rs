@@ -2,9 +2,12 @@
 #![forbid(unsafe_code)]
 
 mod caches;
+mod cgroup;
 mod cpu;
+mod measured;
 mod platform;
 mod pmu;
+mod steal;
 mod topology;
 
 use std::fs;
@@ -12,11 +15,14 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-pub use caches::Caches;
+pub use caches::{Caches, parse_size};
+pub use cgroup::{Cgroup, Quota};
 pub use cpu::{Arch, Cpu};
+pub use measured::{Bandwidth, Latency, Measured, Peak, Tier};
 pub use platform::{Platform, cpuinfo_fields, kernel_setting};
 pub use pmu::{Alias, Pmu};
-pub use topology::{Position, format_cpu_list, online_cpus, parse_cpu_list};
+pub use steal::CpuTime;
+pub use topology::{Position, cpu_set, format_cpu_list, numbered_folders, online_cpus, parse_cpu_list, siblings};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
@@ -25,6 +31,9 @@ pub struct Machine {
     pub kernel: String,
     /// Whether the kernel registered a PMU for the cores.
     pub has_pmu: bool,
+    /// What `machine --measure` found, if it was run.
+    #[serde(default)]
+    pub measured: Option<Measured>,
 }
 
 impl Machine {
@@ -34,7 +43,23 @@ impl Machine {
             caches: Caches::read(&root.join("sys/devices/system/cpu/cpu0/cache")),
             kernel: read_trimmed(&root.join("proc/sys/kernel/osrelease")).unwrap_or_default(),
             has_pmu: Pmu::all(root).iter().any(|pmu| pmu.is_core),
+            measured: None,
         }
+    }
+
+    /// A guest's cache sizes may be missing, made up, or those of a cache that strangers fill.
+    pub fn adopt(&mut self, measured: Option<Measured>) {
+        const MISLEADING_RATIO: u64 = 3;
+        let found = measured.as_ref().map(|it| it.caches.clone()).unwrap_or_default();
+        let Caches { level1_data, level2, last_level } = &mut self.caches;
+        for (told, found) in [(level1_data, found.level1_data), (level2, found.level2), (last_level, found.last_level)]
+        {
+            let misleads = told.zip(found).is_some_and(|(a, b)| a.max(b) / MISLEADING_RATIO >= a.min(b));
+            if told.is_none() || misleads && self.cpu.virtualized {
+                *told = found;
+            }
+        }
+        self.measured = measured;
     }
 }
 
@@ -46,6 +71,6 @@ pub fn entry_names(folder: &Path) -> Vec<String> {
     names
 }
 
-fn read_trimmed(path: &Path) -> Option<String> {
+pub fn read_trimmed(path: &Path) -> Option<String> {
     Some(fs::read_to_string(path).ok()?.trim().to_owned())
 }

@@ -32,6 +32,31 @@ pub fn parse_cpu_list(text: &str) -> Option<Vec<u32>> {
     Some(cpus)
 }
 
+/// Reads a mask such as `00000001,0000ff00`.
+fn parse_cpu_mask(text: &str) -> Option<Vec<u32>> {
+    let digits = text.chars().rev().filter(|&digit| digit != ',').take(MOST_CPUS as usize / 4);
+    let digits: Vec<u32> = digits.map(|digit| digit.to_digit(16)).collect::<Option<_>>()?;
+    Some((0..4 * digits.len() as u32).filter(|cpu| digits[*cpu as usize / 4] >> (cpu % 4) & 1 == 1).collect())
+}
+
+/// A set that the kernel gives as a list or, if it is old, only as a mask.
+pub fn cpu_set(folder: &Path, list: &str, mask: &str) -> Option<Vec<u32>> {
+    let listed = read_trimmed(&folder.join(list)).and_then(|text| parse_cpu_list(&text));
+    listed.or_else(|| parse_cpu_mask(&read_trimmed(&folder.join(mask))?))
+}
+
+/// The CPUs of one core, in order. `cpu` is among them.
+pub fn siblings(root: &Path, cpu: u32) -> Vec<u32> {
+    let folder = root.join(format!("sys/devices/system/cpu/cpu{cpu}/topology"));
+    cpu_set(&folder, "thread_siblings_list", "thread_siblings").filter(|all| all.contains(&cpu)).unwrap_or(vec![cpu])
+}
+
+/// The N of each entry that is `prefix` and then N, in order.
+pub fn numbered_folders(folder: &Path, prefix: &str) -> Vec<u32> {
+    let numbers = entry_names(folder).into_iter().filter_map(|name| name.strip_prefix(prefix)?.parse().ok());
+    BTreeSet::from_iter(numbers).into_iter().collect()
+}
+
 pub fn format_cpu_list(cpus: &[u32]) -> String {
     let cpus = Vec::from_iter(BTreeSet::from_iter(cpus.iter().copied()));
     let runs = cpus.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
@@ -87,6 +112,8 @@ mod tests {
         #[test]
         fn a_list_reads_back(cpus in prop::collection::btree_set(0..64u32, 1..40)) {
             let cpus = Vec::from_iter(cpus);
+            let mask = cpus.iter().fold(0u64, |mask, cpu| mask | 1 << cpu);
+            prop_assert_eq!(parse_cpu_mask(&format!("{:x},{:08x}", mask >> 32, mask as u32)), Some(cpus.clone()));
             prop_assert_eq!(parse_cpu_list(&format_cpu_list(&cpus)), Some(cpus));
         }
     }

@@ -19,6 +19,8 @@ pub(crate) struct Grid {
 #[derive(Clone)]
 pub(crate) enum Cell {
     Text(String),
+    /// A figure with its unit.
+    Amount(String),
     Count(u64),
     Share(Option<f64>),
     Number(Option<f64>),
@@ -33,7 +35,7 @@ impl Cell {
 
     pub fn shown(&self) -> String {
         match *self {
-            Self::Text(ref text) => printable(text),
+            Self::Text(ref text) | Self::Amount(ref text) => printable(text),
             Self::Count(count) => digits(count),
             Self::Share(Some(share)) => format!("{:.1}%", 100.0 * share),
             Self::Number(Some(number)) if number.abs() >= 100.0 => format!("{number:.0}"),
@@ -46,7 +48,7 @@ impl Cell {
 
     fn exact(&self) -> String {
         match self {
-            Self::Text(text) => cell(text),
+            Self::Text(text) | Self::Amount(text) => cell(text),
             Self::Count(count) => count.to_string(),
             Self::Blank => String::new(),
             Self::Share(value) | Self::Number(value) => value.map(|value| value.to_string()).unwrap_or_default(),
@@ -72,6 +74,16 @@ impl Grid {
         let rows = Vec::from_iter(shown.map(|(_, item)| row(item).into_iter().map(|(_, cell)| cell).collect()));
         let headings = items.first().map(row).into_iter().flatten().map(|(heading, _)| heading).collect();
         Self { title: title.into(), headings, hidden: items.len() - rows.len(), rows }
+    }
+
+    /// Shows every item.
+    pub fn whole<T, const N: usize>(items: &[T], row: impl Fn(&T) -> [(&'static str, Cell); N]) -> Self {
+        Self::of("", items, |_, _| true, |item| row(item).map(|(heading, cell)| (heading.into(), cell)).into())
+    }
+
+    /// Nothing if it has no rows.
+    pub fn plain(&self) -> String {
+        if self.rows.is_empty() { String::new() } else { self.text(|_| String::new()) }
     }
 
     pub fn is_text(&self, column: usize) -> bool {
@@ -115,6 +127,11 @@ impl Grid {
         all.try_for_each(|row| writer.write_record(row)).expect("rows of equal length can be written to memory");
         String::from_utf8_lossy(&writer.into_inner().expect("memory takes all")).into_owned()
     }
+}
+
+/// Leaves out the empty ones.
+pub(crate) fn paragraphs(all: impl IntoIterator<Item = String>) -> String {
+    Vec::from_iter(all.into_iter().filter(|text| !text.is_empty())).join("\n")
 }
 
 pub(crate) fn digits(count: u64) -> String {

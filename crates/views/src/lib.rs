@@ -2,12 +2,15 @@
 #![forbid(unsafe_code)]
 
 pub mod catalog;
+pub mod comparison;
 mod data;
 pub mod doctor;
 pub mod events;
 mod grid;
+pub mod machine;
 pub mod page;
 pub mod profile;
+pub mod scaling;
 pub mod stat;
 mod text;
 

@@ -1,7 +1,7 @@
 //! A diagnosis on one screen. The styles are stripped where the output is not a terminal.
 
 use anstyle::Style;
-use stallscope_analysis::{Cause, Diagnosis, Finding, Place, RunSummary, count, percent, seconds};
+use stallscope_analysis::{Cause, Diagnosis, Finding, Place, RunSummary, Verdict, count, percent, seconds};
 
 use crate::{WIDTH, printable, wrapped};
 
@@ -13,11 +13,11 @@ pub(crate) const DIM: Style = Style::new().dimmed();
 
 /// The verdict alone, and any notes that qualify it.
 pub fn verdict(diagnosis: &Diagnosis) -> String {
-    headline(diagnosis) + &notes(&diagnosis.notes)
+    headline(&diagnosis.verdict) + &notes(&diagnosis.notes)
 }
 
 pub fn text(diagnosis: &Diagnosis) -> String {
-    let mut paragraphs = vec![headline(diagnosis)];
+    let mut paragraphs = vec![headline(&diagnosis.verdict)];
     paragraphs.extend(diagnosis.leading().map(|finding| details(finding, usize::MAX)));
     let others = diagnosis
         .findings
@@ -63,13 +63,15 @@ pub(crate) fn label(cause: Cause) -> String {
     }
 }
 
-fn headline(diagnosis: &Diagnosis) -> String {
-    let confidence = match diagnosis.verdict.cause {
-        Cause::Inconclusive => String::new(),
-        _ => format!("   confidence:\u{a0}{}", diagnosis.verdict.confidence.name()),
-    };
-    let lines = wrapped(&format!("{}{confidence}", diagnosis.verdict.summary), "", "").replace('\u{a0}', " ");
-    format!("{BOLD}{}{BOLD:#}\n", lines.trim_end())
+pub(crate) fn headline(verdict: &Verdict) -> String {
+    match verdict.cause {
+        Cause::Inconclusive => bold(&verdict.summary),
+        _ => bold(&format!("{}   confidence:\u{a0}{}", verdict.summary, verdict.confidence.name())),
+    }
+}
+
+pub(crate) fn bold(sentence: &str) -> String {
+    format!("{BOLD}{}{BOLD:#}\n", wrapped(sentence, "", "").replace('\u{a0}', " ").trim_end())
 }
 
 fn details(finding: &Finding, most_places: usize) -> String {

@@ -1,4 +1,4 @@
-const data = JSON.parse(document.getElementById("data").textContent);
+const data = JSON.parse(document.getElementById("data")?.textContent ?? "null");
 const byId = (id) => document.getElementById(id);
 
 // Children that are strings become text nodes, so no name is ever parsed as markup.
@@ -38,7 +38,7 @@ byId("theme").onclick = () => {
 };
 
 // Our sentences mark commands and names with backticks.
-for (const sentence of document.querySelectorAll(".note, .advice span, .places span, p.quiet")) {
+for (const sentence of document.querySelectorAll(".note, .advice span, .places span, p.quiet, .answer, .lead")) {
   for (const text of [...sentence.childNodes].filter((node) => node instanceof Text && node.data.includes("`"))) {
     text.replaceWith(...text.data.split("`").map((part, index) => (index % 2 ? make("code", {}, part) : part)));
   }

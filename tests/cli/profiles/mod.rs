@@ -3,7 +3,7 @@
 mod bad_input;
 mod corpus;
 mod hardware;
-mod page;
+pub mod page;
 mod record;
 mod report;
 mod symbols;
@@ -79,7 +79,7 @@ impl Program {
 
     #[track_caller]
     fn json(&self, line: &str) -> Value {
-        serde_json::from_str(&self.scratch.run(&format!("{line} --format json")).expect(0, "").stdout).unwrap()
+        self.scratch.answer(&format!("{line} --format json"))
     }
 
     #[track_caller]

@@ -17,7 +17,7 @@ const HELPERS: &str =
     const press = (key) => document.activeElement.dispatchEvent(new KeyboardEvent('keydown', { key, bubbles: true }));";
 
 /// The value of the script's last line. None without Chromium.
-fn probe(scratch: &Scratch, script: &str) -> Option<Value> {
+pub fn probe(scratch: &Scratch, script: &str) -> Option<Value> {
     is_installed("chromium").then_some(())?;
     let page = scratch.read("out.html").replacen("<title>", &format!("{BEFORE}<title>"), 1);
     let (steps, last) = script.rsplit_once('\n').unwrap_or(("", script));

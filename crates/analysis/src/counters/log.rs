@@ -85,6 +85,7 @@ pub fn diagnose_log(log: &CounterLog) -> Diagnosis {
             method,
         },
         notes: log.notes.iter().cloned().chain(caveat).collect(),
+        roofline: None,
         topdown: topdown(&log.counters).filter(|_| !is_thin),
         counted: summary(&log.counters).filter(|_| !is_thin),
         next_command: (verdict.confidence == Confidence::Low && !knows_topdown && !is_brief)
@@ -195,5 +196,5 @@ fn memory_answer(log: &CounterLog, verdict: &Verdict, findings: &[Finding]) -> M
         }
         _ => (Some(false), "Memory is not the limit.".into()),
     };
-    MemoryAnswer { is_limit, summary, working_sets: Vec::new() }
+    MemoryAnswer { is_limit, summary, ..MemoryAnswer::default() }
 }

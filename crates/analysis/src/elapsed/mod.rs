@@ -3,6 +3,7 @@
 //! Time on the CPU is not elapsed time: while one thread computes and another waits for it, the
 //! waiting is what makes the program slow. So the run is cut into moments, and each is divided.
 
+mod account;
 mod moments;
 mod overlap;
 mod sampled;
@@ -13,11 +14,16 @@ mod work;
 
 use std::collections::BTreeMap;
 
+pub use account::Account;
+pub(crate) use account::{Headway, Place, Spent};
 use stallscope_evidence::{Recording, Source};
 
 use crate::Cause;
 use crate::running::{Charge, Running};
 use crate::runtime::Roles;
+
+/// Long enough to hold a few looks at each thread, short enough to tell phases apart.
+const MOMENT_NS: u64 = 40_000_000;
 
 #[derive(Default)]
 pub(crate) struct Ledger {
@@ -39,8 +45,6 @@ pub(crate) struct Ledger {
 }
 
 pub(crate) fn divide(recording: &Recording, running: &Running, roles: &Roles) -> Ledger {
-    /// Long enough to hold a few looks at each thread, short enough to tell phases apart.
-    const MOMENT_NS: u64 = 40_000_000;
     /// A server's brief waits are seen in only a few looks, which must be pooled.
     const SERVER_MOMENT_NS: u64 = 2_000_000_000;
     if let Source::File(facts) = recording.run.source {

@@ -26,6 +26,8 @@ pub(crate) struct Loop {
     pub occupancy: f64,
     pub has_indirect_call: bool,
     pub has_floats: bool,
+    /// In one iteration.
+    pub flops: u32,
 }
 
 /// An access that moves through memory, or keeps writing one place.
@@ -82,6 +84,7 @@ impl Loop {
                 .collect(),
             has_indirect_call: body().any(|instruction| instruction.flow == Flow::IndirectCall),
             has_floats: body().any(|instruction| matches!(instruction.kind, Kind::FloatAdd | Kind::FloatMultiply)),
+            flops: body().map(|instruction| u32::from(instruction.flops)).sum(),
             cycle: hottest.cycle.clone(),
         }
     }

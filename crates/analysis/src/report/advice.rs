@@ -5,9 +5,9 @@ use stallscope_evidence::Source;
 use super::Facts;
 use crate::cause::Class;
 use crate::units::{bytes, count};
-use crate::{Cause, Detail};
+use crate::{Cause, Detail, placement};
 
-pub(super) fn advise(facts: Facts, Class { cause, detail }: Class) -> String {
+pub(crate) fn advise(facts: Facts, Class { cause, detail }: Class) -> String {
     let Facts { recording, ledger, .. } = facts;
     let cache =
         recording.run.machine.caches.level2.map_or("the L2 cache".into(), |size| format!("the {} L2", bytes(size)));
@@ -31,6 +31,9 @@ pub(super) fn advise(facts: Facts, Class { cause, detail }: Class) -> String {
         }
         (Cause::Imbalance, _) if openmp => {
             "use schedule(dynamic) or schedule(guided), or split the work into smaller and more even pieces."
+        }
+        (Cause::CpuStarved, None | Some(Detail::Oversubscribed)) if placement::crowded_core(recording).is_some() => {
+            placement::SPREAD
         }
         (Cause::CpuStarved, None | Some(Detail::Oversubscribed))
             if ledger.working + ledger.queued > 1.2 * cpus as f64 =>
@@ -59,6 +62,7 @@ pub(crate) fn usual_advice(Class { cause, detail }: Class, cache: &str) -> Strin
             return format!("work in blocks that fit {cache}, fuse passes over the same data, or use smaller types.");
         }
         (_, Some(Detail::Capacity)) => "give it more memory, or work on a part of the data at a time.",
+        (_, Some(Detail::Numa)) => placement::FIRST_TOUCH,
         (_, Some(Detail::Tlb)) => {
             "use huge pages (madvise, or GLIBC_TUNABLES=glibc.malloc.hugetlb=1), or keep data that is used together on few pages."
         }
@@ -130,6 +134,13 @@ pub(crate) fn usual_advice(Class { cause, detail }: Class, cache: &str) -> Strin
         (Cause::Waiting, _) => "find what should wake it; if nothing will, it is stopped or deadlocked.",
         (Cause::Idle, _) => "watch it again while it is under load.",
         (Cause::Inconclusive, _) => "allow perf events or ptrace, as the last line says, so that it can be sampled.",
+        (Cause::Overhead, _) => {
+            "make the pieces larger: fewer and longer parallel regions, a larger chunk size, or threads that are kept."
+        }
+        (Cause::ExtraWork, _) => {
+            "look for work that every thread repeats. If there is none, the cores are slower when all are busy: SMT, a lower clock, or a VM's shared cores."
+        }
+        (Cause::Nothing, _) => "make the code itself faster; `stallscope diagnose` says what limits it.",
     };
     advice.into()
 }

@@ -117,7 +117,7 @@ fn place(facts: Facts, share: f64, sites: &[(Found, Charge, f64)]) -> Option<Pla
     Some(Place { location: found.location.clone(), share, clue })
 }
 
-fn heaviest<K: Ord>(weighted: impl Iterator<Item = (K, f64)>) -> Option<K> {
+pub(crate) fn heaviest<K: Ord>(weighted: impl Iterator<Item = (K, f64)>) -> Option<K> {
     let mut totals = BTreeMap::new();
     for (key, weight) in weighted {
         *totals.entry(key).or_insert(0.0) += weight;

@@ -4,12 +4,12 @@ use super::Facts;
 use crate::counters::Agreement;
 use crate::running::{grouped, median};
 use crate::units::{bytes, percent};
-use crate::{Cause, MemoryAnswer, Verdict, WorkingSet};
+use crate::{Bandwidth, Cause, MemoryAnswer, Verdict, WorkingSet, placement};
 
 const STRETCHES: u64 = 10;
 const MOST_THREADS: usize = 16;
 
-pub(super) fn answer(facts: Facts, verdict: &Verdict) -> MemoryAnswer {
+pub(super) fn answer(facts: Facts, verdict: &Verdict, bandwidth: Option<Bandwidth>) -> MemoryAnswer {
     let share = facts.ledger.share_of(Cause::Memory);
     let samples = &facts.running.samples;
     let part = |count: usize| count as f64 / samples.len().max(1) as f64;
@@ -53,7 +53,8 @@ pub(super) fn answer(facts: Facts, verdict: &Verdict) -> MemoryAnswer {
             }
         }
     };
-    MemoryAnswer { is_limit, summary, working_sets: working_sets(facts) }
+    let remote_share = placement::remote_share(&facts.recording.run.limits.placement);
+    MemoryAnswer { is_limit, summary, working_sets: working_sets(facts), bandwidth, remote_share }
 }
 
 fn working_sets(Facts { recording, running, .. }: Facts) -> Vec<WorkingSet> {

@@ -8,22 +8,24 @@ mod run;
 mod verdict;
 mod wording;
 
-pub(crate) use advice::usual_advice;
+pub(crate) use advice::{advise, usual_advice};
+pub(crate) use findings::heaviest;
+pub use run::describe_ending;
 use stallscope_evidence::Recording;
 pub(crate) use wording::phrase;
 
 use crate::counters::{self, Agreement};
 use crate::elapsed::Ledger;
 use crate::running::Running;
-use crate::{Cause, Diagnosis};
+use crate::{Cause, Detail, Diagnosis, Roofline, ceilings};
 
 /// What the words may draw on.
 #[derive(Clone, Copy)]
-struct Facts<'a> {
-    recording: &'a Recording,
-    running: &'a Running,
-    ledger: &'a Ledger,
-    agreement: Agreement,
+pub(crate) struct Facts<'a> {
+    pub recording: &'a Recording,
+    pub running: &'a Running,
+    pub ledger: &'a Ledger,
+    pub agreement: Agreement,
 }
 
 pub(crate) fn write(recording: &Recording, running: &Running, ledger: &Ledger, agreement: Agreement) -> Diagnosis {
@@ -32,8 +34,19 @@ pub(crate) fn write(recording: &Recording, running: &Running, ledger: &Ledger, a
     let verdict = verdict::reach(facts, &findings);
     let is_too_short = verdict::is_too_short(recording);
     findings.retain(|finding| !is_too_short && (finding.cause != Cause::Idle || verdict.cause == Cause::Idle));
+    let (bandwidth, roofline) = ceilings::find(recording, running);
+    let streams = findings.iter_mut().find(|finding| matches!(finding.detail, Some(Detail::Bandwidth | Detail::Numa)));
+    if let (Some(finding), Some(bandwidth)) = (streams, &bandwidth) {
+        let sentences = [bandwidth.sentence(recording.run.machine.measured.is_some())]
+            .into_iter()
+            .chain(roofline.iter().map(Roofline::sentence));
+        let sentences = Vec::from_iter(sentences).join(" ");
+        finding.background = Some(format!("{sentences} {}", finding.background.take().unwrap_or_default()));
+        finding.evidence.push(sentences);
+    }
     Diagnosis {
-        memory: memory::answer(facts, &verdict),
+        memory: memory::answer(facts, &verdict, bandwidth),
+        roofline,
         run: run::summarize(recording),
         notes: run::notes(facts),
         topdown: recording.run.counters.as_ref().and_then(counters::topdown),

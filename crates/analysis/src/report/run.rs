@@ -59,15 +59,10 @@ pub(super) fn precise(recording: &Recording) -> String {
 
 pub(super) fn notes(Facts { recording, ledger, agreement, .. }: Facts) -> Vec<String> {
     let run = &recording.run;
-    let ending = match run.ending {
-        Ending::Exited(0) | Ending::StillRunning | Ending::Gone => None,
-        Ending::Exited(status) => {
-            Some(format!("It exited with status {status}, so this may not be the run you meant to measure."))
-        }
-        Ending::Killed(signal) => {
-            Some(format!("It was killed by {}; this covers the run up to then.", signal_name(signal)))
-        }
-    };
+    let ending = describe_ending(run.ending).map(|how| match run.ending {
+        Ending::Killed(_) => format!("It {how}; this covers the run up to then."),
+        _ => format!("It {how}, so this may not be the run you meant to measure."),
+    });
     let lost = (run.lost_samples > recording.samples.len() as u64 / 20).then(|| {
         format!(
             "The kernel dropped {}; raise ulimit -l for larger buffers.",
@@ -84,8 +79,22 @@ pub(super) fn notes(Facts { recording, ledger, agreement, .. }: Facts) -> Vec<St
         Agreement::Disputed(cause) => Some(format!("The counters point more to {}.", cause.name())),
         Agreement::Agree(_) | Agreement::Unknown => None,
     };
-    let own = [ending, lost, steal, dispute].into_iter().flatten().chain(super::file::notes(recording));
+    let crowded =
+        crate::placement::crowded_core(recording).map(|crowd| match ledger.share_of(crate::Cause::CpuStarved) {
+            ..0.15 => format!("{crowd} To fix it, {}", crate::placement::SPREAD),
+            _ => crowd,
+        });
+    let own = [ending, crowded, lost, steal, dispute].into_iter().flatten().chain(super::file::notes(recording));
     own.chain(run.notes.iter().cloned()).collect()
+}
+
+/// Words that follow the command's name. None if it did not fail.
+pub fn describe_ending(ending: Ending) -> Option<String> {
+    match ending {
+        Ending::Exited(0) | Ending::StillRunning | Ending::Gone => None,
+        Ending::Exited(status) => Some(format!("exited with status {status}")),
+        Ending::Killed(signal) => Some(format!("was killed by {}", signal_name(signal))),
+    }
 }
 
 /// These numbers are the same on x86-64 and arm64.

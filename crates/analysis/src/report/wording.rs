@@ -5,7 +5,7 @@ use stallscope_evidence::{Source, State, Wait};
 use super::Facts;
 use crate::cause::Class;
 use crate::units::{bytes, count, percent, rounded};
-use crate::{Cause, Detail};
+use crate::{Cause, Detail, placement};
 
 /// A title, and the words that follow a share of the time.
 pub(crate) fn phrase(Class { cause, detail }: Class) -> (&'static str, &'static str) {
@@ -14,6 +14,7 @@ pub(crate) fn phrase(Class { cause, detail }: Class) -> (&'static str, &'static 
         (_, Some(Detail::Capacity)) => ("Short of memory", "goes to waiting for pages that were pushed out"),
         (_, Some(Detail::Latency)) => ("Memory-bound", "goes to waiting for scattered data"),
         (_, Some(Detail::Tlb)) => ("Memory-bound", "goes to misses of the TLB"),
+        (_, Some(Detail::Numa)) => ("Memory-bound", "goes to memory, much of it on another NUMA node"),
         (Cause::Memory, _) => ("Memory-bound", "goes to waiting for memory"),
         (_, Some(Detail::Division)) => ("Compute-bound", "goes to the core's own work, mostly division"),
         (_, Some(Detail::Dependency)) => ("Compute-bound", "goes to chains of dependent instructions"),
@@ -41,6 +42,9 @@ pub(crate) fn phrase(Class { cause, detail }: Class) -> (&'static str, &'static 
         (Cause::Waiting, _) => ("Waiting", "is spent blocked, on nothing that can be seen from outside"),
         (Cause::Idle, _) => ("Idle", "goes to waiting for work to arrive"),
         (Cause::Inconclusive, _) => ("Inconclusive", "is spent running code that was not sampled"),
+        (Cause::Overhead, _) => ("Runtime overhead", "goes to starting, waking and scheduling threads"),
+        (Cause::ExtraWork, _) => ("Extra work", "goes to work that fewer threads do not have"),
+        (Cause::Nothing, _) => ("It scales well", "is lost"),
     }
 }
 
@@ -99,6 +103,7 @@ pub(super) fn background(facts: Facts, Class { cause, detail }: Class) -> Option
         (_, Some(Detail::Capacity)) => {
             format!("Its cgroup hit its memory limit, with {} resident.", bytes(limits.peak_resident_bytes))
         }
+        (_, Some(Detail::Numa)) => return placement::remote_memory(&limits.placement),
         (Cause::Memory, _) => match (caches.level2, caches.last_level) {
             (Some(own), Some(last)) => {
                 format!("A core's L2 cache holds {}, and the last-level cache {}.", bytes(own), bytes(last))

@@ -16,6 +16,8 @@ mod streams;
 
 use stallscope_evidence::Context;
 
+pub(crate) use pace::iteration_cycles;
+
 use crate::cause::Class;
 use crate::places::Site;
 use crate::points::Points;
@@ -51,6 +53,19 @@ pub(crate) struct Judged {
     pub follows_syscall: bool,
     /// The size of the data among which its access lies.
     pub working_set: Option<u64>,
+    pub streaming: Option<Streaming>,
+}
+
+/// A loop's walk through more data than the core's own caches hold.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Streaming {
+    /// Of one thread.
+    pub gb_per_second: f64,
+    /// That all threads walk.
+    pub bytes: u64,
+    pub writes: bool,
+    /// None where its instructions do not show all that an iteration does.
+    pub flops_per_byte: Option<f64>,
 }
 
 /// The samples, and the charges made so far.
@@ -58,6 +73,7 @@ struct Docket<'a> {
     points: &'a Points<'a>,
     charges: Vec<Option<Charge>>,
     working_sets: Vec<Option<u64>>,
+    streaming: Vec<Option<Streaming>>,
     /// Points that may be waiting for memory, though it could not be shown.
     in_doubt: Vec<bool>,
     clues: Vec<String>,
@@ -69,6 +85,7 @@ pub(crate) fn judge(points: &Points, roles: &Roles) -> Running {
         points,
         charges: vec![None; count],
         working_sets: vec![None; count],
+        streaming: vec![None; count],
         in_doubt: vec![false; count],
         clues: Vec::new(),
     };
@@ -85,16 +102,13 @@ pub(crate) fn judge(points: &Points, roles: &Roles) -> Running {
     let mut charges = compute::charge_rest(&mut docket);
     blind::withhold(&mut docket, &mut charges, &measured);
 
-    let samples =
-        charges.into_iter().zip(&points.all).zip(docket.working_sets).map(|((charge, point), working_set)| Judged {
-            charge,
-            code: point
-                .looped
-                .map(|looped| points.routines.len() + looped)
-                .or(point.position.map(|(routine, _)| routine)),
-            follows_syscall: point.syscall.is_some(),
-            working_set,
-        });
+    let samples = charges.into_iter().zip(&points.all).enumerate().map(|(index, (charge, point))| Judged {
+        charge,
+        code: point.looped.map(|looped| points.routines.len() + looped).or(point.position.map(|(routine, _)| routine)),
+        follows_syscall: point.syscall.is_some(),
+        working_set: docket.working_sets[index],
+        streaming: docket.streaming[index],
+    });
     Running { samples: samples.collect(), clues: docket.clues, measured }
 }
 

@@ -84,7 +84,7 @@ pub(super) fn pace(steps: &[Step]) -> Option<Pace> {
 }
 
 /// Clock cycles that one iteration takes, inner loops and calls included, going by its counters.
-pub(super) fn iteration_cycles(points: &Points, looped: &Loop) -> Option<f64> {
+pub(crate) fn iteration_cycles(points: &Points, looped: &Loop) -> Option<f64> {
     let times = looped.cycle.counters.iter().filter_map(|&(counter, step)| {
         let samples = looped.points.iter().map(|&point| points.all[point].sample);
         let marks = samples.filter_map(|sample| Some(Mark::new(sample, *sample.registers.get(counter)?)));

@@ -6,10 +6,10 @@ use stallscope_code::{Kind, Motion};
 
 use super::footprint::{self, LINE};
 use super::pace::{self, CYCLES_PER_NS, Mark, Pace};
-use super::{Docket, grouped, median};
-use crate::Detail;
+use super::{Docket, Streaming, grouped, median};
 use crate::points::{Loop, Point, Points};
 use crate::units::{bytes, rounded};
+use crate::{Bandwidth, Detail};
 
 /// Bytes a nanosecond that one thread streams. Below the first, any memory keeps up unnoticed;
 /// from the second, a loop that could run faster is being held back by it.
@@ -128,13 +128,22 @@ fn charge_streams(docket: &mut Docket, members: &[usize], streams: &[Stream], lo
         median(by_thread.values().map(|addresses| footprint::covered(addresses.clone())).collect()).unwrap_or(0);
     let unbroken = own_bytes.min(streams.iter().map(|stream| stream.pace.span).sum::<f64>() as u64);
     let rate: f64 = streams.iter().map(Stream::rate).sum();
-    if unbroken < points.private_cache() * 3 / 2 || rate < RATES[0] {
+    if unbroken < points.private_cache() * 3 / 2 {
+        return;
+    }
+    let all_bytes = footprint::covered(marks().map(|mark| mark.value).collect());
+    let streaming = describe(points, members, streams, looped, all_bytes);
+    members.iter().for_each(|&point| docket.streaming[point] = Some(streaming));
+    // Many threads that use up the machine's bandwidth each get only a trickle.
+    let samples = members.iter().map(|&point| points.all[point].sample);
+    let is_saturated = Bandwidth::of(points.recording, samples, streaming).is_used_up();
+    if rate < RATES[0] && !is_saturated {
         return;
     }
 
     let (stalled, others): (Vec<usize>, Vec<usize>) =
         members.iter().partition(|&&point| stalls_on(streams, &points.all[point]));
-    let by_rate = ((rate - RATES[0]) / (RATES[1] - RATES[0])).min(1.0);
+    let by_rate = if is_saturated { 1.0 } else { ((rate - RATES[0]) / (RATES[1] - RATES[0])).min(1.0) };
     let slowness = looped.and_then(|looped| {
         let times =
             streams.iter().filter_map(|stream| Some(stream.stride? as f64 / stream.pace.per_ns * CYCLES_PER_NS));
@@ -150,7 +159,6 @@ fn charge_streams(docket: &mut Docket, members: &[usize], streams: &[Stream], lo
     let sure = by_line.is_some_and(|by_line| by_line > 0.5)
         || by_rate >= 1.0 && slowness.is_none_or(|slowness| slowness > 2.0);
 
-    let all_bytes = footprint::covered(marks().map(|mark| mark.value).collect());
     let first = points.all[members[0]].sample;
     let data =
         points.data.name(first.image, median(streams[0].marks.iter().map(|mark| mark.value).collect()).unwrap_or(0));
@@ -164,6 +172,23 @@ fn charge_streams(docket: &mut Docket, members: &[usize], streams: &[Stream], lo
     for &point in members {
         docket.working_sets[point] = Some(own_bytes);
         docket.in_doubt[point] = by_rate >= 1.0 && by_line.is_none();
+    }
+}
+
+fn describe(points: &Points, members: &[usize], streams: &[Stream], looped: Option<&Loop>, bytes: u64) -> Streaming {
+    let is_walked = |site: &usize| streams.iter().any(|stream| stream.sites.contains(site));
+    let stalls = members.iter().filter_map(|&point| points.all[point].stall).filter(|stall| is_walked(&stall.site));
+    let writes = looped.iter().flat_map(|looped| &looped.walkers).any(|it| it.stores && it.sites.iter().any(is_walked))
+        || stalls.into_iter().any(|stall| stall.updates);
+    let each_iteration = streams.iter().map(|stream| Some(stream.stride? as f64 * stream.rate() / stream.pace.per_ns));
+    let plain = looped.filter(|looped| looped.calls.is_empty() && looped.flops > 0 && looped.occupancy > 0.5);
+    let flops_per_byte =
+        plain.zip(each_iteration.sum::<Option<f64>>()).map(|(looped, bytes)| f64::from(looped.flops) / bytes);
+    Streaming {
+        gb_per_second: streams.iter().map(Stream::rate).sum(),
+        bytes,
+        writes,
+        flops_per_byte: flops_per_byte.filter(|it| it.is_finite()),
     }
 }
 

@@ -54,6 +54,15 @@ const BARRIERS: &[&str] = &[
 ];
 const SEMAPHORES: &[&str] = &["sem_wait", "sem_timedwait", "sem_clockwait", "new_sem_wait", "PyThread_acquire_lock"];
 const CONDITIONS: &[&str] = &["pthread_cond_", "std::sys::sync::condvar", "std::condition_variable"];
+const THREADING: &[&str] = &[
+    "pthread_create",
+    "create_thread",
+    "pthread_join",
+    "pthread_clockjoin",
+    "rayon_core::sleep",
+    "crossbeam_deque",
+    "crossbeam_epoch",
+];
 /// The thread that starts a parallel region runs its part under one of these.
 const REGIONS: &[&str] = &["GOMP_parallel", "kmpc_fork_call", "kmp_invoke_microtask"];
 const OPENMP_LIBRARIES: &[&str] = &["libgomp", "libomp", "libiomp"];
@@ -64,6 +73,8 @@ pub(crate) struct Role {
     pub barrier: bool,
     pub condition: bool,
     pub semaphore: bool,
+    /// Starting or joining a thread, handing out work, or in a library that an OpenMP runtime called.
+    pub threading: bool,
     /// Whether the innermost frame is in an OpenMP runtime, or in any system library.
     pub in_openmp: bool,
     in_library: bool,
@@ -87,6 +98,7 @@ impl Roles {
                 barrier: is(BARRIERS),
                 condition: is(CONDITIONS),
                 semaphore: is(SEMAPHORES),
+                threading: is(THREADING),
                 in_openmp,
                 in_library: is_system(module, None),
                 region,
@@ -105,6 +117,9 @@ impl Roles {
                 barrier,
                 condition,
                 semaphore: near(|role| role.semaphore),
+                threading: frames()
+                    .take(frames().take_while(|role| role.in_library).count().max(1))
+                    .any(|role| role.threading || role.in_openmp),
                 region,
                 ..frames().next().unwrap_or_default()
             }

@@ -14,7 +14,7 @@ pub use timeline::{Lane, Timeline};
 use crate::points::Points;
 use crate::running::{self, Running};
 use crate::runtime::Roles;
-use crate::{Diagnosis, counters, elapsed, report};
+use crate::{Account, Diagnosis, counters, elapsed, placement, report};
 
 pub struct Study<'a> {
     pub recording: &'a Recording,
@@ -34,7 +34,13 @@ impl<'a> Study<'a> {
         let mut ledger = elapsed::divide(recording, running, roles);
         let agreement =
             recording.run.counters.as_ref().map(|counted| counters::reconcile(counted, running, &mut ledger));
+        placement::blame_remote_memory(recording, &mut ledger);
         report::write(recording, running, &ledger, agreement.unwrap_or(counters::Agreement::Unknown))
+    }
+
+    /// What `threads` threads did with their time, from `from_ns` on.
+    pub fn account(&self, threads: u32, from_ns: u64) -> Account {
+        Account::of(&self.points, &self.running, &self.roles, self.diagnosis(), threads, from_ns)
     }
 }
 

@@ -3,24 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
-use nix::sched::{CpuSet, sched_getaffinity};
-use nix::unistd::Pid;
 use procfs::process::Process;
-use procfs::{CurrentSI, KernelStats};
 use stallscope_evidence::{Limits, Quota};
+use stallscope_machine::{Cgroup, CpuTime};
 
-use super::cgroup::Cgroup;
+use super::placement::{PlacementWatch, cpus_of};
 use crate::tasks::Tasks;
-
-/// Fewer clock ticks than this give no usable share.
-const FEWEST_BUSY_TICKS: u64 = 20;
 
 #[derive(Default)]
 pub(crate) struct LimitWatch {
     limits: Limits,
     /// How many looks found each number of CPUs, since launchers such as `taskset` change it.
     cpu_counts: BTreeMap<u32, u32>,
-    ticks_at_start: Option<(u64, u64)>,
+    time_at_start: Option<CpuTime>,
+    placement: PlacementWatch,
     membership: String,
     cgroup: Cgroup,
     quota_at_start: Option<Quota>,
@@ -29,19 +25,22 @@ pub(crate) struct LimitWatch {
 
 impl LimitWatch {
     pub fn start() -> Self {
-        Self { ticks_at_start: stolen_and_busy_ticks(), ..Self::default() }
+        Self { time_at_start: CpuTime::now(), placement: PlacementWatch::start(), ..Self::default() }
     }
 
     pub fn look(&mut self, tasks: &Tasks) {
-        let masks: Vec<CpuSet> =
-            tasks.iter().filter_map(|task| sched_getaffinity(Pid::from_raw(task.tid as i32)).ok()).collect();
-        let allowed = (0..CpuSet::count()).filter(|&cpu| masks.iter().any(|mask| mask.is_set(cpu) == Ok(true))).count();
+        let masks = Vec::from_iter(tasks.iter().filter_map(|task| Some((task, cpus_of(task.tid)?))));
+        let allowed = BTreeSet::from_iter(masks.iter().flat_map(|(_, cpus)| cpus)).len();
+        masks.iter().for_each(|(task, cpus)| self.placement.look_at(task, cpus));
         if allowed > 0 {
             *self.cpu_counts.entry(allowed as u32).or_default() += 1;
         }
 
         let active: BTreeSet<u32> = tasks.iter().filter(|task| task.idle_ticks == 0).map(|task| task.pid).collect();
         for status in active.iter().filter_map(|&pid| Process::new(pid as i32).ok()?.status().ok()) {
+            if status.vmrss.unwrap_or(0) * 1024 >= self.limits.peak_resident_bytes {
+                self.placement.look_at_memory(status.tgid as u32);
+            }
             self.limits.peak_resident_bytes = self.limits.peak_resident_bytes.max(status.vmrss.unwrap_or(0) * 1024);
             self.limits.peak_swapped_bytes = self.limits.peak_swapped_bytes.max(status.vmswap.unwrap_or(0) * 1024);
         }
@@ -58,17 +57,15 @@ impl LimitWatch {
         self.read_cgroup();
         let usual = self.cpu_counts.iter().max_by_key(|(_, looks)| **looks).map(|(cpus, _)| *cpus);
         self.limits.cpus = usual.unwrap_or_else(|| stallscope_machine::online_cpus("/".as_ref()).len() as u32);
-        if let (Some(start), Some(end)) = (self.ticks_at_start, stolen_and_busy_ticks()) {
-            let (stolen, busy) = (end.0.saturating_sub(start.0), end.1.saturating_sub(start.1));
-            self.limits.steal = (busy >= FEWEST_BUSY_TICKS).then(|| (stolen as f64 / busy as f64).min(1.0));
-        }
+        self.limits.steal = self.time_at_start.and_then(CpuTime::steal_since);
+        self.limits.placement = self.placement.finish();
         self.limits
     }
 
     fn follow_cgroup(&mut self, pid: u32) {
         let Ok(membership) = fs::read_to_string(format!("/proc/{pid}/cgroup")) else { return };
         if membership != self.membership {
-            (self.membership, self.cgroup) = (membership, Cgroup::of(pid));
+            (self.membership, self.cgroup) = (membership, Cgroup::of("/".as_ref(), &pid.to_string()));
             (self.quota_at_start, self.memory_hits_at_start) = (self.cgroup.quota(), self.cgroup.memory_limit_hits());
         }
     }
@@ -83,13 +80,4 @@ impl LimitWatch {
         }
         self.limits.hit_memory_limit |= self.cgroup.memory_limit_hits() > self.memory_hits_at_start;
     }
-}
-
-fn stolen_and_busy_ticks() -> Option<(u64, u64)> {
-    let total = KernelStats::current().ok()?.total;
-    let stolen = total.steal?;
-    Some((
-        stolen,
-        stolen + total.user + total.nice + total.system + total.irq.unwrap_or(0) + total.softirq.unwrap_or(0),
-    ))
 }

@@ -1,10 +1,10 @@
 //! What /proc and the cgroup tell about a program. It is read whatever the source of samples.
 
-mod cgroup;
 pub(crate) mod counters;
 mod descriptors;
 pub(crate) mod limits;
 pub(crate) mod maps;
+pub(crate) mod placement;
 mod poller;
 pub(crate) mod syscall;
 pub(crate) mod tree;

@@ -11,7 +11,7 @@ use super::control::{Command, Control};
 use super::{Listener, Options, Target, Update};
 use crate::Error;
 use crate::child::{Child, GRACE, Gate};
-use crate::clock::{Clock, MILLISECOND, nanoseconds, wake_promptly};
+use crate::clock::{Clock, MILLISECOND, PromptWaking, nanoseconds};
 use crate::descriptors::DescriptorLimit;
 use crate::signals::{Received, Signals};
 
@@ -28,6 +28,7 @@ pub(super) struct Run<'a> {
     pub has_started: bool,
     /// Named processes or threads that ended, and when.
     pub departed: Vec<(u32, u64)>,
+    _prompt: Option<PromptWaking>,
     signals: Rc<Signals>,
     gate: Option<Gate>,
     control: Option<&'a Control>,
@@ -43,16 +44,13 @@ impl<'a> Run<'a> {
     pub fn prepare(options: &'a Options, signals: &Rc<Signals>) -> Result<Self, Error> {
         let forked = (!options.command.is_empty()).then(|| Child::fork(&options.command, signals.clone()));
         let (child, gate) = forked.transpose()?.unzip();
-        // A later fork would inherit the setting.
-        if options.interval.is_some() || options.every.is_some() {
-            (options.runs == Some(1) && options.post.is_none()).then(wake_promptly);
-        }
         let delay_ns = options.delay.map(nanoseconds);
         Ok(Self {
             options,
             child,
             clock: Clock::start(),
             descriptors: DescriptorLimit::raise(),
+            _prompt: (options.interval.is_some() || options.every.is_some()).then(PromptWaking::start),
             is_last: false,
             has_started: false,
             departed: Vec::new(),

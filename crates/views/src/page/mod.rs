@@ -1,12 +1,15 @@
 //! One HTML page that needs nothing else. Text and tables are in the markup; the script draws the
 //! rest from JSON, and puts users' text only into text nodes.
 
+mod chart;
 mod code;
 mod flame;
 mod plots;
+mod scaling;
 
 use askama::Template;
 pub use plots::{Plot, Plots};
+pub use scaling::of_scaling;
 use serde_json::{Value, json};
 use stallscope_analysis::hotspots::{Annotation, Hotspots, Key};
 use stallscope_analysis::study::{BranchView, Study};
@@ -45,6 +48,7 @@ struct Markup<'a> {
     functions: Option<(String, Grid, Vec<Option<usize>>)>,
     /// Each with its anchor, title and summary.
     hardware: Vec<(&'static str, &'static str, String, Vec<Grid>)>,
+    roofline: Option<chart::Chart>,
     data: &'a Value,
 }
 
@@ -65,7 +69,9 @@ impl Page<'_> {
             "plots": Vec::from_iter(self.plots.iter().chain(&own_plots)),
             "code": self.hotspots.map_or(Vec::new(), |it| self.annotations.iter().map(|own| code::of(it, own, thinning)).collect()),
         });
-        let markup = Markup { page: self, functions: self.functions(), hardware: self.hardware(), data: &data };
+        let roofline = self.diagnosis.and_then(|it| it.roofline.as_ref()).map(chart::Chart::of_roofline);
+        let markup =
+            Markup { page: self, roofline, functions: self.functions(), hardware: self.hardware(), data: &data };
         markup.render().expect("the template only formats text")
     }
 

@@ -1,0 +1,154 @@
+//! Runs commands again and again, with no input and their output hidden.
+
+mod output;
+
+use std::ffi::OsString;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+pub use output::Marks;
+pub(crate) use output::Output;
+use regex_lite::Regex;
+use stallscope_evidence::{Ending, Recording, Usage};
+
+use crate::child::{self, Child, GRACE};
+use crate::clock::Clock;
+use crate::descriptors::DescriptorLimit;
+use crate::os::tree::threads_under;
+use crate::session::{Progress, Watched, watch_job};
+use crate::signals::{Received, Signals};
+use crate::{Counting, Error, Options, SourceChoice, Target};
+
+#[derive(Clone, Default)]
+pub struct Job {
+    pub command: Vec<OsString>,
+    pub environment: Vec<(&'static str, String)>,
+    /// Finds the lines that show progress.
+    pub progress: Option<Regex>,
+}
+
+/// A run, and what was measured of it.
+pub struct Ran<T> {
+    /// `StillRunning` if we ended it when its time was up.
+    pub ending: Ending,
+    pub last_words: String,
+    pub marks: Option<Marks>,
+    pub measured: T,
+}
+
+pub struct Timing {
+    pub elapsed_ns: u64,
+    pub usage: Usage,
+    /// Of the largest process.
+    pub peak_resident_bytes: u64,
+    /// As `Counting` has them.
+    pub counts: Vec<Result<f64, String>>,
+}
+
+/// While it lives, a request to end is only noted, so that what was measured can be reported.
+pub struct Runner(Rc<Signals>);
+
+impl Job {
+    pub fn shell(line: &std::ffi::OsStr) -> Self {
+        Self { command: vec!["sh".into(), "-c".into(), line.into()], ..Self::default() }
+    }
+}
+
+impl Runner {
+    pub fn new() -> Result<Self, Error> {
+        // Orphans become ours, so that none outlives its run unseen.
+        let _ = nix::sys::prctl::set_child_subreaper(true);
+        Ok(Self(Rc::new(Signals::take_over()?)))
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        while let Some(received) = self.0.wait(Duration::ZERO) {
+            if let Received::Suspend = received {
+                self.0.suspend();
+            }
+        }
+        self.0.were_asked_to_end.get()
+    }
+
+    pub fn watch(
+        &self,
+        job: &Job,
+        source: Option<SourceChoice>,
+        duration: Option<Duration>,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<Ran<Recording>, Error> {
+        let options = Options { target: Target::Command(job.command.clone()), source, delay: Duration::ZERO, duration };
+        let Watched { recording, child } = watch_job(&options, Rc::clone(&self.0), Some(job), progress)?;
+        Ok(self.conclude(child.expect("a command was started"), recording.elapsed_ns(), recording))
+    }
+
+    /// Nothing of ours runs meanwhile.
+    pub fn time(&self, job: &Job, counting: Option<&Counting>) -> Result<Ran<Timing>, Error> {
+        let (mut child, gate) = Child::fork_with(&job.command, Rc::clone(&self.0), Some(job))?;
+        let descriptors = DescriptorLimit::raise();
+        let too_many =
+            || Error::Impossible("there are too few file descriptors for so many events; raise ulimit -n".into());
+        let meter = counting
+            .map(|counting| counting.start(child.pid, true, descriptors.limit).ok_or_else(too_many))
+            .transpose()?;
+        let clock = Clock::start();
+        gate.open()?;
+        let mut totals = None;
+        while totals.is_none() && !self.0.were_asked_to_end.get() {
+            match child.listen(Duration::MAX, clock) {
+                Some(Received::Child) => totals = reap_with_usage(&mut child),
+                Some(Received::Suspend) => self.0.suspend(),
+                _ => {}
+            }
+        }
+        let (elapsed_ns, (usage, peak_resident_bytes)) = (clock.now(), totals.unwrap_or_default());
+        let counts = counting.zip(meter).map(|(counting, meter)| counting.values(meter, elapsed_ns)).transpose()?;
+        Ok(self.conclude(
+            child,
+            elapsed_ns,
+            Timing { elapsed_ns, usage, peak_resident_bytes, counts: counts.unwrap_or_default() },
+        ))
+    }
+
+    fn conclude<T>(&self, mut child: Child, end_ns: u64, measured: T) -> Ran<T> {
+        let (ending, mut output) =
+            (child.ending.unwrap_or(Ending::StillRunning), child.output.take().expect("a job has it"));
+        if child.ending.is_some() {
+            output.drain(end_ns);
+        }
+        let ran = Ran { ending, last_words: output.last_words(), marks: output.marks, measured };
+        if child.ending.is_none() {
+            end_tree(&mut child, &mut output);
+        }
+        ran
+    }
+}
+
+fn reap_with_usage(child: &mut Child) -> Option<(Usage, u64)> {
+    let mut status = 0;
+    // SAFETY: all zeros are a valid `rusage`, and both places are valid for the results.
+    let (pid, usage) = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        (libc::wait4(child.pid as i32, &mut status, libc::WNOHANG, &mut usage), usage)
+    };
+    (pid > 0).then(|| child.notice(pid as u32, status)).map(|()| child::totals_of(&usage))
+}
+
+/// What runs on would compete with the next run. Processes that lose their parent are remembered.
+fn end_tree(child: &mut Child, output: &mut Output) {
+    let mut known = std::collections::BTreeSet::from([child.pid]);
+    for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+        known = known.iter().flat_map(|&pid| threads_under(pid)).map(|(pid, _)| pid).collect();
+        known.iter().for_each(|&pid| _ = kill(Pid::from_raw(pid as i32), signal));
+        let started = Instant::now();
+        while !known.is_empty() && started.elapsed() < 3 * GRACE {
+            std::thread::sleep(Duration::from_millis(2));
+            output.drain(0);
+            child.reap();
+            known.retain(|&pid| crate::subject::find_process(pid).is_some());
+        }
+    }
+    child.reap();
+}

@@ -1,0 +1,72 @@
+//! Bandwidth from each cache and from memory.
+
+use std::io;
+use std::sync::Mutex;
+
+use stallscope_machine::{Bandwidth, Caches, Tier};
+
+use crate::Room;
+use crate::crew::{on_cpus, untouched};
+use crate::loops::{BLOCK, Block, Loops, blocks_of};
+
+/// Between the arrays, so that their elements fall in different sets of the caches.
+const GAP_BLOCKS: usize = 1;
+/// Reading the clock takes as long as reading this much from L1.
+const LEAST_PASS_BYTES: usize = 1 << 20;
+
+pub(crate) fn of_each_level(room: &Room, found: &Caches, threads: u32, loops: Loops) -> io::Result<Vec<Bandwidth>> {
+    let size = |of: fn(&Caches) -> Option<u64>| of(found).into_iter().chain(of(&room.caches)).min();
+    let (each, sharing) = (u64::from(threads), u64::from(threads.div_ceil(room.cores.max(1))));
+    let second = size(|it| it.level2);
+    let third = size(|it| it.last_level).map(|bytes| bytes * room.last_caches(threads) / each * 3 / 4);
+    let cached = [
+        (Tier::L1, size(|it| it.level1_data).map(|bytes| bytes / 2 / sharing)),
+        (Tier::L2, second.map(|bytes| bytes / 2 / sharing)),
+        // With many cores, a share of L3 may be no more than L2 holds.
+        (Tier::L3, third.filter(|&bytes| 2 * bytes >= 3 * room.caches.level2.or(second).unwrap_or(0) / sharing)),
+    ];
+    let all_bytes = room.memory_test_bytes(threads);
+    let memory = Some(all_bytes / each).filter(|_| all_bytes >= 2 * room.caches.last_level.unwrap_or(0));
+    let levels =
+        cached.into_iter().chain([(Tier::Memory, memory)]).filter_map(|(level, bytes)| Some((level, bytes? as usize)));
+    let levels = Vec::from_iter(levels.filter(|(_, bytes)| *bytes >= 3 * BLOCK));
+
+    let largest = levels.iter().map(|(_, bytes)| *bytes).max().unwrap_or(0) + (2 * GAP_BLOCKS + 1) * BLOCK;
+    let buffers = (0..threads).map(|_| untouched(largest as u64).map(Mutex::new)).collect::<io::Result<Vec<_>>>()?;
+    let mut results = on_cpus(&room.cpus[..threads as usize], |member| {
+        let mut buffer = buffers[member.index].lock().expect("it is this member's own");
+        let blocks = blocks_of(&mut buffer);
+        blocks.fill(Block([1.0; _]));
+        let of_level = |&(level, bytes): &(Tier, usize)| {
+            let (length, trials) = (bytes / BLOCK / 3, if level == Tier::Memory { 8 } else { 4 });
+            let repeats = LEAST_PASS_BYTES.div_ceil(bytes);
+            let gigabytes = (repeats * 3 * length * BLOCK) as f64 / 1e9;
+            let mut rate = |pass: &dyn Fn(&mut [Block])| {
+                member.best_rate(trials, || {
+                    (0..repeats).for_each(|_| pass(blocks));
+                    gigabytes
+                })
+            };
+            let triad = |bypasses_caches: bool| {
+                move |blocks: &mut [Block]| {
+                    let (sums, rest) = blocks.split_at_mut(length + GAP_BLOCKS);
+                    loops.triad(
+                        &mut sums[..length],
+                        &rest[..length],
+                        &rest[length + GAP_BLOCKS..][..length],
+                        bypasses_caches,
+                    )
+                }
+            };
+            Bandwidth {
+                level,
+                threads,
+                read: rate(&|blocks| loops.read(&blocks[..3 * length])),
+                triad: rate(&triad(false)),
+                streaming_triad: (level == Tier::Memory).then(|| rate(&triad(true))),
+            }
+        };
+        Ok(Vec::from_iter(levels.iter().map(of_level)))
+    })?;
+    Ok(results.remove(0))
+}

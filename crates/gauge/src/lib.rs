@@ -1,0 +1,34 @@
+//! Internal to stallscope: measures what a machine can do, and keeps the result.
+
+mod bandwidth;
+mod crew;
+mod kept;
+mod latency;
+mod loops;
+mod room;
+
+use std::io;
+
+pub use kept::{keep, recall};
+use loops::Loops;
+pub use room::Room;
+use stallscope_machine::{Measured, Peak};
+
+/// `stage` is told what is being measured.
+pub fn measure(room: &Room, stage: &mut dyn FnMut(&str)) -> io::Result<Measured> {
+    let (loops, before) = (Loops::widest(), stallscope_machine::CpuTime::now());
+    stage("latency");
+    let latency = crew::on_cpus(&room.cpus[..1], |_| latency::curve(room.memory_test_bytes(1)))?.remove(0);
+    let caches = latency::steps(&latency);
+    let mut measured = Measured { vectors: loops.name.into(), latency, caches, ..Measured::default() };
+    for threads in room.thread_counts() {
+        stage(&format!("bandwidth and FLOP/s on {threads} of {} CPUs", room.most_threads()));
+        measured.bandwidth.extend(bandwidth::of_each_level(room, &measured.caches, threads, loops)?);
+        let flops = crew::on_cpus(&room.cpus[..threads as usize], |member| {
+            Ok(member.best_rate(5, || loops.multiply_and_add()))
+        })?;
+        measured.peak.push(Peak { threads, gflops: flops[0] / 1e9 });
+    }
+    measured.steal = before.and_then(|before| before.steal_since());
+    Ok(measured)
+}

@@ -1,0 +1,66 @@
+//! Compares two recordings.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use stallscope_analysis::comparison::{Changes, Comparison, Series, Unit};
+use stallscope_analysis::describe_ending;
+use stallscope_analysis::study::Study;
+use stallscope_evidence::{Ending, Recording};
+use stallscope_perfdata::MAGIC;
+
+use super::{Compare, add_pair, usual_series, usual_values};
+use crate::recorded::{Recorded, Symbols, open_file};
+
+pub fn is_recording(path: &Path) -> bool {
+    path != "-" && path.is_file() && crate::input::open(path).is_ok_and(|(_, front)| front == MAGIC)
+}
+
+fn read(path: &Path) -> Result<Recording> {
+    match Recorded::read(open_file(path)?, &Symbols::default(), true)? {
+        Recorded::Evidence(it) => Ok(it.0),
+        Recorded::Samples(_) => {
+            bail!("it has samples alone, and not the run's time; make it with `stallscope diagnose --save`")
+        }
+    }
+}
+
+pub fn compare(flags: &Compare) -> Result<Comparison> {
+    let Compare { event, metrics, metric, repeats, .. } = flags;
+    let runs_again = !(event.is_empty() && metrics.is_empty() && metric.is_empty()) || repeats.prepare.is_some();
+    ensure!(!runs_again, "recordings are not run again, so -e, -M and --prepare need two commands");
+    let [a, b] =
+        [&flags.a, &flags.b].map(|side| read(side.as_ref()).with_context(|| format!("cannot read {}", side.display())));
+    let runs = [a?, b?];
+
+    let counted = BTreeSet::from_iter(runs.iter().flat_map(|it| &it.run.counters).flat_map(|it| it.metrics.keys()));
+    let mut series = usual_series();
+    series.extend(counted.iter().map(|name| Series::new(name, Unit::Other(String::new()))));
+    let values = runs.each_ref().map(|it| {
+        let metric =
+            |name: &&String| it.run.counters.as_ref().and_then(|all| all.metric(name)).ok_or("one run lacks it".into());
+        usual_values(it.elapsed_ns(), it.run.usage, it.run.limits.peak_resident_bytes)
+            .into_iter()
+            .chain(counted.iter().map(metric))
+            .collect()
+    });
+    add_pair(&mut series, values);
+
+    let mut notes = vec!["One run of each gives no interval. For that, compare the commands.".to_owned()];
+    for (side, Recording { run, .. }) in ["A", "B"].iter().zip(&runs) {
+        notes.extend(describe_ending(run.ending).map(|how| format!("{side} {how}.")));
+        notes.extend(
+            (run.usage.is_none() || run.ending == Ending::StillRunning)
+                .then(|| format!("Only a part of {side} was watched, so its time is that of the watch.")),
+        );
+    }
+    let [a, b] = runs.each_ref().map(|it| (&it.run.machine.cpu.name, it.run.machine.cpu.model, it.run.limits.cpus));
+    notes.extend((a != b).then(|| "They ran on different CPUs, or different numbers of them.".into()));
+    let accounts = runs.each_ref().map(|it| Study::of(it).account(1, 0));
+    flags.conclude(
+        series,
+        Changes::between([0, 1].map(|side| (&accounts[side], runs[side].elapsed_ns() as f64 / 1e9))),
+        notes,
+    )
+}

@@ -1,0 +1,45 @@
+//! What `scale` and `compare` share: they run a command many times.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use clap::Args;
+use stallscope_analysis::describe_ending;
+use stallscope_collect::rerun::{Job, Ran, Runner};
+
+use crate::arguments::{Source, parse_positive_time};
+
+pub const USUAL_BUDGET: Duration = Duration::from_secs(30);
+
+#[derive(Args)]
+pub struct Repeats {
+    /// How long to go on repeating runs that are not yet steady [default: 30s]
+    #[arg(long, value_name = "TIME", value_parser = parse_positive_time)]
+    pub budget: Option<Duration>,
+    /// A shell line to run before each run, such as one that resets its files
+    #[arg(long, value_name = "COMMAND")]
+    pub prepare: Option<OsString>,
+    /// Where evidence comes from [default: the first of these that works]
+    #[arg(long, ignore_case = true)]
+    pub source: Option<Source>,
+}
+
+impl Repeats {
+    /// False if we were asked to end.
+    pub fn get_ready(&self, runner: &Runner) -> Result<bool> {
+        if let Some(line) = self.prepare.as_ref().filter(|_| !runner.is_interrupted())
+            && let Some(reason) = failure(&runner.time(&Job::shell(line), None)?)
+            && !runner.is_interrupted()
+        {
+            bail!("the command of --prepare {reason}");
+        }
+        Ok(!runner.is_interrupted())
+    }
+}
+
+/// Words that follow the command's name.
+pub fn failure<T>(ran: &Ran<T>) -> Option<String> {
+    let words = String::from_iter(ran.last_words.chars().take(200));
+    describe_ending(ran.ending).map(|how| if words.is_empty() { how } else { format!("{how}, after saying: {words}") })
+}

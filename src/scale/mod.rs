@@ -1,0 +1,204 @@
+//! The `scale` command: decides which run comes next, and keeps each as it comes.
+
+mod arguments;
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+pub use arguments::Scale;
+use stallscope_analysis::scaling::{Failure, Scaling, Sweep};
+use stallscope_analysis::study::Study;
+use stallscope_analysis::{count, precise_seconds, seconds};
+use stallscope_collect::rerun::Runner;
+use stallscope_gauge::Room;
+use stallscope_machine::Measured;
+use stallscope_views::scaling as views;
+
+use crate::arguments::Format;
+use crate::exit;
+use crate::output::{Report, deliver, tell};
+use crate::progress::Status;
+use crate::rerun::{USUAL_BUDGET, failure};
+
+/// After the first, for a rate to mean anything.
+const FEWEST_LINES: u64 = 3;
+
+pub fn run(flags: &Scale) -> ExitCode {
+    exit::status(&scale(flags).inspect_err(exit::complain), None, false)
+}
+
+fn scale(flags: &Scale) -> Result<()> {
+    let report =
+        Report::check(flags.output.as_deref(), flags.format, &[Format::Text, Format::Json, Format::Csv, Format::Html])?;
+    let room = Room::here();
+    let counts = flags.threads.clone().map_or_else(|| room.thread_counts(), |counts| counts.0);
+    let mut sweep = Sweep::default();
+    sweep.command = flags.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    (sweep.is_of_lines, sweep.has_placeholder, sweep.cores) =
+        (flags.progress.is_some(), flags.has_placeholder(), room.cores);
+    if room.most_threads() == 1 {
+        sweep
+            .notes
+            .push("Affinity or the cgroup allows it a single CPU, so more threads cannot run at once here.".into());
+    }
+    let measured = stallscope_gauge::recall(Room::here);
+    let mut job = Sweeper {
+        flags,
+        report: &report,
+        runner: Runner::new()?,
+        sweep,
+        measured,
+        started: Instant::now(),
+        costs: BTreeMap::new(),
+    };
+    let outcome = job.first_pass(&counts).and_then(|()| job.repeat());
+
+    let Sweeper { mut sweep, runner, .. } = job;
+    sweep
+        .notes
+        .extend(runner.is_interrupted().then(|| "It was interrupted; this covers the runs that had ended.".into()));
+    let Some(scaling) = sweep.judge() else {
+        outcome?;
+        match sweep.failures.first() {
+            Some(Failure { threads, reason }) => {
+                bail!("no run succeeded. With {} it {reason}", count(*threads as usize, "thread"))
+            }
+            None => bail!("it was interrupted before any run had ended; for a long job, use --duration and --progress"),
+        }
+    };
+    report.finish(&render(&scaling, report.format), &views::verdict(&scaling), &views::text(&scaling)).and(outcome)
+}
+
+fn render(scaling: &Scaling, format: Format) -> String {
+    match format {
+        Format::Json => views::json(scaling),
+        Format::Csv => views::csv(scaling),
+        Format::Html => stallscope_views::page::of_scaling(scaling),
+        _ => views::text(scaling),
+    }
+}
+
+struct Sweeper<'a> {
+    flags: &'a Scale,
+    report: &'a Report,
+    runner: Runner,
+    sweep: Sweep,
+    measured: Option<Measured>,
+    started: Instant,
+    /// The seconds that the last run took, for each count that has not failed.
+    costs: BTreeMap<u32, f64>,
+}
+
+impl Sweeper<'_> {
+    /// The widest comes first, since it is the quickest and shows what the rest will cost.
+    fn first_pass(&mut self, counts: &[u32]) -> Result<()> {
+        let listed = Vec::from_iter(counts.iter().rev().map(u32::to_string)).join(", ");
+        let reset = if self.flags.repeats.prepare.is_none() {
+            " If it changes its own files, reset them with --prepare."
+        } else {
+            ""
+        };
+        tell(&[format!("The command is run again and again, with its output hidden. Threads: {listed}.{reset}")]);
+        for (index, &threads) in counts.iter().enumerate().rev() {
+            let narrowest = self.costs.first_key_value().map(|(&wider, cost)| self.longest(*cost, wider, counts[0]));
+            // The narrowest run is what all others are held against, so its time is set aside.
+            let must_skip = self.flags.repeats.budget.is_some()
+                && index > 0
+                && narrowest.is_some_and(|cost| 1.5 * cost > self.time_left());
+            if must_skip {
+                self.sweep.notes.push(format!("The budget left no time for {}.", count(threads as usize, "thread")));
+                continue;
+            }
+            let was_first = self.costs.is_empty();
+            self.run_once(threads)?;
+            if let Some(&cost) = self.costs.get(&threads).filter(|_| was_first && index > 0) {
+                let [least, most] = [
+                    cost * index as f64,
+                    counts[..index].iter().map(|&fewer| self.longest(cost, threads, fewer)).sum(),
+                ]
+                .map(seconds);
+                let range = if least == most { most } else { format!("{least} to {most}") };
+                let budget = seconds(self.flags.repeats.budget.unwrap_or(USUAL_BUDGET).as_secs_f64());
+                tell(&[format!(
+                    "One run of the rest will take about {range}. Repeats stop when steady, or at {budget} (--budget)."
+                )]);
+            }
+        }
+        Ok(())
+    }
+
+    /// In turns, so that a machine that drifts treats all counts alike.
+    fn repeat(&mut self) -> Result<()> {
+        while self.costs.len() > 1 && !self.runner.is_interrupted() {
+            let open = Vec::from_iter(self.costs.iter().rev().filter(|(threads, _)| !self.sweep.is_steady(**threads)));
+            if open.is_empty() || open.iter().map(|(_, cost)| **cost).sum::<f64>() > self.time_left() {
+                break;
+            }
+            Vec::from_iter(open.into_iter().map(|(threads, _)| *threads))
+                .into_iter()
+                .try_for_each(|threads| self.run_once(threads))?;
+        }
+        Ok(())
+    }
+
+    /// What a run with `fewer` threads takes if the program scales ideally.
+    fn longest(&self, cost: f64, threads: u32, fewer: u32) -> f64 {
+        (cost * f64::from(threads) / f64::from(fewer))
+            .min(self.flags.duration.map_or(f64::MAX, |it| it.as_secs_f64().max(cost)))
+    }
+
+    fn time_left(&self) -> f64 {
+        self.flags.repeats.budget.unwrap_or(USUAL_BUDGET).as_secs_f64() - self.started.elapsed().as_secs_f64()
+    }
+
+    fn run_once(&mut self, threads: u32) -> Result<()> {
+        let (Scale { repeats, duration, progress, .. }, started) = (self.flags, Instant::now());
+        if !repeats.get_ready(&self.runner)? {
+            return Ok(());
+        }
+        let (name, status) = (count(threads as usize, "thread"), Status::new());
+        let mut show = |it: stallscope_collect::Progress| {
+            status.show(&format!("{name}, {} s. Ctrl-C reports.", it.elapsed.as_secs()))
+        };
+        let mut ran =
+            self.runner.watch(&self.flags.job(threads), repeats.source.map(Into::into), *duration, &mut show)?;
+        drop(status);
+        if self.runner.is_interrupted() {
+            return Ok(());
+        }
+        let marks = ran.marks.filter(|marks| marks.later >= FEWEST_LINES);
+        let too_few = || {
+            format!(
+                "printed fewer than {} lines that match --progress at different times; check the pattern, or raise --duration",
+                FEWEST_LINES + 1
+            )
+        };
+        if let Some(reason) = failure(&ran).or_else(|| (progress.is_some() && marks.is_none()).then(too_few)) {
+            tell(&[format!("With {name} it {reason}")]);
+            self.costs.remove(&threads);
+            self.sweep.failures.push(Failure { threads, reason });
+        } else {
+            let (from_ns, nanoseconds) = marks.map_or((0, ran.measured.elapsed_ns() as f64), |it| {
+                (it.first_ns, (it.last_ns - it.first_ns) as f64 / it.later as f64)
+            });
+            ran.measured.run.machine.adopt(self.measured.clone());
+            self.sweep.add(threads, nanoseconds / 1e9, Study::of(&ran.measured).account(threads, from_ns));
+            if self.costs.insert(threads, started.elapsed().as_secs_f64()).is_none() {
+                tell(&[format!(
+                    "{name}: {}{}.",
+                    precise_seconds(nanoseconds / 1e9),
+                    if marks.is_some() { " a line" } else { "" }
+                )]);
+            }
+        }
+        // A failure shows again when the last report is written.
+        if let Some((file, scaling)) =
+            self.report.file.as_ref().filter(|file| file.is_replaced_whole()).zip(self.sweep.judge())
+        {
+            let _ = deliver(Some(file), &render(&scaling, self.report.format));
+        }
+        Ok(())
+    }
+}
