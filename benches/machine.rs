@@ -6,7 +6,7 @@ use std::time::Instant;
 use serde_json::Value;
 use stallscope_testkit::{build, median, undisturbed};
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 
 fn output(command: &mut Command) -> Option<String> {
     String::from_utf8(command.output().ok().filter(|it| it.status.success())?.stdout).ok()

@@ -9,8 +9,11 @@ use crate::Room;
 use crate::crew::{on_cpus, untouched};
 use crate::loops::{BLOCK, Block, Loops, blocks_of};
 
-/// Between the arrays, so that their elements fall in different sets of the caches.
-const GAP_BLOCKS: usize = 1;
+/// Between the arrays, so that their elements fall in different sets of the caches and banks of the memory.
+/// Which is best for memory depends on the machine, by up to a tenth.
+const GAPS_IN_BLOCKS: [usize; 3] = [1, 168, 1337];
+const HUGE_PAGE_BLOCKS: usize = (2 << 20) / BLOCK;
+const TRIALS: usize = 4;
 /// Reading the clock takes as long as reading this much from L1.
 const LEAST_PASS_BYTES: usize = 1 << 20;
 
@@ -31,39 +34,48 @@ pub(crate) fn of_each_level(room: &Room, found: &Caches, threads: u32, loops: Lo
         cached.into_iter().chain([(Tier::Memory, memory)]).filter_map(|(level, bytes)| Some((level, bytes? as usize)));
     let levels = Vec::from_iter(levels.filter(|(_, bytes)| *bytes >= 3 * BLOCK));
 
-    let largest = levels.iter().map(|(_, bytes)| *bytes).max().unwrap_or(0) + (2 * GAP_BLOCKS + 1) * BLOCK;
+    let largest = levels.iter().map(|(_, bytes)| *bytes).max().unwrap_or(0) + (2 * GAPS_IN_BLOCKS[2] + 1) * BLOCK;
     let buffers = (0..threads).map(|_| untouched(largest as u64).map(Mutex::new)).collect::<io::Result<Vec<_>>>()?;
     let mut results = on_cpus(&room.cpus[..threads as usize], |member| {
         let mut buffer = buffers[member.index].lock().expect("it is this member's own");
         let blocks = blocks_of(&mut buffer);
         blocks.fill(Block([1.0; _]));
         let of_level = |&(level, bytes): &(Tier, usize)| {
-            let (length, trials) = (bytes / BLOCK / 3, if level == Tier::Memory { 8 } else { 4 });
+            let (length, gaps) = match bytes / BLOCK / 3 {
+                length if level == Tier::Memory && length > HUGE_PAGE_BLOCKS => {
+                    (length - length % HUGE_PAGE_BLOCKS, &GAPS_IN_BLOCKS[..])
+                }
+                length => (length, &GAPS_IN_BLOCKS[..1]),
+            };
             let repeats = LEAST_PASS_BYTES.div_ceil(bytes);
             let gigabytes = (repeats * 3 * length * BLOCK) as f64 / 1e9;
             let mut rate = |pass: &dyn Fn(&mut [Block])| {
-                member.best_rate(trials, || {
+                member.best_rate(TRIALS, || {
                     (0..repeats).for_each(|_| pass(blocks));
                     gigabytes
                 })
             };
-            let triad = |bypasses_caches: bool| {
-                move |blocks: &mut [Block]| {
-                    let (sums, rest) = blocks.split_at_mut(length + GAP_BLOCKS);
-                    loops.triad(
-                        &mut sums[..length],
-                        &rest[..length],
-                        &rest[length + GAP_BLOCKS..][..length],
-                        bypasses_caches,
-                    )
-                }
+            let read = rate(&|blocks| loops.read(&blocks[..3 * length]));
+            let mut triad = |bypasses_caches: bool| {
+                let with_gap = |gap: &usize| {
+                    rate(&|blocks| {
+                        let (sums, rest) = blocks.split_at_mut(length + gap);
+                        loops.triad(
+                            &mut sums[..length],
+                            &rest[..length],
+                            &rest[length + gap..][..length],
+                            bypasses_caches,
+                        )
+                    })
+                };
+                gaps.iter().map(with_gap).fold(0.0, f64::max)
             };
             Bandwidth {
                 level,
                 threads,
-                read: rate(&|blocks| loops.read(&blocks[..3 * length])),
-                triad: rate(&triad(false)),
-                streaming_triad: (level == Tier::Memory).then(|| rate(&triad(true))),
+                read,
+                triad: triad(false),
+                streaming_triad: (level == Tier::Memory).then(|| triad(true)),
             }
         };
         Ok(Vec::from_iter(levels.iter().map(of_level)))
