@@ -50,6 +50,7 @@ fn scale(flags: &Scale) -> Result<()> {
         runner: Runner::new()?,
         sweep,
         measured,
+        cpus: room.most_threads(),
         started: Instant::now(),
         costs: BTreeMap::new(),
     };
@@ -86,6 +87,7 @@ struct Sweeper<'a> {
     runner: Runner,
     sweep: Sweep,
     measured: Option<Measured>,
+    cpus: u32,
     started: Instant,
     /// The seconds that the last run took, for each count that has not failed.
     costs: BTreeMap<u32, f64>,
@@ -145,7 +147,7 @@ impl Sweeper<'_> {
 
     /// What a run with `fewer` threads takes if the program scales ideally.
     fn longest(&self, cost: f64, threads: u32, fewer: u32) -> f64 {
-        (cost * f64::from(threads) / f64::from(fewer))
+        (cost * f64::from(threads.min(self.cpus)) / f64::from(fewer.min(self.cpus)))
             .min(self.flags.duration.map_or(f64::MAX, |it| it.as_secs_f64().max(cost)))
     }
 

@@ -26,8 +26,8 @@ pub struct Account {
     pub(crate) waits: BTreeMap<(Place, Class), Spent>,
     /// The work of each thread, in the order of size.
     pub(crate) by_thread: Vec<f64>,
-    /// The most that lived at one time.
-    pub(crate) threads_seen: usize,
+    /// The most that lived at one time, and how many there were in all.
+    pub(crate) threads_seen: [usize; 2],
     pub(crate) advice: BTreeMap<Class, String>,
     pub(crate) diagnosis: Diagnosis,
     pub(crate) machine: Machine,
@@ -137,7 +137,7 @@ impl Account {
             recording.ticks.iter().map(|tick| tick.slices.iter().filter(|slice| slice.state != State::Exited).count());
         Self {
             advice: classes.into_iter().map(|class| (class, advise(facts, class))).collect(),
-            threads_seen: alive.max().unwrap_or(0),
+            threads_seen: [alive.max().unwrap_or(0), recording.threads.len()],
             machine: recording.run.machine.clone(),
             limits: recording.run.limits.clone(),
             is_sampled: recording.run.source != Source::Os,
@@ -147,6 +147,11 @@ impl Account {
             by_thread,
             diagnosis,
         }
+    }
+
+    /// The threads at work on one cause.
+    pub(crate) fn share_of(&self, cause: Cause) -> f64 {
+        self.work.iter().filter(|((_, class), _)| class.cause == cause).map(|(_, spent)| spent.amount).sum()
     }
 
     pub(crate) fn working(&self) -> f64 {

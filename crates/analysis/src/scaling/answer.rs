@@ -13,8 +13,8 @@ const NOTABLE: f64 = 0.12;
 const SHORTEST_SECONDS: f64 = 0.06;
 /// Standard errors of the speed-up: for high confidence, and for any verdict on a small loss.
 const NOISE: [f64; 2] = [0.04, 0.08];
-/// More threads pay if they bring this much of what they ideally would.
-const PAYING: f64 = 0.2;
+/// More threads pay if each doubling makes it this much faster.
+const PAYING: f64 = 1.2;
 
 pub(super) fn write(sweep: &Sweep, base: Typical, widest: Typical, points: Vec<Point>) -> Scaling {
     let last = &points[points.len() - 1];
@@ -24,9 +24,10 @@ pub(super) fn write(sweep: &Sweep, base: Typical, widest: Typical, points: Vec<P
         None => verdict(base, widest, last),
     };
     let is_judged = verdict.cause != Cause::Inconclusive;
-    let ideal = last.speedup / last.efficiency;
+    // No fix makes more threads run than there are CPUs.
+    let fits = widest.threads <= widest.account.limits.cpus || verdict.cause != Cause::CpuStarved;
     let fix = |loss: &Loss| {
-        let gain = 1.0 / (1.0 - loss.speedup / ideal);
+        let gain = last.gain_without(loss.cause);
         Fix { cause: loss.cause, gain, speedup: last.speedup * gain }
     };
     let diagnosis = &widest.account.diagnosis;
@@ -51,7 +52,7 @@ pub(super) fn write(sweep: &Sweep, base: Typical, widest: Typical, points: Vec<P
         .map(|it| format!("With {} it {}.", count(it.threads as usize, "thread"), it.reason.trim_end_matches('.')));
     Scaling {
         memory: memory(widest, last, &verdict, points.len()),
-        best_fix: last.losses.first().filter(|loss| loss.cause == verdict.cause).map(fix),
+        best_fix: last.losses.first().filter(|loss| loss.cause == verdict.cause && fits).map(fix),
         stops_paying_at: stops_paying_at(&points).filter(|_| is_judged),
         pop: pop(base, widest).filter(|_| is_judged),
         roofline: diagnosis.roofline.clone(),
@@ -88,18 +89,15 @@ fn obstacle(sweep: &Sweep, base: Typical, widest: Typical, last: &Point) -> Opti
             precise_seconds(longest)
         ));
     }
-    let seen = widest.account.threads_seen;
-    if seen <= base.account.threads_seen
-        && widest.account.working() < 1.15 * base.account.working() + 0.05
-        && last.speedup < 1.15
-    {
+    let has_more = (0..2).any(|index| widest.account.threads_seen[index] > base.account.threads_seen[index]);
+    if !has_more && widest.account.working() < 1.15 * base.account.working() + 0.05 && last.speedup < 1.15 {
         let remedy = match sweep.has_placeholder {
             true => "Check the option that has {n}; if that is right, the input may be too small to split.",
             false => "If it has an option for that, put {n} in the command, as in `-j {n}`.",
         };
         return Some(format!(
-            "It ignores the thread count: it runs {} whether asked for {few} or {many}. {remedy}",
-            count(seen, "thread")
+            "It ignores the thread count: it keeps {:.1} CPUs busy with the same threads, whether asked for {few} or {many}. {remedy}",
+            widest.account.working()
         ));
     }
     let error = error(base, widest)
@@ -151,8 +149,7 @@ fn verdict(base: Typical, widest: Typical, last: &Point) -> Verdict {
 }
 
 fn memory_share(point: Typical) -> f64 {
-    let of_memory = point.account.work.iter().filter(|((_, class), _)| class.cause == Cause::Memory);
-    of_memory.map(|(_, spent)| spent.amount).sum::<f64>() / point.account.working()
+    point.account.share_of(Cause::Memory) / point.account.working()
 }
 
 fn memory(widest: Typical, last: &Point, verdict: &Verdict, points: usize) -> Memory {
@@ -174,6 +171,9 @@ fn memory(widest: Typical, last: &Point, verdict: &Verdict, points: usize) -> Me
             "Memory is the limit: the same accesses take longer with more threads.".into()
         }
         _ if is_limit => format!("Memory is a limit too, and costs {lost:.2} of the speed-up."),
+        _ if lost >= 0.03 * last.speedup / last.efficiency && verdict.cause != Cause::Inconclusive => {
+            format!("Memory is not the main limit: it costs {lost:.2} of the speed-up.")
+        }
         share if share >= 0.2 => format!(
             "Memory does not limit the scaling so far, though each thread waits for it {} of its working time.",
             percent(share)
@@ -195,7 +195,7 @@ fn memory(widest: Typical, last: &Point, verdict: &Verdict, points: usize) -> Me
 
 fn stops_paying_at(points: &[Point]) -> Option<u32> {
     let pays = |from: &Point, to: &Point| {
-        to.speedup / from.speedup - 1.0 >= PAYING * (f64::from(to.threads) / f64::from(from.threads) - 1.0)
+        to.speedup / from.speedup >= PAYING.powf((f64::from(to.threads) / f64::from(from.threads)).log2())
     };
     let knee = (0..points.len() - 1).find(|&index| !points[index + 1..].iter().any(|to| pays(&points[index], to)))?;
     Some(points[knee].threads)

@@ -69,6 +69,9 @@ pub struct Point {
     pub lines_per_second: Option<f64>,
     /// The largest first. With `speedup` they add up to the ideal.
     pub losses: Vec<Loss>,
+    /// The runtime's overhead that the narrowest run has too, as speed-up.
+    #[serde(skip)]
+    standing_overhead: f64,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -141,6 +144,9 @@ impl Sweep {
             runs: it.runs,
             error: it.error,
             lines_per_second: self.is_of_lines.then(|| 1.0 / it.seconds),
+            standing_overhead: base.account.share_of(Cause::Overhead) * base.seconds
+                / it.seconds
+                / f64::from(base.threads),
             losses: losses::split(base, it, self.cores),
         });
         Some(answer::write(self, base, widest, points.collect()))
@@ -166,6 +172,19 @@ impl Typical<'_> {
     /// In thread-seconds.
     fn spent(self) -> f64 {
         f64::from(self.threads) * self.seconds
+    }
+}
+
+impl Point {
+    /// How many times as fast it would be without a loss.
+    pub fn gain_without(&self, cause: Cause) -> f64 {
+        let lost = |cause: Cause| self.losses.iter().find(|loss| loss.cause == cause).map_or(0.0, |loss| loss.speedup);
+        let is_work = cause.is_inside_the_core() || matches!(cause, Cause::Overhead | Cause::ExtraWork);
+        // With less work there is also less of it to queue for, and to be uneven.
+        let in_step = if is_work { lost(Cause::CpuStarved) + lost(Cause::Imbalance) } else { 0.0 };
+        let all = self.speedup / self.efficiency - in_step;
+        let standing = if cause == Cause::Overhead { self.standing_overhead.min(0.9 * self.speedup) } else { 0.0 };
+        all / (all - lost(cause) - standing)
     }
 }
 

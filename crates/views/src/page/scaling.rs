@@ -54,8 +54,7 @@ fn chart(title: &'static str, caption: &str, lines: Vec<Line>) -> Chart {
 fn speedup(scaling: &Scaling) -> Chart {
     let ideal = |it: &Point| it.speedup / it.efficiency;
     let fixed = scaling.best_fix.as_ref().map(|fix| {
-        let lost = |it: &Point| it.losses.iter().find(|loss| loss.cause == fix.cause).map_or(0.0, |loss| loss.speedup);
-        line(scaling, "with the best fix", fix.cause.name(), true, |it| it.speedup / (1.0 - lost(it) / ideal(it)))
+        line(scaling, "with the best fix", fix.cause.name(), true, |it| it.speedup * it.gain_without(fix.cause))
     });
     let lines = [line(scaling, "ideal", "idle", true, ideal)].into_iter().chain(fixed);
     chart(
