@@ -8,6 +8,7 @@ use stallscope_analysis::study::Study;
 use stallscope_analysis::{count, percent, seconds};
 use stallscope_collect::Counting;
 use stallscope_collect::rerun::{Job, Runner};
+use stallscope_evidence::Ending;
 use stallscope_gauge::Room;
 use stallscope_machine::CpuTime;
 use stallscope_meter::Host;
@@ -122,7 +123,11 @@ impl Pairs<'_> {
                 return Ok(None);
             }
             if let Some(reason) = failure(&ran) {
-                bail!("{} {reason}. If that is expected, end the line with `; true`", ["A", "B"][side]);
+                let remedy = match ran.ending {
+                    Ending::Exited(126 | 127) => "Give a command, or a file of `diagnose --save`",
+                    _ => "If that is expected, end the line with `; true`",
+                };
+                bail!("{} {reason}. {remedy}", ["A", "B"][side]);
             }
             let mut timing = ran.measured;
             if let Some((counting, typed)) = &self.counting {

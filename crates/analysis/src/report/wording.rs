@@ -105,6 +105,15 @@ pub(super) fn background(facts: Facts, Class { cause, detail }: Class) -> Option
         }
         (_, Some(Detail::Numa)) => return placement::remote_memory(&limits.placement),
         (Cause::Memory, _) => match (caches.level2, caches.last_level) {
+            (Some(own), Some(last))
+                if recording.run.machine.measured.as_ref().is_some_and(|it| it.caches.last_level == Some(last)) =>
+            {
+                format!(
+                    "A core's L2 cache holds {}, and a thread was measured to get {} of L3.",
+                    bytes(own),
+                    bytes(last)
+                )
+            }
             (Some(own), Some(last)) => {
                 format!("A core's L2 cache holds {}, and the last-level cache {}.", bytes(own), bytes(last))
             }

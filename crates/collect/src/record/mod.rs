@@ -90,6 +90,10 @@ pub fn record(host: &Host, options: &Options, outcome: &mut Outcome) -> Result<(
     let machine = Machine::read(Path::new("/"), Arch::HOST);
     let (features, described) = (preamble::features(host, &machine, samplers), rig.described()?);
     let mut circumstances = circumstances(options, machine, whose);
+    // What can be done before the program starts does not compete with it.
+    let features = features.into_iter().chain([circumstances.section()?]).collect();
+    let trailer = preamble::trailer(samplers);
+    let kernel_mappings = preamble::kernel_mappings(&trailer);
     if !at_exec {
         rig.set_enabled(true)?;
     }
@@ -99,10 +103,8 @@ pub fn record(host: &Host, options: &Options, outcome: &mut Outcome) -> Result<(
     // Only now is it certain that there will be a recording to replace the old one with.
     let unwritable = |error: io::Error| Error::Impossible(format!("cannot write {}: {}", path.display(), error.kind()));
     let (file, old) = tape::create(path).map_err(unwritable)?;
-    let features = features.into_iter().chain([circumstances.section()?]).collect();
     let mut tape = Tape::new(Writer::create(file, &described, features, options.compression).map_err(unwritable)?, old);
-    let trailer = preamble::trailer(samplers);
-    tape.round.extend(preamble::kernel_mappings(&trailer));
+    tape.round.extend(kernel_mappings);
     for pid in running_processes(target) {
         let with_data = samplers.iter().any(|sampler| sampler.layout.tracks_data);
         tape.round.extend(preamble::process(pid, with_data, &mut tape.keeper, &trailer));

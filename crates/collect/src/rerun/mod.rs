@@ -117,6 +117,7 @@ impl Runner {
             (child.ending.unwrap_or(Ending::StillRunning), child.output.take().expect("a job has it"));
         if child.ending.is_some() {
             output.drain(end_ns);
+            child.reap();
         }
         let ran = Ran { ending, last_words: output.last_words(), marks: output.marks, measured };
         if child.ending.is_none() {
