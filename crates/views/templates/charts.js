@@ -75,7 +75,7 @@ function trackFigure({ title, link, facts, extent, marks }, seconds) {
   const chart = make("div", { class: "chart", role: "img", "aria-label": `Addresses over time, across ${extent}` });
   const name = make(link ? "a" : "span", link ? { class: "code", href: link } : { class: "code" }, title);
   const paint = (width) => {
-    const [left, height] = [56, 190], wide = width - left - 3;
+    const [left, height] = [66, 190], wide = width - left - 3;
     const dots = [...Map.groupBy(marks, (mark) => mark[2] % 12)].map(([thread, own]) => {
       const d = own.map(([time, y]) => `M${left + (wide * time) / seconds} ${height - 3 - (y * (height - 9)) / 1000}h0`);
       return draw("path", { d: d.join(""), stroke: colourOf(thread), "stroke-width": 2.6, "stroke-linecap": "round" });
