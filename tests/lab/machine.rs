@@ -5,7 +5,8 @@ use crate::guest;
 #[test]
 #[ignore = "needs the lab"]
 fn remote_memory_and_a_crowded_core_are_found_and_neon_is_measured() {
-    let script = "stallscope machine -o machine.json
+    let script = "echo 0 >/proc/sys/kernel/numa_balancing # it would move the pages
+        stallscope machine -o machine.json
         for cpu in 0 1 both; do stallscope diagnose -o $cpu.json -- remote $cpu; done
         echo +memory >/sys/fs/cgroup/cgroup.subtree_control; mkdir /sys/fs/cgroup/small
         echo 64M >/sys/fs/cgroup/small/memory.max; echo $$ >/sys/fs/cgroup/small/cgroup.procs
