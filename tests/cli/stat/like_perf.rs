@@ -66,6 +66,13 @@ fn lines(text: &str) -> Vec<Vec<String>> {
     lines.map(fields).filter(|line| seen.insert(line.clone())).collect()
 }
 
+/// Whether the program gets a CPU in the last, brief interval is up to the scheduler too.
+fn without_idle_intervals(text: &str) -> String {
+    let time = |line: &str| line.split([',', ';']).next().map(str::to_owned);
+    let idle = BTreeSet::from_iter(text.lines().filter(|line| line.contains("<not counted>")).map(time));
+    text.split_inclusive('\n').filter(|line| !idle.contains(&time(line))).collect()
+}
+
 fn compare(scratch: &Scratch, flags: &str) {
     let busy = scratch.start("./busy 60");
     for format in ["-x';'", "-j"] {
@@ -74,7 +81,7 @@ fn compare(scratch: &Scratch, flags: &str) {
             // perf's numbers follow the locale, and ours must not.
             let locale = if tool == "perf" { "C" } else { "fr_FR.UTF-8" };
             scratch.run(&format!("LC_ALL={locale} {tool} stat -o {tool} {format} {flags} -- ./busy 0.25"));
-            scratch.read(tool)
+            if flags.contains("-I ") { without_idle_intervals(&scratch.read(tool)) } else { scratch.read(tool) }
         });
         assert!(lines(&ours).len() > 2);
         assert!(lines(&ours) == lines(&theirs), "stat {format} {flags}\nours:\n{ours}\nperf's:\n{theirs}");
