@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Args;
 use stallscope_catalog::{Catalog, CpuId, Model, Store};
+use stallscope_metrics::parse_definition;
 
 #[derive(Args)]
 pub struct CpuModel {
@@ -37,4 +38,15 @@ impl ExtraTables {
         }
         Ok(())
     }
+}
+
+/// The names of `-M`, and then those of `--metric`, whose definitions go into the catalog.
+pub fn metric_names(catalog: &mut Catalog, named: &[String], definitions: &[String]) -> Result<Vec<String>> {
+    let mut names = named.to_vec();
+    for text in definitions {
+        let metric = parse_definition(text, "--metric")?;
+        names.push(metric.name.clone());
+        catalog.user_metrics.push(metric);
+    }
+    Ok(names)
 }

@@ -12,7 +12,7 @@ use stallscope_evidence::Ending;
 use stallscope_gauge::Room;
 use stallscope_machine::CpuTime;
 use stallscope_meter::Host;
-use stallscope_metrics::{parse_definition, select};
+use stallscope_metrics::select;
 
 use super::{Compare, add_pair, usual_series, usual_values};
 use crate::output::tell;
@@ -56,12 +56,8 @@ fn counting(flags: &Compare, series: &mut Vec<Series>) -> Result<Option<(Countin
     if flags.event.is_empty() && flags.metrics.is_empty() && flags.metric.is_empty() {
         return Ok(None);
     }
-    let (mut host, mut events, mut names) = (Host::live(), Vec::new(), flags.metrics.clone());
-    for text in &flags.metric {
-        let metric = parse_definition(text, "--metric")?;
-        names.push(metric.name.clone());
-        host.catalog.user_metrics.push(metric);
-    }
+    let (mut host, mut events) = (Host::live(), Vec::new());
+    let names = crate::cpu::metric_names(&mut host.catalog, &flags.metrics, &flags.metric)?;
     flags.event.iter().try_for_each(|list| host.resolver().extend(&mut events, list))?;
     let typed = events.len();
     let metrics = host.schedule(&select(&host.catalog, &names)?, false, &mut events)?;

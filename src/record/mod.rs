@@ -15,7 +15,7 @@ use stallscope_events::{Event, Levels};
 use stallscope_evidence::profile::Metric as Column;
 use stallscope_machine::{Arch, online_cpus};
 use stallscope_meter::{CallGraph, Host, Rate, SamplePlan, Wish};
-use stallscope_metrics::{Metric, parse_definition, select};
+use stallscope_metrics::{Metric, select};
 use stallscope_perfdata::branch_bit;
 use stallscope_profile::registers;
 use stallscope_views::profile::losses;
@@ -60,12 +60,7 @@ fn wish(flags: &Record, target: &Target, host: &mut Host) -> Result<(Wish, Vec<M
     ensure!(!(unwinds && flags.no_registers), "--call-graph dwarf needs the registers; leave out --no-registers");
 
     flags.tables.add_to(&mut host.catalog)?;
-    let mut names = flags.metrics.clone();
-    for text in &flags.metric {
-        let metric = parse_definition(text, "--metric")?;
-        names.push(metric.name.clone());
-        host.catalog.user_metrics.push(metric);
-    }
+    let names = crate::cpu::metric_names(&mut host.catalog, &flags.metrics, &flags.metric)?;
     let mut events = Vec::new();
     flags.event.iter().try_for_each(|list| host.resolver().extend(&mut events, list))?;
     let whole_cpus =

@@ -38,19 +38,20 @@ fn scale(flags: &Scale) -> Result<()> {
     sweep.command = flags.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     (sweep.is_of_lines, sweep.has_placeholder, sweep.cores) =
         (flags.progress.is_some(), flags.has_placeholder(), room.cores);
-    if room.most_threads() == 1 {
+    let cpus = room.most_threads();
+    if cpus == 1 {
         sweep
             .notes
             .push("Affinity or the cgroup allows it a single CPU, so more threads cannot run at once here.".into());
     }
-    let measured = stallscope_gauge::recall(Room::here);
+    let measured = stallscope_gauge::recall(|| room);
     let mut job = Sweeper {
         flags,
         report: &report,
         runner: Runner::new()?,
         sweep,
         measured,
-        cpus: room.most_threads(),
+        cpus,
         started: Instant::now(),
         costs: BTreeMap::new(),
     };

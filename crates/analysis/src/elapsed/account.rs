@@ -71,7 +71,7 @@ impl Account {
         points: &Points,
         running: &Running,
         roles: &Roles,
-        diagnosis: Diagnosis,
+        (ledger, diagnosis): (Ledger, Diagnosis),
         threads: u32,
         from_ns: u64,
     ) -> Self {
@@ -92,7 +92,7 @@ impl Account {
 
         let (mut work, mut waits, mut by_thread) =
             (BTreeMap::<Charge, Spent>::new(), Ledger::default(), vec![0.0; recording.threads.len()]);
-        let own_cache = recording.run.machine.caches.level2.unwrap_or(1 << 20);
+        let own_cache = points.private_cache();
         for moment in moments {
             let (weight, mut in_runtime) = (moment.length_ns / length_ns, 0.0);
             for (part, piece) in moment.parts.iter().flat_map(|part| part.useful().map(move |piece| (part, piece))) {
@@ -130,7 +130,6 @@ impl Account {
             waits.entries.into_iter().map(|(charge, amount)| (charge, Spent { amount, ..Spent::default() })),
         );
         let work = by_place(recording, work.into_iter());
-        let ledger = super::divide(recording, running, roles);
         let facts = Facts { recording, running, ledger: &ledger, agreement: Agreement::Unknown };
         let classes = std::collections::BTreeSet::from_iter(work.keys().chain(waits.keys()).map(|(_, class)| *class));
         let alive =

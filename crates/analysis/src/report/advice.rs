@@ -1,6 +1,7 @@
 //! What to try for each finding.
 
 use stallscope_evidence::Source;
+use stallscope_machine::Caches;
 
 use super::Facts;
 use crate::cause::Class;
@@ -9,8 +10,6 @@ use crate::{Cause, Detail, placement};
 
 pub(crate) fn advise(facts: Facts, Class { cause, detail }: Class) -> String {
     let Facts { recording, ledger, .. } = facts;
-    let cache =
-        recording.run.machine.caches.level2.map_or("the L2 cache".into(), |size| format!("the {} L2", bytes(size)));
     let uses = |prefixes: &[&str]| {
         recording.modules.iter().any(|module| {
             !module.code.is_empty() && prefixes.iter().any(|prefix| module.file_name().starts_with(prefix))
@@ -50,9 +49,13 @@ pub(crate) fn advise(facts: Facts, Class { cause, detail }: Class) -> String {
         (Cause::Inconclusive, _) if recording.run.source != Source::Os => {
             "its threads or processes end too soon to be sampled; give each more to do, or diagnose one alone."
         }
-        _ => return usual_advice(Class { cause, detail }, &cache),
+        _ => return usual_advice(Class { cause, detail }, &own_cache(&recording.run.machine.caches)),
     };
     advice.into()
+}
+
+pub(crate) fn own_cache(caches: &Caches) -> String {
+    caches.level2.map_or("the L2 cache".into(), |size| format!("the {} L2", bytes(size)))
 }
 
 /// What needs no knowledge of the run. `cache` names the core's largest.

@@ -8,7 +8,7 @@ mod run;
 mod verdict;
 mod wording;
 
-pub(crate) use advice::{advise, usual_advice};
+pub(crate) use advice::{advise, own_cache, usual_advice};
 pub(crate) use findings::heaviest;
 pub use run::describe_ending;
 use stallscope_evidence::Recording;

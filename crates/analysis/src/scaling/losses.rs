@@ -3,9 +3,8 @@
 use super::{Loss, Typical};
 use crate::cause::Class;
 use crate::elapsed::{Headway, Place, Spent};
-use crate::report::{heaviest, usual_advice};
+use crate::report::{heaviest, own_cache, usual_advice};
 use crate::running::grouped;
-use crate::units::bytes;
 use crate::{Account, Cause, Detail, placement, places};
 
 /// Of a function's time, for memory to be why it grew.
@@ -162,7 +161,7 @@ fn loss(cause: Cause, parts: &Growth, account: &Account) -> Option<Loss> {
     let busiest = account.work.values().filter(|_| is_hidden).max_by(|a, b| a.amount.total_cmp(&b.amount));
     let spent = busiest.cloned().unwrap_or(spent);
     let context = |wanted: bool| spent.context.clone().filter(|(_, is_region)| *is_region == wanted).map(|(at, _)| at);
-    let cache = account.machine.caches.level2.map_or("the L2 cache".into(), |size| format!("the {} L2", bytes(size)));
+    let cache = own_cache(&account.machine.caches);
     let advice = match (class.cause, class.detail) {
         (Cause::CpuStarved, None) => "each core is slower when more are busy: SMT siblings, a lower clock, or a VM's shared cores. Try whole cores (OMP_PLACES=cores), or a quieter host.".into(),
         _ => account.advice.get(&class).cloned().unwrap_or_else(|| usual_advice(class, &cache)),

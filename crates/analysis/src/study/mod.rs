@@ -11,6 +11,7 @@ pub use memory::{MemoryRow, MemoryView, SharedLine};
 use stallscope_evidence::Recording;
 pub use timeline::{Lane, Timeline};
 
+use crate::elapsed::Ledger;
 use crate::points::Points;
 use crate::running::{self, Running};
 use crate::runtime::Roles;
@@ -30,17 +31,22 @@ impl<'a> Study<'a> {
     }
 
     pub fn diagnosis(&self) -> Diagnosis {
+        self.judged().1
+    }
+
+    fn judged(&self) -> (Ledger, Diagnosis) {
         let Self { recording, running, roles, .. } = self;
         let mut ledger = elapsed::divide(recording, running, roles);
         let agreement =
             recording.run.counters.as_ref().map(|counted| counters::reconcile(counted, running, &mut ledger));
         placement::blame_remote_memory(recording, &mut ledger);
-        report::write(recording, running, &ledger, agreement.unwrap_or(counters::Agreement::Unknown))
+        let diagnosis = report::write(recording, running, &ledger, agreement.unwrap_or(counters::Agreement::Unknown));
+        (ledger, diagnosis)
     }
 
     /// What `threads` threads did with their time, from `from_ns` on.
     pub fn account(&self, threads: u32, from_ns: u64) -> Account {
-        Account::of(&self.points, &self.running, &self.roles, self.diagnosis(), threads, from_ns)
+        Account::of(&self.points, &self.running, &self.roles, self.judged(), threads, from_ns)
     }
 }
 
