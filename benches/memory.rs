@@ -64,7 +64,7 @@ fn replay_hour(seed: Recording) -> Recording {
     }
     let mut run = seed.run.clone();
     (run.limits.cpus, run.usage) = (THREADS as u32, None);
-    recorder.finish(run)
+    recorder.finish(run, None)
 }
 
 fn watch_live(name: &str, watcher: &[&str], seconds: u64, folder: &Path) {

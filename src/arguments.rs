@@ -61,7 +61,8 @@ const DIAGNOSE_EXAMPLES: &str = "Examples:
   stallscope diagnose -o why.html -- ./program   write a page to look at and send
   stallscope diagnose --save run.data -- make    keep the evidence...
   stallscope diagnose -i run.data -o run.json    ...and judge it again anywhere
-  stallscope diagnose -i perf-stat.txt           judge what perf stat printed";
+  stallscope diagnose -i perf-stat.txt           judge what perf stat printed
+  stallscope diagnose -- mpirun -n 4 ./program   one verdict for the ranks on this host";
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("subject").required(true).args(["command", "pid", "input"])), arg_required_else_help = true)]
@@ -73,20 +74,20 @@ pub struct Diagnose {
     /// Watch a running process and its descendants, until Ctrl-C or its end
     #[arg(short, long)]
     pub pid: Option<u32>,
-    /// Judge what --save kept, any perf.data, or a log of `perf stat`; - is standard input
-    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["save", "source", "delay", "duration"])]
-    pub input: Option<PathBuf>,
+    /// Judge what --save kept, any perf.data, or a log of `perf stat`; - is standard input. Several files are a job's ranks
+    #[arg(short, long, value_name = "FILE", num_args = 1.., conflicts_with_all = ["save", "source", "delay", "duration"])]
+    pub input: Vec<PathBuf>,
     /// The CPU that a log is from, such as skylake, zen4 or 06-3E [default: told from its events' names]
     #[arg(long, value_name = "ID", conflicts_with_all = ["command", "pid"], value_parser = stallscope_catalog::Model::find_cpu)]
     pub cpu_model: Option<stallscope_catalog::CpuId>,
-    /// Write the report to FILE, in the format that its extension names
-    #[arg(short, long, value_name = "FILE")]
+    /// Write the report to FILE, in the format that its extension names; {rank} is filled in under mpirun or srun
+    #[arg(short, long, value_name = "FILE", value_parser = crate::ranks::parser())]
     pub output: Option<PathBuf>,
     /// The report's format: text, json, csv or html [default: by the extension of -o, else text]
     #[arg(long, ignore_case = true, hide_possible_values = true)]
     pub format: Option<Format>,
-    /// Keep the evidence in FILE, a perf.data that -i and perf can read
-    #[arg(long, value_name = "FILE")]
+    /// Keep the evidence in FILE, a perf.data that -i and perf can read; {rank} as for -o
+    #[arg(long, value_name = "FILE", value_parser = crate::ranks::parser())]
     pub save: Option<PathBuf>,
     /// Where evidence comes from [default: the first of these that works]
     #[arg(long, ignore_case = true)]

@@ -12,13 +12,19 @@ use stallscope_views as views;
 use stallscope_views::page::Page;
 
 use crate::arguments::{Diagnose, Format};
-use crate::exit;
 use crate::input::{self, Input};
 use crate::output::{Destination, deliver, format_of, print};
 use crate::progress::ProgressLine;
 use crate::recorded::Recorded;
+use crate::{exit, ranks};
 
 const FORMATS: [Format; 4] = [Format::Text, Format::Json, Format::Csv, Format::Html];
+
+enum Subject {
+    Recorded(Recorded),
+    /// A log or several ranks, which have no code to show.
+    Judged(Box<Diagnosis>),
+}
 
 pub fn run(arguments: &Diagnose) -> ExitCode {
     let mut child = None;
@@ -31,21 +37,24 @@ fn diagnose(arguments: &Diagnose, child: &mut Option<Child>) -> Result<()> {
     let report = arguments.output.as_deref().map(|path| Destination::check(path, 0o666)).transpose()?;
     // Registers can hold secrets, so a recording is private, as perf's are.
     let saved = arguments.save.as_deref().map(|path| Destination::check(path, 0o600)).transpose()?;
-    let evidence_path = arguments.save.as_ref().or(arguments.input.as_ref());
-    if let Some(report) =
-        report.as_ref().filter(|report| evidence_path.is_some_and(|path| report.is_same_file_as(path)))
-    {
+    let mut evidence_paths = arguments.save.iter().chain(&arguments.input);
+    if let Some(report) = report.as_ref().filter(|report| evidence_paths.any(|path| report.is_same_file_as(path))) {
         bail!("the report would overwrite the evidence in {}; give -o another name", report.path.display());
     }
+    report.iter().chain(&saved).for_each(|file| ranks::warn_if_shared(&file.path));
 
-    let input = match &arguments.input {
-        Some(path) => {
-            let input = input::read(path, arguments.cpu_model.as_ref(), &arguments.symbols);
-            input.with_context(|| format!("cannot read {}", path.display()))?
-        }
-        None => Input::Recorded(Recorded::of_evidence(watch(arguments, child)?, None, &arguments.symbols)),
+    // One at a time, since a job may have thousands of ranks.
+    let mut inputs = arguments.input.iter().map(|path| {
+        let input = input::read(path, arguments.cpu_model.as_ref(), &arguments.symbols);
+        Ok((path.as_path(), input.with_context(|| format!("cannot read {}", path.display()))?))
+    });
+    let subject = match inputs.next().transpose()? {
+        None => Subject::Recorded(Recorded::of_evidence(watch(arguments, child)?, None, &arguments.symbols)),
+        Some((_, Input::Recorded(recorded))) if inputs.len() == 0 => Subject::Recorded(recorded),
+        Some((_, Input::Log(log))) if inputs.len() == 0 => Subject::Judged(diagnose_log(&log).into()),
+        Some(first) => Subject::Judged(ranks::judge_together([Ok(first)].into_iter().chain(inputs))?.into()),
     };
-    let (diagnosis, page) = judge(&input, format == Format::Html)?;
+    let (diagnosis, page) = judge(&subject, format == Format::Html)?;
     let rendered = match format {
         Format::Json => views::json(&diagnosis),
         Format::Csv => views::csv(&diagnosis),
@@ -60,8 +69,10 @@ fn diagnose(arguments: &Diagnose, child: &mut Option<Child>) -> Result<()> {
         Some(Err(_)) => print(&views::text(&diagnosis), to_stderr),
         None => print(&rendered, to_stderr),
     };
-    let kept = match (saved, &input) {
-        (Some(saved), Input::Recorded(Recorded::Evidence(it))) => Some(saved.write(|out| perf_data::write(&it.0, out))),
+    let kept = match (saved, &subject) {
+        (Some(saved), Subject::Recorded(Recorded::Evidence(it))) => {
+            Some(saved.write(|out| perf_data::write(&it.0, out)))
+        }
         _ => None,
     };
     written.into_iter().chain(kept).chain([printed]).collect()
@@ -81,18 +92,18 @@ fn watch(arguments: &Diagnose, child: &mut Option<Child>) -> Result<Recording> {
     Ok(recording)
 }
 
-fn judge(input: &Input, wants_page: bool) -> Result<(Diagnosis, Option<String>)> {
-    match input {
-        Input::Log(log) => {
-            let diagnosis = diagnose_log(log);
+fn judge(subject: &Subject, wants_page: bool) -> Result<(Diagnosis, Option<String>)> {
+    match subject {
+        Subject::Judged(diagnosis) => {
+            let diagnosis = Diagnosis::clone(diagnosis);
             let page = Page { title: diagnosis.run.command.join(" "), diagnosis: Some(&diagnosis), ..Page::default() };
             let page = wants_page.then(|| page.html());
             Ok((diagnosis, page))
         }
-        Input::Recorded(recorded) if wants_page => {
+        Subject::Recorded(recorded) if wants_page => {
             crate::page::of(recorded, &Filter::default(), false).map(|(diagnosis, page)| (diagnosis, Some(page)))
         }
-        Input::Recorded(recorded) => {
+        Subject::Recorded(recorded) => {
             Ok((stallscope_analysis::diagnose(&*recorded.evidence(&Filter::default())?), None))
         }
     }

@@ -15,6 +15,7 @@ mod machine;
 mod output;
 mod page;
 mod progress;
+mod ranks;
 mod record;
 mod recorded;
 mod report;

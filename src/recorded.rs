@@ -77,10 +77,19 @@ impl Recorded {
     }
 
     pub fn profile(&self, filter: &Filter, detail: Detail) -> Result<Profile> {
+        const NO_WAITS: &str = "it has no samples of blocked time; use `stallscope record --off-cpu`";
         match self {
-            Self::Samples(file) => Ok(file.profile(filter, detail)?),
+            Self::Samples(file) => {
+                let mut profile = file.profile(filter, detail)?;
+                let has_waits = profile.choose_off_cpu(filter.off_cpu);
+                ensure!(has_waits || !filter.off_cpu, NO_WAITS);
+                let hint = "It also has time off the CPU; `report --off-cpu` shows that.";
+                profile.notes.extend((has_waits && !filter.off_cpu).then(|| hint.into()));
+                Ok(profile)
+            }
             Self::Evidence(it) => {
                 ensure!(filter.cpus.is_empty() && !detail.cpus, "`diagnose` keeps no CPUs; use `stallscope record`");
+                ensure!(!filter.off_cpu, "`stallscope diagnose -i` shows the waits of this recording");
                 Ok(Profile::of(&it.0, filter))
             }
         }

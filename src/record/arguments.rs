@@ -42,6 +42,9 @@ pub struct Record {
     /// Also sample loads and stores, with PEBS or IBS; without those, addresses come from registers
     #[arg(long, help_heading = EVENTS)]
     pub mem: bool,
+    /// Also sum the time off the CPU: by stack, by waker and in the run queue
+    #[arg(long, help_heading = EVENTS)]
+    pub off_cpu: bool,
     /// Sample the events of these metrics, which become columns of the report
     #[arg(short = 'M', long, value_name = "LIST", value_delimiter = ',', help_heading = EVENTS)]
     pub metrics: Vec<String>,
@@ -104,7 +107,7 @@ pub struct Record {
     pub duration: Option<Duration>,
 
     /// An existing file is kept as FILE.old
-    #[arg(short, long, value_name = "FILE", default_value = "perf.data", help_heading = OUTPUT)]
+    #[arg(short, long, value_name = "FILE", default_value = "perf.data", value_parser = crate::ranks::parser(), help_heading = OUTPUT)]
     pub output: PathBuf,
     /// Compress with zstd, at level 1 to 22
     #[arg(short = 'z', long, value_name = "LEVEL", num_args = 0..=1, require_equals = true, default_missing_value = "1")]

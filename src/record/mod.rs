@@ -94,6 +94,7 @@ fn record(
 ) -> Result<()> {
     target.check()?;
     Destination::check(&flags.output, 0o600)?;
+    crate::ranks::warn_if_shared(&flags.output);
     let is_stream = std::fs::metadata(&flags.output).is_ok_and(|it| !it.is_file()) && flags.output != *"/dev/null";
     ensure!(!is_stream, "cannot write {}: a recording needs a plain file", flags.output.display());
     let mut plan = host.plan_sampling(wish).map_err(|refusal| {
@@ -119,6 +120,7 @@ fn record(
         path: flags.output.clone(),
         compression: flags.compression_level,
         ring_bytes: flags.mmap_pages,
+        off_cpu: flags.off_cpu,
     };
     Ok(record::record(host, &options, outcome)?)
 }
@@ -143,7 +145,7 @@ fn closing_words(flags: &Record, summary: &Summary) -> Vec<String> {
     let next = if summary.samples == 0 {
         "Give it more work, or sample more often.".into()
     } else {
-        format!("See `stallscope report{input}`.")
+        format!("See `stallscope report{input}{}`.", if flags.off_cpu { " --off-cpu" } else { "" })
     };
     let wrote = format!("Wrote {} to {path} ({size}).{old} {next}", count(summary.samples as usize, "sample"));
     let told = summary.notes.iter().cloned().chain([wrote]).filter(|_| !flags.quiet);

@@ -39,6 +39,9 @@ pub struct Choice {
     /// Only these CPUs, such as 0,2-5
     #[arg(short = 'C', long, value_name = "LIST", value_parser = parse_cpus, help_heading = FILTERS)]
     cpu: Option<Cpus>,
+    /// The blocked time of `record --off-cpu`, instead of the time on the CPU
+    #[arg(long, help_heading = FILTERS)]
+    off_cpu: bool,
 
     // perf needs these for what we always do.
     #[arg(long, hide = true)]
@@ -60,6 +63,7 @@ impl Choice {
             tids: self.tid.clone(),
             names: self.comms.clone(),
             cpus: self.cpu.as_ref().map(|cpus| cpus.0.clone()).unwrap_or_default(),
+            off_cpu: self.off_cpu,
         }
     }
 

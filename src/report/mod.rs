@@ -8,10 +8,11 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 pub use choice::{Choice, style_of};
 use clap::{ArgGroup, Args, ValueEnum};
+use stallscope_analysis::OffCpuSummary;
 use stallscope_analysis::hotspots::{Hotspots, Key};
 use stallscope_analysis::study::{BranchView, Study};
-use stallscope_evidence::Filter;
 use stallscope_evidence::profile::Profile;
+use stallscope_evidence::{Filter, OffCpu};
 use stallscope_perfdata::sample_bit;
 use stallscope_profile::{Detail, SampleFile};
 use stallscope_views as views;
@@ -209,7 +210,15 @@ fn view(
         least_total = f64::INFINITY;
         notes.push("--children adds the functions that only call others.".into());
     }
-    Ok(Table { hotspots, keys: &keys, rows: &rows, least_share, least_total, with_callers, notes: &notes }
+    let filter = flags.choice.filter();
+    let summed = if let Recorded::Samples(file) = recorded { file.off_cpu().filter(|_| filter.off_cpu) } else { None };
+    // They are sums of the whole recording.
+    let threads = summed.filter(|_| filter.stretches.is_empty() && filter.cpus.is_empty()).map(|all| {
+        let rows = all.rows.iter().filter(|row| filter.keeps_thread(&row.thread)).cloned().collect();
+        OffCpuSummary::of_threads(&OffCpu { rows, ..all.clone() })
+    });
+    let off_cpu = threads.as_ref();
+    Ok(Table { hotspots, keys: &keys, rows: &rows, least_share, least_total, with_callers, notes: &notes, off_cpu }
         .render(style))
 }
 

@@ -1,15 +1,10 @@
 //! Works out from the flags which metrics are shown.
 
-use std::fs::File;
-use std::io::Read;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use stallscope_catalog::{Catalog, MetricInfo};
 use stallscope_metrics::{parse_definition, parse_definitions, select, topdown};
 
 use super::Stat;
-
-const LARGEST_FILE: u64 = 4 << 20;
 
 /// The user's own go into the catalog too, so that they can name each other.
 pub fn wanted(flags: &Stat, catalog: &mut Catalog) -> Result<Vec<MetricInfo>> {
@@ -17,12 +12,9 @@ pub fn wanted(flags: &Stat, catalog: &mut Catalog) -> Result<Vec<MetricInfo>> {
         catalog.user_metrics.push(parse_definition(text, "--metric")?);
     }
     for path in &flags.metric_file {
-        let (name, mut bytes) = (path.display().to_string(), Vec::new());
-        File::open(path)
-            .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
-            .with_context(|| format!("cannot read {name}"))?;
-        ensure!(bytes.len() as u64 <= LARGEST_FILE, "{name} is larger than the limit of 4 MiB");
-        catalog.user_metrics.extend(parse_definitions(&crate::input::text_of(&bytes), &name)?);
+        let name = path.display().to_string();
+        let text = crate::input::read_text(path).with_context(|| format!("cannot read {name}"))?;
+        catalog.user_metrics.extend(parse_definitions(&text, &name)?);
     }
     let level = flags.td_level.or(flags.topdown.then_some(1));
     let mut names = level.map(|level| topdown(catalog, level.max(1))).transpose()?.unwrap_or_default();

@@ -77,7 +77,10 @@ impl<'a> Report<'a> {
             Update::Total(summary) if self.options.interval.is_some() && !self.flags.summary => {
                 self.print("", [&summary.table], "# ")
             }
-            Update::Total(summary) => self.print(&self.printer.total(summary, &subject), [&summary.table], " "),
+            Update::Total(summary) => {
+                let tables = [&summary.table].into_iter().chain(summary.regions.iter().map(|region| &region.table));
+                self.print(&self.printer.total(summary, &subject), tables, " ")
+            }
             Update::Note(note) => self.remarks.add(note.clone()),
             Update::Warning(text) => aside(&format!("stallscope: {}\n", printable(text))),
         }

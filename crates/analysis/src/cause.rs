@@ -1,8 +1,9 @@
 //! What a program's time can go to. The names are part of the JSON output.
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Cause {
     Memory,
     Compute,
@@ -16,15 +17,18 @@ pub enum Cause {
     PageFaults,
     Syscalls,
     Waiting,
+    Communication,
     Idle,
     Inconclusive,
     // Only `scale` gives these.
     Overhead,
     ExtraWork,
+    #[serde(rename = "none")]
     Nothing,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Detail {
     Bandwidth,
     Latency,
@@ -88,6 +92,7 @@ impl Cause {
             Self::PageFaults => "page-faults",
             Self::Syscalls => "syscalls",
             Self::Waiting => "waiting",
+            Self::Communication => "communication",
             Self::Idle => "idle",
             Self::Inconclusive => "inconclusive",
             Self::Overhead => "overhead",
@@ -125,17 +130,5 @@ impl Detail {
             Self::Pipe => "pipe",
             Self::Network => "network",
         }
-    }
-}
-
-impl Serialize for Cause {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
-    }
-}
-
-impl Serialize for Detail {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
     }
 }

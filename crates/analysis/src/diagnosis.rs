@@ -1,8 +1,9 @@
 //! The answer. Its serialized fields are the JSON output, which `docs/diagnose.md` describes.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::{Bandwidth, Cause, Detail, Roofline};
+use crate::units::percent;
+use crate::{Bandwidth, Cause, Detail, OffCpuSummary, Ranks, RegionSummary, Roofline};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Diagnosis {
@@ -15,6 +16,9 @@ pub struct Diagnosis {
     pub notes: Vec<String>,
     pub topdown: Option<TopDown>,
     pub roofline: Option<Roofline>,
+    pub regions: Vec<RegionSummary>,
+    pub off_cpu: Option<OffCpuSummary>,
+    pub ranks: Option<Ranks>,
     /// A command whose output would settle what a log leaves open.
     pub next_command: Option<String>,
     /// The main figures from hardware counters, as a sentence.
@@ -41,7 +45,7 @@ pub struct Verdict {
     pub summary: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Confidence {
     Low,
@@ -69,13 +73,14 @@ pub struct Finding {
     pub places: Vec<Place>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Basis {
     Counters,
     PreciseSamples,
     TimerSamples,
     PtraceSamples,
+    #[default]
     Os,
 }
 
@@ -87,7 +92,7 @@ pub struct Place {
     pub clue: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Location {
     pub function: Option<String>,
     pub file: Option<String>,
@@ -118,7 +123,7 @@ pub struct WorkingSet {
     pub bytes: u64,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct RunSummary {
     pub command: Vec<String>,
     pub seconds: Option<f64>,
@@ -131,9 +136,51 @@ pub struct RunSummary {
 }
 
 impl Diagnosis {
+    /// With nothing else to say.
+    pub(crate) fn of(verdict: Verdict, findings: Vec<Finding>) -> Self {
+        let (memory, run, notes, topdown, roofline, regions, off_cpu, ranks, next_command, counted) =
+            Default::default();
+        Self {
+            verdict,
+            findings,
+            memory,
+            run,
+            notes,
+            topdown,
+            roofline,
+            regions,
+            off_cpu,
+            ranks,
+            next_command,
+            counted,
+        }
+    }
+
     /// The finding that the verdict is about.
     pub fn leading(&self) -> Option<&Finding> {
         self.findings.iter().find(|finding| finding.cause == self.verdict.cause)
+    }
+}
+
+impl Place {
+    pub(crate) fn sentence(&self) -> String {
+        let clue = self.clue.as_ref().map(|clue| format!(": {clue}")).unwrap_or_default();
+        format!("{} of the time in {}{clue}", percent(self.share), self.location)
+    }
+}
+
+impl MemoryAnswer {
+    /// From the verdict and memory's share alone.
+    pub(crate) fn by_share(verdict: Cause, share: f64) -> Self {
+        let (is_limit, summary) = match verdict {
+            Cause::Memory => (Some(true), "Memory is the limit.".into()),
+            Cause::Inconclusive => (None, "Whether memory is the limit is not known.".into()),
+            _ if share >= 0.1 => {
+                (Some(false), format!("Memory is not the main limit, but takes {} of the time.", percent(share)))
+            }
+            _ => (Some(false), "Memory is not the limit.".into()),
+        };
+        Self { is_limit, summary, ..Self::default() }
     }
 }
 

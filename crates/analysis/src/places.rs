@@ -5,7 +5,7 @@ use std::fmt;
 use stallscope_evidence::{Frame, Module, Recording, SourceFrame, StackId};
 
 use crate::Location;
-use crate::runtime::bare;
+use crate::runtime::{bare, mpi};
 
 const RUNTIME_LIBRARIES: &[&str] = &[
     "libc.",
@@ -52,7 +52,11 @@ pub(crate) fn locate(recording: &Recording, site: Site) -> Option<Found> {
         address: frame.address.saturating_sub(u64::from(depth == 0 && site.just_before)),
         ..frame
     });
-    let mut steps = frames.flat_map(|frame| {
+    // What an MPI library calls in turn is no more the user's than it is.
+    let is_mpi = |frame: Frame| mpi::is_library(recording.module(frame.module).file_name());
+    let called_by_mpi =
+        frames.clone().enumerate().filter(|&(_, frame)| is_mpi(frame)).last().map_or(0, |(depth, _)| depth);
+    let mut steps = frames.skip(called_by_mpi).flat_map(|frame| {
         let source = recording.module(frame.module).source_at(frame.address);
         source.iter().map(Some).chain(source.is_empty().then_some(None)).map(move |source| (frame, source))
     });
@@ -95,7 +99,7 @@ pub(crate) fn is_system(module: &Module, source: Option<&SourceFrame>) -> bool {
 
 pub(crate) fn is_runtime_library(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or_default();
-    RUNTIME_LIBRARIES.iter().any(|library| name.starts_with(library))
+    RUNTIME_LIBRARIES.iter().any(|library| name.starts_with(library)) || mpi::is_library(name)
 }
 
 pub(crate) fn is_system_source(source: &SourceFrame) -> bool {
@@ -113,7 +117,7 @@ fn familiar(name: &str) -> String {
         .iter()
         .filter_map(|mark| name.find(mark))
         .min();
-    without_type_arguments(&name[..variant.unwrap_or(name.len())])
+    mpi::standard_name(name).unwrap_or_else(|| without_type_arguments(&name[..variant.unwrap_or(name.len())]))
 }
 
 pub(crate) fn without_type_arguments(name: &str) -> String {

@@ -56,6 +56,7 @@ fn run(threads: u32, gigabytes: f64, rate: f64) -> Recording {
         }
         let (ip, stack) = (START + AFTER_ACCESSES[site], StackId::new(site));
         Sample {
+            region: None,
             time_ns,
             thread,
             image: ImageId::new(0),
@@ -80,7 +81,10 @@ fn run(threads: u32, gigabytes: f64, rate: f64) -> Recording {
     let source =
         SourceFrame { function: Some("relax".into()), file: Some("grid.c".into()), line: Some(7), outlined: true };
     Recording {
+        regions: Vec::new(),
+        off_cpu: None,
         run: Run {
+            ranks: Default::default(),
             command: Vec::new(),
             ending: Ending::Exited(0),
             machine: machine(),

@@ -14,6 +14,7 @@ use nix::sys::time::{TimeVal, TimeValLike};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::{self, ForkResult, Pid};
 use stallscope_evidence::{Ending, Usage};
+use stallscope_regions::{Listener, VARIABLE};
 
 use crate::clock::Clock;
 use crate::rerun::{Job, Output};
@@ -41,18 +42,21 @@ pub(crate) struct Gate {
 
 impl Child {
     pub(crate) fn fork(command: &[OsString], signals: Rc<Signals>) -> Result<(Self, Gate), Error> {
-        Self::fork_with(command, signals, None)
+        Self::fork_with(command, signals, None, None)
     }
 
     pub(crate) fn fork_with(
         command: &[OsString],
         signals: Rc<Signals>,
         job: Option<&Job>,
+        regions: Option<&Listener>,
     ) -> Result<(Self, Gate), Error> {
         let (output, streams) = job.map(|job| Output::open(job.progress.clone())).transpose()?.unzip();
         let name = command.first().map(|name| name.to_string_lossy().into_owned()).unwrap_or_default();
         let arguments: Result<Vec<CString>, _> = command.iter().map(|word| CString::new(word.as_bytes())).collect();
         let arguments = arguments.map_err(|error| Error::Start { command: name.clone(), error: error.into() })?;
+        let own = job.iter().flat_map(|job| &job.environment).map(|(name, value)| (*name, OsString::from(value)));
+        let environment = Vec::from_iter(own.chain(regions.and_then(Listener::path).map(|it| (VARIABLE, it.into()))));
         let (wait_for_go, go) = unistd::pipe2(OFlag::O_CLOEXEC)?;
         let (failure, report_failure) = unistd::pipe2(OFlag::O_CLOEXEC)?;
 
@@ -69,7 +73,7 @@ impl Child {
                     if let Some([input, out, errors]) = &streams {
                         let _ = (unistd::dup2_stdin(input), unistd::dup2_stdout(out), unistd::dup2_stderr(errors));
                     }
-                    for (name, value) in job.iter().flat_map(|job| &job.environment) {
+                    for (name, value) in &environment {
                         // SAFETY: the child has one thread.
                         unsafe { std::env::set_var(name, value) };
                     }

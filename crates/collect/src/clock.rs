@@ -3,21 +3,13 @@
 use std::time::Duration;
 
 use nix::sys::prctl;
-use nix::time::{ClockId, clock_gettime};
+pub(crate) use stallscope_kernel::own::cpu_ns as own_cpu_ns;
+use stallscope_kernel::own::monotonic_ns;
 
 pub(crate) const MILLISECOND: u64 = 1_000_000;
 
 pub(crate) fn nanoseconds(duration: Duration) -> u64 {
     u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
-}
-
-fn read(clock: ClockId) -> u64 {
-    clock_gettime(clock).map_or(0, |time| nanoseconds(time.into()))
-}
-
-/// CPU time that we have used, which unlike elapsed time does not grow while others run.
-pub(crate) fn own_cpu_ns() -> u64 {
-    read(ClockId::CLOCK_THREAD_CPUTIME_ID)
 }
 
 /// Nanoseconds since watching began.
@@ -28,11 +20,15 @@ pub(crate) struct Clock {
 
 impl Clock {
     pub fn start() -> Self {
-        Self { origin_ns: read(ClockId::CLOCK_MONOTONIC) }
+        Self { origin_ns: monotonic_ns() }
     }
 
     pub fn now(self) -> u64 {
-        self.since_start(read(ClockId::CLOCK_MONOTONIC))
+        self.since_start(monotonic_ns())
+    }
+
+    pub fn origin_ns(self) -> u64 {
+        self.origin_ns
     }
 
     pub fn since_start(self, monotonic_ns: u64) -> u64 {

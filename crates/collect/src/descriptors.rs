@@ -7,7 +7,7 @@ use std::os::fd::{FromRawFd, RawFd};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 /// The soft limit, raised to the hard one until this is dropped. Fork first: a command keeps its own.
-pub(crate) struct DescriptorLimit {
+pub struct DescriptorLimit {
     pub limit: u64,
     original: (u64, u64),
 }

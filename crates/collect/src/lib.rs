@@ -7,11 +7,14 @@ mod clock;
 mod counting;
 mod descriptors;
 mod doctor;
+mod off_cpu;
 mod os;
 mod perf;
 mod precise;
 mod ptrace;
+mod ranks;
 pub mod record;
+mod regions;
 pub mod rerun;
 mod sampler;
 mod session;
@@ -28,8 +31,9 @@ use std::time::Duration;
 pub use child::Child;
 pub use clock::local_time;
 pub use counting::Counting;
-pub use descriptors::inherited_for_writing;
+pub use descriptors::{DescriptorLimit, inherited_for_writing};
 pub use doctor::check_up;
+pub use ranks::own_rank;
 pub use session::{Progress, Watched, watch};
 
 #[derive(Clone, Debug)]

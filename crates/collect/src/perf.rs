@@ -3,13 +3,15 @@
 use std::collections::HashSet;
 use std::io;
 
-use stallscope_evidence::Context;
+use stallscope_bpf::Settings;
+use stallscope_evidence::{Context, OffCpuRow, StackId};
 use stallscope_kernel::{Event, Ring, Timer};
 use stallscope_machine::{Arch, online_cpus};
 use stallscope_perfdata::{Attr, Body, Mode, Raw, Record, Sample, flag, kind, sample_bit};
 use stallscope_profile::{RawSample, Recorder, registers};
 
 use crate::clock::Clock;
+use crate::off_cpu::{Blocked, KernelSums};
 use crate::os::tree;
 use crate::precise::Precise;
 use crate::tasks::{Switched, Tasks};
@@ -33,6 +35,7 @@ pub(crate) struct PerfSampler {
     pub switches: bool,
     pub lost: u64,
     pub precise: Option<Precise>,
+    pub waits: Option<KernelSums<StackId>>,
     /// Records newer than the last drain's cutoff, which other CPUs may yet write earlier ones than.
     pending: Vec<Pending>,
 }
@@ -52,6 +55,7 @@ enum Pending {
         time_ns: u64,
         bytes: Vec<u8>,
     },
+    Blocked(Blocked),
     Other(Record),
 }
 
@@ -69,7 +73,10 @@ impl Pending {
     }
 
     fn time_ns(&self) -> u64 {
-        let (Self::Sample { time_ns, .. } | Self::Precise { time_ns, .. } | Self::Other(Record { time_ns, .. })) = self;
+        let (Self::Sample { time_ns, .. }
+        | Self::Precise { time_ns, .. }
+        | Self::Blocked(Blocked { time_ns, .. })
+        | Self::Other(Record { time_ns, .. })) = self;
         *time_ns
     }
 }
@@ -96,6 +103,7 @@ impl PerfSampler {
                     switches,
                     lost: 0,
                     precise: None,
+                    waits: None,
                     pending,
                 };
                 match sampler.follow_tree(root, at_exec, &cpus, ring_bytes) {
@@ -162,12 +170,32 @@ impl PerfSampler {
         Ok(())
     }
 
+    /// The error is words that follow "because".
+    pub fn sum_waits(&mut self, root: u32, at_exec: bool) -> Result<(), String> {
+        const ABOUT_A_SECOND: u32 = 30;
+        let settings = Settings { watches_all: false, watches_children: true, period_bits: ABOUT_A_SECOND };
+        let waits = self.waits.insert(KernelSums::start(settings)?);
+        if at_exec {
+            waits.watch_command(root)
+        } else {
+            waits.watch_running(|| tree::threads_under(root))
+        };
+        Ok(())
+    }
+
     pub fn set_sampling(&mut self, enabled: bool) {
         if std::mem::replace(&mut self.timers_enabled, enabled) != enabled {
             for timer in &self.timers {
                 // A timer that stays as it was costs time or samples, not correctness.
                 let _ = timer.set_enabled(enabled);
             }
+        }
+    }
+
+    /// After a drain, so that the stacks are known.
+    pub fn harvest_waits(&mut self, is_last: bool, recorder: &mut Recorder) {
+        for (row, stack, _) in self.waits.iter_mut().flat_map(|waits| waits.harvest(is_last)) {
+            recorder.off_cpu.add(OffCpuRow { stack, ..row });
         }
     }
 
@@ -184,6 +212,7 @@ impl PerfSampler {
                     .extend(sample.map(|(_, it)| Pending::Precise { time_ns: it.time_ns, bytes: bytes.to_vec() }))
             });
         }
+        self.pending.extend(self.waits.iter_mut().flat_map(KernelSums::new_stacks).map(Pending::Blocked));
         self.pending.sort_by_key(Pending::time_ns);
         let ready = self.pending.partition_point(|record| clock.since_start(record.time_ns()) <= cutoff_ns);
         for record in self.pending.drain(..ready) {
@@ -201,6 +230,11 @@ impl PerfSampler {
                         let thread = tasks.ensure(sample.pid, sample.tid, recorder).id;
                         recorder.hardware_sample(time_ns, thread, &sample);
                     }
+                    continue;
+                }
+                Pending::Blocked(Blocked { key, thread, start, bytes, .. }) => {
+                    let stack = recorder.held_stack(thread.pid, start, &bytes);
+                    self.waits.iter_mut().for_each(|waits| waits.remember(key, stack));
                     continue;
                 }
                 Pending::Other(record) => record,

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use procfs::process::Process;
-use stallscope_evidence::{Counters, Ending, Recording, Run, Source, Usage};
+use stallscope_evidence::{Counters, Ending, OffCpu, Recording, Run, Source, Usage};
 use stallscope_machine::{Arch, Machine};
 use stallscope_profile::{Recorder, SAMPLING_WINDOW_NS};
 
@@ -15,6 +15,7 @@ use crate::descriptors::DescriptorLimit;
 use crate::os::Poller;
 use crate::os::limits::LimitWatch;
 use crate::precise::Precise;
+use crate::regions::RegionWatch;
 use crate::rerun::Job;
 use crate::sampler::Sampler;
 use crate::signals::{Received, Signals};
@@ -56,11 +57,14 @@ pub(crate) fn watch_job(
 ) -> Result<Watched, Error> {
     Process::myself().map_err(|_| Error::NoProc)?;
     let earlier_usage = child::usage_of_children();
+    // Runs that are compared need neither, and must not be slowed by them.
+    let (mut regions, wants_waits) = (job.is_none().then(RegionWatch::offer).flatten(), job.is_none());
     let (mut subject, gate, command) = match &options.target {
         Target::Command(command) => {
             // Orphans become ours, so a program that forks into the background stays in sight.
             let _ = nix::sys::prctl::set_child_subreaper(true);
-            let (child, gate) = Child::fork_with(command, signals, job)?;
+            let (child, gate) =
+                Child::fork_with(command, signals, job, regions.as_ref().map(|it| it.listener.borrow()).as_deref())?;
             (
                 Subject::Launched(child),
                 Some(gate),
@@ -80,33 +84,38 @@ pub(crate) fn watch_job(
     let counting = matches!(choice.0, Sampler::Perf(_)).then(Counting::prepare).flatten();
     let start_counting = |pid| counting.as_ref()?.start(pid, from_exec, descriptors.limit);
     let mut meter = options.delay.is_zero().then(|| start_counting(subject.pid())).flatten();
-    let add_precise = |sampler: &mut Sampler, pid| {
-        if let (Sampler::Perf(perf), Some(counting)) = (sampler, &counting) {
-            perf.precise = Precise::open(&counting.host, pid, from_exec, descriptors.limit);
+    let mut off_cpu = wants_waits.then(OffCpu::default);
+    let mut enrich = |sampler: &mut Sampler, pid| {
+        let Sampler::Perf(perf) = sampler else { return };
+        perf.precise = counting.as_ref().and_then(|it| Precise::open(&it.host, pid, from_exec, descriptors.limit));
+        if let Some(off_cpu) = &mut off_cpu {
+            off_cpu.without_bpf = perf.sum_waits(pid, from_exec).err();
         }
     };
     if options.delay.is_zero() {
-        add_precise(&mut choice.0, subject.pid());
+        enrich(&mut choice.0, subject.pid());
     }
     let mut clock = Clock::start();
     if !options.delay.is_zero() {
         // That was only to refuse an impossible choice before the job starts.
         choice.0 = Sampler::None;
     }
+    regions.iter_mut().for_each(RegionWatch::start);
     gate.map_or(Ok(()), child::Gate::open)?;
     let goes_on = subject.wait_out(options.delay);
     if !options.delay.is_zero() && goes_on {
         choice = Sampler::choose(options.source, subject.pid(), false)?;
         meter = start_counting(subject.pid());
-        add_precise(&mut choice.0, subject.pid());
+        enrich(&mut choice.0, subject.pid());
         clock = Clock::start();
     }
 
     let (sampler, source_reason) = choice;
     let root = if let Subject::Attached { pid, .. } = subject { pid } else { std::process::id() };
     let poller = Poller::new(root, matches!(sampler, Sampler::Perf(_)), descriptors.limit as usize / 4);
-    let (tasks, recorder, limits) = (Tasks::default(), Recorder::new(Arch::HOST), LimitWatch::start());
-    let mut session = Session { subject, sampler, clock, poller, tasks, recorder, limits, notes: Vec::new() };
+    let (tasks, mut recorder, limits) = (Tasks::default(), Recorder::new(Arch::HOST), LimitWatch::start());
+    regions.iter().for_each(|regions| regions.label(clock, &mut recorder));
+    let mut session = Session { subject, sampler, clock, poller, tasks, recorder, limits, off_cpu, notes: Vec::new() };
     if goes_on {
         if from_exec {
             session.tasks.ensure(session.subject.pid(), session.subject.pid(), &mut session.recorder);
@@ -120,6 +129,7 @@ pub(crate) fn watch_job(
             .push("The delay was not over when the run ended, so nothing was watched. Shorten --delay.".into());
     }
     let counters = counting.as_ref().zip(meter).and_then(|(counting, meter)| counting.finish(meter, clock.now()));
+    session.notes.extend(regions.into_iter().flat_map(|regions| regions.finish(&mut session.recorder)));
     Ok(session.finish(command, source_reason, earlier_usage.filter(|_| from_exec), counters))
 }
 
@@ -131,6 +141,7 @@ struct Session {
     tasks: Tasks,
     recorder: Recorder,
     limits: LimitWatch,
+    off_cpu: Option<OffCpu>,
     notes: Vec<String>,
 }
 
@@ -171,6 +182,7 @@ impl Session {
         let end_ns = self.clock.now();
         if let Sampler::Perf(perf) = &mut self.sampler {
             perf.drain(self.clock, end_ns, &mut self.tasks, &mut self.recorder);
+            perf.harvest_waits(true, &mut self.recorder);
         }
         self.tick(end_ns);
         if interrupted && self.subject.child().is_some() {
@@ -183,6 +195,7 @@ impl Session {
         match &mut self.sampler {
             Sampler::Perf(perf) => {
                 perf.drain(self.clock, now_ns, &mut self.tasks, &mut self.recorder);
+                perf.harvest_waits(false, &mut self.recorder);
                 if !perf.switches {
                     self.tasks.forget_switches();
                 }
@@ -291,7 +304,10 @@ impl Session {
         }
         let (mut source, mut lost_samples) = (self.sampler.source(), 0);
         match std::mem::replace(&mut self.sampler, Sampler::None) {
-            Sampler::Perf(perf) => lost_samples = perf.lost,
+            Sampler::Perf(perf) => {
+                lost_samples = perf.lost;
+                self.off_cpu.iter_mut().zip(perf.waits).for_each(|(off_cpu, waits)| off_cpu.lost = waits.tracer.lost());
+            }
             Sampler::Ptrace(ptrace) if ptrace.skipped_unsafe && self.recorder.samples_seen() == 0 => {
                 source = Source::Os;
                 source_reason = source_reason.map(|reason| format!("{reason}, and the program uses ptrace itself"));
@@ -313,8 +329,9 @@ impl Session {
             limits,
             lost_samples,
             counters,
+            ranks: self.poller.ranks.finish(),
         };
         let child = if let Subject::Launched(child) = self.subject { Some(child) } else { None };
-        Watched { recording: self.recorder.finish(run), child }
+        Watched { recording: self.recorder.finish(run, self.off_cpu), child }
     }
 }

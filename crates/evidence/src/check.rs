@@ -32,6 +32,11 @@ impl Recording {
             require(sample.time_ns < LONGEST_NS, "a sample's time is impossible")?;
         }
 
+        let mut labels = self.samples.iter().filter_map(|sample| sample.region);
+        require(labels.all(|region| (region as usize) < self.regions.len()), "a sample names a missing region")?;
+        let mut waits = self.off_cpu.iter().flat_map(|it| &it.rows).filter_map(|row| row.stack);
+        require(waits.all(|stack| stack.index() < self.stacks.len()), "a wait names a missing stack")?;
+
         for access in &self.hardware.accesses {
             require(access.thread.index() < self.threads.len(), "an access names a missing thread")?;
             require(access.image.index() < self.images.len(), "an access names a missing process")?;

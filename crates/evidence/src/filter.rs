@@ -12,6 +12,8 @@ pub struct Filter {
     pub tids: Vec<u32>,
     pub names: Vec<String>,
     pub cpus: Vec<u32>,
+    /// The samples of blocked time instead of all others.
+    pub off_cpu: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -10,6 +10,8 @@ mod counters;
 mod filter;
 mod hardware;
 mod ids;
+mod off_cpu;
+mod parts;
 pub mod profile;
 mod timeline;
 
@@ -25,6 +27,8 @@ pub use counters::{CounterLog, Counters};
 pub use filter::{Filter, Stretch};
 pub use hardware::{Block, DataAccess, Edge, Hardware, Level};
 pub use ids::{CallId, FrameId, ImageId, ModuleId, StackId, ThreadId};
+pub use off_cpu::{OFF_CPU_EVENT, OffCpu, OffCpuRow, OffCpuSums, Waker};
+pub use parts::{NamedRegion, Rank};
 pub use timeline::{Slice, State, Thread, Tick, Wait};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +46,11 @@ pub struct Recording {
     pub ticks: Vec<Tick>,
     #[serde(default, skip_serializing_if = "Hardware::is_empty")]
     pub hardware: Hardware,
+    /// Each after the one around it.
+    #[serde(default)]
+    pub regions: Vec<NamedRegion>,
+    #[serde(default)]
+    pub off_cpu: Option<OffCpu>,
 }
 
 /// Facts about the run as a whole.
@@ -62,6 +71,9 @@ pub struct Run {
     /// Of user code.
     #[serde(default)]
     pub counters: Option<Counters>,
+    /// By PID.
+    #[serde(default)]
+    pub ranks: BTreeMap<u32, Rank>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -156,6 +168,9 @@ pub struct Sample {
     /// User-space registers, in the order that `Arch::register_count` gives. A file of samples may have none.
     pub registers: Box<[u64]>,
     pub stack: StackId,
+    /// The innermost, as an index into `regions`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub region: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -146,6 +146,17 @@ pub struct Label {
 }
 
 impl Profile {
+    /// Keeps either the samples of blocked time or all others, since the two do not add up. False if it has none of those.
+    pub fn choose_off_cpu(&mut self, is_wanted: bool) -> bool {
+        let Some(event) = self.events.iter().position(|event| event.name == crate::OFF_CPU_EVENT) else { return false };
+        self.tallies.retain(|tally| (usize::from(tally.origin.event) == event) == is_wanted);
+        if is_wanted {
+            self.events[event].is_clock = true;
+            (self.samples, self.metrics) = (self.tallies.iter().map(|tally| tally.samples).sum(), Vec::new());
+        }
+        true
+    }
+
     /// The stack that ends in a call, innermost first.
     pub fn stack(&self, call: CallId) -> impl Iterator<Item = FrameId> {
         let calls = std::iter::successors(Some(call), |call| self.calls[call.index()].caller);

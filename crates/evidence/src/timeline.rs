@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{StackId, ThreadId};
 
 /// On long runs, one entry with `pid` 0 stands for all threads that lived for less than a tick.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Thread {
     pub pid: u32,
     pub tid: u32,

@@ -14,16 +14,8 @@ impl Kernel for Linux {
     type Counter = Event;
 
     fn open(&self, request: &Request, site: Site, leader: Option<&Event>) -> io::Result<Event> {
-        let mut attr = attributes(request, leader.is_none());
-        // As in perf, guests are left out where the PMU can tell.
-        if request.encoding.pool == Pool::Core && !request.modifiers.guest && !request.modifiers.host {
-            attr.set_exclude_guest(1);
-            match Event::open_raw(&mut attr, site, leader) {
-                Err(error) if error.raw_os_error() == Some(libc::EINVAL) => attr.set_exclude_guest(0),
-                outcome => return outcome,
-            }
-        }
-        Event::open_raw(&mut attr, site, leader)
+        let skips_guests = request.encoding.pool == Pool::Core && !request.modifiers.guest && !request.modifiers.host;
+        Event::open_like_perf(attributes(request, leader.is_none()), skips_guests, site, leader)
     }
 
     fn exercise(&self, cpus: Option<&[u32]>) -> bool {
@@ -36,6 +28,7 @@ impl Counter for Event {
         Event::set_enabled(self, enabled)
     }
 
+    #[inline]
     fn read(&self) -> io::Result<Option<Reading>> {
         let mut words = [[0; 8]; 3];
         let length = nix::unistd::read(self, words.as_flattened_mut())?;
@@ -45,6 +38,23 @@ impl Counter for Event {
 }
 
 impl Event {
+    /// Guests are left out only where the PMU can tell.
+    pub(crate) fn open_like_perf(
+        mut attr: perf_event_attr,
+        skips_guests: bool,
+        site: Site,
+        leader: Option<&Self>,
+    ) -> io::Result<Self> {
+        if skips_guests {
+            attr.set_exclude_guest(1);
+            match Self::open_raw(&mut attr, site, leader) {
+                Err(error) if error.raw_os_error() == Some(libc::EINVAL) => attr.set_exclude_guest(0),
+                outcome => return outcome,
+            }
+        }
+        Self::open_raw(&mut attr, site, leader)
+    }
+
     /// For a leader with `reads_group`: the running time, and the count of each of its `members`.
     pub fn read_group(&self, members: usize) -> io::Result<(u64, Vec<u64>)> {
         let mut words = self.read_words(3 + members)?;
@@ -63,7 +73,7 @@ impl Event {
     }
 }
 
-fn attributes(request: &Request, leads: bool) -> perf_event_attr {
+pub(crate) fn attributes(request: &Request, leads: bool) -> perf_event_attr {
     let Request { encoding, modifiers, .. } = request;
     // An older kernel takes a longer struct as long as the rest is zero.
     let mut attr = perf_event_attr { size: size_of::<perf_event_attr>() as u32, ..Default::default() };
@@ -117,6 +127,7 @@ fn add_layout(attr: &mut perf_event_attr, layout: Layout) {
     }
     attr.set_mmap_data((layout.tracks && layout.tracks_data).into());
     attr.set_build_id((layout.tracks && layout.build_ids).into());
+    attr.set_context_switch(layout.switches.into());
     if layout.is_monotonic {
         attr.clockid = libc::CLOCK_MONOTONIC;
         attr.set_use_clockid(1);

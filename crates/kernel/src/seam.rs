@@ -57,6 +57,8 @@ pub struct Layout {
     /// Put build IDs into mappings, which needs Linux 5.12.
     pub build_ids: bool,
     pub is_monotonic: bool,
+    /// Also report context switches.
+    pub switches: bool,
 }
 
 /// Records start with the thread, the time and the ID of the thread's own copy of the event.
@@ -105,6 +107,15 @@ impl Site<'_> {
 }
 
 impl Reading {
+    pub fn plus(self, more: Self) -> Self {
+        Self {
+            count: self.count.saturating_add(more.count),
+            enabled_ns: self.enabled_ns.saturating_add(more.enabled_ns),
+            running_ns: self.running_ns.saturating_add(more.running_ns),
+        }
+    }
+
+    #[inline]
     pub fn since(self, earlier: Self) -> Self {
         Self {
             count: self.count.saturating_sub(earlier.count),

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod host;
+mod kit;
 mod lanes;
 mod meter;
 mod plan;
@@ -12,6 +13,7 @@ mod stopwatch;
 mod value;
 
 pub use host::Host;
+pub use kit::Kit;
 pub use meter::{Meter, Span};
 pub use plan::{Group, Plan};
 pub use sampling::{CallGraph, Rate, SamplePlan, Sampler, Wish};

@@ -17,7 +17,9 @@ const OTHER_DESCRIPTORS: u64 = 32;
 pub struct Meter<'a, K: Kernel = Linux> {
     host: &'a Host<K>,
     events: &'a [Event],
-    scope: Scope<'a>,
+    is_on_threads: bool,
+    starts_at_exec: bool,
+    scales: bool,
     places: Vec<Place>,
     slots: Vec<Slot<K::Counter>>,
     gauges: BTreeMap<usize, Gauge<'a>>,
@@ -53,9 +55,12 @@ struct Gauge<'a> {
 
 impl<'a, K: Kernel> Meter<'a, K> {
     /// Never fails: an event that cannot be opened has rows with the reason.
-    pub fn open(host: &'a Host<K>, events: &'a [Event], groups: &[Group], scope: Scope<'a>) -> Self {
+    pub fn open(host: &'a Host<K>, events: &'a [Event], groups: &[Group], scope: Scope) -> Self {
         let places = scope.places(&host.root);
-        let mut meter = Self { host, events, scope, places, slots: Vec::new(), gauges: BTreeMap::new() };
+        let (is_on_threads, Scope { starts_at_exec, scales, .. }) =
+            (matches!(scope.subject, Subject::Threads(_)), &scope);
+        let (starts_at_exec, scales, slots, gauges) = (*starts_at_exec, *scales, Vec::new(), BTreeMap::new());
+        let mut meter = Self { host, events, is_on_threads, starts_at_exec, scales, places, slots, gauges };
         let mut wanted = Vec::new();
         for group in groups {
             let mut openable = Vec::new();
@@ -69,22 +74,22 @@ impl<'a, K: Kernel> Meter<'a, K> {
                 meter.gauges.entry(index).or_default().refusals.extend(objection.map(|reason| ("", reason)));
             }
             let lanes = lanes::lanes(events, &openable).into_iter();
-            wanted.extend(lanes.map(|lane| (meter.scope.sites(&host.root, &lane[0]), lane)));
+            wanted.extend(lanes.map(|lane| (scope.sites(&host.root, &lane[0]), lane)));
         }
         let each = |lane: &[Member]| lane.len() + lane[0].event.cgroup.as_ref().map_or(0, |_| stopwatch::DESCRIPTORS);
         let needed = wanted.iter().map(|(sites, lane)| (sites.len() * each(lane)) as u64).sum::<u64>();
         for (sites, mut lane) in wanted {
             for (site, place) in sites {
-                meter.open_at(&mut lane, site, &place, needed + OTHER_DESCRIPTORS);
+                meter.open_at(&scope, &mut lane, site, &place, needed + OTHER_DESCRIPTORS);
             }
         }
         meter
     }
 
     /// Members that are refused leave the lane.
-    fn open_at(&mut self, lane: &mut Vec<Member<'a>>, site: Site, place: &Place, descriptors: u64) {
-        let inherit = self.scope.inherit && !site.is_cpu_wide();
-        let starts_itself = self.scope.starts_at_exec && !site.is_cpu_wide();
+    fn open_at(&mut self, scope: &Scope, lane: &mut Vec<Member<'a>>, site: Site, place: &Place, descriptors: u64) {
+        let inherit = scope.inherit && !site.is_cpu_wide();
+        let starts_itself = scope.starts_at_exec && !site.is_cpu_wide();
         let requests = lane.iter().map(|member| Request {
             inherit,
             starts_at_exec: starts_itself,
@@ -109,7 +114,7 @@ impl<'a, K: Kernel> Meter<'a, K> {
                 }
                 Some(Err(error)) if error.raw_os_error() != Some(libc::ESRCH) => {
                     let reason =
-                        self.host.explain(event, encoding, site, &error, [descriptors, self.scope.descriptor_limit]);
+                        self.host.explain(event, encoding, site, &error, [descriptors, scope.descriptor_limit]);
                     gauge.refuse(&encoding.pmu, reason);
                     false
                 }
@@ -149,6 +154,12 @@ impl<'a, K: Kernel> Meter<'a, K> {
 
     /// `elapsed_ns` is how long counting was on in the span.
     pub fn table(&self, span: Span, elapsed_ns: u64) -> Table {
+        self.merged_table(span, elapsed_ns, Place::clone)
+    }
+
+    /// With one row for all the places that `merge` gives the same place for.
+    pub fn merged_table(&self, span: Span, elapsed_ns: u64, merge: impl Fn(&Place) -> Place) -> Table {
+        let places = BTreeSet::from_iter(self.places.iter().map(&merge));
         let mut table = Table { elapsed_ns, ..Table::default() };
         let nothing = match (elapsed_ns, span) {
             (0, Span::Total) => Reason::NeverOn,
@@ -157,14 +168,19 @@ impl<'a, K: Kernel> Meter<'a, K> {
         };
         for (&index, gauge) in &self.gauges {
             let (event, refusal) = (&self.events[index], gauge.refusals.values().next());
+            let mut merged = BTreeMap::<Place, (usize, Vec<Reading>)>::new();
             for (place, cells) in &gauge.cells {
-                let count = self.count(event, gauge, &self.readings(event, cells, span), &nothing);
-                table.rows.push(Row { cpus: cells.len(), ..Row::new(index, place.clone(), count) });
+                let (cpus, readings) = merged.entry(merge(place)).or_default();
+                *cpus += cells.len();
+                readings.extend(self.readings(event, cells, span));
             }
-            let empty = self.places.iter().filter(|place| !gauge.cells.contains_key(place));
+            for (place, (cpus, readings)) in &merged {
+                let count = self.count(event, gauge, readings, &nothing);
+                table.rows.push(Row { cpus: *cpus, ..Row::new(index, place.clone(), count) });
+            }
+            let empty = places.iter().filter(|place| !merged.contains_key(place));
             let reason = refusal.cloned().or_else(|| {
-                let is_on_cpus = matches!(self.scope.subject, Subject::Cpus(_));
-                gauge.cells.is_empty().then_some(if is_on_cpus { Reason::OtherCores } else { Reason::Idle })
+                gauge.cells.is_empty().then_some(if self.is_on_threads { Reason::Idle } else { Reason::OtherCores })
             });
             table.rows.extend(
                 empty.filter_map(|place| Some(Row::new(index, place.clone(), Count::missing(reason.clone()?)))),
@@ -189,7 +205,7 @@ impl<'a, K: Kernel> Meter<'a, K> {
     fn count(&self, event: &Event, gauge: &Gauge, readings: &[Reading], nothing: &Reason) -> Count {
         let misses_cores = self.misses_core_types(event, gauge);
         let waited = readings.iter().any(|reading| reading.enabled_ns > 0);
-        match value::total(readings, self.scope.scales && !misses_cores) {
+        match value::total(readings, self.scales && !misses_cores) {
             None if waited && misses_cores => Count::missing(Reason::OtherCores),
             None if waited => {
                 Count::missing(gauge.starvation.get_or_init(|| self.host.explain_starvation(event)).clone())
@@ -213,14 +229,13 @@ impl<'a, K: Kernel> Meter<'a, K> {
     }
 
     fn has_run(&self) -> bool {
-        self.scope.starts_at_exec || self.slots.iter().any(|slot| slot.now.enabled_ns > 0)
+        self.starts_at_exec || self.slots.iter().any(|slot| slot.now.enabled_ns > 0)
     }
 
     /// Time on a type of core that lacks the event says nothing about it, and must not be scaled.
     fn misses_core_types(&self, event: &Event, gauge: &Gauge) -> bool {
-        let is_on_threads = matches!(self.scope.subject, Subject::Threads(_));
         let types = event.encodings().len().saturating_sub(gauge.refusals.len());
-        is_on_threads && event.pool() == Pool::Core && types < self.host.cores().count()
+        self.is_on_threads && event.pool() == Pool::Core && types < self.host.cores().count()
     }
 
     /// Whether it has read 0 so far, and also does for work that should move it.
@@ -241,9 +256,7 @@ impl<'a, K: Kernel> Meter<'a, K> {
             "it happens only in the kernel, so in user mode it is always 0.".into()
         } else if self.misses_core_types(event, gauge) {
             "counted on one type of core, and not scaled; the percentage is its share of the time.".into()
-        } else if event.pool() == Pool::Uncore
-            && (event.cgroup.is_some() || matches!(self.scope.subject, Subject::Threads(_)))
-        {
+        } else if event.pool() == Pool::Uncore && (event.cgroup.is_some() || self.is_on_threads) {
             "counted for the whole machine, since its PMU cannot tell programs apart.".into()
         } else {
             let is_shared = span == Span::Total && event.pool() == Pool::Core && event.encodings().len() > 1;
@@ -287,6 +300,6 @@ impl<'a> Gauge<'a> {
 }
 
 /// The kernel vouches for events that it lists, and one node has no remote accesses.
-fn may_truly_be_zero(event: &Event) -> bool {
+pub(crate) fn may_truly_be_zero(event: &Event) -> bool {
     event.origin == Origin::Listed || event.generic_name().is_some_and(|name| name.starts_with("node-"))
 }

@@ -11,7 +11,8 @@ const FULL_COVERAGE: f64 = 0.998;
 pub(crate) fn across_core_types(readings: impl Iterator<Item = Reading>) -> Reading {
     let (mut sum, mut types) = (Reading::default(), 0);
     for Reading { count, enabled_ns, running_ns } in readings {
-        (sum.count, sum.running_ns, types) = (sum.count + count, sum.running_ns + running_ns, types + 1);
+        (sum.count, sum.running_ns, types) =
+            (sum.count.saturating_add(count), sum.running_ns.saturating_add(running_ns), types + 1);
         sum.enabled_ns = sum.enabled_ns.max(enabled_ns);
     }
     let is_full = types > 1 && sum.running_ns as f64 >= FULL_COVERAGE * sum.enabled_ns as f64;

@@ -94,18 +94,22 @@ pub(crate) fn locate(mappings: &[Mapping], address: u64) -> Option<Frame> {
     Some(Frame { module: mapping.module, address: address.wrapping_sub(mapping.bias) })
 }
 
-/// The frames of a live process, innermost first.
-pub(crate) fn unwind(modules: &mut Modules, mappings: &[Mapping], start: UnwindStart, stack: StackCopy) -> Vec<Frame> {
-    let (mut walk, mut frames) = (Walk::new(start, stack), Vec::new());
-    while let Some(frame) = walk.address.and_then(|address| locate(mappings, address)) {
-        frames.push(frame);
-        if frames.len() == DEEPEST_STACK {
-            break;
-        }
+/// The frames of a live process, innermost first, each with its mapped address.
+pub(crate) fn unwind(
+    modules: &mut Modules,
+    mappings: &[Mapping],
+    start: UnwindStart,
+    stack: StackCopy,
+) -> impl Iterator<Item = (u64, Frame)> {
+    let mut walk = Walk::new(start, stack);
+    let steps = std::iter::from_fn(move || {
+        let address = walk.address?;
+        let frame = locate(mappings, address)?;
         modules.load_unwind_tables(frame.module);
         walk.leave(frame, &mut modules.unwinder);
-    }
-    frames
+        Some((address, frame))
+    });
+    steps.take(DEEPEST_STACK)
 }
 
 /// A way up a stack, for as far as its copy reaches.

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Count, Note, Place, Row, Summary, Table, Value};
+use indexmap::IndexMap;
+
+use crate::{Count, Note, Place, RegionCounts, Row, Summary, Table, Value};
 
 /// By Welford's method, so that any number of runs takes the same memory.
 #[derive(Clone, Copy, Debug, Default)]
@@ -18,6 +20,15 @@ pub struct Average {
     elapsed_ns: Mean,
     user_and_system_ns: [Mean; 2],
     notes: Vec<Note>,
+    regions: IndexMap<String, RegionMean>,
+}
+
+#[derive(Default)]
+struct RegionMean {
+    calls: Mean,
+    threads: usize,
+    thread_ns: Mean,
+    counts: Average,
 }
 
 struct RowMean {
@@ -71,6 +82,14 @@ impl Average {
         }
     }
 
+    pub fn add_region(&mut self, RegionCounts { path, calls, threads, thread_ns, table }: RegionCounts) {
+        let mean = self.regions.entry(path).or_default();
+        mean.calls.add(calls);
+        mean.thread_ns.add(thread_ns);
+        mean.threads = mean.threads.max(threads);
+        mean.counts.add(table, None);
+    }
+
     pub fn runs(&self) -> u32 {
         self.elapsed_ns.runs
     }
@@ -91,7 +110,15 @@ impl Average {
         let mut table = Table { rows, elapsed_ns: self.elapsed_ns.value as u64, notes: self.notes };
         table.sort();
         let times = Some(self.user_and_system_ns).filter(|times| times[0].runs > 0);
+        let region = |(path, RegionMean { calls, threads, thread_ns, counts })| RegionCounts {
+            path,
+            calls: calls.value,
+            threads,
+            thread_ns: thread_ns.value,
+            table: counts.summary().table,
+        };
         Summary {
+            regions: self.regions.into_iter().map(region).collect(),
             table,
             elapsed_ns: self.elapsed_ns,
             user_and_system_ns: times.map(|times| times.map(|time| time.value)),

@@ -13,4 +13,4 @@ pub use checkup::{Check, Checkup, Status};
 pub use metric::{MetricRow, metric_rows};
 pub use ratio::{Ratio, Ratios};
 pub use reason::{Need, Reason};
-pub use table::{Count, Mark, Note, Place, Row, Stretch, Summary, Table, Value};
+pub use table::{Count, Mark, Note, Place, RegionCounts, Row, Stretch, Summary, Table, Value};

@@ -47,6 +47,10 @@ pub enum Reason {
     Watchdog,
     PinnedOut,
     OtherCores,
+    /// For a region or a span.
+    NotByThread,
+    NotInThread,
+    StillOpen,
     NoCommand,
     NoSchedulerStatistics,
     Throttled,
@@ -79,7 +83,8 @@ impl Reason {
     /// perf's words: whether the event could not be opened, or gave nothing.
     pub fn placeholder(&self) -> &'static str {
         use Reason::*;
-        let gave_nothing = matches!(self, Silent | NoCommand | Throttled | NeverOn | Off | Idle | ShownOnce);
+        let gave_nothing =
+            matches!(self, Silent | NotInThread | StillOpen | NoCommand | Throttled | NeverOn | Off | Idle | ShownOnce);
         if gave_nothing || self.is_starvation() { "<not counted>" } else { "<not supported>" }
     }
 
@@ -115,6 +120,9 @@ impl Reason {
             Self::NeverScheduled | Self::PinnedOut => "never scheduled",
             Self::Watchdog => "never scheduled: the watchdog",
             Self::OtherCores => "ran on other cores",
+            Self::NotByThread => "not for one thread",
+            Self::NotInThread => "the thread could not read it",
+            Self::StillOpen => "no call has ended",
             Self::NoCommand => "needs a command",
             Self::NoSchedulerStatistics => "not in /proc",
             Self::Throttled => "throttled",
@@ -160,6 +168,9 @@ impl Reason {
             Self::Watchdog => "it was never scheduled on a counter, and the NMI watchdog holds one".into(),
             Self::PinnedOut => "it is pinned, and was never scheduled because no counter was free".into(),
             Self::OtherCores => "it exists on one type of core, and the program never ran there with a counter free".into(),
+            Self::NotByThread => "its PMU counts for a whole socket, and cannot tell threads apart".into(),
+            Self::NotInThread => "a thread could not open or read it: it ran out of descriptors, lost a privilege, or is the child of a fork".into(),
+            Self::StillOpen => "a region's counts are added when a call ends, and none has".into(),
             Self::NoCommand => "this time is known only for a command, once it has ended".into(),
             Self::NoSchedulerStatistics => "perf events may not count it for this user, and this kernel's /proc does not show it".into(),
             Self::Throttled => "the kernel throttled the leading event".into(),

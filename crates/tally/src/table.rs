@@ -37,6 +37,7 @@ pub enum Place {
     Die { socket: i32, die: i32 },
     Socket(i32),
     Node(i32),
+    Region(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -72,6 +73,18 @@ pub struct Summary {
     pub elapsed_ns: Mean,
     /// Of the command, if one was counted to its end.
     pub user_and_system_ns: Option<[f64; 2]>,
+    pub regions: Vec<RegionCounts>,
+}
+
+/// What all threads counted inside a region that the program named.
+#[derive(Clone, Debug)]
+pub struct RegionCounts {
+    pub path: String,
+    pub calls: f64,
+    pub threads: usize,
+    /// Of all threads together. The table has that of the busiest.
+    pub thread_ns: f64,
+    pub table: Table,
 }
 
 /// What one thread counted between two samples of a leading event.
@@ -189,6 +202,7 @@ impl fmt::Display for Place {
             Self::Die { socket, die } => write!(out, "S{socket}-D{die}"),
             Self::Socket(socket) => write!(out, "S{socket}"),
             Self::Node(node) => write!(out, "N{node}"),
+            Self::Region(path) => out.write_str(path),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A diagnosis for programs and spreadsheets.
 
-use serde::Serialize;
-use stallscope_analysis::{Basis, Cause, Detail, Diagnosis};
+use serde::{Deserialize, Serialize};
+use stallscope_analysis::{Basis, Cause, Detail, Diagnosis, Ranks};
 
 use crate::printable;
 
@@ -14,6 +14,15 @@ struct Document<T> {
 
 pub fn json(diagnosis: &Diagnosis) -> String {
     document(diagnosis)
+}
+
+/// Reads back what `json` wrote of them.
+pub fn ranks_of_report(text: &str) -> serde_json::Result<Option<Ranks>> {
+    #[derive(Deserialize)]
+    struct Report {
+        ranks: Option<Ranks>,
+    }
+    serde_json::from_str(text).map(|Report { ranks }| ranks)
 }
 
 pub(crate) fn document(content: impl Serialize) -> String {

@@ -9,12 +9,13 @@ pub mod events;
 mod grid;
 pub mod machine;
 pub mod page;
+mod parts;
 pub mod profile;
 pub mod scaling;
 pub mod stat;
 mod text;
 
-pub use data::{csv, json};
+pub use data::{csv, json, ranks_of_report};
 pub use text::{notes, text, verdict};
 
 const WIDTH: usize = 100;

@@ -3,6 +3,7 @@
 use anstyle::Style;
 use stallscope_analysis::{Cause, Diagnosis, Finding, Place, RunSummary, Verdict, count, percent, seconds};
 
+use crate::grid::Grid;
 use crate::{WIDTH, printable, wrapped};
 
 const LONGEST_NAME: usize = 60;
@@ -29,6 +30,8 @@ pub fn text(diagnosis: &Diagnosis) -> String {
             .map(|finding| wrapped(&format!("Also: {}", finding.summary), "  ", "  ") + &details(finding, 1)),
     );
 
+    paragraphs.extend(crate::parts::grids(diagnosis, false).iter().flat_map(|(.., grids)| grids).map(Grid::plain));
+
     let shares =
         diagnosis.findings.iter().map(|finding| format!("{}\u{a0}{}", label(finding.cause), percent(finding.share)));
     let shares = wrapped(&shares.collect::<Vec<_>>().join("   "), "  ", "  ").replace('\u{a0}', " ");
@@ -37,7 +40,8 @@ pub fn text(diagnosis: &Diagnosis) -> String {
     } else {
         wrapped(&diagnosis.memory.summary, "  ", "  ")
     };
-    let method = wrapped(&method(&diagnosis.run), "  ", "  ");
+    let waits = diagnosis.off_cpu.as_ref().filter(|it| it.basis != "os").map(|it| format!(" {}", it.method));
+    let method = wrapped(&(method(&diagnosis.run) + &waits.unwrap_or_default()), "  ", "  ");
     let counted = wrapped(diagnosis.counted.as_deref().unwrap_or_default(), "  ", "  ");
     paragraphs.push(format!("{shares}{memory}{counted}{DIM}{method}{DIM:#}{}", notes(&diagnosis.notes)));
     let command = diagnosis.next_command.iter();

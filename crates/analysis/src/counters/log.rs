@@ -85,14 +85,12 @@ pub fn diagnose_log(log: &CounterLog) -> Diagnosis {
             method,
         },
         notes: log.notes.iter().cloned().chain(caveat).collect(),
-        roofline: None,
         topdown: topdown(&log.counters).filter(|_| !is_thin),
         counted: summary(&log.counters).filter(|_| !is_thin),
         next_command: (verdict.confidence == Confidence::Low && !knows_topdown && !is_brief)
             .then(|| log.fuller_command.clone())
             .flatten(),
-        findings: if verdict.cause == Cause::Inconclusive { Vec::new() } else { findings },
-        verdict,
+        ..Diagnosis::of(verdict.clone(), if verdict.cause == Cause::Inconclusive { Vec::new() } else { findings })
     }
 }
 

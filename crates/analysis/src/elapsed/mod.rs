@@ -16,7 +16,8 @@ use std::collections::BTreeMap;
 
 pub use account::Account;
 pub(crate) use account::{Headway, Place, Spent};
-use stallscope_evidence::{Recording, Source};
+use stallscope_evidence::{OffCpuRow, OffCpuSums, Recording, Source};
+pub(crate) use waits::class_of_wait;
 
 use crate::Cause;
 use crate::running::{Charge, Running};
@@ -71,7 +72,28 @@ pub(crate) fn divide(recording: &Recording, running: &Running, roles: &Roles) ->
     for moment in &moments {
         judge.divide(moment, moment.length_ns / recording.elapsed_ns() as f64, &mut ledger);
     }
+    // Sleeping inside MPI, or leaving other threads idle meanwhile, is communication too.
+    let is_in_mpi = |charge: &Charge| charge.site.is_some_and(|site| roles.at(site.stack).mpi);
+    for (charge, share) in Vec::from_iter(ledger.entries.extract_if(.., |charge, _| is_in_mpi(charge))) {
+        ledger.add(share, Charge { site: charge.site, ..Charge::unplaced(Cause::Communication) });
+    }
     ledger
+}
+
+/// Each thread's time off the CPU, spread over the stacks at which looks found it.
+pub(crate) fn off_cpu_rows(recording: &Recording, running: &Running, roles: &Roles) -> Vec<OffCpuRow> {
+    let mut sums = OffCpuSums::default();
+    for moment in moments::cut(recording, &work::Workbench::new(recording, running), roles, MOMENT_NS) {
+        let time_ns = |amount: f64| (amount * moment.length_ns) as u64;
+        for part in &moment.parts {
+            let row = OffCpuRow { thread: recording.threads[part.thread.index()].clone(), ..OffCpuRow::default() };
+            part.waits
+                .iter()
+                .for_each(|it| sums.add(OffCpuRow { stack: it.stack, blocked_ns: time_ns(it.amount), ..row.clone() }));
+            sums.add(OffCpuRow { queued_ns: time_ns(part.queued), ..row });
+        }
+    }
+    sums.into_rows()
 }
 
 impl Ledger {

@@ -146,6 +146,7 @@ fn look_of(state: State, roles: &Roles) -> Option<(Wait, Option<StackId>)> {
     let State::Blocked(wait, stack) = state else { return None };
     let role = stack.map(|stack| roles.at(stack)).unwrap_or_default();
     let wait = match wait {
+        _ if role.mpi => Wait::Reply,
         Wait::Condition | Wait::TimedCondition | Wait::Join if role.lock => Wait::Lock,
         Wait::Lock | Wait::Join if role.barrier || role.condition && !role.lock => Wait::Condition,
         other => other,

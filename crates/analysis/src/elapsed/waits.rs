@@ -27,8 +27,8 @@ pub(super) fn holds_up_a_worker(wait: Wait) -> bool {
     matches!(wait, Wait::Paging | Wait::Disk | Wait::Reply | Wait::Sleep)
 }
 
-pub(super) fn charge(waited: &Waited, limits: &Limits) -> Charge {
-    let class: Class = match waited.wait {
+pub(crate) fn class_of_wait(wait: Wait, limits: &Limits) -> Class {
+    match wait {
         Wait::Paging if limits.peak_swapped_bytes > 0 || limits.hit_memory_limit => Detail::Capacity.into(),
         Wait::Paging | Wait::Disk => Detail::Disk.into(),
         Wait::Reply => Detail::Network.into(),
@@ -37,7 +37,11 @@ pub(super) fn charge(waited: &Waited, limits: &Limits) -> Charge {
         Wait::Lock => Cause::Locks.into(),
         Wait::Requests | Wait::RequestsOrReply => Cause::Idle.into(),
         Wait::Condition | Wait::Join | Wait::Child | Wait::Stopped | Wait::Unknown => Cause::Waiting.into(),
-    };
+    }
+}
+
+pub(super) fn charge(waited: &Waited, limits: &Limits) -> Charge {
+    let class = class_of_wait(waited.wait, limits);
     let sure = waited.wait != Wait::TimedCondition && class != Cause::Waiting.into();
     Charge { class, site: waited.stack.map(|stack| Site { stack, just_before: false }), clue: None, sure }
 }

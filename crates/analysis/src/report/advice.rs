@@ -135,6 +135,9 @@ pub(crate) fn usual_advice(Class { cause, detail }: Class, cache: &str) -> Strin
             "the peer or the network sets the pace: batch or overlap requests, cache replies, or diagnose the peer."
         }
         (Cause::Waiting, _) => "find what should wake it; if nothing will, it is stopped or deadlocked.",
+        (Cause::Communication, _) => {
+            "send fewer and larger messages, overlap them with work (MPI_Isend, MPI_Iallreduce), or give each rank more to do."
+        }
         (Cause::Idle, _) => "watch it again while it is under load.",
         (Cause::Inconclusive, _) => "allow perf events or ptrace, as the last line says, so that it can be sampled.",
         (Cause::Overhead, _) => {

@@ -9,10 +9,10 @@ use crate::cause::Class;
 use crate::counters::{self, Agreement};
 use crate::places::{self, Found};
 use crate::running::{Charge, grouped};
-use crate::units::{count, percent};
+use crate::units::count;
 use crate::{Basis, Cause, Finding, Place};
 
-const SMALLEST_FINDING: f64 = 0.01;
+pub(crate) const SMALLEST_FINDING: f64 = 0.01;
 const MOST_PLACES: usize = 3;
 /// A place after the first is listed if it has this much of the run.
 const SMALLEST_PLACE: f64 = 0.03;
@@ -41,17 +41,16 @@ fn finding(facts: Facts, cause: Cause, charges: &[(Charge, f64)]) -> Option<Find
         .chain(counted)
         .chain(wording::background(facts, class))
         .reduce(|first, second| format!("{first} {second}"));
-    let of_place = |place: &Place| {
-        format!(
-            "{} of the time in {}{}",
-            percent(place.share),
-            place.location,
-            place.clue.iter().map(|clue| format!(": {clue}")).collect::<String>()
-        )
-    };
     let from_samples = cause.is_inside_the_core() && detail != Some(crate::Detail::Capacity)
-        || matches!(cause, Cause::Locks | Cause::Serial | Cause::Imbalance | Cause::PageFaults | Cause::Syscalls)
-            && !places.is_empty();
+        || matches!(
+            cause,
+            Cause::Locks
+                | Cause::Serial
+                | Cause::Imbalance
+                | Cause::Communication
+                | Cause::PageFaults
+                | Cause::Syscalls
+        ) && !places.is_empty();
     let is_measured = |charge: &Charge| charge.clue.is_some_and(|clue| facts.running.measured.contains(&clue));
     let measured: f64 = charges.iter().filter(|(charge, _)| is_measured(charge)).map(|(_, share)| share).sum();
     Some(Finding {
@@ -65,7 +64,7 @@ fn finding(facts: Facts, cause: Cause, charges: &[(Charge, f64)]) -> Option<Find
             _ => basis_of(facts.recording.run.source),
         },
         location: places.first().map(|place| place.location.clone()).unwrap_or_default(),
-        evidence: places.iter().map(of_place).chain(background.clone()).collect(),
+        evidence: places.iter().map(Place::sentence).chain(background.clone()).collect(),
         advice: advice::advise(facts, class),
         summary: wording::summary(facts, class, share),
         background,

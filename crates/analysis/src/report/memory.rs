@@ -24,11 +24,13 @@ pub(super) fn answer(facts: Facts, verdict: &Verdict, bandwidth: Option<Bandwidt
     let typical =
         sizes.get(sizes.len() * 4 / 5).copied().filter(|&size| verdict.cause == Cause::Compute && size >= 4096);
 
+    let plainly = |cause| {
+        let MemoryAnswer { is_limit, summary, .. } = MemoryAnswer::by_share(cause, share);
+        (is_limit, summary)
+    };
     let (is_limit, summary) = match verdict.cause {
-        Cause::Memory => (Some(true), "Memory is the limit.".into()),
-        _ if verdict.cause == Cause::Inconclusive || facts.ledger.share_of(Cause::Inconclusive) > 0.3 => {
-            (None, "Whether memory is the limit is not known.".into())
-        }
+        Cause::Memory | Cause::Inconclusive => plainly(verdict.cause),
+        _ if facts.ledger.share_of(Cause::Inconclusive) > 0.3 => plainly(Cause::Inconclusive),
         Cause::Compute if blind > 0.4 && facts.agreement != Agreement::Agree(Cause::Compute) => {
             (None, format!("Memory may also be a limit: {} of the samples cannot rule it out.", percent(blind)))
         }
@@ -40,16 +42,14 @@ pub(super) fn answer(facts: Facts, verdict: &Verdict, bandwidth: Option<Bandwidt
                 percent(on_cpu)
             ),
         ),
-        _ if share >= 0.1 => {
-            (Some(false), format!("Memory is not the main limit, but takes {} of the time.", percent(share)))
-        }
+        _ if share >= 0.1 => plainly(verdict.cause),
         _ => {
             match typical.filter(|&size| facts.recording.run.machine.caches.level2.is_some_and(|cache| size < cache)) {
                 Some(size) => (
                     Some(false),
                     format!("Memory is not the limit: the data in use (about {}) fits the core's caches.", bytes(size)),
                 ),
-                None => (Some(false), "Memory is not the limit.".into()),
+                None => plainly(verdict.cause),
             }
         }
     };

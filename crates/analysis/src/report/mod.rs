@@ -9,9 +9,11 @@ mod verdict;
 mod wording;
 
 pub(crate) use advice::{advise, own_cache, usual_advice};
-pub(crate) use findings::heaviest;
+pub(crate) use findings::{SMALLEST_FINDING, heaviest};
 pub use run::describe_ending;
+pub(crate) use run::plain_notes;
 use stallscope_evidence::Recording;
+pub(crate) use verdict::{LOSS_AGAINST_WORK, is_work};
 pub(crate) use wording::phrase;
 
 use crate::counters::{self, Agreement};
@@ -51,8 +53,6 @@ pub(crate) fn write(recording: &Recording, running: &Running, ledger: &Ledger, a
         notes: run::notes(facts),
         topdown: recording.run.counters.as_ref().and_then(counters::topdown),
         counted: recording.run.counters.as_ref().and_then(counters::summary),
-        next_command: None,
-        verdict,
-        findings,
+        ..Diagnosis::of(verdict, findings)
     }
 }

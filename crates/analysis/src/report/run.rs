@@ -59,10 +59,6 @@ pub(super) fn precise(recording: &Recording) -> String {
 
 pub(super) fn notes(Facts { recording, ledger, agreement, .. }: Facts) -> Vec<String> {
     let run = &recording.run;
-    let ending = describe_ending(run.ending).map(|how| match run.ending {
-        Ending::Killed(_) => format!("It {how}; this covers the run up to then."),
-        _ => format!("It {how}, so this may not be the run you meant to measure."),
-    });
     let lost = (run.lost_samples > recording.samples.len() as u64 / 20).then(|| {
         format!(
             "The kernel dropped {}; raise ulimit -l for larger buffers.",
@@ -84,8 +80,18 @@ pub(super) fn notes(Facts { recording, ledger, agreement, .. }: Facts) -> Vec<St
             ..0.15 => format!("{crowd} To fix it, {}", crate::placement::SPREAD),
             _ => crowd,
         });
-    let own = [ending, crowded, lost, steal, dispute].into_iter().flatten().chain(super::file::notes(recording));
-    own.chain(run.notes.iter().cloned()).collect()
+    let own = [crowded, lost, steal, dispute].into_iter().flatten().chain(super::file::notes(recording));
+    plain_notes(recording, own)
+}
+
+/// Puts how the run ended before `own`, and what its collection noted after.
+pub(crate) fn plain_notes(recording: &Recording, own: impl IntoIterator<Item = String>) -> Vec<String> {
+    let run = &recording.run;
+    let ending = describe_ending(run.ending).map(|how| match run.ending {
+        Ending::Killed(_) => format!("It {how}; this covers the run up to then."),
+        _ => format!("It {how}, so this may not be the run you meant to measure."),
+    });
+    ending.into_iter().chain(own).chain(crate::regions::cost_note(recording)).chain(run.notes.iter().cloned()).collect()
 }
 
 /// Words that follow the command's name. None if it did not fail.

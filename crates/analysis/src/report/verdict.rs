@@ -12,7 +12,7 @@ const SHORTEST_RUN_NS: u64 = 60_000_000;
 const FEWEST_SAMPLES: [usize; 2] = [30, 250];
 /// Computing is what a program is for, so a loss of nearly the same size matters more. In a server
 /// a smaller one does, since requests queue behind it, and so it does beside unsampled work.
-const LOSS_AGAINST_WORK: f64 = 0.8;
+pub(crate) const LOSS_AGAINST_WORK: f64 = 0.8;
 const LESSER_LOSS_AGAINST_WORK: f64 = 0.45;
 /// A server that spends less than this on anything else is just idle.
 const WORTH_REPORTING: f64 = 0.02;
@@ -53,7 +53,7 @@ pub(super) fn reach(facts: Facts, findings: &[Finding]) -> Verdict {
     }
 }
 
-fn is_work(cause: Cause) -> bool {
+pub(crate) fn is_work(cause: Cause) -> bool {
     matches!(cause, Cause::Compute | Cause::Inconclusive)
 }
 
@@ -109,6 +109,8 @@ fn confidence(facts: Facts, leading: &Finding, findings: &[Finding]) -> Confiden
             && facts.ledger.running > f64::from(run.limits.cpus) - 0.4,
         facts.ledger.is_server && leading.cause != Cause::Idle,
         facts.ledger.churns,
+        // One rank cannot tell it from waiting for another.
+        leading.cause == Cause::Communication,
         // A file does not show threads that queue for a CPU.
         is_file,
         facts.recording.elapsed_ns() < 4 * SHORTEST_RUN_NS,

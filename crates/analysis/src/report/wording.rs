@@ -40,6 +40,7 @@ pub(crate) fn phrase(Class { cause, detail }: Class) -> (&'static str, &'static 
         (_, Some(Detail::Pipe)) => ("Waiting", "goes to the other end of a pipe"),
         (_, Some(Detail::Network)) => ("Waiting", "goes to the other end of a socket"),
         (Cause::Waiting, _) => ("Waiting", "is spent blocked, on nothing that can be seen from outside"),
+        (Cause::Communication, _) => ("Communication", "is spent inside MPI"),
         (Cause::Idle, _) => ("Idle", "goes to waiting for work to arrive"),
         (Cause::Inconclusive, _) => ("Inconclusive", "is spent running code that was not sampled"),
         (Cause::Overhead, _) => ("Runtime overhead", "goes to starting, waking and scheduling threads"),
@@ -146,6 +147,9 @@ pub(super) fn background(facts: Facts, Class { cause, detail }: Class) -> Option
             ledger.queued,
             count(limits.cpus as usize, "CPU")
         ),
+        (Cause::Communication, _) => {
+            "That includes waiting for slower ranks, which one rank alone cannot tell apart.".into()
+        }
         (Cause::PageFaults, _) => {
             let faults = recording.run.usage.map_or(0, |usage| usage.faults).max(ledger.faults);
             format!(

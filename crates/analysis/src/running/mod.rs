@@ -90,6 +90,9 @@ pub(crate) fn judge(points: &Points, roles: &Roles) -> Running {
         clues: Vec::new(),
     };
     locks::charge_spinning(&mut docket, roles);
+    for point in (0..count).filter(|&point| roles.at(points.all[point].sample.stack).mpi) {
+        docket.charge(point, crate::Cause::Communication, None, true);
+    }
     kernel::charge(&mut docket);
     sharing::charge(&mut docket, roles);
     let streamed = streams::charge(&mut docket);

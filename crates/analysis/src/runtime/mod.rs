@@ -2,6 +2,7 @@
 //!
 //! Only the interfaces of libraries are matched, never a program's own names.
 
+pub(crate) mod mpi;
 mod semaphores;
 
 use stallscope_evidence::{Recording, StackId};
@@ -80,6 +81,8 @@ pub(crate) struct Role {
     in_library: bool,
     /// Inside an OpenMP parallel region, or the runtime that starts one.
     pub region: bool,
+    /// Anywhere under a call of MPI.
+    pub mpi: bool,
 }
 
 pub(crate) struct Roles(Vec<Role>);
@@ -102,6 +105,7 @@ impl Roles {
                 in_openmp,
                 in_library: is_system(module, None),
                 region,
+                mpi: mpi::is_inside(module, frame.address),
             }
         });
         let of_frame: Vec<Role> = of_frame.collect();
@@ -121,6 +125,7 @@ impl Roles {
                     .take(frames().take_while(|role| role.in_library).count().max(1))
                     .any(|role| role.threading || role.in_openmp),
                 region,
+                mpi: frames().any(|role| role.mpi),
                 ..frames().next().unwrap_or_default()
             }
         });

@@ -15,7 +15,7 @@ use crate::elapsed::Ledger;
 use crate::points::Points;
 use crate::running::{self, Running};
 use crate::runtime::Roles;
-use crate::{Account, Diagnosis, counters, elapsed, placement, report};
+use crate::{Account, Diagnosis, counters, elapsed, off_cpu, placement, ranks, regions, report};
 
 pub struct Study<'a> {
     pub recording: &'a Recording,
@@ -31,10 +31,14 @@ impl<'a> Study<'a> {
     }
 
     pub fn diagnosis(&self) -> Diagnosis {
-        self.judged().1
+        let Self { recording, running, roles, .. } = self;
+        let diagnosis = ranks::diagnose_each(recording, roles).unwrap_or_else(|| self.judged().1);
+        let off_cpu =
+            off_cpu::summarize(recording, &diagnosis.findings, || elapsed::off_cpu_rows(recording, running, roles));
+        Diagnosis { regions: regions::summarize(recording, running), off_cpu, ..diagnosis }
     }
 
-    fn judged(&self) -> (Ledger, Diagnosis) {
+    pub(crate) fn judged(&self) -> (Ledger, Diagnosis) {
         let Self { recording, running, roles, .. } = self;
         let mut ledger = elapsed::divide(recording, running, roles);
         let agreement =

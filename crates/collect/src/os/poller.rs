@@ -9,6 +9,7 @@ use super::descriptors::Descriptors;
 use super::syscall::{self, Look};
 use super::{maps, tree, waits};
 use crate::clock::MILLISECOND;
+use crate::ranks::Ranks;
 use crate::tasks::{Task, Tasks};
 
 const BLOCKED_STACK_BYTES: usize = 4096;
@@ -22,6 +23,7 @@ pub(crate) struct Poller {
     newest_id: Option<u32>,
     spaces: HashMap<u32, Space>,
     descriptors: Descriptors,
+    pub ranks: Ranks,
     /// How many threads may keep their files open.
     open_budget: usize,
 }
@@ -40,6 +42,7 @@ impl Poller {
             newest_id: None,
             spaces: HashMap::new(),
             descriptors: Descriptors::default(),
+            ranks: Ranks::default(),
             open_budget,
         }
     }
@@ -53,6 +56,7 @@ impl Poller {
             task.baseline = reading.counters;
             self.spaces.entry(task.pid).or_insert_with(|| {
                 maps::record(task.pid, task.tid, true, recorder);
+                self.ranks.look_at(task.pid);
                 Space { layout: reading.layout, first_seen_ns: 0, next_read_ns: 0 }
             });
         }
@@ -131,10 +135,15 @@ impl Poller {
                 if !self.announced {
                     recorder.exec(task.pid);
                 }
+                self.ranks.look_at(task.pid);
                 self.spaces.entry(task.pid).insert_entry(fresh).into_mut()
             }
         };
         if now_ns >= space.next_read_ns {
+            // In the middle of an exec, the environment is still empty.
+            if now_ns - space.first_seen_ns < 100 * MILLISECOND {
+                self.ranks.look_at(task.pid);
+            }
             space.next_read_ns = now_ns + (now_ns - space.first_seen_ns).clamp(50 * MILLISECOND, 5000 * MILLISECOND);
             maps::record(task.pid, task.tid, !self.announced, recorder);
         }

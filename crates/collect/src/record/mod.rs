@@ -3,6 +3,7 @@
 mod preamble;
 pub(crate) mod rig;
 mod tape;
+mod waits;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -21,6 +22,7 @@ use stallscope_meter::{Host, SamplePlan};
 use stallscope_perfdata::Writer;
 use stallscope_profile::Circumstances;
 use tape::Tape;
+use waits::Waits;
 
 use crate::child::{Child, GRACE};
 use crate::descriptors::DescriptorLimit;
@@ -49,6 +51,7 @@ pub struct Options {
     pub compression: Option<i32>,
     /// For each CPU.
     pub ring_bytes: Option<usize>,
+    pub off_cpu: bool,
 }
 
 #[derive(Debug, Default)]
@@ -72,7 +75,7 @@ pub struct Outcome {
 
 /// The target must have passed its `check`.
 pub fn record(host: &Host, options: &Options, outcome: &mut Outcome) -> Result<(), Error> {
-    let Options { plan: SamplePlan { samplers, .. }, target, path, .. } = options;
+    let Options { plan, target, path, .. } = options;
     let signals = Rc::new(Signals::take_over()?);
     let forked =
         (!options.command.is_empty()).then(|| Child::fork(&options.command, Rc::clone(&signals))).transpose()?;
@@ -82,18 +85,22 @@ pub fn record(host: &Host, options: &Options, outcome: &mut Outcome) -> Result<(
     SigSet::from(Signal::SIGXFSZ).thread_block()?;
 
     let (pid, at_exec) = (child.as_ref().map(|child| child.pid), *target == Target::Command);
+    let samplers = &mut plan.samplers.clone();
+    let mut waits = options.off_cpu.then(|| Waits::start(target, samplers));
     let ring_bytes = options.ring_bytes.unwrap_or_else(|| ring_bytes(&options.plan));
     let (rig, is_whole) = target.attach(pid, |subject| Rig::open(samplers, &subject, at_exec, ring_bytes));
     let whose = target.ids().first().copied().or(pid).unwrap_or(std::process::id());
     let refusal = |error| Error::Impossible(format!("cannot sample: {}", access::explain_perf_refusal(&error, whose)));
     let mut rig = rig.map_err(refusal)?;
     let machine = Machine::read(Path::new("/"), Arch::HOST);
-    let (features, described) = (preamble::features(host, &machine, samplers), rig.described()?);
+    let (features, mut described) = (preamble::features(host, &machine, samplers), rig.described()?);
+    described.extend(options.off_cpu.then(|| Waits::described(&samplers[0])));
     let mut circumstances = circumstances(options, machine, whose);
     // What can be done before the program starts does not compete with it.
     let features = features.into_iter().chain([circumstances.section()?]).collect();
     let trailer = preamble::trailer(samplers);
     let kernel_mappings = preamble::kernel_mappings(&trailer);
+    waits.iter_mut().for_each(|waits| waits.watch(target, pid));
     if !at_exec {
         rig.set_enabled(true)?;
     }
@@ -103,7 +110,8 @@ pub fn record(host: &Host, options: &Options, outcome: &mut Outcome) -> Result<(
     // Only now is it certain that there will be a recording to replace the old one with.
     let unwritable = |error: io::Error| Error::Impossible(format!("cannot write {}: {}", path.display(), error.kind()));
     let (file, old) = tape::create(path).map_err(unwritable)?;
-    let mut tape = Tape::new(Writer::create(file, &described, features, options.compression).map_err(unwritable)?, old);
+    let mut tape =
+        Tape::new(Writer::create(file, &described, features, options.compression).map_err(unwritable)?, old, waits);
     tape.round.extend(kernel_mappings);
     for pid in running_processes(target) {
         let with_data = samplers.iter().any(|sampler| sampler.layout.tracks_data);
@@ -113,9 +121,9 @@ pub fn record(host: &Host, options: &Options, outcome: &mut Outcome) -> Result<(
     let followed = follow(options, &signals, &mut outcome.child, &mut rig, &mut tape);
     let _ = rig.set_enabled(false);
     let (coverage, lost): (Vec<_>, Vec<u64>) = rig.totals(circumstances.is_of_cpus).into_iter().unzip();
-    let written = followed.and_then(|()| tape.advance(&mut rig)).and_then(|()| {
+    let written = followed.and_then(|()| tape.advance(&mut rig, true)).and_then(|()| {
         tape.note_lost(lost.iter().sum(), &trailer);
-        tape.advance(&mut rig)
+        tape.advance(&mut rig, false)
     });
     let shared =
         samplers.iter().zip(&coverage).filter_map(|(sampler, share)| Some((sampler, share.filter(|&it| it < 0.95)?)));
@@ -150,10 +158,13 @@ fn follow(
 ) -> io::Result<()> {
     let (started, ids) = (Instant::now(), options.target.ids());
     let mut limit = options.duration.unwrap_or(Duration::MAX);
+    // Without eBPF, stacks come from a look in each round.
+    let longest = if tape.waits.as_ref().and_then(Waits::without_bpf).is_some() { FIRST_ROUND } else { LONGEST_ROUND };
     loop {
-        let round =
-            (started.elapsed() / 2).clamp(FIRST_ROUND, LONGEST_ROUND).min(limit.saturating_sub(started.elapsed()));
-        match (signals.wait_also_for(&rig.descriptors(), round), child.as_mut()) {
+        let round = (started.elapsed() / 2).clamp(FIRST_ROUND, longest).min(limit.saturating_sub(started.elapsed()));
+        let watched =
+            Vec::from_iter(rig.descriptors().into_iter().chain(tape.waits.as_ref().and_then(Waits::descriptor)));
+        match (signals.wait_also_for(&watched, round), child.as_mut()) {
             (Some(Received::Suspend), _) => signals.suspend(),
             (Some(Received::Child), Some(child)) => child.reap(),
             // The command gets a moment to end, in which a JIT compiler may write its names.
@@ -168,7 +179,7 @@ fn follow(
         if are_gone || started.elapsed() >= limit || child.as_ref().is_some_and(|child| child.ending.is_some()) {
             return Ok(());
         }
-        tape.advance(rig)?;
+        tape.advance(rig, false)?;
     }
 }
 
@@ -182,11 +193,14 @@ fn ring_bytes(plan: &SamplePlan) -> usize {
     ((rates.sum::<f64>() * RING_SECONDS) as usize).min(share).clamp(RING_BYTES[0], RING_BYTES[1]).next_power_of_two()
 }
 
+fn process_of(tid: u32) -> Option<u32> {
+    Some(Process::new(tid as i32).and_then(|it| it.status()).ok()?.tgid as u32)
+}
+
 fn running_processes(target: &Target) -> BTreeSet<u32> {
-    let process_of = |&id: &u32| Some(Process::new(id as i32).and_then(|it| it.status()).ok()?.tgid as u32);
     match target {
         Target::Cpus(_) | Target::AllThreads => numbered_entries("/proc").collect(),
-        _ => target.ids().iter().filter_map(process_of).collect(),
+        _ => target.ids().iter().copied().filter_map(process_of).collect(),
     }
 }
 

@@ -11,12 +11,14 @@ use stallscope_profile::{Circumstances, Keeper};
 
 use super::Summary;
 use super::rig::Rig;
+use super::waits::Waits;
 
 pub(super) struct Tape {
     writer: Writer,
     pub keeper: Keeper,
     /// Records that are not yet written.
     pub round: Vec<u8>,
+    pub waits: Option<Waits>,
     summary: Summary,
     _earlier: Option<Earlier>,
 }
@@ -42,20 +44,23 @@ pub(super) fn create(path: &Path) -> io::Result<(File, Option<Earlier>)> {
 }
 
 impl Tape {
-    pub fn new(writer: Writer, earlier: Option<Earlier>) -> Self {
+    pub fn new(writer: Writer, earlier: Option<Earlier>, waits: Option<Waits>) -> Self {
         let summary = Summary { old: earlier.as_ref().map(|it| it.path.clone()), ..Summary::default() };
-        Self { writer, keeper: Keeper::default(), round: Vec::new(), summary, _earlier: earlier }
+        Self { writer, keeper: Keeper::default(), round: Vec::new(), waits, summary, _earlier: earlier }
     }
 
     /// Moves what the rings hold into the file.
-    pub fn advance(&mut self, rig: &mut Rig) -> io::Result<()> {
+    pub fn advance(&mut self, rig: &mut Rig, is_last: bool) -> io::Result<()> {
         let mut samples = 0;
         rig.drain(|bytes| {
-            self.round.extend_from_slice(bytes);
             let Some(raw) = Raw::first_of(bytes) else { return };
+            if !matches!(raw.kind, kind::SWITCH | kind::SWITCH_CPU_WIDE) {
+                self.round.extend_from_slice(bytes);
+            }
             if raw.kind == kind::SAMPLE {
                 return samples += 1;
             }
+            self.waits.iter_mut().for_each(|waits| waits.hear(raw));
             match Record::parse(raw, &Attr::default()) {
                 Some(Record { pid, body: Body::Map(map), .. }) => drop(self.keeper.note(pid, &map)),
                 Some(Record { body: Body::Lost(count) | Body::LostSamples(count), .. }) => self.summary.lost += count,
@@ -63,6 +68,7 @@ impl Tape {
                 _ => {}
             }
         });
+        samples += self.waits.as_mut().map_or(0, |waits| waits.end_round(is_last, &mut self.round));
         if !self.round.is_empty() {
             let written = self.writer.append_round(&mut self.round);
             self.round.clear();
@@ -81,7 +87,12 @@ impl Tape {
     }
 
     pub fn finish(self, mut circumstances: Circumstances) -> (Summary, io::Result<()>) {
-        let Self { writer, keeper, mut summary, .. } = self;
+        let Self { writer, keeper, waits, mut summary, .. } = self;
+        circumstances.off_cpu = waits.map(Waits::finish);
+        let without_bpf = circumstances.off_cpu.as_ref().and_then(|it| it.without_bpf.as_ref());
+        summary
+            .notes
+            .extend(without_bpf.map(|why| format!("Waits are from switch records and have no wakers, because {why}.")));
         if let Err(error) = keeper.keep_hidden() {
             summary.notes.push(format!(
                 "Binaries from a container could not be copied to the cache ({}); report with --symfs.",

@@ -86,7 +86,7 @@ impl Runner {
 
     /// Nothing of ours runs meanwhile.
     pub fn time(&self, job: &Job, counting: Option<&Counting>) -> Result<Ran<Timing>, Error> {
-        let (mut child, gate) = Child::fork_with(&job.command, Rc::clone(&self.0), Some(job))?;
+        let (mut child, gate) = Child::fork_with(&job.command, Rc::clone(&self.0), Some(job), None)?;
         let descriptors = DescriptorLimit::raise();
         let too_many =
             || Error::Impossible("there are too few file descriptors for so many events; raise ulimit -n".into());

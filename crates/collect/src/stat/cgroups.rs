@@ -1,13 +1,12 @@
 //! Limits events to cgroups.
 
-use std::collections::BTreeMap;
-use std::fs::File;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use procfs::process::Process;
 use regex_lite::Regex;
 use stallscope_events::Event;
-use stallscope_machine::entry_names;
 
 use crate::Error;
 
@@ -57,17 +56,55 @@ pub(super) fn open_folders(events: &[Event]) -> Result<BTreeMap<String, File>, E
 }
 
 fn matching(pattern: &str) -> Result<Vec<String>, Error> {
-    let regex =
-        Regex::new(pattern).map_err(|error| Error::Impossible(format!("`{pattern}` is not a pattern: {error}")))?;
-    let (top, mut waiting, mut found) = (top()?, vec![String::new()], Vec::new());
-    while let Some(name) = waiting.pop() {
-        let below = entry_names(&top.join(&name)).into_iter().rev().map(|entry| format!("{name}/{entry}"));
-        let below = below.map(|path| path.trim_start_matches('/').to_owned());
-        waiting.extend(below.filter(|path| top.join(path).is_dir()));
-        found.extend(Some(if name.is_empty() { "/".into() } else { name }).filter(|name| regex.is_match(name)));
-    }
-    let none = || Error::Impossible(format!("no cgroup under {} matches `{pattern}`", top.display()));
+    let search = CgroupSearch::new(&[pattern.into()])?;
+    let found = Vec::from_iter(search.find().into_iter().map(|(name, _)| name));
+    let none = || Error::Impossible(format!("no cgroup under {} matches `{pattern}`", search.top.display()));
     Some(found).filter(|found| !found.is_empty()).ok_or_else(none)
+}
+
+/// Finds cgroups by names and patterns, as they come and go.
+pub struct CgroupSearch {
+    top: PathBuf,
+    patterns: Vec<Regex>,
+    deepest: usize,
+}
+
+impl CgroupSearch {
+    pub fn new(names: &[String]) -> Result<Self, Error> {
+        let top = top()?;
+        let pattern = |name: &String| {
+            let plain = Path::new(name).strip_prefix(&top).map_or(name.into(), Path::to_string_lossy);
+            let exact = format!(
+                "^{}$",
+                regex_lite::escape(Some(plain.trim_matches('/')).filter(|it| !it.is_empty()).unwrap_or("/"))
+            );
+            let regex = Regex::new(if name.contains(PATTERN_CHARACTERS) { name } else { &exact });
+            regex.map_err(|error| Error::Impossible(format!("`{name}` is not a pattern: {error}")))
+        };
+        Ok(Self { patterns: names.iter().map(pattern).collect::<Result<_, _>>()?, top, deepest: usize::MAX })
+    }
+
+    pub fn top_level() -> Result<Self, Error> {
+        Ok(Self { deepest: 1, ..Self::new(&["^[^/]+$".into()])? })
+    }
+
+    /// Each name with its folder.
+    pub fn find(&self) -> Vec<(String, PathBuf)> {
+        let (mut waiting, mut found) = (vec![(String::new(), 0)], Vec::new());
+        while let Some((name, depth)) = waiting.pop() {
+            let folder = self.top.join(&name);
+            let entries =
+                (depth < self.deepest).then(|| fs::read_dir(&folder).ok()).flatten().into_iter().flatten().flatten();
+            let below = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+            let below = BTreeSet::from_iter(
+                below.map(|entry| Path::new(&name).join(entry.file_name()).to_string_lossy().into_owned()),
+            );
+            waiting.extend(below.into_iter().rev().map(|name| (name, depth + 1)));
+            let name = if name.is_empty() { "/".into() } else { name };
+            found.extend(self.patterns.iter().any(|pattern| pattern.is_match(&name)).then_some((name, folder)));
+        }
+        found
+    }
 }
 
 /// The perf_event controller is on the unified hierarchy unless an older one has it.

@@ -6,6 +6,7 @@ mod every;
 mod figures;
 mod ledger;
 mod pass;
+mod regions;
 mod repeat;
 mod run;
 
@@ -13,7 +14,7 @@ use std::ffi::OsString;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-pub use cgroups::{in_cgroups, in_each_cgroup};
+pub use cgroups::{CgroupSearch, in_cgroups, in_each_cgroup};
 pub use control::Control;
 pub use repeat::count;
 use stallscope_events::Event;

@@ -6,7 +6,7 @@ use std::io;
 
 use stallscope_events::{Source, Tool};
 use stallscope_meter::{Group, Host, Meter, Scope, Span, Split};
-use stallscope_tally::{Count, Note, Place, Reason, Row, Table};
+use stallscope_tally::{Count, Note, Place, Reason, RegionCounts, Row, Table};
 
 use super::figures::Usage;
 use super::ledger::Ledger;
@@ -24,12 +24,17 @@ const SPARE_DESCRIPTORS: usize = 4;
 pub(super) struct Counted {
     pub table: Table,
     pub user_and_system_ns: Option<[u64; 2]>,
+    pub regions: Vec<RegionCounts>,
 }
 
 impl Counted {
     pub fn add_pass(&mut self, other: &Self) {
         self.table.rows.extend(other.table.rows.iter().cloned());
         self.table.notes.extend(other.table.notes.iter().cloned());
+        let theirs = BTreeMap::from_iter(other.regions.iter().map(|region| (&region.path, &region.table.rows)));
+        for region in &mut self.regions {
+            region.table.rows.extend(theirs.get(&region.path).copied().into_iter().flatten().cloned());
+        }
     }
 
     pub fn skip_passes(&mut self, passes: &[Vec<Group>]) {
@@ -81,7 +86,8 @@ pub(super) fn count(
     }
     let elapsed_ns = if ends_interval { run.on_ns(end_ns) } else { pass.reported_on_ns };
     let table = pass.table(Span::Total, elapsed_ns, user_and_system_ns);
-    Ok(Counted { table, user_and_system_ns: user_and_system_ns.filter(|_| options.target == Target::Command) })
+    let user_and_system_ns = user_and_system_ns.filter(|_| options.target == Target::Command);
+    Ok(Counted { table, user_and_system_ns, regions: Vec::new() })
 }
 
 struct Pass<'a> {

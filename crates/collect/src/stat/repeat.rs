@@ -8,6 +8,7 @@ use stallscope_meter::{Host, Plan};
 use stallscope_tally::{Average, Note};
 
 use super::pass::{self, Counted};
+use super::regions::Regions;
 use super::run::Run;
 use super::{Listener, Options, Outcome, Target, Update, cgroups, every};
 use crate::Error;
@@ -21,7 +22,7 @@ pub fn count(host: &Host, options: &Options, listener: &mut Listener, outcome: &
     let signals = Rc::new(Signals::take_over()?);
     let mut series = Series { options, signals, listener, outcome, lingering: None, is_over: false };
     let counted = match options.every {
-        Some(period) => series.run(|run, listener| every::count(host, period, run, listener)),
+        Some(period) => series.run(None, |run, listener| every::count(host, period, run, listener)),
         None => series.repeat(host),
     };
     counted.and(series.settle())
@@ -50,7 +51,12 @@ impl Series<'_, '_> {
         while !self.is_over && failure.is_ok() && options.runs.is_none_or(|runs| average.runs() < runs) {
             let mut whole: Option<Counted> = None;
             for (done, groups) in plan.passes.iter().enumerate() {
-                match self.run(|run, listener| pass::count(host, groups, &folders, run, listener)) {
+                let regions = Regions::offer(host, options, groups);
+                let counted =
+                    self.run(regions.as_ref(), |run, listener| pass::count(host, groups, &folders, run, listener));
+                match counted
+                    .map(|counted| regions.into_iter().fold(counted, |counted, it| it.add_to(counted, host, options)))
+                {
                     Ok(counted) if done == 0 => whole = Some(counted),
                     Ok(counted) => whole.iter_mut().for_each(|whole| whole.add_pass(&counted)),
                     Err(error) => failure = Err(error),
@@ -65,6 +71,7 @@ impl Series<'_, '_> {
             // A run that was broken off would drag the mean down.
             if let Some(mut whole) = whole.filter(|_| !self.is_over || average.runs() == 0) {
                 whole.table.notes.extend(plan.notes.iter().cloned());
+                whole.regions.into_iter().for_each(|region| average.add_region(region));
                 average.add(whole.table, whole.user_and_system_ns);
             }
             if options.runs.is_none() {
@@ -81,10 +88,14 @@ impl Series<'_, '_> {
         }
     }
 
-    fn run<T>(&mut self, count: impl FnOnce(&mut Run, &mut Listener) -> Result<T, Error>) -> Result<T, Error> {
+    fn run<T>(
+        &mut self,
+        regions: Option<&Regions>,
+        count: impl FnOnce(&mut Run, &mut Listener) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         self.settle()?;
         self.shell("--pre", self.options.pre.as_ref())?;
-        let mut run = Run::prepare(self.options, &self.signals)?;
+        let mut run = Run::prepare(self.options, &self.signals, regions)?;
         let counted = count(&mut run, self.listener);
         self.is_over |= run.is_last;
         self.tell_of_departures(&run);

@@ -8,6 +8,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 
 use super::control::{Command, Control};
+use super::regions::Regions;
 use super::{Listener, Options, Target, Update};
 use crate::Error;
 use crate::child::{Child, GRACE, Gate};
@@ -41,8 +42,9 @@ pub(super) struct Run<'a> {
 
 impl<'a> Run<'a> {
     /// Forks the command, if there is one, and holds it.
-    pub fn prepare(options: &'a Options, signals: &Rc<Signals>) -> Result<Self, Error> {
-        let forked = (!options.command.is_empty()).then(|| Child::fork(&options.command, signals.clone()));
+    pub fn prepare(options: &'a Options, signals: &Rc<Signals>, regions: Option<&Regions>) -> Result<Self, Error> {
+        let fork = || Child::fork_with(&options.command, signals.clone(), None, regions.map(|it| &it.listener));
+        let forked = (!options.command.is_empty()).then(fork);
         let (child, gate) = forked.transpose()?.unzip();
         let delay_ns = options.delay.map(nanoseconds);
         Ok(Self {

@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
 
 use serde::{Deserialize, Serialize};
-use stallscope_evidence::Ending;
 use stallscope_evidence::profile::Metric;
+use stallscope_evidence::{Ending, OffCpu};
 use stallscope_machine::Machine;
 use stallscope_perfdata::{Header, feature};
 
@@ -29,6 +29,8 @@ pub struct Circumstances {
     /// The names that JIT compilers listed, by process.
     pub perf_maps: BTreeMap<u32, String>,
     pub notes: Vec<String>,
+    /// By thread and waker. The stacks are in the samples.
+    pub off_cpu: Option<OffCpu>,
 }
 
 impl Circumstances {
@@ -45,6 +47,7 @@ impl Circumstances {
         });
         let lost = "What `record` noted of the run is damaged, so its metrics and JIT names are missing.";
         let mut read: Self = read.unwrap_or_else(|| Self { notes: vec![lost.into()], ..Self::default() });
+        read.off_cpu.iter_mut().flat_map(|it| &mut it.rows).for_each(|row| row.stack = None);
         read.metrics.retain(|metric| metric.events.iter().all(|&event| event < header.events.all.len()));
         read
     }

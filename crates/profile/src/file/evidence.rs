@@ -88,6 +88,8 @@ impl SampleFile {
             samples,
             ticks: ticks.collect(),
             hardware: hardware.finish(self.samples_all_loads()),
+            regions: Vec::new(),
+            off_cpu: self.off_cpu().cloned(),
         };
         let wanted = Wanted::of_each_module(&recording, recording.modules.len());
         let is_wanted = |module: ModuleId| !wanted[module.index()].addresses.is_empty();
@@ -132,7 +134,7 @@ impl SampleFile {
                 let (ip, period) = (steps.first().map_or(0, |step| step.address), sample.period);
                 let context = if sample.mode == Mode::User { Context::User } else { Context::Kernel };
                 let (registers, stack) = (registers.unwrap_or_default(), StackId::new(0));
-                let sample = Sample { time_ns, thread, image, context, ip, registers, stack };
+                let sample = Sample { time_ns, thread, image, context, ip, registers, stack, region: None };
                 draw.kept.push(Drawn { lot, period, sample, frames });
                 if draw.kept.len() > MOST_SAMPLES {
                     let (_, cut, _) =
@@ -205,6 +207,7 @@ impl SampleFile {
             limits: Limits { cpus: known.cpus.or(features.cpus).unwrap_or(0), ..Limits::default() },
             lost_samples: self.survey.lost,
             counters: None,
+            ranks: BTreeMap::new(),
         }
     }
 

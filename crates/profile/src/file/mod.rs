@@ -15,7 +15,7 @@ mod tallies;
 use std::fs::File;
 
 pub use circumstances::Circumstances;
-use stallscope_evidence::Filter;
+use stallscope_evidence::{Filter, OffCpu};
 use stallscope_machine::Arch;
 use stallscope_perfdata::{Error, Header, Sample, Stream, sample_bit};
 pub use tallies::Detail;
@@ -59,6 +59,10 @@ impl SampleFile {
 
     pub fn events(&self) -> &[stallscope_perfdata::Event] {
         &self.header.events.all
+    }
+
+    pub fn off_cpu(&self) -> Option<&OffCpu> {
+        self.circumstances.off_cpu.as_ref()
     }
 
     /// Samples that were lost, and times that the kernel throttled.

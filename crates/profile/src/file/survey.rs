@@ -36,7 +36,8 @@ impl Survey {
             for raw in records(&chunk) {
                 if raw.kind == kind::SAMPLE {
                     let (pid, tid, time_ns) = header.events.stamp_of_sample(raw).unwrap_or((u32::MAX, u32::MAX, 0));
-                    survey.count_sample(time_ns);
+                    // perf stamps its sums of blocked time with the end of time.
+                    survey.count_sample(if time_ns >> 63 == 0 { time_ns } else { survey.span_ns.end });
                     if latest_thread.replace((pid, tid)) != Some((pid, tid)) {
                         survey.threads.insert((pid, tid));
                     }

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use foldhash::HashMap;
 use indexmap::IndexSet;
 use stallscope_evidence::profile::{Call, Origin, Profile, SampledEvent, Tally};
-use stallscope_evidence::{CallId, Filter, Frame, FrameId};
+use stallscope_evidence::{CallId, Filter, Frame, FrameId, OFF_CPU_EVENT};
 use stallscope_perfdata::{Error, Stream, kind, records, sample_bit};
 
 use super::SampleFile;
@@ -70,7 +70,10 @@ impl SampleFile {
             lost: self.survey.lost,
             throttled: self.survey.throttled,
             notes: self.notes(),
-            has_stacks: self.events().iter().any(|event| event.attr.samples(sample_bit::CALLCHAIN)),
+            has_stacks: self
+                .events()
+                .iter()
+                .any(|it| it.attr.samples(sample_bit::CALLCHAIN) && (it.name == OFF_CPU_EVENT) == filter.off_cpu),
             modules: self.library.entries.iter().map(|entry| entry.module.clone()).collect(),
             tasks: self.history.tasks.clone(),
             tallies: sums.into_iter().map(tally).collect(),

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use stallscope_evidence::{ImageId, Recording, Run, StackId, State, ThreadId};
+use stallscope_evidence::{ImageId, OffCpu, Recording, Run, StackId, State, ThreadId};
 
 use super::Recorder;
 use crate::symbols;
 
 impl Recorder {
-    pub fn finish(mut self, run: Run) -> Recording {
+    /// `off_cpu` gets its rows here.
+    pub fn finish(mut self, run: Run, mut off_cpu: Option<OffCpu>) -> Recording {
+        self.held_stacks.clear();
         self.current_images.clear();
         self.drop_unused();
         let (frames, stacks) = self.stacks.into_tables();
@@ -34,8 +36,25 @@ impl Recorder {
             }
         }
 
-        let mut recording =
-            Recording { run, modules: Vec::new(), images, threads, frames, stacks, samples, ticks, hardware };
+        let (regions, mut rows) = (self.labels.finish(&mut samples), self.off_cpu.into_rows());
+        rows.iter_mut().for_each(|row| row.stack = row.stack.map(&new_stack));
+        if let Some(off_cpu) = &mut off_cpu {
+            off_cpu.rows = rows;
+        }
+
+        let mut recording = Recording {
+            run,
+            modules: Vec::new(),
+            images,
+            threads,
+            frames,
+            stacks,
+            samples,
+            ticks,
+            hardware,
+            regions,
+            off_cpu,
+        };
         symbols::add_modules(&mut recording, self.modules.entries);
         recording
     }

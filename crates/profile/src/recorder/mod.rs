@@ -1,19 +1,23 @@
 //! Builds a recording from events as they arrive, in bounded memory. Every source feeds this.
 
 mod finish;
+mod labels;
 pub(crate) mod stacks;
 mod thinning;
 pub(crate) mod timeline;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use stallscope_evidence::{Context, Image, ImageId, Region, Sample, StackId, State, Thread, ThreadId, Tick};
+use stallscope_evidence::{
+    Context, Image, ImageId, NamedRegion, OffCpuSums, Region, Sample, StackId, State, Thread, ThreadId, Tick,
+};
 use stallscope_machine::Arch;
 use stallscope_perfdata::Map;
 
 use crate::hardware::Gatherer;
 use crate::modules::Modules;
 use crate::unwind::{self, StackCopy, UnwindStart};
+use labels::Labels;
 use stacks::Stacks;
 pub use thinning::SAMPLING_WINDOW_NS;
 use thinning::Thinning;
@@ -46,6 +50,10 @@ pub struct Recorder {
     hardware: Gatherer,
     samples_all_loads: bool,
     timeline: Timeline,
+    labels: Labels,
+    pub off_cpu: OffCpuSums,
+    /// Stacks that sums may yet name.
+    held_stacks: HashSet<StackId>,
     /// Table entries left after the last sweep for unused ones.
     entries_after_sweep: usize,
 }
@@ -67,6 +75,9 @@ impl Recorder {
             hardware: Gatherer::default(),
             samples_all_loads: false,
             timeline: Timeline::default(),
+            labels: Labels::default(),
+            off_cpu: OffCpuSums::default(),
+            held_stacks: HashSet::new(),
             entries_after_sweep: 0,
         }
     }
@@ -135,7 +146,8 @@ impl Recorder {
         if let Some(leaf) = self.stacks.leaf(stack) {
             self.modules.keep_code(pid, leaf);
         }
-        self.samples.push(Sample { time_ns, thread, image, context, ip, registers, stack });
+        let region = self.threads.get(&thread).and_then(|thread| self.labels.at(thread.tid, time_ns));
+        self.samples.push(Sample { time_ns, thread, image, context, ip, registers, stack, region });
         while self.samples.len() > MOST_SAMPLES && self.thinning.halve() {
             self.samples.retain(|sample| self.thinning.keeps(sample.time_ns, sample.thread));
         }
@@ -159,7 +171,33 @@ impl Recorder {
         self.unwind_in(pid, start, stack).1
     }
 
+    /// As `blocked_stack`, for sums that come later.
+    pub fn held_stack(&mut self, pid: u32, start: UnwindStart, stack: StackCopy) -> StackId {
+        let stack = self.blocked_stack(pid, start, stack);
+        self.held_stacks.insert(stack);
+        stack
+    }
+
+    /// The instruction pointer and then each return address, as mapped. It keeps nothing of them.
+    pub fn return_addresses(&mut self, pid: u32, start: UnwindStart, stack: StackCopy) -> Vec<u64> {
+        let image = self.image_of(pid).0;
+        let callers = unwind::unwind(&mut self.modules, &self.images[&image].mappings, start, stack).skip(1);
+        [start.ip].into_iter().chain(callers.map(|(address, _)| address.wrapping_add(1))).collect()
+    }
+
+    /// `labeller` gives a number for the region that a thread was in, which `name_region` explains at the end.
+    pub fn label_with(&mut self, labeller: impl FnMut(u32, u64) -> Option<u32> + 'static) {
+        self.labels.labeller = Some(Box::new(labeller));
+    }
+
+    pub fn name_region(&mut self, region: NamedRegion, labels: Vec<u32>) {
+        self.labels.name(region, labels);
+    }
+
     pub fn tick(&mut self, tick: Tick) {
+        for (thread, state) in tick.slices.iter().filter_map(|it| Some((self.threads.get(&it.thread)?, it.state))) {
+            self.labels.look(thread.tid, tick.end_ns, state);
+        }
         self.timeline.push(tick);
         let entries = |recorder: &Self| recorder.images.len() + recorder.threads.len() + recorder.stacks.len();
         if entries(self) > 10_000 + self.entries_after_sweep * 3 / 2 {
@@ -171,7 +209,7 @@ impl Recorder {
     fn unwind_in(&mut self, pid: u32, start: UnwindStart, stack: StackCopy) -> (ImageId, StackId) {
         let image = self.image_of(pid).0;
         let frames = unwind::unwind(&mut self.modules, &self.images[&image].mappings, start, stack);
-        (image, self.stacks.intern(frames))
+        (image, self.stacks.intern(frames.map(|(_, frame)| frame).collect()))
     }
 
     fn issue_identifier(&mut self) -> usize {
@@ -196,6 +234,7 @@ impl Recorder {
         let slices = || self.timeline.ticks().iter().flat_map(|tick| &tick.slices);
         let blocked =
             slices().filter_map(|slice| if let State::Blocked(_, stack) = slice.state { stack } else { None });
+        let blocked = blocked.chain(self.off_cpu.stacks()).chain(self.held_stacks.iter().copied());
         self.stacks.retain(&self.samples.iter().map(|sample| sample.stack).chain(blocked).collect());
 
         let sampled = self.samples.iter().map(|sample| (sample.thread, sample.image));

@@ -47,7 +47,7 @@ struct Markup<'a> {
     page: &'a Page<'a>,
     functions: Option<(String, Grid, Vec<Option<usize>>)>,
     /// Each with its anchor, title and summary.
-    hardware: Vec<(&'static str, &'static str, String, Vec<Grid>)>,
+    sections: Vec<(&'static str, &'static str, String, Vec<Grid>)>,
     roofline: Option<chart::Chart>,
     data: &'a Value,
 }
@@ -71,7 +71,7 @@ impl Page<'_> {
         });
         let roofline = self.diagnosis.and_then(|it| it.roofline.as_ref()).map(chart::Chart::of_roofline);
         let markup =
-            Markup { page: self, roofline, functions: self.functions(), hardware: self.hardware(), data: &data };
+            Markup { page: self, roofline, functions: self.functions(), sections: self.sections(), data: &data };
         markup.render().expect("the template only formats text")
     }
 
@@ -79,22 +79,35 @@ impl Page<'_> {
         let (hotspots, keys) = (self.hotspots?, &[Key::Function]);
         let mut rows = hotspots.table(keys);
         rows.retain(|row| row.samples > 0);
-        let table =
-            Table { hotspots, keys, rows: &rows, least_share: 0.0, least_total: 0.0, with_callers: false, notes: &[] };
+        let table = Table {
+            hotspots,
+            keys,
+            rows: &rows,
+            least_share: 0.0,
+            least_total: 0.0,
+            with_callers: false,
+            notes: &[],
+            off_cpu: None,
+        };
         let listing = |function| self.annotations.iter().position(|annotation| Some(annotation.function) == function);
         let links = rows.iter().take(MOST_ROWS).map(|row| listing(row.function_index)).collect();
         (!rows.is_empty()).then(|| (crate::profile::extent(hotspots), table.grid(MOST_ROWS, false), links))
     }
 
-    fn hardware(&self) -> Vec<(&'static str, &'static str, String, Vec<Grid>)> {
-        let Some(study) = self.study else { return Vec::new() };
+    fn sections(&self) -> Vec<(&'static str, &'static str, String, Vec<Grid>)> {
+        let parts = self.diagnosis.into_iter().flat_map(|diagnosis| {
+            let method = |anchor| diagnosis.off_cpu.iter().filter(move |_| anchor == "waits").map(|it| &*it.method);
+            let grids = crate::parts::grids(diagnosis, true).into_iter();
+            grids.map(move |(anchor, title, grids)| (anchor, title, method(anchor).collect(), grids))
+        });
+        let Some(study) = self.study else { return parts.collect() };
         let (memory, branches) = (study.memory(), BranchView::of(study.recording));
         let is_telling = memory.is_measured || !memory.shared_lines.is_empty();
         let memory = is_telling
             .then(|| ("memory", "Memory", memory_summary(&memory), memory_grids(&memory, MOST_HARDWARE_ROWS)));
         let branches = (branches.taken > 0)
             .then(|| ("branches", "Branches", branch_summary(&branches), branch_grids(&branches, MOST_HARDWARE_ROWS)));
-        memory.into_iter().chain(branches).collect()
+        parts.chain(memory).chain(branches).collect()
     }
 
     /// The link to a place's instruction, if its function is listed.

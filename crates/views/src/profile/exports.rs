@@ -13,6 +13,7 @@ use stallscope_evidence::profile::Profile;
 use crate::printable;
 
 /// A line for each stack of the main event: the thread's name, the functions from the outermost, and its samples.
+/// Blocked time is in microseconds instead, since each of its samples is a sum.
 pub fn folded(hotspots: &Hotspots, out: &mut impl Write) -> io::Result<()> {
     let profile = hotspots.profile;
     let safe = |name: &str| printable(name).replace(';', ":");
@@ -20,12 +21,15 @@ pub fn folded(hotspots: &Hotspots, out: &mut impl Write) -> io::Result<()> {
     let mut stacks = HashMap::<_, u64>::new();
     for tally in profile.tallies.iter().filter(|tally| hotspots.main_events().contains(&tally.origin.event.into())) {
         let thread = &profile.tasks[tally.origin.task.index()].thread.name;
-        *stacks.entry((thread, Vec::from_iter(hotspots.stack(tally)))).or_default() += tally.samples;
+        let is_blocked = profile.events[usize::from(tally.origin.event)].name == stallscope_evidence::OFF_CPU_EVENT;
+        let amount = if is_blocked { tally.period.div_ceil(1000) } else { tally.samples };
+        let sum = stacks.entry((thread, Vec::from_iter(hotspots.stack(tally)))).or_default();
+        *sum = sum.saturating_add(amount);
     }
     let mut lines = BTreeMap::<String, u64>::new();
     for ((thread, stack), samples) in stacks {
         let line = stack.iter().rev().fold(safe(thread).replace(' ', "_"), |line, &it| line + ";" + &labels[it]);
-        *lines.entry(line).or_default() += samples;
+        lines.entry(line).and_modify(|sum| *sum = sum.saturating_add(samples)).or_insert(samples);
     }
     lines.iter().try_for_each(|(line, samples)| writeln!(out, "{line} {samples}"))
 }

@@ -7,7 +7,8 @@ pub mod samples;
 pub mod table;
 
 use stallscope_analysis::hotspots::{Column, Hotspots, Measure};
-use stallscope_analysis::{count, seconds};
+use stallscope_analysis::{count, precise_seconds, seconds};
+use stallscope_evidence::OFF_CPU_EVENT;
 
 use crate::grid::{Cell, clipped};
 use crate::text::BOLD;
@@ -23,6 +24,9 @@ pub enum Style {
 /// "4,003 samples of cycles in 1.2 s"
 pub(crate) fn extent(hotspots: &Hotspots) -> String {
     let profile = hotspots.profile;
+    if let Some(seconds) = blocked_seconds(hotspots) {
+        return format!("Blocked for {} in all threads together", precise_seconds(seconds));
+    }
     let names = Vec::from_iter(hotspots.main_events().iter().map(|&event| profile.events[event].name.as_str()));
     let has_others = profile.tallies.iter().any(|tally| !hotspots.main_events().contains(&tally.origin.event.into()));
     let of = if names.is_empty() { String::new() } else { format!(" of {}", names.join(" and ")) };
@@ -33,6 +37,13 @@ pub(crate) fn extent(hotspots: &Hotspots) -> String {
         count(profile.samples as usize, "sample"),
         if has_others { " and other events" } else { "" }
     )
+}
+
+/// None unless its samples are of blocked time.
+fn blocked_seconds(hotspots: &Hotspots) -> Option<f64> {
+    let profile = hotspots.profile;
+    let is_blocked = matches!(hotspots.main_events(), [only] if profile.events[*only].name == OFF_CPU_EVENT);
+    is_blocked.then(|| profile.tallies.iter().map(|tally| tally.period as f64).sum::<f64>() / 1e9)
 }
 
 fn heading(hotspots: &Hotspots) -> String {

@@ -1,6 +1,7 @@
 //! The table of hot spots, and the trees of callers and callees.
 
 use serde::Serialize;
+use stallscope_analysis::OffCpuSummary;
 use stallscope_analysis::hotspots::{Column, Hotspots, Key, Measure, Row, Tree};
 
 use super::{Style, column_cells, heading};
@@ -23,6 +24,8 @@ pub struct Table<'a> {
     pub least_total: f64,
     pub with_callers: bool,
     pub notes: &'a [String],
+    /// For a table of blocked time.
+    pub off_cpu: Option<&'a OffCpuSummary>,
 }
 
 #[derive(Serialize)]
@@ -56,6 +59,8 @@ pub(super) fn report_document(hotspots: &Hotspots, notes: &[String], content: im
 #[derive(Serialize)]
 struct Rows<'a> {
     rows: Vec<&'a Row>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    off_cpu: Option<&'a OffCpuSummary>,
 }
 
 impl Table<'_> {
@@ -63,7 +68,7 @@ impl Table<'_> {
         match style {
             Style::Json => {
                 let rows = self.rows.iter().filter(|row| self.is_shown(row)).collect();
-                report_document(self.hotspots, self.notes, Rows { rows })
+                report_document(self.hotspots, self.notes, Rows { rows, off_cpu: self.off_cpu })
             }
             Style::Csv => self.grid(usize::MAX, true).csv(),
             Style::Text if self.rows.is_empty() => heading(self.hotspots) + &crate::notes(self.notes),
@@ -77,6 +82,10 @@ impl Table<'_> {
                         .unwrap_or_default()
                 };
                 let table = self.grid(usize::MAX, false).text(callers);
+                let threads = self.off_cpu.map(|it| {
+                    format!("\n{}{}", crate::parts::threads(it, 20).plain(), wrapped(&it.method, "  ", "  "))
+                });
+                let table = table + &threads.unwrap_or_default();
                 format!("{}{}\n{table}{}", heading(self.hotspots), self.overall(), crate::notes(self.notes))
             }
         }
@@ -99,6 +108,8 @@ impl Table<'_> {
     /// With `is_exact`, paths are whole and each figure has a column of its own.
     pub(crate) fn grid(&self, most_rows: usize, is_exact: bool) -> Grid {
         let by = |key| self.keys.contains(&key);
+        let blocked_seconds = super::blocked_seconds(self.hotspots);
+        let is_blocked = blocked_seconds.is_some();
         let path = |path: Option<&str>| Cell::from(path.map(|path| if is_exact { path } else { file_name(path) }));
         Grid::of(
             "",
@@ -110,7 +121,12 @@ impl Table<'_> {
                 let figures = [
                     (true, if is_exact { "Share" } else { "Self" }, Cell::Share(Some(row.share))),
                     (row.total.is_some(), "Total", Cell::Share(row.total)),
-                    (true, "Samples", Cell::Count(row.samples)),
+                    (!is_blocked, "Samples", Cell::Count(row.samples)),
+                    (
+                        is_blocked,
+                        "Seconds",
+                        Cell::Number(blocked_seconds.map(|all| all * row.total.unwrap_or(row.share))),
+                    ),
                 ];
                 let names = [
                     (by(Key::Cpu), "CPU", row.cpu.into()),

@@ -32,6 +32,16 @@ impl Printer<'_> {
         lines.collect()
     }
 
+    /// A row that is shaped like those of events.
+    pub(super) fn machine_figure(&self, when: When, place: &Place, name: &str, unit: &str, value: f64) -> String {
+        let Layout::Csv { separator } = &self.layout else {
+            let own = [("counter-value", text(&format!("{value:.6}"))), ("unit", text(unit)), ("event", text(name))];
+            return object(Self::json_start(when, Some(place), 1).into_iter().chain(own));
+        };
+        let own = [&format!("{value:.0}"), unit, name, "", "", "", ""].map(String::from);
+        [&self.csv_start(when, Some(place), 1)[..], &own].concat().join(separator) + "\n"
+    }
+
     pub(super) fn csv_text(&self, text: &str) -> String {
         let has_separator = |cell: &str| matches!(&self.layout, Layout::Csv { separator } if cell.contains(separator));
         match cell(text) {
@@ -79,6 +89,7 @@ impl Printer<'_> {
             Place::Die { .. } => ("die", text(&label(place))),
             Place::Socket(_) => ("socket", text(&label(place))),
             Place::Node(_) => ("node", text(&label(place))),
+            Place::Region(_) => ("region", text(&label(place))),
             Place::Thread { .. } | Place::Whole => ("thread", text(&label(place))),
         }));
         fields.extend(place.filter(|place| place.spans_cpus()).map(|_| ("aggregate-number", cpus.to_string())));
@@ -97,9 +108,12 @@ impl Printer<'_> {
         // A unit beside that 0 would make it a false number. "(null)" is what perf prints for none.
         let unit = ratio.as_ref().filter(|ratio| ratio.value.is_some() || ratio.decimals == 0).map(|ratio| ratio.label);
         fields.push(("metric-unit", text(unit.unwrap_or(if row.count.reason().is_some() { "" } else { "(null)" }))));
-        let fields: Vec<String> = fields.into_iter().map(|(name, value)| format!("\"{name}\" : {value}")).collect();
-        format!("{{{}}}\n", fields.join(", "))
+        object(fields.into_iter())
     }
+}
+
+fn object(fields: impl Iterator<Item = (&'static str, String)>) -> String {
+    format!("{{{}}}\n", Vec::from_iter(fields.map(|(name, value)| format!("\"{name}\" : {value}"))).join(", "))
 }
 
 fn text(text: &str) -> String {

@@ -2,6 +2,7 @@
 
 mod machine;
 mod metrics;
+mod regions;
 mod remarks;
 mod series;
 mod text;
@@ -78,10 +79,10 @@ impl<'a> Printer<'a> {
 
     /// `subject` ends the title, as in `'ls -l'` or `process id '12'`.
     pub fn total(&self, summary: &Summary, subject: &str) -> String {
-        match self.is_for_people() {
-            true => self.text_total(summary, subject),
-            false => self.rows(if self.has_series { When::Summary } else { When::Total }, &summary.table),
-        }
+        let when = if self.has_series { When::Summary } else { When::Total };
+        let whole =
+            if self.is_for_people() { self.text_total(summary, subject) } else { self.rows(when, &summary.table) };
+        whole + &String::from_iter(summary.regions.iter().map(|region| self.region(when, &summary.table, region)))
     }
 }
 

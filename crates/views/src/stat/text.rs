@@ -20,7 +20,7 @@ pub(super) fn interval_header(table: &Table) -> String {
 impl Printer<'_> {
     pub(super) fn text_total(
         &self,
-        Summary { table, elapsed_ns, user_and_system_ns }: &Summary,
+        Summary { table, elapsed_ns, user_and_system_ns, .. }: &Summary,
         subject: &str,
     ) -> String {
         let runs = if elapsed_ns.runs > 1 { format!(" ({} runs)", elapsed_ns.runs) } else { String::new() };
@@ -81,7 +81,7 @@ impl Printer<'_> {
 
 pub(super) fn place_column(place: &Place, cpus: usize) -> String {
     match place {
-        Place::Whole => String::new(),
+        Place::Whole | Place::Region(_) => String::new(),
         Place::Cpu(_) => format!("{:<8}", place.to_string()),
         Place::Thread { .. } => format!("{:>24} ", printable(&place.to_string())),
         _ => format!("{:<15} {cpus:>4} ", place.to_string()),

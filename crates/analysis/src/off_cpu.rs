@@ -1,0 +1,179 @@
+//! Where threads block, what wakes them, and how long they then queue for a CPU.
+
+use serde::Serialize;
+use stallscope_evidence::{OffCpu, OffCpuRow, Recording, Source, Waker};
+
+use crate::places::{self, Site};
+use crate::running::grouped;
+use crate::units::count;
+use crate::{Finding, Location};
+
+const MOST_STACKS: usize = 50;
+const MOST_THREADS: usize = 200;
+const MOST_WAKERS: usize = 5;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct OffCpuSummary {
+    /// `ebpf`, `switch-records` or `os`.
+    pub basis: &'static str,
+    /// Which evidence was used, and why nothing better was.
+    pub method: String,
+    /// Of all threads together.
+    pub blocked_seconds: f64,
+    pub queued_seconds: f64,
+    /// The longest blocked first.
+    pub stacks: Vec<BlockedStack>,
+    pub threads: Vec<BlockedThread>,
+    /// One for all the stacks that end at a place.
+    #[serde(skip)]
+    pub places: Vec<BlockedStack>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct BlockedStack {
+    pub location: Location,
+    /// The library function that was called from there.
+    pub call: Option<String>,
+    /// Innermost first.
+    pub frames: Vec<String>,
+    #[serde(flatten)]
+    pub waits: Waits,
+    /// Whether a finding blames this place, or it only idles.
+    #[serde(skip)]
+    pub is_blamed: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct BlockedThread {
+    pub pid: u32,
+    pub tid: u32,
+    pub name: String,
+    #[serde(flatten)]
+    pub waits: Waits,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Waits {
+    pub count: Option<u64>,
+    pub blocked_seconds: f64,
+    pub queued_seconds: f64,
+    /// Only eBPF knows them.
+    pub wakers: Vec<WokenBy>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct WokenBy {
+    /// `thread`, `timer`, `network`, `disk` or `interrupt`.
+    pub kind: &'static str,
+    pub pid: Option<u32>,
+    pub tid: Option<u32>,
+    pub name: Option<String>,
+    /// The blocked time that it ended.
+    pub seconds: f64,
+}
+
+impl OffCpuSummary {
+    /// Of a file of samples, whose stacks are in the samples.
+    pub fn of_threads(off_cpu: &OffCpu) -> Self {
+        Self::of(off_cpu, &off_cpu.rows, off_cpu.without_bpf.as_ref().map_or("ebpf", |_| "switch-records"))
+    }
+
+    fn of(off_cpu: &OffCpu, rows: &[OffCpuRow], basis: &'static str) -> Self {
+        let method = match (&off_cpu.without_bpf, off_cpu.lost) {
+            (Some(why), _) => format!("Waits are from switch records and have no wakers, because {why}."),
+            _ if basis == "os" => "Waits are from /proc, and have no wakers.".into(),
+            (None, 0) => "Waits were summed by eBPF.".into(),
+            (None, lost) => {
+                format!("Waits were summed by eBPF, whose tables had no room for {}.", count(lost as usize, "wait"))
+            }
+        };
+        let by_thread = grouped(rows.iter().map(|row| ((row.thread.pid, row.thread.tid), row))).into_iter();
+        let mut threads = Vec::from_iter(by_thread.map(|((pid, tid), rows)| {
+            let longest = rows.iter().max_by_key(|row| row.blocked_ns).filter(|_| tid != 0);
+            BlockedThread {
+                pid,
+                tid,
+                name: longest.map_or("others".into(), |row| row.thread.name.clone()),
+                waits: Waits::of(&rows),
+            }
+        }));
+        let off = |thread: &BlockedThread| thread.waits.blocked_seconds + thread.waits.queued_seconds;
+        threads.sort_by(|a, b| off(b).total_cmp(&off(a)));
+        threads.truncate(MOST_THREADS);
+        let Waits { blocked_seconds, queued_seconds, .. } = Waits::of(&Vec::from_iter(rows));
+        Self { basis, method, blocked_seconds, queued_seconds, stacks: Vec::new(), threads, places: Vec::new() }
+    }
+}
+
+/// `from_timeline` gives the rows where the kernel summed none.
+pub(crate) fn summarize(
+    recording: &Recording,
+    findings: &[Finding],
+    from_timeline: impl FnOnce() -> Vec<OffCpuRow>,
+) -> Option<OffCpuSummary> {
+    let off_cpu = recording.off_cpu.as_ref()?;
+    let (basis, rows) = match recording.run.source {
+        Source::File(_) => return Some(OffCpuSummary::of_threads(off_cpu)),
+        Source::Perf { .. } if off_cpu.without_bpf.is_none() => ("ebpf", &off_cpu.rows),
+        Source::Perf { .. } => ("switch-records", &from_timeline()),
+        Source::Ptrace | Source::Os => ("os", &from_timeline()),
+    };
+    let by_stack = grouped(rows.iter().filter(|row| row.blocked_ns > 0).map(|row| (row.stack, row)));
+    let described = Vec::from_iter(by_stack.into_iter().map(|(stack, rows)| {
+        let found = stack.and_then(|stack| places::locate(recording, Site { stack, just_before: false }));
+        let (location, call) = found.map(|found| (found.location, found.through)).unwrap_or_default();
+        let frames = stack.into_iter().flat_map(|stack| recording.frames_of(stack));
+        let frames = frames.map(|&frame| Location::at(recording, frame).to_string()).collect();
+        let is_blamed =
+            findings.iter().flat_map(|it| &it.places).any(|it| it.location.to_string() == location.to_string());
+        (BlockedStack { location, call, frames, waits: Waits::default(), is_blamed }, rows)
+    }));
+    // Stacks that differ only in addresses within a line are one to the reader.
+    let stacks = merged(&described, |stack| stack.frames.clone());
+    let places = merged(&described, |stack| (stack.location.to_string(), stack.call.clone()));
+    Some(OffCpuSummary { stacks, places, ..OffCpuSummary::of(off_cpu, rows, basis) })
+}
+
+fn merged<K: Ord>(all: &[(BlockedStack, Vec<&OffCpuRow>)], key: impl Fn(&BlockedStack) -> K) -> Vec<BlockedStack> {
+    let mut merged = Vec::from_iter(grouped(all.iter().map(|it| (key(&it.0), it))).into_values().map(|alike| {
+        let rows = Vec::from_iter(alike.iter().flat_map(|(_, rows)| rows).copied());
+        BlockedStack { waits: Waits::of(&rows), ..alike[0].0.clone() }
+    }));
+    merged.sort_by(|a, b| b.waits.blocked_seconds.total_cmp(&a.waits.blocked_seconds));
+    merged.truncate(MOST_STACKS);
+    merged
+}
+
+impl Waits {
+    fn of(rows: &[&OffCpuRow]) -> Self {
+        let seconds = |rows: &[&OffCpuRow], time: fn(&OffCpuRow) -> u64| {
+            (rows.iter().fold(0.0, |sum, row| sum + time(row) as f64) / 1e3).round() / 1e6
+        };
+        let by_waker = grouped(rows.iter().filter_map(|&row| Some((row.waker.as_ref()?, row))));
+        let mut wakers = Vec::from_iter(
+            by_waker.iter().map(|(waker, rows)| WokenBy::of(waker, seconds(rows, |row| row.blocked_ns))),
+        );
+        wakers.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+        wakers.truncate(MOST_WAKERS);
+        Self {
+            count: Some(rows.iter().fold(0u64, |sum, row| sum.saturating_add(row.count))).filter(|&count| count > 0),
+            blocked_seconds: seconds(rows, |row| row.blocked_ns),
+            queued_seconds: seconds(rows, |row| row.queued_ns),
+            wakers,
+        }
+    }
+}
+
+impl WokenBy {
+    fn of(waker: &Waker, seconds: f64) -> Self {
+        let (kind, thread) = match waker {
+            Waker::Thread(thread) => ("thread", Some(thread)),
+            Waker::Timer => ("timer", None),
+            Waker::Network => ("network", None),
+            Waker::Disk => ("disk", None),
+            Waker::Interrupt => ("interrupt", None),
+        };
+        let (pid, tid) = thread.filter(|thread| thread.tid != 0).map(|thread| (thread.pid, thread.tid)).unzip();
+        Self { kind, pid, tid, name: thread.map(|thread| thread.name.clone()), seconds }
+    }
+}

@@ -1,0 +1,161 @@
+//! Counters that a thread opens and reads for itself, inside the program that is measured.
+
+mod page;
+mod probe;
+mod usage;
+
+use std::marker::PhantomData;
+use std::sync::Once;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use page::Page;
+pub use probe::Probe;
+pub use usage::{Figure, cpu_ns, monotonic_ns};
+
+use crate::{Counter, Event, Reading};
+
+static FORKS: AtomicU64 = AtomicU64::new(0);
+
+/// Changes in the child of a fork, which has its parent's descriptors but none of their pages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Generation(u64);
+
+impl Generation {
+    pub fn now() -> Self {
+        static WATCH: Once = Once::new();
+        extern "C" fn count() {
+            FORKS.fetch_add(1, Ordering::Relaxed);
+        }
+        // SAFETY: the handler only adds to an atomic, which is allowed between a fork and an exec.
+        WATCH.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(count)) });
+        Self(FORKS.load(Ordering::Relaxed))
+    }
+
+    #[inline]
+    pub fn is_current(self) -> bool {
+        self.0 == FORKS.load(Ordering::Relaxed)
+    }
+}
+
+enum Source {
+    Mapped(Event, Page),
+    Event(Event),
+    Usage(Figure),
+    Refused,
+}
+
+pub struct OwnCounters {
+    sources: Vec<Source>,
+    /// Those that take a system call come first, so that the others do not count those calls.
+    order: Vec<usize>,
+    generation: Generation,
+    /// The registers hold another thread's counts when another thread reads them.
+    bound_to_thread: PhantomData<*const ()>,
+}
+
+impl OwnCounters {
+    /// Starts counting. What cannot be opened reads as None.
+    pub fn open(probes: &[Probe]) -> Self {
+        let (generation, mut sources, mut leaders) = (Generation::now(), Vec::<Source>::new(), Vec::<usize>::new());
+        let mut first_of_group = 0;
+        for (index, probe) in probes.iter().enumerate() {
+            first_of_group = if probe.leads { index } else { first_of_group };
+            let leader = leaders.last().filter(|&&leader| leader >= first_of_group);
+            let joined = leader.and_then(|&leader| probe.open(sources[leader].event()));
+            let event = joined.or_else(|| probe.open(None).inspect(|_| leaders.push(index)));
+            sources.push(match event {
+                Some(event) => match probe.may_map.then(|| Page::map(&event, generation)).flatten() {
+                    Some(page) => Source::Mapped(event, page),
+                    None => Source::Event(event),
+                },
+                None => probe.stand_in.map_or(Source::Refused, Source::Usage),
+            });
+        }
+        // One that stays off has no running time, and so gives no value.
+        leaders.iter().filter_map(|&leader| sources[leader].event()).for_each(|event| _ = event.set_enabled(true));
+        let mut order = Vec::from_iter(0..sources.len());
+        order.sort_by_key(|&index| matches!(sources[index], Source::Mapped(..)));
+        Self { sources, order, generation, bound_to_thread: PhantomData }
+    }
+
+    /// False in the child of a fork, where they still count the parent.
+    pub fn are_own(&self) -> bool {
+        self.generation.is_current()
+    }
+
+    /// A place for what `begin` and `end` read.
+    pub fn blank(&self) -> Vec<Option<Reading>> {
+        vec![None; self.sources.len()]
+    }
+
+    /// None unless it has had a counter all the time.
+    #[inline]
+    pub fn count(&self, index: usize) -> Option<u64> {
+        let source = self.sources.get(index).filter(|_| self.generation.is_current())?;
+        if let Source::Mapped(_, page) = source
+            && let Some(count) = page.whole_count()
+        {
+            return Some(count);
+        }
+        source.ask_kernel().filter(|it| it.running_ns == it.enabled_ns && it.running_ns > 0).map(|it| it.count)
+    }
+
+    #[inline]
+    pub fn begin(&self, readings: &mut [Option<Reading>]) {
+        self.order.iter().for_each(|&index| readings[index] = self.read(index));
+    }
+
+    /// Turns what `begin` read into what was counted since.
+    #[inline]
+    pub fn end(&self, readings: &mut [Option<Reading>]) {
+        for &index in self.order.iter().rev() {
+            readings[index] = self.read(index).zip(readings[index]).map(|(now, before)| between(before, now));
+        }
+    }
+
+    #[inline]
+    fn read(&self, index: usize) -> Option<Reading> {
+        match &self.sources[index] {
+            _ if !self.generation.is_current() => None,
+            source @ Source::Mapped(_, page) => page.reading().or_else(|| source.ask_kernel()),
+            source => source.ask_kernel(),
+        }
+    }
+}
+
+/// The time off the counter is exact in every reading, while the times on it may stand still between switches.
+fn between(before: Reading, now: Reading) -> Reading {
+    let missed_ns = |reading: Reading| reading.enabled_ns.saturating_sub(reading.running_ns);
+    let (missed_ns, mut counted) = (missed_ns(now).saturating_sub(missed_ns(before)), now.since(before));
+    counted.running_ns = counted.running_ns.max(u64::from(missed_ns == 0 && now.running_ns > 0));
+    Reading { enabled_ns: counted.running_ns + missed_ns, ..counted }
+}
+
+impl Source {
+    fn event(&self) -> Option<&Event> {
+        if let Self::Mapped(event, _) | Self::Event(event) = self { Some(event) } else { None }
+    }
+
+    #[inline]
+    fn ask_kernel(&self) -> Option<Reading> {
+        match self {
+            Self::Mapped(event, _) | Self::Event(event) => event.read().ok().flatten(),
+            Self::Usage(figure) => figure.read().map(|count| Reading { count, enabled_ns: 1, running_ns: 1 }),
+            Self::Refused => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stretch_is_whole_unless_time_off_the_counter_grew() {
+        let at = |count, enabled_ns, running_ns| Reading { count, enabled_ns, running_ns };
+        assert_eq!(between(at(5, 90, 40), at(9, 90, 40)), at(4, 1, 1));
+        assert_eq!(between(at(5, 90, 40), at(9, 190, 70)), at(4, 100, 30));
+        assert_eq!(between(at(5, 90, 40), at(5, 190, 40)), at(0, 100, 0));
+        assert_eq!(between(at(0, 0, 0), at(0, 0, 0)), at(0, 0, 0));
+    }
+}
