@@ -1,0 +1,176 @@
+//! Gives every span of `tracing` its counters, CPU time and time off the CPU, and sends it out as OTLP.
+//!
+//! ```no_run
+//! use stallscope_counters::trace::{self, Tracer};
+//! use tracing_subscriber::prelude::*;
+//!
+//! let (layer, exporter) = Tracer::new("checkout").counters("instructions,ipc").to_file("spans.jsonl")?;
+//! tracing_subscriber::registry().with(layer).init();
+//!
+//! # let header = "";
+//! let request = tracing::info_span!("GET /cart");
+//! trace::join(&request, header); // the caller's `traceparent`
+//! request.in_scope(|| {
+//!     let onward = trace::traceparent(&tracing::Span::current()); // for the next service
+//! });
+//! drop(exporter); // sends the rest
+//! # Ok::<(), stallscope_counters::Error>(())
+//! ```
+
+mod export;
+mod layer;
+mod queue;
+mod sampler;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::{TraceContextExt, TracerProvider};
+use opentelemetry::{Context, KeyValue};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::propagation::TraceContextPropagator;
+use opentelemetry_sdk::trace::{Sampler, SdkTracerProvider, SpanExporter};
+use tracing::{Span, Subscriber};
+use tracing_opentelemetry::OpenTelemetrySpanExt;
+use tracing_subscriber::Layer;
+use tracing_subscriber::registry::LookupSpan;
+
+use crate::Error;
+use crate::selection::Selection;
+use queue::{Queue, Tally};
+
+const HEADER: &str = "traceparent";
+/// The longest that a program's end waits for a collector.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// The settings of a layer.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Tracer {
+    service: String,
+    counters: String,
+    share: f64,
+    per_second: f64,
+    queue: usize,
+}
+
+/// Sends spans from a thread of its own. Dropping it sends the rest, and waits for at most two seconds.
+#[derive(Debug)]
+#[must_use = "nothing is sent once this is dropped"]
+pub struct Exporter {
+    provider: SdkTracerProvider,
+    tally: Arc<Tally>,
+}
+
+impl Tracer {
+    /// Traces up to 1,000 requests a second, with CPU time and no other counters.
+    pub fn new(service: &str) -> Self {
+        Self { service: service.into(), counters: String::new(), share: 1.0, per_second: 1000.0, queue: 8192 }
+    }
+
+    /// Events and metrics, as for [`Counters::open`](crate::Counters::open).
+    pub fn counters(self, names: &str) -> Self {
+        Self { counters: names.into(), ..self }
+    }
+
+    /// Traces this share of the requests that begin here, from 0 to 1. Other requests follow their caller's choice.
+    pub fn sample(self, share: f64) -> Self {
+        Self { share, ..self }
+    }
+
+    /// Traces no more of the requests that begin here than this in a second, in bursts of up to a second's worth.
+    pub fn at_most_per_second(self, requests: f64) -> Self {
+        Self { per_second: requests, ..self }
+    }
+
+    /// Sheds spans while this many wait to be sent. The default is 8,192.
+    pub fn queue(self, spans: usize) -> Self {
+        Self { queue: spans, ..self }
+    }
+
+    /// Appends OTLP JSON to a file, a batch on each line.
+    pub fn to_file<S>(self, path: impl AsRef<Path>) -> Result<(Box<dyn Layer<S> + Send + Sync>, Exporter), Error>
+    where
+        S: Subscriber + for<'a> LookupSpan<'a> + Send + Sync,
+    {
+        self.build(export::ToFile::open(path.as_ref())?)
+    }
+
+    /// Posts OTLP over HTTP to a collector, such as `http://localhost:4318`.
+    pub fn to_collector<S>(self, url: &str) -> Result<(Box<dyn Layer<S> + Send + Sync>, Exporter), Error>
+    where
+        S: Subscriber + for<'a> LookupSpan<'a> + Send + Sync,
+    {
+        self.build(export::to_collector(url)?)
+    }
+
+    fn build<S>(self, out: impl SpanExporter + 'static) -> Result<(Box<dyn Layer<S> + Send + Sync>, Exporter), Error>
+    where
+        S: Subscriber + for<'a> LookupSpan<'a> + Send + Sync,
+    {
+        if !((0.0..=1.0).contains(&self.share) && self.per_second >= 0.0 && (1..=1 << 20).contains(&self.queue)) {
+            return Err(Error::of("the share must be 0 to 1, the rate at least 0, and the queue 1 to 1,048,576 spans"));
+        }
+        let (selection, tally) = (Selection::of(&self.counters)?, Arc::<Tally>::default());
+        let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+        let own = [
+            KeyValue::new("host.name", host.trim().to_owned()),
+            KeyValue::new("process.pid", i64::from(std::process::id())),
+        ];
+        let resource = Resource::builder().with_service_name(self.service).with_attributes(own);
+        // What this machine cannot count is said once, with the service, and not on every span.
+        let missing = selection.missing().map(|(name, why)| KeyValue::new(format!("stallscope.missing.{name}"), why));
+        let provider = SdkTracerProvider::builder()
+            .with_resource(resource.with_attributes(missing).build())
+            .with_sampler(Sampler::ParentBased(Box::new(sampler::Rationed::new(self.share, self.per_second))))
+            .with_span_processor(Queue::new(out, self.queue, tally.clone()))
+            .build();
+        let spans = tracing_opentelemetry::layer().with_tracer(provider.tracer("stallscope"));
+        let spans = spans.with_tracked_inactivity(false).with_threads(false);
+        // Ours comes first, so that its figures are on a span before the other ends it.
+        Ok((layer::Counting::new(selection).and_then(spans).boxed(), Exporter { provider, tally }))
+    }
+}
+
+impl Exporter {
+    /// Spans that were dropped because the queue was full, or because they ended in the child of a fork.
+    pub fn shed(&self) -> u64 {
+        self.tally.shed()
+    }
+
+    /// Spans that the collector or the file did not take.
+    pub fn failed(&self) -> u64 {
+        self.tally.failed()
+    }
+
+    /// Sends what waits, and returns when that is done or after five seconds.
+    pub fn flush(&self) {
+        // `failed` tells of what went wrong.
+        let _ = self.provider.force_flush();
+    }
+}
+
+impl Drop for Exporter {
+    fn drop(&mut self) {
+        let _ = self.provider.shutdown_with_timeout(PATIENCE);
+    }
+}
+
+/// Makes a new span part of the caller's request, given its W3C `traceparent` header.
+///
+/// False if the header is malformed or the span was already entered; the span then keeps its own request.
+pub fn join(span: &Span, traceparent: &str) -> bool {
+    let headers = HashMap::from([(HEADER.to_owned(), traceparent.to_owned())]);
+    let caller = TraceContextPropagator::new().extract_with_context(&Context::new(), &headers);
+    caller.has_active_span() && span.set_parent(caller).is_ok()
+}
+
+/// The `traceparent` header for a call that this span makes. It also passes on that a request is not traced.
+pub fn traceparent(span: &Span) -> Option<String> {
+    let mut headers = HashMap::new();
+    TraceContextPropagator::new().inject_context(&span.context(), &mut headers);
+    headers.remove(HEADER)
+}
