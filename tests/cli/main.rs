@@ -6,6 +6,7 @@ mod compare;
 mod counters;
 mod doctor;
 mod events;
+mod library;
 mod machine;
 mod off_cpu;
 mod profiles;

@@ -2,6 +2,7 @@
 
 mod diagnose;
 mod guest;
+mod library;
 mod machine;
 mod metrics;
 mod record;
