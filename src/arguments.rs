@@ -35,6 +35,8 @@ pub enum Command {
     Report(Box<crate::report::Report>),
     /// Show a function's source and assembly, with the samples of each instruction
     Annotate(Box<crate::annotate::Annotate>),
+    /// Load request traces and saved runs into SQLite, and answer SQL over them
+    Query(Box<crate::query::Query>),
     /// List, explain, encode and decode the events and metrics of any CPU
     #[command(before_help = crate::events::EXAMPLES)]
     Events(crate::events::Events),

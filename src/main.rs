@@ -15,6 +15,7 @@ mod machine;
 mod output;
 mod page;
 mod progress;
+mod query;
 mod ranks;
 mod record;
 mod recorded;
@@ -38,6 +39,7 @@ fn main() -> ExitCode {
         Command::Record(arguments) => record::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),
         Command::Annotate(arguments) => annotate::run(&arguments),
+        Command::Query(arguments) => query::run(&arguments),
         Command::Events(arguments) => events::run(&arguments.question, &arguments.flags),
         Command::List { words, flags } => events::run(&events::Question::List { words }, &flags),
         Command::Catalog(arguments) => catalog::run(&arguments),

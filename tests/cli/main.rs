@@ -16,4 +16,5 @@ mod scale;
 mod sources;
 mod stat;
 mod support;
+mod traces;
 mod watching;

@@ -11,6 +11,7 @@ pub mod machine;
 pub mod page;
 mod parts;
 pub mod profile;
+pub mod query;
 pub mod scaling;
 pub mod stat;
 mod text;
