@@ -37,6 +37,8 @@ pub enum Command {
     Annotate(Box<crate::annotate::Annotate>),
     /// Load request traces and saved runs into SQLite, and answer SQL over them
     Query(Box<crate::query::Query>),
+    /// Give Prometheus the counters and metrics of each CPU, socket and cgroup
+    Serve(Box<crate::serve::Serve>),
     /// List, explain, encode and decode the events and metrics of any CPU
     #[command(before_help = crate::events::EXAMPLES)]
     Events(crate::events::Events),

@@ -22,6 +22,7 @@ mod recorded;
 mod report;
 mod rerun;
 mod scale;
+mod serve;
 mod stat;
 
 use std::process::ExitCode;
@@ -40,6 +41,7 @@ fn main() -> ExitCode {
         Command::Report(arguments) => report::run(&arguments),
         Command::Annotate(arguments) => annotate::run(&arguments),
         Command::Query(arguments) => query::run(&arguments),
+        Command::Serve(arguments) => serve::run(&arguments),
         Command::Events(arguments) => events::run(&arguments.question, &arguments.flags),
         Command::List { words, flags } => events::run(&events::Question::List { words }, &flags),
         Command::Catalog(arguments) => catalog::run(&arguments),

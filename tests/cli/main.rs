@@ -13,6 +13,7 @@ mod profiles;
 mod ranks;
 mod recordings;
 mod scale;
+mod serve;
 mod sources;
 mod stat;
 mod support;

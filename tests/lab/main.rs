@@ -6,4 +6,5 @@ mod library;
 mod machine;
 mod metrics;
 mod record;
+mod services;
 mod stat;
