@@ -15,8 +15,7 @@ pub(crate) fn define(connection: &Connection, sql: &str) -> Result<(), Error> {
     let (mut statements, mut names, mut number) = (Batch::new(connection, sql), BTreeSet::new(), 1);
     let invalid = |number, why: &dyn std::fmt::Display| Error::Invalid(format!("statement {number}: {why}"));
     while let Some(statement) = statements.next().map_err(|error| invalid(number, &Error::from(error)))? {
-        let (keys, own): (Vec<_>, Vec<_>) =
-            statement.column_names().into_iter().partition(|name| name.eq_ignore_ascii_case(KEY));
+        let (keys, own): (Vec<_>, Vec<_>) = statement.column_names().partition(|name| name.eq_ignore_ascii_case(KEY));
         if !statement.readonly() || keys.len() != 1 || own.is_empty() || statement.parameter_count() > 0 {
             return Err(invalid(
                 number,
@@ -60,8 +59,7 @@ fn add(connection: &Connection, sql: &str) -> rusqlite::Result<Vec<String>> {
     if !statement.readonly() {
         return Err(rusqlite::Error::InvalidQuery);
     }
-    let (key, mut names) =
-        (statement.column_index(KEY)?, Vec::from_iter(statement.column_names().into_iter().map(String::from)));
+    let (key, mut names) = (statement.column_index(KEY)?, Vec::from_iter(statement.column_names().map(String::from)));
     // All are read first, since it may select from the earlier features.
     let rows = statement
         .query_map([], |row| (0..names.len()).map(|column| row.get(column)).collect::<Result<Vec<Value>, _>>())?;

@@ -74,7 +74,7 @@ impl Store {
                 "only a statement that reads is run, such as SELECT; the sqlite3 shell can change the file".into(),
             ));
         }
-        let columns = Vec::from_iter(statement.column_names().into_iter().map(String::from));
+        let columns = Vec::from_iter(statement.column_names().map(String::from));
         let rows =
             statement.query_map([], |row| (0..columns.len()).map(|column| row.get_ref(column).map(value)).collect())?;
         Ok(take(&columns, &mut rows.map(|row| Ok(row?))))
