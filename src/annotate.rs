@@ -9,11 +9,10 @@ use stallscope_analysis::study::Study;
 use stallscope_profile::Detail;
 use stallscope_views::profile::annotation;
 
-use crate::arguments::Format;
 use crate::exit;
-use crate::output::{deliver, format_of};
+use crate::output::UpToCsv;
 use crate::recorded::{Recorded, notes_of};
-use crate::report::{Choice, style_of};
+use crate::report::Choice;
 
 const EXAMPLES: &str = "Examples:
   stallscope annotate                     the hottest function in perf.data
@@ -30,21 +29,18 @@ pub struct Annotate {
     /// Also show the instructions that are far from any sample
     #[arg(long)]
     full: bool,
-    /// text, json or csv [default: by the extension of -o, else text]
-    #[arg(long, ignore_case = true, hide_possible_values = true)]
-    format: Option<Format>,
     #[command(flatten)]
     choice: Choice,
+    #[command(flatten)]
+    output: UpToCsv,
 }
 
 pub fn run(flags: &Annotate) -> ExitCode {
-    let format = format_of(flags.format, flags.choice.output.as_deref(), &[Format::Text, Format::Json, Format::Csv]);
-    let Ok(format) = format.inspect_err(exit::complain) else { return exit::USAGE.into() };
-    exit::status(&annotate(flags, format).inspect_err(exit::complain), None, false)
+    exit::after(annotate(flags))
 }
 
-fn annotate(flags: &Annotate, format: Format) -> Result<()> {
-    let (file, filter) = (flags.choice.destination()?, flags.choice.filter());
+fn annotate(flags: &Annotate) -> Result<()> {
+    let (outlet, filter) = (flags.output.open()?.sparing([&flags.choice.input])?, flags.choice.filter());
     let recorded = Recorded::open(&flags.choice.input, &flags.choice.symbols)?;
     let profile = recorded.profile(&filter, Detail { lines: true, ..Detail::default() })?;
     let (hotspots, notes) = (Hotspots::of(&profile, true), notes_of(&profile));
@@ -69,5 +65,5 @@ fn annotate(flags: &Annotate, format: Format) -> Result<()> {
     }
     let insights = Study::of(&*recorded.evidence(&filter)?).insights();
     let annotations = Vec::from_iter(listings.iter().map(|(function, it)| hotspots.annotate(*function, it, &insights)));
-    deliver(file.as_ref(), &annotation::render(&hotspots, &annotations, &notes, flags.full, style_of(format)))
+    outlet.deliver(&annotation::render(&hotspots, &annotations, &notes, flags.full, outlet.format.style()))
 }

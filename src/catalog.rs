@@ -11,8 +11,8 @@ use stallscope_guide::Guide;
 use stallscope_views::catalog::{self as views, Installed, Size, Status, TableStatus};
 use stallscope_views::printable;
 
-use crate::cpu::{CpuModel, catalog_of, this_cpu};
 use crate::exit;
+use crate::flags::{CpuModel, catalog_of, this_cpu};
 use crate::output::{TextOrJson, print};
 
 pub const EXAMPLES: &str = "Examples:
@@ -32,6 +32,7 @@ pub struct Catalog {
 #[derive(Subcommand)]
 enum Action {
     /// Download the vendors' tables for this CPU, and install them
+    #[command(before_help = "Examples:\n  stallscope catalog fetch\n  stallscope catalog fetch --cpu-model zen4")]
     Fetch {
         /// A server with the folders linux-pmu-events, intel-perfmon and arm-telemetry-solution
         #[arg(long, value_name = "URL")]
@@ -40,13 +41,16 @@ enum Action {
         place: Place,
     },
     /// Install the tables in a copy of Linux's pmu-events, Intel's perfmon or Arm's telemetry-solution
+    #[command(before_help = "Examples:\n  stallscope catalog import ~/linux/tools/perf/pmu-events")]
     Import {
+        /// The copy's folder
         #[arg(value_name = "DIR")]
         folder: PathBuf,
         #[command(flatten)]
         place: Place,
     },
     /// Show what is installed, and where
+    #[command(before_help = "Examples:\n  stallscope catalog status")]
     Status(TextOrJson),
 }
 
@@ -58,7 +62,7 @@ struct Place {
 }
 
 pub fn run(arguments: &Catalog) -> ExitCode {
-    exit::status(&act(arguments).inspect_err(exit::complain), None, false)
+    exit::after(act(arguments))
 }
 
 fn act(Catalog { action, cpu: CpuModel { cpu_model } }: &Catalog) -> Result<()> {

@@ -5,18 +5,31 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 use stallscope_catalog::Model;
-use stallscope_guide::{Error, Guide};
+use stallscope_guide::Guide;
 use stallscope_meter::Host;
 use stallscope_views::events as views;
 
-use crate::cpu::{CpuModel, ExtraTables, catalog_of, this_cpu};
 use crate::exit;
+use crate::flags::{CpuModel, ExtraTables, catalog_of, this_cpu};
 use crate::output::TextOrJson;
 
 pub const EXAMPLES: &str = "Examples:
   stallscope events list cache
   stallscope events explain --cpu-model kabylake L1-dcache-store-misses
   stallscope events encode --cpu-model 06-3E OFFCORE_RESPONSE_0:ANY_IFETCH
+  stallscope events decode --cpu-model 06-3E 0x5301b7 0x10244";
+
+pub const LIST_EXAMPLES: &str = "Examples:
+  stallscope list cache                       this CPU's cache events
+  stallscope list --cpu-model zen4 l2 miss    another CPU's, by words";
+const EXPLAIN_EXAMPLES: &str = "Examples:
+  stallscope events explain cycles ipc
+  stallscope events explain --cpu-model kabylake L1-dcache-store-misses";
+const ENCODE_EXAMPLES: &str = "Examples:
+  stallscope events encode --cpu-model skylake L1D.REPLACEMENT:u
+  stallscope events encode --cpu-model 06-3E OFFCORE_RESPONSE_0:ANY_IFETCH";
+const DECODE_EXAMPLES: &str = "Examples:
+  stallscope events decode --cpu-model skylake r21d0
   stallscope events decode --cpu-model 06-3E 0x5301b7 0x10244";
 
 #[derive(Args)]
@@ -37,25 +50,33 @@ pub struct Flags {
     output: TextOrJson,
 }
 
+#[derive(Args)]
+pub struct Search {
+    /// Words that must all match, or a topic: cache, tlb, branch, memory, topdown, metric, sw, tracepoint
+    words: Vec<String>,
+}
+
 #[derive(Subcommand)]
 pub enum Question {
     /// Search names and descriptions, and mark what works here
-    List {
-        /// Words that must all match, or a topic: cache, tlb, branch, memory, topdown, metric, sw, tracepoint
-        words: Vec<String>,
-    },
+    #[command(before_help = LIST_EXAMPLES)]
+    List(Search),
     /// Say what an event or metric counts, or what comes closest if it is absent
+    #[command(before_help = EXPLAIN_EXAMPLES)]
     Explain {
+        /// An event in any spelling, or a metric
         #[arg(required = true, value_name = "NAME")]
         names: Vec<String>,
     },
     /// Give an event's config, its PERFEVTSEL value and a string for perf
+    #[command(before_help = ENCODE_EXAMPLES)]
     Encode {
         /// In the spelling of perf, the vendor or libpfm
         #[arg(required = true, value_name = "EVENT")]
         names: Vec<String>,
     },
     /// Name a raw code, and show its fields
+    #[command(before_help = DECODE_EXAMPLES)]
     Decode {
         /// A config or PERFEVTSEL value such as 0x5301b7, or perf's cpu/config=.../
         code: String,
@@ -65,11 +86,7 @@ pub enum Question {
 }
 
 pub fn run(question: &Question, flags: &Flags) -> ExitCode {
-    let outcome = answer(question, flags).inspect_err(exit::complain);
-    match outcome.as_ref().err().and_then(|error| error.downcast_ref()) {
-        Some(Error::Event(_) | Error::Metric(_) | Error::Question(_)) => exit::USAGE.into(),
-        _ => exit::status(&outcome, None, false),
-    }
+    exit::after(answer(question, flags))
 }
 
 fn answer(question: &Question, flags: &Flags) -> Result<()> {
@@ -88,7 +105,7 @@ fn answer(question: &Question, flags: &Flags) -> Result<()> {
     let cpu = &guide.cpu();
     flags.output.write(|as_json| {
         Ok(match question {
-            Question::List { words } => match guide.list(words)? {
+            Question::List(Search { words }) => match guide.list(words)? {
                 all if as_json => views::json(cpu, &all),
                 all if all.is_empty() => bail!(
                     "nothing of {cpu} matches `{}`. {}",

@@ -18,6 +18,22 @@ const WE_FAILED: u8 = 125;
 const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
+/// Flags that cannot work as they were given.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Misuse(pub String);
+
+fn is_misuse(error: &Error) -> bool {
+    use stallscope_guide::Error::{Event, Metric, Question};
+    let is_bad_question = matches!(error.downcast_ref(), Some(Event(_) | Metric(_) | Question(_)));
+    is_bad_question || error.is::<Misuse>() || error.is::<EventError>() || error.is::<MetricError>()
+}
+
+/// For a command that runs none of the user's.
+pub fn after(outcome: Result<()>) -> ExitCode {
+    status(&outcome.inspect_err(complain), None, false)
+}
+
 pub fn complain(error: &Error) {
     // Only errors that mark a spot have several lines of their own.
     let marks_a_spot = error.is::<EventError>() || error.is::<MetricError>() || error.is::<stallscope_guide::Error>();
@@ -34,6 +50,7 @@ pub fn status(outcome: &Result<()>, ending: Option<Ending>, runs_command: bool) 
         (Some(Ending::Exited(status @ 1..)), _) => status as u8,
         (Some(Ending::Killed(signal)), _) => 128 + signal as u8,
         (_, Ok(())) => 0,
+        (None, Err(error)) if is_misuse(error) => USAGE,
         (_, Err(_)) if !runs_command => FAILURE,
         (_, Err(error)) => match error.downcast_ref() {
             Some(collect::Error::Start { error, .. }) if error.kind() == io::ErrorKind::NotFound => NOT_FOUND,

@@ -10,7 +10,7 @@ use stallscope_catalog::CpuId;
 use stallscope_evidence::CounterLog;
 use stallscope_perfdata::MAGIC;
 
-use crate::cpu::catalog_of;
+use crate::flags::catalog_of;
 use crate::recorded::{Recorded, Symbols};
 
 /// An hour of 20 events on 128 CPUs, every second.

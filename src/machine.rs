@@ -21,9 +21,6 @@ const EXAMPLES: &str = "Examples:
   stallscope machine --measure          bandwidth, latency and FLOP/s, for diagnose and scale to use
   stallscope machine --smbios dmi.bin   the board and modules in a dump of dmidecode";
 
-/// Above this, the figures are the host's doing.
-const TOLERABLE_STEAL: f64 = 0.05;
-
 #[derive(Args)]
 #[command(before_help = EXAMPLES, args_override_self = true)]
 pub struct Machine {
@@ -44,7 +41,7 @@ pub struct Machine {
 }
 
 pub fn run(flags: &Machine) -> ExitCode {
-    exit::status(&flags.output.write(|as_json| describe(flags, as_json)).inspect_err(exit::complain), None, false)
+    exit::after(flags.output.write(|as_json| describe(flags, as_json)))
 }
 
 fn describe(flags: &Machine, as_json: bool) -> Result<String> {
@@ -77,9 +74,7 @@ fn measure(notes: &mut Vec<String>) -> Result<Measured> {
     let (room, status) = (Room::here(), Status::new());
     let measured = gauge::measure(&room, &mut |stage| status.show(&format!("measuring {stage}")))
         .context("cannot get the threads and memory to measure with")?;
-    if measured.steal.is_some_and(|steal| steal > TOLERABLE_STEAL) {
-        notes.push("The hypervisor took much of the time, so the figures may be too low. Measure again.".into());
-    }
+    notes.extend(stallscope_analysis::steal_note(measured.steal));
     if room.quota.is_some_and(|cpus| cpus < f64::from(room.most_threads())) {
         notes.push("The figures are for bursts; the cgroup's quota allows less over time.".into());
     }

@@ -5,13 +5,15 @@ mod annotate;
 mod arguments;
 mod catalog;
 mod compare;
-mod cpu;
+mod destination;
 mod diagnose;
 mod doctor;
 mod events;
 mod exit;
+mod flags;
 mod input;
 mod machine;
+mod manuals;
 mod output;
 mod page;
 mod progress;
@@ -43,8 +45,9 @@ fn main() -> ExitCode {
         Command::Query(arguments) => query::run(&arguments),
         Command::Serve(arguments) => serve::run(&arguments),
         Command::Events(arguments) => events::run(&arguments.question, &arguments.flags),
-        Command::List { words, flags } => events::run(&events::Question::List { words }, &flags),
+        Command::List { search, flags } => events::run(&events::Question::List(search), &flags),
         Command::Catalog(arguments) => catalog::run(&arguments),
         Command::Doctor(arguments) => doctor::run(&arguments),
+        Command::Manuals { folder } => manuals::run(&folder),
     }
 }

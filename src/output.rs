@@ -1,163 +1,140 @@
-//! Where a report goes: a file that is written once the run is over, or a standard stream.
+//! `-o` and `--format`, and the standard streams.
 
-use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
-use nix::unistd::{AccessFlags, access};
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum};
 use stallscope_views::printable;
-use tempfile::NamedTempFile;
+use stallscope_views::profile::Style;
 
-use crate::arguments::Format;
+use crate::destination::Destination;
+use crate::exit::Misuse;
 
-#[derive(clap::Args)]
-pub struct TextOrJson {
-    /// Write the answer to FILE, in the format that its extension names
-    #[arg(short, long, global = true, value_name = "FILE")]
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    Csv,
+    Html,
+    Folded,
+    Pprof,
+}
+
+impl Format {
+    fn of_extension(path: &Path) -> Option<Self> {
+        Some(match path.extension()?.to_string_lossy().to_lowercase().as_str() {
+            "json" => Self::Json,
+            "csv" => Self::Csv,
+            "html" | "htm" => Self::Html,
+            "folded" | "collapsed" => Self::Folded,
+            "pprof" | "pb" | "gz" => Self::Pprof,
+            _ => return None,
+        })
+    }
+
+    pub fn style(self) -> Style {
+        match self {
+            Self::Json => Style::Json,
+            Self::Csv => Style::Csv,
+            _ => Style::Text,
+        }
+    }
+}
+
+fn names(formats: &[Format]) -> String {
+    Vec::from_iter(formats.iter().filter_map(|it| Some(it.to_possible_value()?.get_name().to_owned()))).join(", ")
+}
+
+/// It offers the first `FORMATS` formats.
+#[derive(Args)]
+pub struct Output<const FORMATS: usize> {
+    /// Write the answer to FILE, in the format that its extension names; - is standard output
+    #[arg(short, long, global = true, value_name = "FILE", value_parser = crate::ranks::parser(), help_heading = "Output")]
     output: Option<PathBuf>,
-    /// The answer's format: text or json [default: by the extension of -o, else text]
-    #[arg(long, global = true, ignore_case = true, hide_possible_values = true)]
+    #[arg(long, global = true, ignore_case = true, hide_possible_values = true, help_heading = "Output")]
+    #[arg(help = format!("One of {} [default: by the extension of -o, else text]", names(Self::offered())))]
     format: Option<Format>,
+}
+
+pub type TextOrJson = Output<2>;
+pub type UpToCsv = Output<3>;
+pub type UpToHtml = Output<4>;
+pub type AnyFormat = Output<6>;
+
+impl<const FORMATS: usize> Output<FORMATS> {
+    fn offered() -> &'static [Format] {
+        &Format::value_variants()[..FORMATS]
+    }
+
+    pub fn open(&self) -> Result<Outlet> {
+        self.open_as(Self::offered())
+    }
+
+    pub fn open_as(&self, offered: &[Format]) -> Result<Outlet> {
+        let format = self.format.or_else(|| Format::of_extension(self.output.as_ref()?)).unwrap_or(Format::Text);
+        let refusal = || format!("this writes no {}; choose one of {} with --format", names(&[format]), names(offered));
+        ensure!(offered.contains(&format), Misuse(refusal()));
+        let path = self.output.as_deref().filter(|path| *path != "-");
+        let file = path.map(|path| Destination::check(path, 0o666)).transpose()?;
+        path.into_iter().for_each(crate::ranks::warn_if_shared);
+        Ok(Outlet { format, file, wants_stdout: self.output.is_some() && path.is_none(), to_stderr: false })
+    }
 }
 
 impl TextOrJson {
     /// `render` is told whether JSON is wanted.
     pub fn write(&self, render: impl FnOnce(bool) -> Result<String>) -> Result<()> {
-        let format = format_of(self.format, self.output.as_deref(), &[Format::Text, Format::Json])?;
-        let file = self.output.as_deref().map(|path| Destination::check(path, 0o666)).transpose()?;
-        let text = render(format == Format::Json)?;
-        deliver(file.as_ref(), &text)
+        let outlet = self.open()?;
+        outlet.deliver(&render(outlet.format == Format::Json)?)
     }
 }
 
-/// Where the report of a long job goes, checked before that starts.
-pub struct Report {
+/// Where an answer goes, checked before the work starts.
+pub struct Outlet {
     pub format: Format,
     pub file: Option<Destination>,
+    wants_stdout: bool,
+    to_stderr: bool,
 }
 
-impl Report {
-    pub fn check(path: Option<&Path>, chosen: Option<Format>, offered: &[Format]) -> Result<Self> {
-        let file = path.filter(|path| *path != "-").map(|path| Destination::check(path, 0o666)).transpose()?;
-        Ok(Self { format: format_of(chosen, path, offered)?, file })
+impl Outlet {
+    /// Standard output is the child's, unless the user asked for it.
+    pub fn beside_child(self, has_child: bool) -> Self {
+        Self { to_stderr: has_child && !self.wants_stdout, ..self }
+    }
+
+    pub fn sparing(self, inputs: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self> {
+        for input in inputs {
+            let is_same = self.file.as_ref().is_some_and(|file| file.is_same_file_as(input.as_ref()));
+            ensure!(!is_same, "that would overwrite {}; give -o another name", input.as_ref().display());
+        }
+        Ok(self)
+    }
+
+    /// Styles reach only a terminal.
+    pub fn deliver(&self, text: &str) -> Result<()> {
+        match &self.file {
+            Some(file) => file.write(|out| write!(out, "{}", anstream::adapter::strip_str(text))),
+            None => print(text, self.to_stderr),
+        }
     }
 
     /// With a file, the verdict is still printed; if the file fails, all of the text is.
     pub fn finish(&self, rendered: &str, verdict: &str, text: &str) -> Result<()> {
-        let written = deliver(self.file.as_ref(), rendered);
-        let printed = self.file.as_ref().map_or(Ok(()), |_| print(if written.is_ok() { verdict } else { text }, false));
+        let written = self.deliver(rendered);
+        let shown = self.file.as_ref().map(|_| if written.is_ok() { verdict } else { text });
+        let printed = shown.map_or(Ok(()), |text| print(text, self.to_stderr));
         written.and(printed)
     }
-}
 
-pub struct Destination {
-    pub path: PathBuf,
-    /// Permissions for a new file, before the umask.
-    mode: u32,
-}
-
-impl Destination {
-    /// Fails now, not after an hour's run, if the file cannot be written. Changes nothing.
-    pub fn check(path: &Path, mode: u32) -> Result<Self> {
-        let destination = Self { path: path.to_owned(), mode };
-        if path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
-            bail!("cannot write {}: it is a directory; give a file's name", path.display());
-        }
-        let outcome = match fs::metadata(path) {
-            Ok(_) => access(path, AccessFlags::W_OK).map_err(io::Error::from),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => destination.draft().map(drop),
-            Err(error) => Err(error),
+    /// The reader of standard output may leave early.
+    pub fn stream(&self, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        let Some(file) = &self.file else {
+            let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+            return unless_closed(content(&mut out).and_then(|()| out.flush()));
         };
-        if let Err(error) = outcome {
-            let why = if error.kind() == io::ErrorKind::NotFound {
-                "its folder does not exist".into()
-            } else {
-                error.kind().to_string()
-            };
-            bail!("cannot write {}: {why}; choose another place", path.display());
-        }
-        Ok(destination)
-    }
-
-    pub fn is_same_file_as(&self, other: &Path) -> bool {
-        let identity =
-            |path: &Path| fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
-        match identity(&self.path) {
-            Some(ours) => identity(other) == Some(ours),
-            None => !self.path.exists() && std::path::absolute(&self.path).ok() == std::path::absolute(other).ok(),
-        }
-    }
-
-    pub fn is_replaced_whole(&self) -> bool {
-        fs::symlink_metadata(&self.path).ok().is_none_or(|file| file.is_file())
-    }
-
-    /// A plain file is replaced whole or not at all. Links, devices and pipes are written through.
-    pub fn write(&self, content: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> Result<()> {
-        let fill = |file: &File| {
-            let mut out = BufWriter::new(file);
-            content(&mut out).and_then(|()| out.flush())
-        };
-        let existing = fs::symlink_metadata(&self.path).ok();
-        let outcome = match self.draft() {
-            Ok(draft) if existing.as_ref().is_none_or(|file| file.is_file()) => existing
-                .map_or(Ok(()), |file| draft.as_file().set_permissions(file.permissions()))
-                .and_then(|()| fill(draft.as_file()))
-                .and_then(|()| Ok(draft.persist(&self.path).map(drop)?)),
-            _ => File::create(&self.path).and_then(|file| fill(&file)),
-        };
-        outcome.with_context(|| format!("cannot write {}", self.path.display()))
-    }
-
-    fn draft(&self) -> io::Result<NamedTempFile> {
-        let folder = self.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
-        tempfile::Builder::new()
-            .prefix(".stallscope-")
-            .permissions(fs::Permissions::from_mode(self.mode))
-            .tempfile_in(folder)
-    }
-}
-
-pub fn format_of(chosen: Option<Format>, output: Option<&Path>, offered: &[Format]) -> Result<Format> {
-    let name = output.map(|path| path.to_string_lossy().to_lowercase()).unwrap_or_default();
-    let format = match (chosen, name.rsplit_once('.').map(|(_, extension)| extension)) {
-        (Some(format), _) => format,
-        (None, Some("json")) => Format::Json,
-        (None, Some("csv")) => Format::Csv,
-        (None, Some("html" | "htm")) => Format::Html,
-        (None, Some("folded" | "collapsed")) if offered.contains(&Format::Folded) => Format::Folded,
-        (None, Some("pprof" | "pb" | "gz")) if offered.contains(&Format::Pprof) => Format::Pprof,
-        (None, _) => Format::Text,
-    };
-    let title = |format: &Format| match format {
-        Format::Text => "text",
-        Format::Json => "JSON",
-        Format::Csv => "CSV",
-        Format::Html => "HTML",
-        Format::Folded => "folded stacks",
-        Format::Pprof => "pprof",
-    };
-    let others = Vec::from_iter(offered.iter().map(title)).join(" or ");
-    ensure!(offered.contains(&format), "this command writes no {}; choose {others}", title(&format));
-    Ok(format)
-}
-
-/// To the file if there is one, and else to standard output, whose reader may leave early.
-pub fn stream(file: Option<&Destination>, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let Some(file) = file else {
-        let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-        return unless_closed(content(&mut out).and_then(|()| out.flush()));
-    };
-    file.write(|out| content(out))
-}
-
-/// Styles reach only a terminal.
-pub fn deliver(file: Option<&Destination>, text: &str) -> Result<()> {
-    match file {
-        Some(file) => file.write(|out| write!(out, "{}", anstream::adapter::strip_str(text))),
-        None => print(text, false),
+        file.write(|out| content(out))
     }
 }
 
@@ -173,6 +150,6 @@ pub fn tell(sentences: &[String]) {
 fn unless_closed(printed: io::Result<()>) -> Result<()> {
     match printed {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        other => other.context("cannot print the report"),
+        other => other.context("cannot print the answer; write it elsewhere with -o"),
     }
 }

@@ -12,10 +12,8 @@ use stallscope_perfdata::MAGIC;
 use stallscope_store::{Import, Imported, Slowest, Store};
 use stallscope_views as views;
 
-use crate::arguments::Format;
-use crate::output::{Destination, format_of, stream, tell};
+use crate::output::{UpToCsv, tell};
 use crate::recorded::{Recorded, Symbols};
-use crate::report::style_of;
 use crate::{exit, input};
 
 const EXAMPLES: &str = "Examples:
@@ -45,28 +43,16 @@ pub struct Query {
     /// For --slowest, only these requests, such as "name = 'GET /cart'"
     #[arg(long = "where", value_name = "SQL", requires = "slowest")]
     condition: Option<String>,
-    /// Write the answer to FILE, in the format that its extension names
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
-    /// The answer's format: text, csv or json [default: by the extension of -o, else text]
-    #[arg(long, ignore_case = true, hide_possible_values = true)]
-    format: Option<Format>,
+    #[command(flatten)]
+    output: UpToCsv,
 }
 
 pub fn run(flags: &Query) -> ExitCode {
-    let format = format_of(flags.format, flags.output.as_deref(), &[Format::Text, Format::Csv, Format::Json]);
-    let Ok(format) = format.inspect_err(exit::complain) else { return exit::USAGE.into() };
-    exit::status(&query(flags, format).inspect_err(exit::complain), None, false)
+    exit::after(query(flags))
 }
 
-fn query(flags: &Query, format: Format) -> Result<()> {
-    let file =
-        flags.output.as_deref().filter(|path| *path != "-").map(|path| Destination::check(path, 0o666)).transpose()?;
-    let mut sources = flags.input.iter().chain(&flags.db).chain(&flags.features);
-    ensure!(
-        !sources.any(|path| file.as_ref().is_some_and(|it| it.is_same_file_as(path))),
-        "that would overwrite the data; give -o another name"
-    );
+fn query(flags: &Query) -> Result<()> {
+    let outlet = flags.output.open()?.sparing(flags.input.iter().chain(&flags.db).chain(&flags.features))?;
     let is_file = |sql: &&String| Path::new(sql).is_file();
     ensure!(
         flags.sql.iter().find(is_file).is_none(),
@@ -74,7 +60,7 @@ fn query(flags: &Query, format: Format) -> Result<()> {
     );
 
     let store = load(flags)?;
-    let style = style_of(format);
+    let style = outlet.format.style();
     if flags.slowest {
         let found =
             store.slowest(flags.condition.as_deref().unwrap_or("true")).context("cannot compare the requests")?;
@@ -83,13 +69,13 @@ fn query(flags: &Query, format: Format) -> Result<()> {
         let row = |Slowest { kind, what, slowest, others, unit }| {
             Ok(vec![kind.into(), what.into(), rounded(slowest).into(), rounded(others).into(), unit.into()])
         };
-        return stream(file.as_ref(), |out| views::query::write(style, &columns, found.into_iter().map(row), out));
+        return outlet.stream(|out| views::query::write(style, &columns, found.into_iter().map(row), out));
     }
     let sql = flags.sql.as_deref().map_or_else(|| store.overview(), Ok)?;
     let answered = store.ask(sql, |columns, rows| {
         let mut failure = None;
         let rows = rows.map(|row| row.map_err(|error| io::Error::other(failure.insert(error).to_string())));
-        let written = stream(file.as_ref(), |out| views::query::write(style, columns, rows, out));
+        let written = outlet.stream(|out| views::query::write(style, columns, rows, out));
         failure.map_or(written, |error| Err(error).context("the SQL failed"))
     });
     answered.map_err(|why| anyhow!("cannot run the SQL: {why}. `SELECT sql FROM sqlite_schema` shows the tables"))?

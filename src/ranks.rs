@@ -1,6 +1,5 @@
 //! A file for each rank of a job: their names, and one verdict from all of them.
 
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -10,10 +9,11 @@ use stallscope_collect::own_rank;
 use stallscope_evidence::Filter;
 use stallscope_views::ranks_of_report;
 
+use crate::flags::fill;
 use crate::input::Input;
 use crate::output::tell;
 
-const PLACEHOLDER: &[u8] = b"{rank}";
+const PLACEHOLDER: &str = "{rank}";
 
 /// For the name of a file that a run writes. It fills in `{rank}`.
 pub fn parser() -> impl TypedValueParser<Value = PathBuf> {
@@ -21,12 +21,11 @@ pub fn parser() -> impl TypedValueParser<Value = PathBuf> {
 }
 
 fn filled(path: PathBuf) -> Result<PathBuf, &'static str> {
-    let (mut name, rank) = (path.as_os_str().as_bytes().to_vec(), own_rank());
-    while let Some(start) = name.windows(PLACEHOLDER.len()).position(|part| part == PLACEHOLDER) {
-        let rank = rank.as_ref().ok_or("{rank} is known only under a launcher, as in `mpirun stallscope ...`")?;
-        name.splice(start..start + PLACEHOLDER.len(), rank.number.to_string().into_bytes());
+    let rank = own_rank().map(|rank| rank.number);
+    match (fill(path.as_os_str(), PLACEHOLDER, rank.unwrap_or(0)), rank) {
+        (Some(_), None) => Err("{rank} is known only under a launcher, as in `mpirun stallscope ...`"),
+        (name, _) => Ok(name.map_or(path, Into::into)),
     }
-    Ok(std::ffi::OsString::from_vec(name).into())
 }
 
 /// A name without the rank's number is most likely the same for all of them.

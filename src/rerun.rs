@@ -8,7 +8,7 @@ use clap::Args;
 use stallscope_analysis::describe_ending;
 use stallscope_collect::rerun::{Job, Ran, Runner};
 
-use crate::arguments::{Source, parse_positive_time};
+use crate::flags::{Source, parse_positive_time};
 
 pub const USUAL_BUDGET: Duration = Duration::from_secs(30);
 
@@ -18,7 +18,7 @@ pub struct Repeats {
     #[arg(long, value_name = "TIME", value_parser = parse_positive_time)]
     pub budget: Option<Duration>,
     /// A shell line to run before each run, such as one that resets its files
-    #[arg(long, value_name = "COMMAND")]
+    #[arg(long, value_name = "LINE")]
     pub prepare: Option<OsString>,
     /// Where evidence comes from [default: the first of these that works]
     #[arg(long, ignore_case = true)]

@@ -10,8 +10,8 @@ use stallscope_exporter::{Station, Wanted};
 use stallscope_meter::Host;
 use stallscope_metrics::{select, topdown};
 
-use crate::cpu::{ExtraTables, metric_names};
 use crate::exit;
+use crate::flags::Metrics;
 use crate::output::tell;
 
 const EXAMPLES: &str = "Examples:
@@ -26,20 +26,14 @@ pub struct Serve {
     /// Where to listen. There is no TLS and no password
     #[arg(long, value_name = "ADDR:PORT", default_value = "127.0.0.1:9747", value_parser = parse_address)]
     listen: SocketAddr,
-    /// Events in perf's syntax [default: the kernel's own, cycles and instructions]
+    /// Events in perf's syntax [default: the kernel's own, and those of ipc and top-down]
     #[arg(short, long, value_name = "LIST")]
     event: Vec<String>,
-    /// Metrics or groups of them [default: ipc and top-down, where there is a PMU]
-    #[arg(short = 'M', long, value_name = "LIST", value_delimiter = ',')]
-    metrics: Vec<String>,
-    /// A metric of your own, such as 'faults_per_ms = 1e6 * page-faults / cpu-clock'
-    #[arg(long, value_name = "NAME=EXPR")]
-    metric: Vec<String>,
+    #[command(flatten)]
+    metrics: Metrics,
     /// Every event in each of these cgroups; a name may be a regular expression, and '' is none [default: the top level]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     for_each_cgroup: Option<Vec<String>>,
-    #[command(flatten)]
-    tables: ExtraTables,
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
@@ -51,13 +45,12 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
 
 pub fn run(flags: &Serve) -> ExitCode {
     let Ok(wanted) = wanted(flags).inspect_err(exit::complain) else { return exit::USAGE.into() };
-    exit::status(&serve(flags.listen, &wanted).inspect_err(exit::complain), None, false)
+    exit::after(serve(flags.listen, &wanted))
 }
 
 fn wanted(flags: &Serve) -> Result<Wanted> {
     let (mut host, mut events) = (Host::live(), Vec::new());
-    flags.tables.add_to(&mut host.catalog)?;
-    let mut names = metric_names(&mut host.catalog, &flags.metrics, &flags.metric)?;
+    let mut names = flags.metrics.add_to(&mut host.catalog)?;
     if flags.event.is_empty() {
         host.resolver().extend(&mut events, USUAL_EVENTS)?;
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, bail};
 use stallscope_analysis::comparison::{Changes, Comparison, Series, Unit};
 use stallscope_analysis::study::Study;
-use stallscope_analysis::{count, percent, seconds};
+use stallscope_analysis::{SHORTEST_SECONDS, count, seconds, steal_note};
 use stallscope_collect::Counting;
 use stallscope_collect::rerun::{Job, Runner};
 use stallscope_evidence::Ending;
@@ -23,8 +23,6 @@ use crate::rerun::{USUAL_BUDGET, failure};
 const FEWEST_PAIRS: usize = 6;
 /// A first pair that is briefer is dropped, since it filled the caches. A longer one has made up for that.
 const LONGEST_WARM_UP: Duration = Duration::from_secs(10);
-/// A briefer run has too few samples to show what changed.
-const SHORTEST_WATCH_SECONDS: f64 = 0.06;
 
 /// A failure after some pairs comes with what those showed.
 pub fn compare(flags: &Compare) -> Result<(Comparison, Result<()>)> {
@@ -37,11 +35,9 @@ pub fn compare(flags: &Compare) -> Result<(Comparison, Result<()>)> {
     if series[0].pairs.is_empty() {
         return Err(outcome.err().unwrap_or(anyhow!("it was interrupted before both commands had run")));
     }
-    let steal = before.and_then(CpuTime::steal_since).filter(|&steal| steal > 0.05);
-    let mut notes =
-        Vec::from_iter(steal.map(|steal| format!("The hypervisor took {} of the CPU time.", percent(steal))));
+    let mut notes = Vec::from_iter(steal_note(before.and_then(CpuTime::steal_since)));
     let time = series[0].measure();
-    let times = time.a.zip(time.b).map(<[f64; 2]>::from).filter(|[a, b]| a.max(*b) >= SHORTEST_WATCH_SECONDS);
+    let times = time.a.zip(time.b).map(<[f64; 2]>::from).filter(|[a, b]| a.max(*b) >= SHORTEST_SECONDS);
     let differs = [0, 1, judged].iter().any(|&index| series[index].measure().differs != Some(false));
     let changes = times.filter(|_| differs && outcome.is_ok()).map(|times| pairs.changes(times)).transpose();
     notes.extend(changes.as_ref().err().map(|error| format!("What changed is not known: {error}.")));
@@ -53,11 +49,11 @@ pub fn compare(flags: &Compare) -> Result<(Comparison, Result<()>)> {
 
 /// Adds a series for each event and metric.
 fn counting(flags: &Compare, series: &mut Vec<Series>) -> Result<Option<(Counting, usize)>> {
-    if flags.event.is_empty() && flags.metrics.is_empty() && flags.metric.is_empty() {
+    if flags.event.is_empty() && flags.metrics.is_empty() {
         return Ok(None);
     }
     let (mut host, mut events) = (Host::live(), Vec::new());
-    let names = crate::cpu::metric_names(&mut host.catalog, &flags.metrics, &flags.metric)?;
+    let names = flags.metrics.add_to(&mut host.catalog)?;
     flags.event.iter().try_for_each(|list| host.resolver().extend(&mut events, list))?;
     let typed = events.len();
     let metrics = host.schedule(&select(&host.catalog, &names)?, false, &mut events)?;

@@ -4,7 +4,6 @@ mod commands;
 mod saved;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, ensure};
@@ -13,9 +12,9 @@ use stallscope_analysis::comparison::{Comparison, Series, Unit};
 use stallscope_evidence::Usage;
 use stallscope_views::comparison as views;
 
-use crate::arguments::Format;
 use crate::exit;
-use crate::output::Report;
+use crate::flags::Metrics;
+use crate::output::{Format, UpToCsv};
 use crate::rerun::Repeats;
 
 const EXAMPLES: &str = "Examples:
@@ -41,22 +40,14 @@ pub struct Compare {
     fail_above: Option<f64>,
     #[command(flatten)]
     repeats: Repeats,
-    /// Write the report to FILE, in the format that its extension names
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
-    /// The report's format: text, json or csv [default: by the extension of -o, else text]
-    #[arg(long, ignore_case = true, hide_possible_values = true)]
-    format: Option<Format>,
+    #[command(flatten)]
+    output: UpToCsv,
 
     /// Events in perf's syntax
     #[arg(short, long, value_name = "LIST", help_heading = EVENTS)]
     event: Vec<String>,
-    /// Metrics, such as ipc
-    #[arg(short = 'M', long, value_name = "LIST", value_delimiter = ',', help_heading = EVENTS)]
-    metrics: Vec<String>,
-    /// A metric of your own, such as 'faults_per_ms = 1e6 * page-faults / cpu-clock'
-    #[arg(long, value_name = "NAME=EXPR", help_heading = EVENTS)]
-    metric: Vec<String>,
+    #[command(flatten, next_help_heading = EVENTS)]
+    metrics: Metrics,
 }
 
 fn parse_threshold(text: &str) -> Result<f64, &'static str> {
@@ -68,26 +59,20 @@ fn parse_threshold(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(flags: &Compare) -> ExitCode {
-    match compare(flags).inspect_err(exit::complain) {
+    match compare(flags) {
         Ok(true) => exit::THRESHOLD_CROSSED.into(),
-        Err(error) if error.is::<stallscope_events::EventError>() || error.is::<stallscope_metrics::MetricError>() => {
-            exit::USAGE.into()
-        }
-        outcome => exit::status(&outcome.map(drop), None, false),
+        outcome => exit::after(outcome.map(drop)),
     }
 }
 
 /// True if the threshold is crossed.
 fn compare(flags: &Compare) -> Result<bool> {
-    let report = Report::check(flags.output.as_deref(), flags.format, &[Format::Text, Format::Json, Format::Csv])?;
+    let report = flags.output.open()?.sparing([&flags.a, &flags.b])?;
     let are_saved = [&flags.a, &flags.b].map(|side| saved::is_recording(side.as_ref()));
     ensure!(
         are_saved[0] == are_saved[1],
         "only one of the two is a recording; give two commands, or two files of `diagnose --save`"
     );
-    let is_input =
-        |file: &crate::output::Destination| [&flags.a, &flags.b].iter().any(|side| file.is_same_file_as(side.as_ref()));
-    ensure!(!report.file.as_ref().is_some_and(is_input), "that would overwrite what is compared; give -o another name");
     let (mut comparison, outcome) =
         if are_saved[0] { (saved::compare(flags)?, Ok(())) } else { commands::compare(flags)? };
 

@@ -27,8 +27,8 @@ fn read(path: &Path) -> Result<Recording> {
 }
 
 pub fn compare(flags: &Compare) -> Result<Comparison> {
-    let Compare { event, metrics, metric, repeats, .. } = flags;
-    let runs_again = !(event.is_empty() && metrics.is_empty() && metric.is_empty()) || repeats.prepare.is_some();
+    let Compare { event, metrics, repeats, .. } = flags;
+    let runs_again = !(event.is_empty() && metrics.is_empty()) || repeats.prepare.is_some();
     ensure!(!runs_again, "recordings are not run again, so -e, -M and --prepare need two commands");
     let [a, b] =
         [&flags.a, &flags.b].map(|side| read(side.as_ref()).with_context(|| format!("cannot read {}", side.display())));

@@ -8,7 +8,7 @@ use clap::{Args, value_parser};
 use stallscope_meter::CallGraph;
 use stallscope_perfdata::branch_bit;
 
-use crate::stat::{Cpus, parse_cpus};
+use crate::flags::{Metrics, Modes, Whose, parse_positive_time};
 
 const EXAMPLES: &str = "Examples:
   stallscope record -- ./program args                     then `stallscope report`
@@ -45,20 +45,10 @@ pub struct Record {
     /// Also sum the time off the CPU: by stack, by waker and in the run queue
     #[arg(long, help_heading = EVENTS)]
     pub off_cpu: bool,
-    /// Sample the events of these metrics, which become columns of the report
-    #[arg(short = 'M', long, value_name = "LIST", value_delimiter = ',', help_heading = EVENTS)]
-    pub metrics: Vec<String>,
-    /// A metric of your own, such as 'faults_per_ms = 1e6 * page-faults / cpu-clock'
-    #[arg(long, value_name = "NAME=EXPR", help_heading = EVENTS)]
-    pub metric: Vec<String>,
-    /// Sample every event in user mode alone
-    #[arg(long, conflicts_with = "all_kernel", help_heading = EVENTS)]
-    pub all_user: bool,
-    /// Sample every event in the kernel alone
-    #[arg(long, help_heading = EVENTS)]
-    pub all_kernel: bool,
     #[command(flatten, next_help_heading = EVENTS)]
-    pub tables: crate::cpu::ExtraTables,
+    pub modes: Modes,
+    #[command(flatten, next_help_heading = "Metrics, which become columns of the report")]
+    pub metrics: Metrics,
 
     /// Call stacks, by frame pointers
     #[arg(short = 'g', help_heading = CONTENT)]
@@ -87,23 +77,10 @@ pub struct Record {
     #[arg(short = 'T', long, hide = true)]
     timestamp: bool,
 
-    /// Everything that runs on any CPU [default without a command]
-    #[arg(short, long, help_heading = TARGET)]
-    pub all_cpus: bool,
-    /// Everything that runs on these CPUs, such as 0,2-5
-    #[arg(short = 'C', long, value_name = "LIST", value_parser = parse_cpus, help_heading = TARGET)]
-    pub cpu: Option<Cpus>,
-    /// Running processes
-    #[arg(short, long, value_name = "LIST", value_delimiter = ',', value_parser = value_parser!(u32).range(1..), help_heading = TARGET)]
-    pub pid: Vec<u32>,
-    /// Running threads
-    #[arg(short, long, value_name = "LIST", value_delimiter = ',', value_parser = value_parser!(u32).range(1..), conflicts_with = "pid", help_heading = TARGET)]
-    pub tid: Vec<u32>,
-    /// Leave out threads and children that start later
-    #[arg(short = 'i', long, help_heading = TARGET)]
-    pub no_inherit: bool,
+    #[command(flatten, next_help_heading = TARGET)]
+    pub whose: Whose,
     /// Stop sampling after this long, such as 500ms or 30s, and let the program run on
-    #[arg(long, value_name = "TIME", value_parser = crate::arguments::parse_positive_time, help_heading = TARGET)]
+    #[arg(long, value_name = "TIME", value_parser = parse_positive_time, help_heading = TARGET)]
     pub duration: Option<Duration>,
 
     /// An existing file is kept as FILE.old

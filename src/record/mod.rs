@@ -11,7 +11,7 @@ use stallscope_analysis::{bytes, count};
 use stallscope_collect::Child;
 use stallscope_collect::record::{self, Options, Outcome, Summary};
 use stallscope_collect::stat::Target;
-use stallscope_events::{Event, Levels};
+use stallscope_events::Event;
 use stallscope_evidence::profile::Metric as Column;
 use stallscope_machine::{Arch, online_cpus};
 use stallscope_meter::{CallGraph, Host, Rate, SamplePlan, Wish};
@@ -20,8 +20,9 @@ use stallscope_perfdata::branch_bit;
 use stallscope_profile::registers;
 use stallscope_views::profile::losses;
 
+use crate::destination::Destination;
 use crate::exit;
-use crate::output::{Destination, tell};
+use crate::output::tell;
 
 pub fn run(flags: &Record) -> ExitCode {
     let (mut host, target) = (Host::live(), target(flags));
@@ -37,15 +38,9 @@ pub fn run(flags: &Record) -> ExitCode {
     exit::status(&result, outcome.child.map(Child::wait), !flags.command.is_empty())
 }
 
-/// As in perf, -p and -t win over -a and -C.
 fn target(flags: &Record) -> Target {
-    match &flags.cpu {
-        _ if !flags.pid.is_empty() => Target::Processes(flags.pid.clone()),
-        _ if !flags.tid.is_empty() => Target::Threads(flags.tid.clone()),
-        Some(cpus) => Target::Cpus(Some(cpus.0.clone())),
-        None if flags.all_cpus || flags.command.is_empty() => Target::Cpus(None),
-        None => Target::Command,
-    }
+    let is_everything = flags.whose.all_cpus || flags.command.is_empty();
+    flags.whose.named().unwrap_or(if is_everything { Target::Cpus(None) } else { Target::Command })
 }
 
 fn wish(flags: &Record, target: &Target, host: &mut Host) -> Result<(Wish, Vec<Metric>)> {
@@ -59,8 +54,7 @@ fn wish(flags: &Record, target: &Target, host: &mut Host) -> Result<(Wish, Vec<M
     let unwinds = matches!(call_graph, Some(CallGraph::Dwarf(_)));
     ensure!(!(unwinds && flags.no_registers), "--call-graph dwarf needs the registers; leave out --no-registers");
 
-    flags.tables.add_to(&mut host.catalog)?;
-    let names = crate::cpu::metric_names(&mut host.catalog, &flags.metrics, &flags.metric)?;
+    let names = flags.metrics.add_to(&mut host.catalog)?;
     let mut events = Vec::new();
     flags.event.iter().try_for_each(|list| host.resolver().extend(&mut events, list))?;
     let whole_cpus =
@@ -70,7 +64,7 @@ fn wish(flags: &Record, target: &Target, host: &mut Host) -> Result<(Wish, Vec<M
     let wish = Wish {
         time: flags.event.is_empty() && !events.iter().any(is_time),
         events,
-        levels: flags.all_user.then_some(Levels::USER).or(flags.all_kernel.then_some(Levels::KERNEL)),
+        levels: flags.modes.levels(),
         memory: flags.mem,
         rate: flags.count.map(Rate::Period).or(flags.freq.map(Rate::Frequency)),
         call_graph,
@@ -78,7 +72,7 @@ fn wish(flags: &Record, target: &Target, host: &mut Host) -> Result<(Wish, Vec<M
         weights: flags.weight,
         branches,
         registers: if flags.no_registers { 0 } else { registers::mask(Arch::HOST) },
-        inherit: !flags.no_inherit && whole_cpus.is_none() && flags.tid.is_empty(),
+        inherit: !flags.whose.no_inherit && matches!(target, Target::Command | Target::Processes(_)),
         whole_cpus,
     };
     Ok((wish, metrics))

@@ -1,17 +1,13 @@
-//! The flags that `report` and `annotate` share: which file, which samples, and where to.
+//! The flags that `report` and `annotate` share: which file, and which samples.
 
 use std::ops::Range;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
 use clap::Args;
 use stallscope_evidence::{Filter, Stretch};
-use stallscope_views::profile::Style;
 
-use crate::arguments::{Format, parse_time};
-use crate::output::Destination;
+use crate::flags::{Cpus, parse_cpus, parse_time};
 use crate::recorded::Symbols;
-use crate::stat::{Cpus, parse_cpus};
 
 const FILTERS: &str = "Which samples";
 
@@ -20,9 +16,6 @@ pub struct Choice {
     /// A recording from `record`, `perf record` or `diagnose --save`; - is standard input
     #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
     pub input: PathBuf,
-    /// Write to FILE, in the format that its extension names
-    #[arg(short, long, value_name = "FILE")]
-    pub output: Option<PathBuf>,
 
     /// Only this time: 1s-2.5s from the start, 10%-50%, 10%/2 for the second tenth, or START,STOP as --samples shows them
     #[arg(long, value_name = "RANGE", value_parser = parse_stretches, help_heading = FILTERS)]
@@ -65,21 +58,6 @@ impl Choice {
             cpus: self.cpu.as_ref().map(|cpus| cpus.0.clone()).unwrap_or_default(),
             off_cpu: self.off_cpu,
         }
-    }
-
-    pub fn destination(&self) -> Result<Option<Destination>> {
-        let Some(path) = self.output.as_deref().filter(|path| *path != "-") else { return Ok(None) };
-        let file = Destination::check(path, 0o666)?;
-        ensure!(!file.is_same_file_as(&self.input), "that would overwrite the recording; give -o another name");
-        Ok(Some(file))
-    }
-}
-
-pub fn style_of(format: Format) -> Style {
-    match format {
-        Format::Json => Style::Json,
-        Format::Csv => Style::Csv,
-        _ => Style::Text,
     }
 }
 

@@ -6,7 +6,7 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-pub use choice::{Choice, style_of};
+pub use choice::Choice;
 use clap::{ArgGroup, Args, ValueEnum};
 use stallscope_analysis::OffCpuSummary;
 use stallscope_analysis::hotspots::{Hotspots, Key};
@@ -20,9 +20,8 @@ use stallscope_views::profile::samples::{Script, Sheet};
 use stallscope_views::profile::table::{Relatives, Table};
 use stallscope_views::profile::{exports, hardware, losses};
 
-use crate::arguments::Format;
 use crate::exit;
-use crate::output::{Destination, deliver, format_of, print, stream};
+use crate::output::{AnyFormat, Format, Outlet, print};
 use crate::recorded::{Recorded, notes_of, open_file};
 
 const EXAMPLES: &str = "Examples:
@@ -58,9 +57,6 @@ pub struct Report {
     /// Leave out rows below this share [default: 0.5 in text, else 0]
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
     percent_limit: Option<f64>,
-    /// text, json, csv, html, folded or pprof [default: by the extension of -o, else text]
-    #[arg(long, ignore_case = true, hide_possible_values = true)]
-    format: Option<Format>,
 
     /// Who calls FUNCTION
     #[arg(long, value_name = "FUNCTION", group = "view", help_heading = VIEW)]
@@ -69,7 +65,7 @@ pub struct Report {
     #[arg(long, value_name = "FUNCTION", group = "view", help_heading = VIEW)]
     callees: Option<String>,
     /// Accesses by level, latency and data, and cache lines that threads share
-    #[arg(long, visible_alias = "mem", alias = "memory", group = "view", help_heading = VIEW)]
+    #[arg(long, visible_alias = "mem", group = "view", help_heading = VIEW)]
     mem_mode: bool,
     /// Hot edges, mispredictions and cycles per block, from branch records
     #[arg(short, long, visible_alias = "branches", group = "view", help_heading = VIEW)]
@@ -80,6 +76,8 @@ pub struct Report {
 
     #[command(flatten)]
     choice: Choice,
+    #[command(flatten)]
+    output: AnyFormat,
 }
 
 /// The aliases are perf's names, whose `pid` is the thread.
@@ -111,24 +109,21 @@ pub fn run(flags: &Report) -> ExitCode {
         () if is_table => &[Text, Json, Csv, Html, Folded, Pprof],
         () => &[Text, Json, Csv, Html],
     };
-    let Ok(format) = format_of(flags.format, flags.choice.output.as_deref(), offered).inspect_err(exit::complain)
-    else {
-        return exit::USAGE.into();
-    };
-    exit::status(&report(flags, format).inspect_err(exit::complain), None, false)
+    exit::after(flags.output.open_as(offered).and_then(|outlet| report(flags, &outlet.sparing([&flags.choice.input])?)))
 }
 
-fn report(flags: &Report, format: Format) -> Result<()> {
-    let (file, filter) = (flags.choice.destination()?, flags.choice.filter());
+fn report(flags: &Report, outlet: &Outlet) -> Result<()> {
+    let (Outlet { file, format, .. }, filter) = (outlet, flags.choice.filter());
+    let format = *format;
     let is_binary_on_screen = format == Format::Pprof && file.is_none() && std::io::stdout().is_terminal();
     ensure!(!is_binary_on_screen, "pprof's format is binary; name a file with -o");
     if flags.samples {
-        return warn(&each_sample(&flags.choice, format, file.as_ref())?);
+        return warn(&each_sample(&flags.choice, outlet)?);
     }
     let recorded = Recorded::open(&flags.choice.input, &flags.choice.symbols)?;
     if format == Format::Html {
         let (diagnosis, html) = crate::page::of(&recorded, &filter, flags.inline)?;
-        deliver(file.as_ref(), &html)?;
+        outlet.deliver(&html)?;
         return if file.is_some() { print(&views::verdict(&diagnosis), false) } else { Ok(()) };
     }
 
@@ -151,9 +146,9 @@ fn report(flags: &Report, format: Format) -> Result<()> {
         is_empty.then(|| "No sample passes the filters; `--sort thread` and `--samples` show what there is.".into()),
     );
     match format {
-        Format::Folded => stream(file.as_ref(), |mut out| exports::folded(&hotspots, &mut out))?,
-        Format::Pprof => stream(file.as_ref(), |out| exports::pprof(&hotspots, out))?,
-        _ => deliver(file.as_ref(), &view(flags, &recorded, &hotspots, notes.clone(), format)?)?,
+        Format::Folded => outlet.stream(|mut out| exports::folded(&hotspots, &mut out))?,
+        Format::Pprof => outlet.stream(|out| exports::pprof(&hotspots, out))?,
+        _ => outlet.deliver(&view(flags, &recorded, &hotspots, notes.clone(), format)?)?,
     }
     if format == Format::Text && file.is_none() { Ok(()) } else { warn(&notes) }
 }
@@ -165,7 +160,7 @@ fn view(
     mut notes: Vec<String>,
     format: Format,
 ) -> Result<String> {
-    let (style, profile) = (style_of(format), hotspots.profile);
+    let (style, profile) = (format.style(), hotspots.profile);
     let least_share = flags.percent_limit.unwrap_or(if format == Format::Text { USUAL_LIMIT } else { 0.0 }) / 100.0;
     if flags.mem_mode {
         let view = Study::of(&*recorded.evidence(&flags.choice.filter())?).memory();
@@ -231,13 +226,13 @@ fn other_views(recorded: &Recorded, profile: &Profile) -> impl Iterator<Item = S
 }
 
 /// Returns the notes.
-fn each_sample(choice: &Choice, format: Format, file: Option<&Destination>) -> Result<Vec<String>> {
+fn each_sample(choice: &Choice, outlet: &Outlet) -> Result<Vec<String>> {
     let opened = open_file(&choice.input).and_then(|file| Ok(SampleFile::open(file, choice.symbols.search())?));
     let (samples, filter) =
         (opened.with_context(|| format!("cannot read {}", choice.input.display()))?, choice.filter());
-    stream(file, |mut out| {
+    outlet.stream(|mut out| {
         let script = Script::new(samples.events());
-        if format == Format::Text {
+        if outlet.format == Format::Text {
             return samples
                 .each_single(&filter, |single, sample| script.write(&mut out, single, sample))
                 .map_err(std::io::Error::other)?;

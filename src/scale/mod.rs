@@ -16,9 +16,8 @@ use stallscope_gauge::Room;
 use stallscope_machine::Measured;
 use stallscope_views::scaling as views;
 
-use crate::arguments::Format;
 use crate::exit;
-use crate::output::{Report, deliver, tell};
+use crate::output::{Format, Outlet, tell};
 use crate::progress::Status;
 use crate::rerun::{USUAL_BUDGET, failure};
 
@@ -26,12 +25,11 @@ use crate::rerun::{USUAL_BUDGET, failure};
 const FEWEST_LINES: u64 = 3;
 
 pub fn run(flags: &Scale) -> ExitCode {
-    exit::status(&scale(flags).inspect_err(exit::complain), None, false)
+    exit::after(scale(flags))
 }
 
 fn scale(flags: &Scale) -> Result<()> {
-    let report =
-        Report::check(flags.output.as_deref(), flags.format, &[Format::Text, Format::Json, Format::Csv, Format::Html])?;
+    let report = flags.output.open()?;
     let room = Room::here();
     let counts = flags.threads.clone().map_or_else(|| room.thread_counts(), |counts| counts.0);
     let mut sweep = Sweep::default();
@@ -84,7 +82,7 @@ fn render(scaling: &Scaling, format: Format) -> String {
 
 struct Sweeper<'a> {
     flags: &'a Scale,
-    report: &'a Report,
+    report: &'a Outlet,
     runner: Runner,
     sweep: Sweep,
     measured: Option<Measured>,
@@ -197,10 +195,10 @@ impl Sweeper<'_> {
             }
         }
         // A failure shows again when the last report is written.
-        if let Some((file, scaling)) =
-            self.report.file.as_ref().filter(|file| file.is_replaced_whole()).zip(self.sweep.judge())
+        if self.report.file.as_ref().is_some_and(|file| file.is_replaced_whole())
+            && let Some(scaling) = self.sweep.judge()
         {
-            let _ = deliver(Some(file), &render(&scaling, self.report.format));
+            let _ = self.report.deliver(&render(&scaling, self.report.format));
         }
         Ok(())
     }

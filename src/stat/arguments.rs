@@ -4,7 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Args, FromArgMatches, value_parser};
-use stallscope_machine::parse_cpu_list;
+
+use crate::flags::{Metrics, Modes, Whose, parse_time};
 
 const EXAMPLES: &str = "Examples:
   stallscope stat -- ./program args                          the usual counts
@@ -21,7 +22,7 @@ const OUTPUT: &str = "Output";
 
 #[derive(Args)]
 #[command(before_help = EXAMPLES, args_override_self = true, group(ArgGroup::new("split")))]
-#[command(group(ArgGroup::new("derived").multiple(true).conflicts_with_all(["every", "null", "no_merge"])))]
+#[command(group(ArgGroup::new("derived").args(["metrics", "metric", "metric_file"]).multiple(true).conflicts_with_all(["every", "null", "no_merge"])))]
 #[command(override_usage = "stallscope stat [OPTIONS] [--] [COMMAND]...")]
 pub struct Stat {
     /// The program to run, and its arguments. With another target, it sets how long to count
@@ -37,12 +38,8 @@ pub struct Stat {
     /// Count no events, and only take the time
     #[arg(short, long, conflicts_with = "every", help_heading = EVENTS)]
     pub null: bool,
-    /// Count every event in user mode alone
-    #[arg(long, conflicts_with = "all_kernel", help_heading = EVENTS)]
-    pub all_user: bool,
-    /// Count every event in the kernel alone
-    #[arg(long, help_heading = EVENTS)]
-    pub all_kernel: bool,
+    #[command(flatten, next_help_heading = EVENTS)]
+    pub modes: Modes,
     /// Rerun the command in as few passes as it takes to avoid multiplexing
     #[arg(long, requires = "command", conflicts_with_all = ["interval_print", "every", "pid", "tid"], help_heading = EVENTS)]
     pub exact: bool,
@@ -50,46 +47,26 @@ pub struct Stat {
     #[arg(long, help_heading = EVENTS)]
     pub strict: bool,
 
-    /// Metrics or groups of them, such as ipc,Cache,memory_bandwidth; `stallscope list metric` shows them
-    #[arg(short = 'M', long, value_name = "LIST", value_delimiter = ',', group = "derived", help_heading = METRICS)]
-    pub metrics: Vec<String>,
+    #[command(flatten, next_help_heading = METRICS)]
+    pub metrics: Metrics,
     /// Divide the core's issue slots among the front end, wrong paths, the back end and work
     #[arg(long, group = "derived", help_heading = METRICS)]
     pub topdown: bool,
     /// Divide them further, down to level N
     #[arg(long, value_name = "N", group = "derived", help_heading = METRICS)]
     pub td_level: Option<u8>,
-    /// A metric of your own, such as 'faults_per_ms = 1e6 * page-faults / task-clock'
-    #[arg(long, value_name = "NAME=EXPR", group = "derived", help_heading = METRICS)]
-    pub metric: Vec<String>,
-    /// A file of such metrics, one on each line. With -M, only those that it names are shown
-    #[arg(long, value_name = "FILE", group = "derived", help_heading = METRICS)]
-    pub metric_file: Vec<PathBuf>,
     /// Print the metrics in columns, without the counts
     #[arg(long, group = "derived", help_heading = METRICS)]
     pub metric_only: bool,
 
-    /// Everything that runs on any CPU [default without a command]
-    #[arg(short, long, help_heading = TARGET)]
-    pub all_cpus: bool,
-    /// Everything that runs on these CPUs, such as 0,2-5
-    #[arg(short = 'C', long, value_name = "LIST", value_parser = parse_cpus, help_heading = TARGET)]
-    pub cpu: Option<Cpus>,
-    /// Running processes
-    #[arg(short, long, value_name = "LIST", value_delimiter = ',', value_parser = value_parser!(u32).range(1..), help_heading = TARGET)]
-    pub pid: Vec<u32>,
-    /// Running threads
-    #[arg(short, long, value_name = "LIST", value_delimiter = ',', value_parser = value_parser!(u32).range(1..), conflicts_with = "pid", help_heading = TARGET)]
-    pub tid: Vec<u32>,
+    #[command(flatten, next_help_heading = TARGET)]
+    pub whose: Whose,
     /// One cgroup for all events, or one for each
     #[arg(short = 'G', long, value_name = "LIST", value_delimiter = ',', conflicts_with_all = ["pid", "tid", "per_thread"], help_heading = TARGET)]
     pub cgroup: Vec<String>,
     /// Every event in each of these cgroups; a name may be a regular expression
     #[arg(long, value_name = "LIST", value_delimiter = ',', conflicts_with_all = ["pid", "tid", "per_thread", "cgroup"], help_heading = TARGET)]
     pub for_each_cgroup: Vec<String>,
-    /// Leave out threads and children that start later
-    #[arg(short = 'i', long, help_heading = TARGET)]
-    pub no_inherit: bool,
 
     /// Print the counts of each MS milliseconds
     #[arg(short = 'I', long, value_name = "MS", help_heading = TIME)]
@@ -104,8 +81,8 @@ pub struct Stat {
     #[arg(long, value_name = "N:EVENT", value_parser = super::every::parse, help_heading = TIME)]
     #[arg(conflicts_with_all = ["interval_print", "repeat", "summary", "all_cpus", "cpu", "cgroup", "for_each_cgroup"])]
     pub every: Option<super::every::Every>,
-    /// Start counting after MS milliseconds; -1 leaves it to --control
-    #[arg(short = 'D', long, value_name = "MS", allow_negative_numbers = true, value_parser = value_parser!(i32).range(-1..), help_heading = TIME)]
+    /// Start counting after MS milliseconds, or a time such as 2s; -1 leaves it to --control
+    #[arg(short = 'D', long, value_name = "MS", allow_negative_numbers = true, value_parser = parse_delay, help_heading = TIME)]
     pub delay: Option<i32>,
     /// Take `enable` and `disable` from fd:CTL[,ACK] or fifo:CTL[,ACK]
     #[arg(long, value_name = "CHANNEL", help_heading = TIME)]
@@ -178,17 +155,18 @@ pub struct Stat {
     #[arg(short, long, action = ArgAction::Count, help_heading = OUTPUT)]
     pub verbose: u8,
 
-    #[command(flatten, next_help_heading = EVENTS)]
-    pub tables: crate::cpu::ExtraTables,
     #[command(flatten)]
     pub refused: RefusedFlags,
 }
 
-#[derive(Clone)]
-pub struct Cpus(pub Vec<u32>);
-
-pub fn parse_cpus(text: &str) -> Result<Cpus, String> {
-    parse_cpu_list(text).map(Cpus).ok_or_else(|| "expected a list of CPUs, such as 0,2-5".into())
+fn parse_delay(text: &str) -> Result<i32, &'static str> {
+    let with_unit =
+        || text.ends_with(char::is_alphabetic).then(|| parse_time(text).ok()?.as_millis().try_into().ok())?;
+    text.parse()
+        .ok()
+        .or_else(with_unit)
+        .filter(|&delay| delay >= -1)
+        .ok_or("expected milliseconds, a time such as 2s, or -1")
 }
 
 /// perf's other flags, known only so that each can be refused by name. It holds the first refusal.

@@ -3,7 +3,6 @@
 mod arguments;
 mod every;
 mod log;
-mod metrics;
 mod page;
 mod report;
 mod selection;
@@ -12,7 +11,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-pub use arguments::{Cpus, Stat, parse_cpus};
+pub use arguments::Stat;
 use log::Log;
 use report::Report;
 use stallscope_collect::stat::{self, Control, Options, Outcome};
@@ -59,15 +58,14 @@ fn options(flags: &Stat, host: &mut Host) -> Result<(Options, Vec<Metric>)> {
     let has_end = !flags.command.is_empty() || flags.timeout.is_some() || flags.interval_count.is_some();
     ensure!(flags.repeat.is_none_or(|runs| runs == 1) || has_end, "-r repeats a command; give one, or --timeout");
     let (target, split) = selection::target(flags)?;
-    flags.tables.add_to(&mut host.catalog)?;
-    let wanted = metrics::wanted(flags, &mut host.catalog)?;
+    let wanted = selection::metrics(flags, &mut host.catalog)?;
     let (events, metrics) = selection::events(flags, host, &target, &wanted)?;
     let options = Options {
         events,
         target,
         command: flags.command.clone(),
         split,
-        inherit: !flags.no_inherit,
+        inherit: !flags.whose.no_inherit,
         scales: !flags.no_scale,
         delay: u64::try_from(flags.delay.unwrap_or(0)).ok().map(Duration::from_millis),
         timeout: milliseconds(flags.timeout),

@@ -1,11 +1,11 @@
-//! Works out from the flags which events are counted, and whose.
+//! Works out from the flags which events and metrics are counted, and whose.
 
 use anyhow::{Result, bail, ensure};
-use stallscope_catalog::MetricInfo;
+use stallscope_catalog::{Catalog, MetricInfo};
 use stallscope_collect::stat::{Target, in_cgroups, in_each_cgroup};
-use stallscope_events::{Event, Levels, Pool};
+use stallscope_events::{Event, Pool};
 use stallscope_meter::{Host, Split};
-use stallscope_metrics::Metric;
+use stallscope_metrics::{Metric, select, topdown};
 
 use super::Stat;
 
@@ -16,7 +16,6 @@ const DETAILED: [&str; 3] = [
     "L1-dcache-prefetches,L1-dcache-prefetch-misses",
 ];
 
-/// As in perf, -p and -t win over -a and -C.
 pub fn target(flags: &Stat) -> Result<(Target, Split)> {
     let splits = [
         (flags.per_thread, Split::Thread, "--per-thread"),
@@ -27,13 +26,10 @@ pub fn target(flags: &Stat) -> Result<(Target, Split)> {
         (flags.per_node, Split::Node, "--per-node"),
     ];
     let (_, split, name) = splits.into_iter().find(|(is_given, ..)| *is_given).unwrap_or((false, Split::Whole, ""));
-    let distinct = |ids: &[u32]| Vec::from_iter(std::collections::BTreeSet::from_iter(ids.iter().copied()));
     let has_cgroups = !flags.cgroup.is_empty() || !flags.for_each_cgroup.is_empty();
-    let target = match &flags.cpu {
-        _ if !flags.pid.is_empty() => Target::Processes(distinct(&flags.pid)),
-        _ if !flags.tid.is_empty() => Target::Threads(distinct(&flags.tid)),
-        Some(cpus) => Target::Cpus(Some(cpus.0.clone())),
-        None if !flags.all_cpus && !has_cgroups && !flags.command.is_empty() => Target::Command,
+    let target = match flags.whose.named() {
+        Some(target) => target,
+        None if !flags.whose.all_cpus && !has_cgroups && !flags.command.is_empty() => Target::Command,
         None if flags.every.is_some() => bail!("--every needs a command, -p or -t"),
         None if split == Split::Thread => Target::AllThreads,
         None => Target::Cpus(None),
@@ -45,6 +41,16 @@ pub fn target(flags: &Stat) -> Result<(Target, Split)> {
         _ => bail!("{name} divides by CPU, so it needs -a or -C, and no -p or -t"),
     }
     Ok((target, split))
+}
+
+pub fn metrics(flags: &Stat, catalog: &mut Catalog) -> Result<Vec<MetricInfo>> {
+    let (named, level) = (flags.metrics.add_to(catalog)?, flags.td_level.or(flags.topdown.then_some(1)));
+    let mut names = level.map(|level| topdown(catalog, level.max(1))).transpose()?.unwrap_or_default();
+    names.extend(named);
+    if names.is_empty() && flags.metric_only {
+        names.extend(["ipc", "branch_miss_rate"].map(String::from));
+    }
+    Ok(select(catalog, &names)?)
 }
 
 pub fn events(flags: &Stat, host: &Host, target: &Target, wanted: &[MetricInfo]) -> Result<(Vec<Event>, Vec<Metric>)> {
@@ -68,7 +74,7 @@ pub fn events(flags: &Stat, host: &Host, target: &Target, wanted: &[MetricInfo])
     }
     resolver.add_slots_leaders(&mut events);
     let mut metrics = host.schedule(wanted, matches!(target, Target::Cpus(_)), &mut events)?;
-    if let Some(levels) = flags.all_user.then_some(Levels::USER).or(flags.all_kernel.then_some(Levels::KERNEL)) {
+    if let Some(levels) = flags.modes.levels() {
         events.iter_mut().for_each(|event| event.modifiers.levels = Some(levels));
     }
     ensure!(flags.cgroup.len() < 2 || metrics.is_empty(), "metrics take one cgroup with -G; use --for-each-cgroup");

@@ -26,6 +26,7 @@ mod runtime;
 pub mod scaling;
 mod statistics;
 pub mod study;
+mod trust;
 mod units;
 
 use stallscope_evidence::Recording;
@@ -39,6 +40,7 @@ pub use off_cpu::{OffCpuSummary, Waits, WokenBy};
 pub use ranks::{MpiCall, RankAccount, RankFinding, Ranks, diagnose_ranks};
 pub use regions::RegionSummary;
 pub use report::describe_ending;
+pub use trust::{SHORTEST_SECONDS, steal_note};
 pub use units::{bytes, count, percent, precise_seconds, rounded, seconds};
 
 pub fn diagnose(recording: &Recording) -> Diagnosis {

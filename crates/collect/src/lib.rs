@@ -23,6 +23,7 @@ pub mod stat;
 mod subject;
 mod target;
 mod tasks;
+mod watch;
 
 use std::ffi::OsString;
 use std::io;
@@ -34,7 +35,7 @@ pub use counting::Counting;
 pub use descriptors::{DescriptorLimit, inherited_for_writing};
 pub use doctor::check_up;
 pub use ranks::own_rank;
-pub use session::{Progress, Watched, watch};
+pub use watch::{Progress, Watched, watch};
 
 #[derive(Clone, Debug)]
 pub struct Options {

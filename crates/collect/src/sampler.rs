@@ -7,7 +7,7 @@ use crate::ptrace::PtraceSampler;
 use crate::{Error, SourceChoice, access};
 
 pub(crate) enum Sampler {
-    Perf(PerfSampler),
+    Perf(Box<PerfSampler>),
     Ptrace(PtraceSampler),
     None,
 }
@@ -16,7 +16,9 @@ impl Sampler {
     /// Also returns why nothing better was chosen.
     pub fn choose(choice: Option<SourceChoice>, pid: u32, at_exec: bool) -> Result<(Self, Option<String>), Error> {
         let perf = || {
-            PerfSampler::open(pid, at_exec).map(Self::Perf).map_err(|error| access::explain_perf_refusal(&error, pid))
+            PerfSampler::open(pid, at_exec)
+                .map(|it| Self::Perf(it.into()))
+                .map_err(|error| access::explain_perf_refusal(&error, pid))
         };
         let ptrace = || access::ptrace_refusal(pid).map_or_else(|| Ok(Self::Ptrace(PtraceSampler::default())), Err);
         let refused = |name| move |reason| Error::SourceRefused { name, reason };

@@ -175,7 +175,9 @@ impl Post<'_> {
         page: &mut Page,
     ) {
         let mut add = |kind, place: &Place, key, name: &str, value| {
-            labels(place).map(|own| page.add(level, kind, [own, vec![(key, name.into())]].concat(), value));
+            if let Some(own) = labels(place) {
+                page.add(level, kind, [own, vec![(key, name.into())]].concat(), value);
+            }
         };
         let (mut shown, mut missing) = (BTreeSet::new(), Vec::new());
         // A metric may need a second copy of an event in its own group.

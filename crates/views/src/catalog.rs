@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 use stallscope_catalog::{Heading, Layer};
 
+use crate::data::document;
 use crate::{printable, wrapped};
 
 #[derive(Serialize)]
@@ -38,13 +39,6 @@ pub struct TableStatus {
     is_for_this_cpu: bool,
 }
 
-#[derive(Serialize)]
-struct Document<'a> {
-    schema: u32,
-    #[serde(flatten)]
-    status: &'a Status,
-}
-
 impl TableStatus {
     pub fn new(heading: &Heading, is_for_this_cpu: bool) -> Self {
         let Heading { layer: source, name, version, events, metrics, .. } = heading.clone();
@@ -53,7 +47,7 @@ impl TableStatus {
 }
 
 pub fn json(status: &Status) -> String {
-    serde_json::to_string_pretty(&Document { schema: 1, status }).unwrap_or_default() + "\n"
+    document(status)
 }
 
 pub fn tables(tables: &[TableStatus]) -> String {

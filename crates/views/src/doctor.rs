@@ -1,20 +1,13 @@
 //! What `doctor` found.
 
 use anstyle::{AnsiColor, Style};
-use serde::Serialize;
 use stallscope_tally::{Checkup, Status};
 
+use crate::data::document;
 use crate::{printable, wrapped};
 
-#[derive(Serialize)]
-struct Document<'a> {
-    schema: u32,
-    #[serde(flatten)]
-    checkup: &'a Checkup,
-}
-
 pub fn json(checkup: &Checkup) -> String {
-    serde_json::to_string_pretty(&Document { schema: 1, checkup }).expect("a checkup has only text for keys") + "\n"
+    document(checkup)
 }
 
 pub fn text(checkup: &Checkup) -> String {

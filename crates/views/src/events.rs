@@ -4,20 +4,20 @@ use anstyle::Style;
 use serde::Serialize;
 use stallscope_guide::{Decoding, Encoded, Explanation, Listed, Relative};
 
+use crate::data::document;
 use crate::{WIDTH, printable, wrapped};
 
 const BOLD: Style = Style::new().bold();
 const WIDEST_NAME: usize = 44;
 
 #[derive(Serialize)]
-struct Document<'a, T> {
-    schema: u32,
+struct Answer<'a, T> {
     cpu: &'a str,
     events: &'a [T],
 }
 
 pub fn json<T: Serialize>(cpu: &str, events: &[T]) -> String {
-    serde_json::to_string_pretty(&Document { schema: 1, cpu, events }).expect("answers have only text for keys") + "\n"
+    document(Answer { cpu, events })
 }
 
 fn heading(text: &str) -> String {

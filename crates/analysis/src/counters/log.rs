@@ -5,10 +5,10 @@ use stallscope_evidence::CounterLog;
 use super::{LEVEL_ONE, evidence, is_impossible, shares, summary, topdown};
 use crate::cause::Class;
 use crate::report::{phrase, usual_advice};
+use crate::trust::SHORTEST_SECONDS;
 use crate::units::{count, percent, seconds};
 use crate::{Basis, Cause, Confidence, Detail, Diagnosis, Finding, MemoryAnswer, RunSummary, Verdict};
 
-const SHORTEST_SECONDS: f64 = 0.06;
 /// An estimate needs some ten turns on the counters.
 const FEWEST_COUNTED_SECONDS: f64 = 0.04;
 /// A loss of this size is the verdict even if the rest is unknown. Work must be the most of it.

@@ -13,11 +13,9 @@ use super::team::Team;
 use super::waits;
 use super::work::Work;
 use crate::running::Charge;
+use crate::trust::NOTABLE_STEAL;
 
 use crate::{Cause, Detail};
-
-/// Less than this is the usual noise of a shared host.
-const NOTABLE_STEAL: f64 = 0.05;
 
 pub(super) struct Judge<'a> {
     pub recording: &'a Recording,

@@ -8,7 +8,7 @@ use super::Facts;
 use super::findings::basis_of;
 use crate::RunSummary;
 use crate::counters::Agreement;
-use crate::units::{count, percent};
+use crate::units::count;
 
 pub(super) fn summarize(recording: &Recording) -> RunSummary {
     let run = &recording.run;
@@ -65,9 +65,7 @@ pub(super) fn notes(Facts { recording, ledger, agreement, .. }: Facts) -> Vec<St
             count(run.lost_samples as usize, "record")
         )
     });
-    let steal = run.limits.steal.filter(|&steal| steal > 0.05 && ledger.share_of(crate::Cause::CpuStarved) < 0.3);
-    let steal = steal
-        .map(|steal| format!("The hypervisor took {} of the CPU time; repeat the run to be sure.", percent(steal)));
+    let steal = crate::steal_note(run.limits.steal).filter(|_| ledger.share_of(crate::Cause::CpuStarved) < 0.3);
     let dispute = match agreement {
         Agreement::Overruled(cause) => {
             Some(format!("The samples alone point to {}; the shares follow the counters.", cause.name()))

@@ -7,7 +7,7 @@ use crate::counters::Agreement;
 use crate::units::{count, seconds};
 use crate::{Basis, Cause, Confidence, Detail, Finding, Verdict};
 
-const SHORTEST_RUN_NS: u64 = 60_000_000;
+const SHORTEST_RUN_NS: u64 = (crate::SHORTEST_SECONDS * 1e9) as u64;
 /// Samples needed to tell the causes inside the core apart at all, and with high confidence.
 const FEWEST_SAMPLES: [usize; 2] = [30, 250];
 /// Computing is what a program is for, so a loss of nearly the same size matters more. In a server

@@ -3,6 +3,7 @@
 use super::{Fix, Loss, Memory, Point, Pop, Scaling, Sweep, Typical};
 use crate::cause::Class;
 use crate::report::phrase;
+use crate::trust::SHORTEST_SECONDS;
 use crate::units::{bytes, count, percent, precise_seconds};
 use crate::{Cause, Confidence, Detail, Verdict, placement};
 
@@ -10,7 +11,6 @@ use crate::{Cause, Confidence, Detail, Verdict, placement};
 const GOOD: [f64; 2] = [0.9, 0.8];
 /// Of the ideal speed-up.
 const NOTABLE: f64 = 0.12;
-const SHORTEST_SECONDS: f64 = 0.06;
 /// Standard errors of the speed-up: for high confidence, and for any verdict on a small loss.
 const NOISE: [f64; 2] = [0.04, 0.08];
 /// More threads pay if each doubling makes it this much faster.
@@ -32,7 +32,7 @@ pub(super) fn write(sweep: &Sweep, base: Typical, widest: Typical, points: Vec<P
     };
     let diagnosis = &widest.account.diagnosis;
     let steal = [base, widest].iter().filter_map(|it| it.account.limits.steal).fold(0.0, f64::max);
-    let steal = (steal > 0.05).then(|| format!("The hypervisor took {} of the CPU time.", percent(steal)));
+    let steal = crate::steal_note(Some(steal));
     let crowded = widest.account.crowded_core.as_ref().map(|crowd| match verdict.cause {
         Cause::CpuStarved => crowd.clone(),
         _ => format!("{crowd} To fix it, {}", placement::SPREAD),

@@ -17,8 +17,8 @@ use crate::child::{self, Child, GRACE};
 use crate::clock::Clock;
 use crate::descriptors::DescriptorLimit;
 use crate::os::tree::threads_under;
-use crate::session::{Progress, Watched, watch_job};
 use crate::signals::{Received, Signals};
+use crate::watch::{Progress, Watched, watch_job};
 use crate::{Counting, Error, Options, SourceChoice, Target};
 
 #[derive(Clone, Default)]

@@ -1,8 +1,11 @@
 //! The `diagnose` command: gathers or loads evidence, judges it and reports.
 
+mod arguments;
+
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
+pub use arguments::Diagnose;
 use stallscope_analysis::{Diagnosis, diagnose_log};
 use stallscope_collect::{self as collect, Child, Options, Target, Watched};
 use stallscope_evidence::{Filter, Recording};
@@ -11,14 +14,12 @@ use stallscope_profile::perf_data;
 use stallscope_views as views;
 use stallscope_views::page::Page;
 
-use crate::arguments::{Diagnose, Format};
+use crate::destination::Destination;
 use crate::input::{self, Input};
-use crate::output::{Destination, deliver, format_of, print};
+use crate::output::Format;
 use crate::progress::ProgressLine;
 use crate::recorded::Recorded;
 use crate::{exit, ranks};
-
-const FORMATS: [Format; 4] = [Format::Text, Format::Json, Format::Csv, Format::Html];
 
 enum Subject {
     Recorded(Recorded),
@@ -33,15 +34,11 @@ pub fn run(arguments: &Diagnose) -> ExitCode {
 }
 
 fn diagnose(arguments: &Diagnose, child: &mut Option<Child>) -> Result<()> {
-    let format = format_of(arguments.format, arguments.output.as_deref(), &FORMATS)?;
-    let report = arguments.output.as_deref().map(|path| Destination::check(path, 0o666)).transpose()?;
+    let outlet = arguments.output.open()?.sparing(arguments.save.iter().chain(&arguments.input))?;
+    let outlet = outlet.beside_child(!arguments.command.is_empty());
     // Registers can hold secrets, so a recording is private, as perf's are.
     let saved = arguments.save.as_deref().map(|path| Destination::check(path, 0o600)).transpose()?;
-    let mut evidence_paths = arguments.save.iter().chain(&arguments.input);
-    if let Some(report) = report.as_ref().filter(|report| evidence_paths.any(|path| report.is_same_file_as(path))) {
-        bail!("the report would overwrite the evidence in {}; give -o another name", report.path.display());
-    }
-    report.iter().chain(&saved).for_each(|file| ranks::warn_if_shared(&file.path));
+    saved.iter().for_each(|file| ranks::warn_if_shared(&file.path));
 
     // One at a time, since a job may have thousands of ranks.
     let mut inputs = arguments.input.iter().map(|path| {
@@ -54,28 +51,22 @@ fn diagnose(arguments: &Diagnose, child: &mut Option<Child>) -> Result<()> {
         Some((_, Input::Log(log))) if inputs.len() == 0 => Subject::Judged(diagnose_log(&log).into()),
         Some(first) => Subject::Judged(ranks::judge_together([Ok(first)].into_iter().chain(inputs))?.into()),
     };
-    let (diagnosis, page) = judge(&subject, format == Format::Html)?;
-    let rendered = match format {
+    let (diagnosis, page) = judge(&subject, outlet.format == Format::Html)?;
+    let rendered = match outlet.format {
         Format::Json => views::json(&diagnosis),
         Format::Csv => views::csv(&diagnosis),
         _ => page.unwrap_or_else(|| views::text(&diagnosis)),
     };
 
     // Each output is tried whatever became of the others, since the run cannot be had again.
-    let to_stderr = !arguments.command.is_empty();
-    let written = report.as_ref().map(|report| deliver(Some(report), &rendered));
-    let printed = match written {
-        Some(Ok(())) => print(&views::verdict(&diagnosis), to_stderr),
-        Some(Err(_)) => print(&views::text(&diagnosis), to_stderr),
-        None => print(&rendered, to_stderr),
-    };
+    let reported = outlet.finish(&rendered, &views::verdict(&diagnosis), &views::text(&diagnosis));
     let kept = match (saved, &subject) {
         (Some(saved), Subject::Recorded(Recorded::Evidence(it))) => {
             Some(saved.write(|out| perf_data::write(&it.0, out)))
         }
         _ => None,
     };
-    written.into_iter().chain(kept).chain([printed]).collect()
+    reported.and(kept.unwrap_or(Ok(())))
 }
 
 fn watch(arguments: &Diagnose, child: &mut Option<Child>) -> Result<Recording> {

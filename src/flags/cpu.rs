@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Args;
 use stallscope_catalog::{Catalog, CpuId, Model, Store};
-use stallscope_metrics::parse_definition;
 
 #[derive(Args)]
 pub struct CpuModel {
-    /// Answer for another CPU, such as skylake, zen4, neoverse-n1, 06-3E, GenuineIntel-6-3E or an Arm MIDR
+    /// The CPU in question, if it is another: skylake, zen4, neoverse-n1, 06-3E, GenuineIntel-6-3E or an Arm MIDR
     #[arg(long, global = true, value_name = "ID", value_parser = Model::find_cpu)]
     pub cpu_model: Option<CpuId>,
 }
@@ -38,15 +37,4 @@ impl ExtraTables {
         }
         Ok(())
     }
-}
-
-/// The names of `-M`, and then those of `--metric`, whose definitions go into the catalog.
-pub fn metric_names(catalog: &mut Catalog, named: &[String], definitions: &[String]) -> Result<Vec<String>> {
-    let mut names = named.to_vec();
-    for text in definitions {
-        let metric = parse_definition(text, "--metric")?;
-        names.push(metric.name.clone());
-        catalog.user_metrics.push(metric);
-    }
-    Ok(names)
 }
