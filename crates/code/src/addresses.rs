@@ -21,6 +21,8 @@ pub struct Snapshot<'a> {
 struct Values {
     registers: [Option<u64>; FIRST_VECTOR as usize],
     bias: u64,
+    /// Whether a conditional move is taken not to move, as a path through branches is guessed.
+    guesses: bool,
 }
 
 impl Snapshot<'_> {
@@ -33,7 +35,7 @@ impl Snapshot<'_> {
         let last = if (site..site + LONGEST_REPLAY).contains(&self.next) { self.next } else { site + 1 };
         let replayed = function.instructions.get(first..last.max(site + 1))?;
 
-        let mut values = Values { registers: [None; _], bias: self.bias };
+        let mut values = Values { registers: [None; _], bias: self.bias, guesses: false };
         for (index, instruction) in (first..).zip(replayed) {
             let ran_since = &function.instructions[index..last];
             let overwritten = RegisterSet(ran_since.iter().fold(0, |all, later| all | later.writes.0));
@@ -95,7 +97,8 @@ impl Snapshot<'_> {
     }
 
     fn values(&self) -> Values {
-        Values { registers: std::array::from_fn(|register| self.registers.get(register).copied()), bias: self.bias }
+        let registers = std::array::from_fn(|register| self.registers.get(register).copied());
+        Values { registers, bias: self.bias, guesses: true }
     }
 }
 
@@ -135,6 +138,7 @@ impl Values {
         let (left, right) = (self.get(effect.left)?, self.get(effect.right)?);
         let count = right as u32 & if effect.narrow { 31 } else { 63 };
         let result = match effect.operator {
+            Operator::Either => self.guesses.then_some(left)?,
             Operator::Add => left.wrapping_add(right),
             Operator::Subtract => left.wrapping_sub(right),
             Operator::Multiply => left.wrapping_mul(right),

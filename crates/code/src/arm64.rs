@@ -265,6 +265,7 @@ impl<'a> Decoded<'a> {
             "mov" | "movz" => (Add, self.value(1)?, Operand::ZERO),
             "adr" | "adrp" => (Add, Operand::InModule(self.immediate(1)? as u64), Operand::ZERO),
             "sxtw" => (Add, self.value(1)?.extended(32, true), Operand::ZERO),
+            "csel" => (Either, self.value(2)?, self.value(1)?),
             "neg" => (Subtract, Operand::ZERO, self.value(1)?),
             "ubfx" => (And, self.value(1)?.shifted(-(self.immediate(2)? as i8)), mask(self.immediate(3)?)),
             "ubfiz" | "sbfiz" => {

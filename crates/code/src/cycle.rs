@@ -121,6 +121,7 @@ fn advance(
     let computed = instruction.effect.map(|effect| {
         let (left, right) = (of(effect.left), of(effect.right));
         let result = match (effect.operator, effect.right) {
+            (Operator::Either, _) => Motion::Irregular,
             (Operator::Add, _) => left.plus(right),
             (Operator::Subtract, _) => left.plus(right.times(-1)),
             (Operator::Multiply, Operand::Constant(factor)) => left.times(factor),

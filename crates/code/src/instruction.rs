@@ -111,6 +111,8 @@ pub(crate) enum Operator {
     ShiftRight,
     ShiftRightSigned,
     RotateRight,
+    /// A conditional move. Samples do not hold the flags that choose.
+    Either,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -170,6 +170,7 @@ fn effect(raw: &iced_x86::Instruction) -> Option<Effect> {
         M::Neg => (Subtract, Operand::ZERO, operand(0)?),
         M::Not => (Xor, operand(0)?, Operand::Constant(-1)),
         M::Xor if raw.op1_register() == destination => (Add, Operand::ZERO, Operand::ZERO),
+        mnemonic if (M::Cmova..=M::Cmovs).contains(&mnemonic) => (Either, operand(0)?, operand(1)?),
         M::Rol => match operand(1)? {
             Operand::Constant(count) => (RotateRight, operand(0)?, Operand::Constant(-count)),
             _ => return None,

@@ -57,6 +57,19 @@ fn a_load_that_overwrites_its_pointer_has_no_address() {
 }
 
 #[test]
+fn a_chain_of_indexes_is_followed_past_a_conditional_move() {
+    // mov eax, [rdi+rax*4]; cmp eax, esi; cmovae eax, edx; test eax, eax; jne
+    let on_x86 = x86(&[b"\x8b\x04\x87", b"\x39\xf0", b"\x0f\x43\xc2", b"\x85\xc0", b"\x75\xf4"]);
+    // ldr w0, [x7, x0, lsl #2]; cmp w0, w6; csel w0, w2, w0, hs; cbnz w0
+    let on_arm = arm(&[0xb86078e0, 0x6b06001f, 0x1a802040, 0x35ffffa0]);
+    for function in [on_x86, on_arm] {
+        let (cycle, values) = (function.cycle_through(0).unwrap(), registers(&[(RDI, ARRAY), (RAX, 5)]));
+        assert_eq!(before(1, &values).addresses_ahead(&function, &cycle, 1), [(0, ARRAY + 20)]);
+        assert_eq!(cycle.accesses, [(0, Motion::Irregular)]);
+    }
+}
+
+#[test]
 fn an_overwritten_index_is_computed_again() {
     // mov rax, rdx; and rax, 0xff; mov rax, [rdi+rax*8]; add rbx, rax
     let on_x86 = x86(&[b"\x48\x89\xd0", b"\x48\x25\xff\0\0\0", b"\x48\x8b\x04\xc7", b"\x48\x01\xc3"]);

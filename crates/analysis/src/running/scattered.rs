@@ -19,6 +19,8 @@ const LONGEST_TILE: u64 = 160;
 const LONGEST_TILE_ROW: u64 = 2048;
 /// An access that takes this many cycles longer than a hit went past the second-level cache.
 const MISS_CYCLES: f64 = 30.0;
+/// A hit in the first level. A chain of dependences that is shorter has no load in it.
+const LOAD_CYCLES: f64 = 4.0;
 
 pub(super) fn charge(docket: &mut Docket, steady: &BTreeSet<usize>) {
     let points = docket.points;
@@ -93,8 +95,11 @@ fn judge_site(docket: &mut Docket, members: &[usize], among_all: &BTreeMap<usize
         _ => {}
     }
 
-    let addresses: Vec<u64> = marks.iter().map(|mark| mark.value).collect();
-    let data = points.data.name(first.sample.image, median(addresses.clone()).unwrap_or(0));
+    // Each process has addresses of its own.
+    let located = members.iter().map(|&point| &points.all[point]);
+    let by_image = grouped(located.filter_map(|point| Some((point.sample.image, point.stall?.vicinity?))));
+    let Some((image, addresses)) = by_image.into_iter().max_by_key(|(_, addresses)| addresses.len()) else { return };
+    let data = points.data.name(image, median(addresses.clone()).unwrap_or(0));
     let extent = bytes(footprint::covered(addresses.clone()));
     let walker = looped.and_then(|looped| looped.walkers.iter().find(|walker| walker.sites.contains(&stall.site)));
     let stride = walker.and_then(|walker| walker.stride);
@@ -164,7 +169,15 @@ fn judge_by_time(docket: &mut Docket, members: &[usize], stall: Stall, looped: O
     let Some(cycles) = pace::iteration_cycles(points, looped).filter(|_| looped.calls.is_empty()) else { return };
     let own_cycles = cycles * looped.occupancy * members.len() as f64 / looped.points.len() as f64;
     // Lanes miss side by side, so each adds only a fraction of a miss.
-    if own_cycles > MISS_CYCLES + 3.0 * f64::from(access.lanes) {
+    let misses_alone = own_cycles > MISS_CYCLES + 3.0 * f64::from(access.lanes);
+    // So do the loads of iterations that do not wait for each other, and then hits cost next to nothing.
+    let cycle = &looped.cycle;
+    let overlap = access.lanes == 1 && !access.stores && cycle.chain_latency < LOAD_CYCLES;
+    let misses_side_by_side = overlap
+        && cycle.motion_of(stall.site) == Some(Motion::Irregular)
+        && own_cycles > LOAD_CYCLES + 1.5 * cycle.fewest_cycles()
+        && members.len() * 3 > looped.points.len() * 2;
+    if misses_alone || misses_side_by_side {
         let what = if access.lanes > 1 {
             format!("a gather of {}", count(access.lanes.into(), "element"))
         } else {
