@@ -43,7 +43,7 @@ fn annotate(flags: &Annotate) -> Result<()> {
     let (outlet, filter) = (flags.output.open()?.sparing([&flags.choice.input])?, flags.choice.filter());
     let recorded = Recorded::open(&flags.choice.input, &flags.choice.symbols)?;
     let profile = recorded.profile(&filter, Detail { lines: true, ..Detail::default() })?;
-    let (hotspots, notes) = (Hotspots::of(&profile, true), notes_of(&profile));
+    let (hotspots, mut notes) = (Hotspots::of(&profile, true), notes_of(&profile));
     let explained = |problem: String| [problem].into_iter().chain(notes.iter().cloned()).collect::<Vec<_>>().join(" ");
     let mut code = match &flags.function {
         Some(name) => hotspots.code_holding(&hotspots.find(name).map_err(|it| anyhow::Error::msg(explained(it)))?),
@@ -62,6 +62,11 @@ fn annotate(flags: &Annotate) -> Result<()> {
                 "the code is not at hand. It must be x86-64 or arm64, and in a file, which kernel and JIT code are not."
                     .into(),
         }));
+    }
+    if flags.function.is_none() && listings[0].0 != code[0].0 {
+        notes.push(
+            "Hotter functions are in the kernel, generated, or not at hand; `stallscope report` lists them.".into(),
+        );
     }
     let insights = Study::of(&*recorded.evidence(&filter)?).insights();
     let annotations = Vec::from_iter(listings.iter().map(|(function, it)| hotspots.annotate(*function, it, &insights)));

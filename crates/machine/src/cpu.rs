@@ -71,6 +71,7 @@ const SKID_CHECKED: &[(&str, u32, RangeInclusive<u32>)] = &[
     ("AuthenticAMD", 0x19, 0x10..=0x1f), // Zen 4
     ("AuthenticAMD", 0x19, 0x60..=0x7f),
     ("AuthenticAMD", 0x19, 0xa0..=0xaf),
+    ("AuthenticAMD", 0x1a, 0x00..=0x0f), // Zen 5
 ];
 
 impl Cpu {

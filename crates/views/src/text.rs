@@ -19,16 +19,16 @@ pub fn verdict(diagnosis: &Diagnosis) -> String {
 
 pub fn text(diagnosis: &Diagnosis) -> String {
     let mut paragraphs = vec![headline(&diagnosis.verdict)];
-    paragraphs.extend(diagnosis.leading().map(|finding| details(finding, usize::MAX)));
+    paragraphs.extend(diagnosis.leading().map(|finding| details(finding, usize::MAX) + &advice(finding)));
     let others = diagnosis
         .findings
         .iter()
         .filter(|finding| finding.cause != diagnosis.verdict.cause && finding.share >= SECONDARY.0);
-    paragraphs.extend(
-        others
-            .take(SECONDARY.1)
-            .map(|finding| wrapped(&format!("Also: {}", finding.summary), "  ", "  ") + &details(finding, 1)),
-    );
+    paragraphs.extend(others.take(SECONDARY.1).map(|finding| {
+        let is_said = diagnosis.leading().is_some_and(|leading| leading.advice == finding.advice);
+        let advice = if is_said { String::new() } else { advice(finding) };
+        wrapped(&format!("Also: {}", finding.summary), "  ", "  ") + &details(finding, 1) + &advice
+    }));
 
     paragraphs.extend(crate::parts::grids(diagnosis, false).iter().flat_map(|(.., grids)| grids).map(Grid::plain));
 
@@ -40,7 +40,13 @@ pub fn text(diagnosis: &Diagnosis) -> String {
     } else {
         wrapped(&diagnosis.memory.summary, "  ", "  ")
     };
-    let waits = diagnosis.off_cpu.as_ref().filter(|it| it.basis != "os").map(|it| format!(" {}", it.method));
+    let is_wait = |cause| {
+        use Cause::*;
+        matches!(cause, Locks | Imbalance | Serial | Waiting | CpuStarved | Idle)
+    };
+    let waits_matter = diagnosis.findings.iter().any(|finding| is_wait(finding.cause) && finding.share >= 0.05);
+    let waits =
+        diagnosis.off_cpu.as_ref().filter(|it| it.basis != "os" && waits_matter).map(|it| format!(" {}", it.method));
     let method = wrapped(&(method(&diagnosis.run) + &waits.unwrap_or_default()), "  ", "  ");
     let counted = wrapped(diagnosis.counted.as_deref().unwrap_or_default(), "  ", "  ");
     paragraphs.push(format!("{shares}{memory}{counted}{DIM}{method}{DIM:#}{}", notes(&diagnosis.notes)));
@@ -93,7 +99,11 @@ fn details(finding: &Finding, most_places: usize) -> String {
         };
     }
     out.extend(finding.background.iter().filter(|_| most_places > 1).map(|background| wrapped(background, "  ", "  ")));
-    out + &wrapped(&finding.advice, "  Try: ", "       ")
+    out
+}
+
+fn advice(finding: &Finding) -> String {
+    wrapped(&finding.advice, "  Try: ", "       ")
 }
 
 pub fn notes(notes: &[String]) -> String {

@@ -14,8 +14,8 @@ const TYPICAL_GAP_NS: f64 = 4e6;
 const START_UP_FAULT_GAP_NS: f64 = 30_000.0;
 /// The most that a fault on a small page costs, with its later unmapping, in a virtual machine.
 const SMALL_FAULT_NS: f64 = 6_000.0;
-/// And one on a huge page, which has 2 MB to clear.
-const HUGE_FAULT_NS: f64 = 200_000.0;
+/// And one on a huge page, which has 2 MB to clear that the host may first have to provide.
+const HUGE_FAULT_NS: f64 = 3_000_000.0;
 
 #[derive(Clone, Copy)]
 pub(super) struct Work {

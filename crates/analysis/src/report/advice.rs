@@ -6,7 +6,7 @@ use stallscope_machine::Caches;
 use super::Facts;
 use crate::cause::Class;
 use crate::units::{bytes, count};
-use crate::{Cause, Detail, placement};
+use crate::{Cause, Detail, Location, placement};
 
 pub(crate) fn advise(facts: Facts, Class { cause, detail }: Class) -> String {
     let Facts { recording, ledger, .. } = facts;
@@ -21,6 +21,9 @@ pub(crate) fn advise(facts: Facts, Class { cause, detail }: Class) -> String {
     let advice = match (cause, detail) {
         (Cause::Syscalls | Cause::PageFaults | Cause::Inconclusive, _) if ledger.churns => {
             "start fewer threads and processes: keep a pool, or give each more to do."
+        }
+        (Cause::PageFaults, _) if uses(&["libjvm."]) => {
+            "allocate less, keep the heap at one size (-Xms as -Xmx), and use huge pages (-XX:+UseTransparentHugePages)."
         }
         (Cause::Locks, _) if python => {
             "Python's threads take turns at the interpreter's lock: use processes, or libraries that release it. Hold your own locks briefly."
@@ -37,11 +40,13 @@ pub(crate) fn advise(facts: Facts, Class { cause, detail }: Class) -> String {
         (Cause::CpuStarved, None | Some(Detail::Oversubscribed))
             if ledger.working + ledger.queued > 1.2 * cpus as f64 =>
         {
-            return format!(
-                "run no more than {}{}, or allow it more CPUs.",
-                count(cpus, "busy thread"),
-                if openmp { " (OMP_NUM_THREADS)" } else { "" }
-            );
+            let threads = count(cpus, "busy thread") + if openmp { " (OMP_NUM_THREADS)" } else { "" };
+            return match ledger.working > 0.9 * cpus as f64 {
+                true => format!(
+                    "allow it more CPUs. Its own work fills these, so no more than {threads} would only save the switching."
+                ),
+                false => format!("run no more than {threads}, or allow it more CPUs."),
+            };
         }
         (Cause::Inconclusive, _) if matches!(recording.run.source, Source::File(_)) => {
             "run it under `stallscope diagnose`, which also sees registers and waits."
@@ -52,6 +57,24 @@ pub(crate) fn advise(facts: Facts, Class { cause, detail }: Class) -> String {
         _ => return usual_advice(Class { cause, detail }, &own_cache(&recording.run.machine.caches)),
     };
     advice.into()
+}
+
+/// Advice on how to write a loop is of no use to someone who only runs it.
+pub(super) fn for_installed_code(cause: Cause, place: &Location) -> Option<String> {
+    let is_installed = |path: &str| {
+        ["/usr/bin/", "/usr/sbin/", "/usr/lib", "/bin/", "/sbin/", "/lib"].iter().any(|folder| path.starts_with(folder))
+            || ["/site-packages/", "/dist-packages/"].iter().any(|folder| path.contains(folder))
+    };
+    let applies = matches!(cause, Cause::Compute | Cause::Branches | Cause::Frontend)
+        && place.file.is_none()
+        && place.module.as_deref().is_some_and(is_installed);
+    let names = match place.function {
+        None => " Its debug package, or DEBUGINFOD_URLS, would name the function.",
+        Some(_) => "",
+    };
+    applies.then(|| {
+        format!("this code came installed, so ask less of it: a cheaper setting, fewer calls, or more threads if it has them.{names}")
+    })
 }
 
 pub(crate) fn own_cache(caches: &Caches) -> String {

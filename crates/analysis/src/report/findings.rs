@@ -65,7 +65,10 @@ fn finding(facts: Facts, cause: Cause, charges: &[(Charge, f64)]) -> Option<Find
         },
         location: places.first().map(|place| place.location.clone()).unwrap_or_default(),
         evidence: places.iter().map(Place::sentence).chain(background.clone()).collect(),
-        advice: advice::advise(facts, class),
+        advice: places
+            .first()
+            .and_then(|place| advice::for_installed_code(cause, &place.location))
+            .unwrap_or_else(|| advice::advise(facts, class)),
         summary: wording::summary(facts, class, share),
         background,
         places,

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use nix::sys::signal::Signal;
 use stallscope_evidence::{Ending, Hardware, Recording, Source};
 
 use super::Facts;
 use super::findings::basis_of;
 use crate::RunSummary;
 use crate::counters::Agreement;
+use crate::elapsed::Ledger;
+use crate::running::grouped;
 use crate::units::count;
 
 pub(super) fn summarize(recording: &Recording) -> RunSummary {
@@ -78,8 +81,24 @@ pub(super) fn notes(Facts { recording, ledger, agreement, .. }: Facts) -> Vec<St
             ..0.15 => format!("{crowd} To fix it, {}", crate::placement::SPREAD),
             _ => crowd,
         });
-    let own = [crowded, lost, steal, dispute].into_iter().flatten().chain(super::file::notes(recording));
+    let own = [crowded, one_after_another(recording, ledger), lost, steal, dispute]
+        .into_iter()
+        .flatten()
+        .chain(super::file::notes(recording));
     plain_notes(recording, own)
+}
+
+/// No thread is ever seen waiting for another, so no cause stands for this.
+fn one_after_another(recording: &Recording, ledger: &Ledger) -> Option<String> {
+    let by_process = grouped(recording.samples.iter().map(|it| (recording.threads[it.thread.index()].pid, ())));
+    let cpus = recording.run.limits.cpus as usize;
+    let is_spread = by_process.values().all(|own| own.len() * 3 < recording.samples.len()) && !by_process.is_empty();
+    let keeps_one_busy = (0.8..1.15).contains(&(ledger.running + ledger.queued));
+    (is_spread && keeps_one_busy && cpus > 1 && !ledger.is_server).then(|| {
+        format!(
+            "Its processes run one after another, on 1 of {cpus} CPUs. Those that do not depend on each other could run side by side (make -j, xargs -P)."
+        )
+    })
 }
 
 /// Puts how the run ended before `own`, and what its collection noted after.
@@ -101,12 +120,6 @@ pub fn describe_ending(ending: Ending) -> Option<String> {
     }
 }
 
-/// These numbers are the same on x86-64 and arm64.
-fn signal_name(signal: i32) -> String {
-    const NAMES: [&str; 15] = [
-        "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2", "PIPE", "ALRM",
-        "TERM",
-    ];
-    let name = usize::try_from(signal).ok().and_then(|signal| NAMES.get(signal.checked_sub(1)?));
-    name.map_or_else(|| format!("signal {signal}"), |name| format!("SIG{name}"))
+fn signal_name(number: i32) -> String {
+    Signal::try_from(number).map_or_else(|_| format!("signal {number}"), |signal| signal.to_string())
 }

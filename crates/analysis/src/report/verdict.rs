@@ -48,7 +48,7 @@ pub(super) fn reach(facts: Facts, findings: &[Finding]) -> Verdict {
             cause: finding.cause,
             detail: finding.detail,
             confidence: confidence(facts, finding, findings),
-            summary: finding.summary.clone(),
+            summary: super::wording::headline(facts, finding),
         },
     }
 }

@@ -5,7 +5,7 @@ use stallscope_evidence::{Source, State, Wait};
 use super::Facts;
 use crate::cause::Class;
 use crate::units::{bytes, count, percent, rounded};
-use crate::{Cause, Detail, placement};
+use crate::{Cause, Detail, Finding, placement};
 
 /// A title, and the words that follow a share of the time.
 pub(crate) fn phrase(Class { cause, detail }: Class) -> (&'static str, &'static str) {
@@ -70,15 +70,22 @@ pub(super) fn summary(facts: Facts, Class { cause, detail }: Class, share: f64) 
         }
         _ => phrase(Class { cause, detail }),
     };
-    let serving = 1.0 - facts.ledger.share_of(Cause::Idle);
-    if facts.ledger.is_server && cause != Cause::Idle && serving < 0.95 {
-        return format!(
-            "{title}: {} of its serving time {rest}; it is idle for {} of the run.",
-            percent(share / serving),
-            percent(1.0 - serving)
-        );
+    match serving_share(facts, cause) {
+        Some(serving) => format!("{title}: {} of its serving time {rest}.", percent(share / serving)),
+        None => format!("{title}: {} of the time {rest}.", percent(share)),
     }
-    format!("{title}: {} of the time {rest}.", percent(share))
+}
+
+/// The leading finding's summary, and how idle a server was.
+pub(super) fn headline(facts: Facts, leading: &Finding) -> String {
+    serving_share(facts, leading.cause).map_or(leading.summary.clone(), |serving| {
+        format!("{}; it is idle for {} of the run.", leading.summary.trim_end_matches('.'), percent(1.0 - serving))
+    })
+}
+
+fn serving_share(facts: Facts, cause: Cause) -> Option<f64> {
+    let serving = 1.0 - facts.ledger.share_of(Cause::Idle);
+    (facts.ledger.is_server && cause != Cause::Idle && serving < 0.95).then_some(serving)
 }
 
 fn mostly_waits_on(facts: Facts, kind: Wait) -> bool {
