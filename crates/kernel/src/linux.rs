@@ -120,6 +120,8 @@ fn add_layout(attr: &mut perf_event_attr, layout: Layout) {
     attr.branch_sample_type = layout.branch_filter;
     (attr.sample_regs_user, attr.sample_stack_user) = (layout.user_registers, layout.stack_bytes);
     attr.set_exclude_callchain_user(layout.skips_user_chain.into());
+    // Recent kernels ask for the privilege to sample the kernel unless its chain is declined too.
+    attr.set_exclude_callchain_kernel(attr.exclude_kernel());
     attr.set_sample_id_all(1);
     let setters = [perf_event_attr::set_mmap, perf_event_attr::set_mmap2, perf_event_attr::set_task];
     for set in setters.into_iter().chain([perf_event_attr::set_comm, perf_event_attr::set_comm_exec]) {
