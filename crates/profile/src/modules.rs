@@ -22,6 +22,7 @@ pub(crate) struct Modules {
     pub unwinder: Unwinder,
     by_file: HashMap<(u64, String), ModuleId>,
     code_bytes: usize,
+    page_samples: HashMap<(ModuleId, u64), u64>,
     since: SystemTime,
 }
 
@@ -39,7 +40,14 @@ pub(crate) struct Entry {
 impl Modules {
     pub fn new(arch: Arch) -> Self {
         let unwinder = Unwinder::new(arch);
-        Self { entries: Vec::new(), unwinder, by_file: HashMap::new(), code_bytes: 0, since: SystemTime::now() }
+        Self {
+            entries: Vec::new(),
+            unwinder,
+            by_file: HashMap::new(),
+            code_bytes: 0,
+            page_samples: HashMap::new(),
+            since: SystemTime::now(),
+        }
     }
 
     pub fn map(&mut self, pid: u32, entry: &Map) -> Mapping {
@@ -83,12 +91,23 @@ impl Modules {
 
     /// Keeps the code around a sample now, since the file or the process may be gone later.
     pub fn keep_code(&mut self, pid: u32, frame: Frame) {
-        let module = &self.entries[frame.module.index()].module;
-        if self.code_bytes > MOST_CODE_BYTES || module.code_at(frame.address).is_some() {
+        let (module, page) =
+            (&self.entries[frame.module.index()].module, frame.address / GENERATED_PAGE * GENERATED_PAGE);
+        let is_due = match module.code_at(frame.address) {
+            None => self.code_bytes <= MOST_CODE_BYTES,
+            // A compiler goes on writing to a page, so it is read again whenever its samples have doubled.
+            Some(_) if module.generated => self
+                .page_samples
+                .entry((frame.module, page))
+                .and_modify(|count| *count += 1)
+                .or_insert(1)
+                .is_power_of_two(),
+            Some(_) => false,
+        };
+        if !is_due {
             return;
         }
         let (start, bytes) = if module.generated {
-            let page = frame.address / GENERATED_PAGE * GENERATED_PAGE;
             (page, Some(target::read_memory(pid, page, GENERATED_PAGE as usize)))
         } else {
             let function = self.load_unwind_tables(frame.module).and_then(|tables| tables.function_at(frame.address));
@@ -102,7 +121,8 @@ impl Modules {
         };
         if let Some(bytes) = bytes.filter(|bytes| !bytes.is_empty()) {
             self.code_bytes += bytes.len();
-            self.entries[frame.module.index()].module.code.insert(start, Code(bytes));
+            let earlier = self.entries[frame.module.index()].module.code.insert(start, Code(bytes));
+            self.code_bytes -= earlier.map_or(0, |Code(bytes)| bytes.len());
         }
     }
 }
