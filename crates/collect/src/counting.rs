@@ -54,7 +54,7 @@ impl Counting {
         };
         let rows = metric_rows(&self.metrics, &table);
         let of_metric = |(index, metric): (usize, &Metric)| match rows.iter().find(|row| row.metric == index) {
-            Some(row) if !row.is_thin => row.value.clone().map(|value| value * metric.info.scale.unwrap_or(1.0)),
+            Some(row) if !row.is_thin => row.value.clone().map(|value| metric.info.in_unit(value)),
             _ => Err(THIN.into()),
         };
         Ok((0..self.events.len()).map(of_event).chain(self.metrics.iter().enumerate().map(of_metric)).collect())

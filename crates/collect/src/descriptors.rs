@@ -25,6 +25,11 @@ impl Drop for DescriptorLimit {
     }
 }
 
+/// Fails if fewer than `count` more can be opened.
+pub(crate) fn check_spare(count: usize) -> io::Result<()> {
+    (0..count).map(|_| File::open("/proc")).collect::<io::Result<Vec<File>>>().map(drop)
+}
+
 pub fn inherited_for_writing(number: RawFd) -> io::Result<File> {
     inherited(number, libc::O_RDONLY, "writing")
 }

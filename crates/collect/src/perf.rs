@@ -11,6 +11,7 @@ use stallscope_perfdata::{Attr, Body, Mode, Raw, Record, Sample, flag, kind, sam
 use stallscope_profile::{RawSample, Recorder, registers};
 
 use crate::clock::Clock;
+use crate::descriptors::check_spare;
 use crate::off_cpu::{Blocked, KernelSums};
 use crate::os::tree;
 use crate::precise::Precise;
@@ -26,6 +27,8 @@ const SMALLEST_RING: usize = 32 << 10;
 /// All rings together, which count towards our resident memory.
 const RING_BUDGET: usize = 16 << 20;
 const ATTACH_PASSES: usize = 5;
+/// Samples are of no use without the program's binaries and its files in /proc.
+const SPARE_DESCRIPTORS: usize = 24;
 
 pub(crate) struct PerfSampler {
     rings: Vec<Ring>,
@@ -106,7 +109,10 @@ impl PerfSampler {
                     waits: None,
                     pending,
                 };
-                match sampler.follow_tree(root, at_exec, &cpus, ring_bytes) {
+                match sampler
+                    .follow_tree(root, at_exec, &cpus, ring_bytes)
+                    .and_then(|()| check_spare(SPARE_DESCRIPTORS))
+                {
                     Ok(()) => return Ok(sampler),
                     Err(error) if error.raw_os_error() == Some(libc::ENOMEM) && ring_bytes > SMALLEST_RING => {
                         ring_bytes /= 2

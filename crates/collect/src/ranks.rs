@@ -25,8 +25,7 @@ fn rank_in(variable: impl Fn(&str) -> Option<OsString>) -> Option<(usize, Rank)>
     let number = |name: &str| variable(name)?.to_str()?.trim().parse().ok();
     LAUNCHERS.iter().enumerate().find_map(|(launcher, [rank, size])| {
         let (number, size) = (number(rank)?, number(size));
-        let host = nix::sys::utsname::uname().ok()?.nodename().to_string_lossy().into_owned();
-        Some((launcher, Rank { number, size, host }))
+        Some((launcher, Rank { number, size, host: stallscope_machine::host_name() }))
     })
 }
 

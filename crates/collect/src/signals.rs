@@ -35,7 +35,8 @@ impl Signals {
         // Blocking an ignored signal would deliver it after all, and undo `nohup`.
         let wanted = [SIGHUP, SIGQUIT, SIGTSTP].into_iter().filter(|&signal| !is_ignored(signal));
         let mask = SigSet::from_iter(wanted.chain([SIGINT, SIGTERM, SIGCHLD]));
-        let original_mask = mask.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        // A limit on the size of files then fails the write, as a full disk does.
+        let original_mask = (mask | SIGXFSZ).thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         let queue = SignalFd::with_flags(&mask, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
         Ok(Self { queue, original_mask, original_sigchld, were_asked_to_end: Cell::new(false) })
     }

@@ -11,7 +11,7 @@ use stallscope_profile::Recorder;
 use crate::child::{self, Child};
 use crate::clock::{Clock, PromptWaking, nanoseconds};
 use crate::counting::Counting;
-use crate::descriptors::DescriptorLimit;
+use crate::descriptors::{DescriptorLimit, check_spare};
 use crate::os::Poller;
 use crate::os::limits::LimitWatch;
 use crate::precise::Precise;
@@ -144,6 +144,9 @@ impl Session {
         if let Some(pid) = left_running.filter(|&pid| ending != Ending::StillRunning && find_process(pid).is_some()) {
             self.notes
                 .push(format!("It left process {pid} running. To watch that, use `stallscope diagnose -p {pid}`."));
+        }
+        if check_spare(3).is_err() {
+            self.notes.push("File descriptors ran out, so threads and code may be missing. Raise ulimit -n.".into());
         }
         let (mut source, mut lost_samples) = (self.sampler.source(), 0);
         match std::mem::replace(&mut self.sampler, Sampler::None) {

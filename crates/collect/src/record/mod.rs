@@ -12,7 +12,6 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{SigSet, Signal};
 use procfs::process::Process;
 use rig::Rig;
 use stallscope_evidence::Ending;
@@ -80,9 +79,8 @@ pub fn record(host: &Host, options: &Options, outcome: &mut Outcome) -> Result<(
     let forked =
         (!options.command.is_empty()).then(|| Child::fork(&options.command, Rc::clone(&signals))).transpose()?;
     let (child, gate) = forked.unzip();
-    // Only after the fork, so that the command keeps its own settings. A file-size limit then fails a write.
+    // Only after the fork, so that the command keeps its own settings.
     let _descriptors = DescriptorLimit::raise();
-    SigSet::from(Signal::SIGXFSZ).thread_block()?;
 
     let (pid, at_exec) = (child.as_ref().map(|child| child.pid), *target == Target::Command);
     let samplers = &mut plan.samplers.clone();

@@ -17,11 +17,10 @@ use crate::target::thread_name;
 
 pub(super) fn features(host: &Host, machine: &Machine, samplers: &[Sampler]) -> Vec<(u8, Vec<u8>)> {
     let (cpu, online) = (&machine.cpu, online_cpus(Path::new("/")));
-    let name = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
     let arguments = std::env::args_os().map(|word| string(&word.to_string_lossy()));
     let pmus = host.pmus.iter().filter_map(|pmu| Some([halves(&[pmu.number()?]), string(&pmu.name)].concat()));
     let mut features = vec![
-        (feature::HOST, string(name.trim())),
+        (feature::HOST, string(&stallscope_machine::host_name())),
         (feature::KERNEL, string(&machine.kernel)),
         (feature::TOOL_VERSION, string(concat!("stallscope ", env!("CARGO_PKG_VERSION")))),
         (feature::ARCH, string(Arch::HOST.name())),
