@@ -41,7 +41,7 @@ fn grandchildren_are_followed() {
 fn delay_and_duration_watch_a_part_and_let_the_job_finish() {
     let scratch = Scratch::with(&["busy"]);
     let job = "sh -c './busy 0.1; sleep 4; echo finished; exit 3'";
-    let ran = scratch.run(&format!("stallscope diagnose --delay 2 --duration 500ms -o out.json -- {job}"));
+    let ran = scratch.run(&format!("stallscope diagnose --delay 2s --duration 500ms -o out.json -- {job}"));
     assert_eq!(ran.expect(3, "").stdout, "done\nfinished\n");
     let diagnosis = scratch.json("out.json");
     assert_eq!(diagnosis["verdict"]["detail"], "sleep");
@@ -69,4 +69,22 @@ fn sigterm_reaches_the_child_and_still_gives_the_report() {
     sleep(Duration::from_millis(500));
     watcher.signal(Signal::SIGTERM);
     watcher.finish().expect(143, "killed by SIGTERM").expect(143, "waiting");
+}
+
+#[test]
+fn code_that_is_generated_later_in_a_page_is_decoded() {
+    let scratch = Scratch::with(&["generate"]);
+    for source in scratch.sampling_sources() {
+        scratch.run(&format!("stallscope diagnose --source {source} -o out.json -- ./generate")).expect(0, "");
+        assert!(scratch.read("out.json").contains("waits for divisions"), "{}", scratch.read("out.json"));
+    }
+}
+
+#[test]
+fn a_shell_that_awaits_its_childrens_output_is_no_idle_worker() {
+    let scratch = Scratch::with(&[]);
+    let job = "sh -c 'for n in $(seq 700); do n=$(expr $n + 1); done'";
+    scratch.run(&format!("stallscope diagnose -o out.json -- {job}")).expect(0, "");
+    let cause = scratch.json("out.json")["verdict"]["cause"].take();
+    assert!(cause != "imbalance" && cause != "serial", "{cause}");
 }

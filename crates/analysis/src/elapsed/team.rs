@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use stallscope_evidence::{Recording, State, ThreadId, Wait};
+use stallscope_evidence::{ModuleId, Recording, State, ThreadId, Wait};
 
 use super::moments::{Moment, Part};
 use super::work::Work;
-use crate::running::{Running, grouped};
+use crate::places::is_runtime_library;
+use crate::running::Running;
 use crate::runtime::Roles;
+use crate::sorting::grouped;
 
 /// A thread's part of the work done while it lived, against the busiest thread's. With the first
 /// it is a worker if it runs the same code as another, and with the second whatever it runs.
@@ -37,7 +39,10 @@ struct Life {
     sleeping: f64,
     parked: f64,
     listening: f64,
-    by_code: BTreeMap<usize, f64>,
+    /// A child, or a pipe.
+    awaiting: f64,
+    /// All programs call the C library, so its code comes with the program that called it.
+    by_code: BTreeMap<(usize, Option<ModuleId>), f64>,
     in_region: f64,
     in_generated_code: f64,
 }
@@ -84,7 +89,12 @@ impl Team {
         let pacers: Vec<bool> =
             lives.iter().map(|life| life.sleeping > 0.3 * life.lived && !waits_for_work(life)).collect();
         let is_server = is_server(&lives, &handlers, &pacers, moments, elapsed);
-        Self { lanes: lanes(recording, &members), members, pacers, handlers, takes_turns, is_server }
+        // Several that last and wait on pipes are a pool. One alone is a parent, which only starts the workers.
+        let lasts = |thread: usize| members[thread] && lives[thread].lived > 0.2 * elapsed;
+        let is_pool = (0..lives.len()).filter(|&thread| lasts(thread)).count() > 1;
+        let is_parent = |thread: usize| !is_pool && lasts(thread) && lives[thread].awaiting > 0.5 * lives[thread].lived;
+        let workers = Vec::from_iter((0..lives.len()).map(|thread| members[thread] && !is_parent(thread)));
+        Self { lanes: lanes(recording, &workers), members, pacers, handlers, takes_turns, is_server }
     }
 
     /// Whether the thread's waits slow the program down.
@@ -99,6 +109,7 @@ impl Team {
 
 fn lives(recording: &Recording, running: &Running, roles: &Roles, moments: &[Moment]) -> Vec<Life> {
     let mut lives = vec![Life::default(); recording.threads.len()];
+    let is_common = Vec::from_iter(recording.modules.iter().map(|module| is_runtime_library(&module.path)));
     for moment in moments {
         let useful = |part: &Part| part.useful_amount() * moment.length_ns;
         let busiest = moment.parts.iter().map(useful).fold(0.0, f64::max);
@@ -109,17 +120,20 @@ fn lives(recording: &Recording, running: &Running, roles: &Roles, moments: &[Mom
             life.useful += useful(part);
             life.busiest += busiest * lived;
             life.sleeping += part.waited(|wait| matches!(wait, Wait::Sleep | Wait::TimedCondition)) * moment.length_ns;
+            life.awaiting += part.waited(|wait| matches!(wait, Wait::Child | Wait::Pipe)) * moment.length_ns;
             life.parked +=
                 part.waited(|wait| matches!(wait, Wait::Condition | Wait::TimedCondition)) * moment.length_ns;
             life.listening +=
                 part.waited(|wait| matches!(wait, Wait::Requests | Wait::RequestsOrReply)) * moment.length_ns;
             for (index, time) in part.useful().filter_map(|work| Some((work.sample?, work.amount * moment.length_ns))) {
-                let stack = recording.samples[index].stack;
+                let sample = &recording.samples[index];
+                let leaf = recording.frames_of(sample.stack).next().map(|leaf| leaf.module.index());
                 if let Some(code) = running.samples[index].code {
-                    *life.by_code.entry(code).or_default() += time;
+                    let program = recording.images[sample.image.index()].mappings.first().map(|it| it.module);
+                    let caller = program.filter(|_| leaf.is_some_and(|module| is_common[module]));
+                    *life.by_code.entry((code, caller)).or_default() += time;
                 }
-                let is_generated =
-                    recording.frames_of(stack).next().is_some_and(|leaf| recording.module(leaf.module).generated);
+                let is_generated = leaf.is_some_and(|module| recording.modules[module].generated);
                 life.in_generated_code += if is_generated { time } else { 0.0 };
             }
             let in_region =
