@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use stallscope_counters::trace::Tracer;
-use stallscope_counters::{Counters, Region, region};
+use stallscope_counters::{Counters, is_measured, region};
 use stallscope_events::{Encoding, Levels, Modifiers};
 use stallscope_kernel::{Kernel, Linux, Request, Site};
 use stallscope_testkit::{median, undisturbed};
@@ -25,7 +25,7 @@ fn print(name: &str, calls: u32, mut call: impl FnMut()) {
 }
 
 fn main() {
-    if Region::is_measured() {
+    if is_measured() {
         return print(&std::env::args().nth(1).unwrap(), 1000, || drop(region(black_box("step"))));
     }
     let (clock, modifiers) = (Encoding::cpu_clock(), Modifiers { levels: Some(Levels::USER), ..Modifiers::default() });

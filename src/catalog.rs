@@ -41,7 +41,9 @@ enum Action {
         place: Place,
     },
     /// Install the tables in a copy of Linux's pmu-events, Intel's perfmon or Arm's telemetry-solution
-    #[command(before_help = "Examples:\n  stallscope catalog import ~/linux/tools/perf/pmu-events")]
+    #[command(
+        before_help = "Examples:\n  stallscope catalog import ~/perfmon   Intel's tables; or a Linux source tree"
+    )]
     Import {
         /// The copy's folder
         #[arg(value_name = "DIR")]

@@ -1,8 +1,8 @@
 //! A file that is checked before a run, and written once that is over.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 
 pub struct Destination {
     pub path: PathBuf,
-    /// Permissions for a new file, before the umask.
+    /// The most permissions that it may have.
     mode: u32,
 }
 
@@ -58,12 +58,20 @@ impl Destination {
             content(&mut out).and_then(|()| out.flush())
         };
         let existing = fs::symlink_metadata(&self.path).ok();
-        let outcome = match self.draft() {
-            Ok(draft) if existing.as_ref().is_none_or(|file| file.is_file()) => existing
-                .map_or(Ok(()), |file| draft.as_file().set_permissions(file.permissions()))
+        let outcome = match self.is_replaced_whole().then(|| self.draft()) {
+            Some(Ok(draft)) => existing
+                .map_or(Ok(()), |file| draft.as_file().set_permissions(Permissions::from_mode(file.mode() & self.mode)))
                 .and_then(|()| fill(draft.as_file()))
                 .and_then(|()| Ok(draft.persist(&self.path).map(drop)?)),
-            _ => File::create(&self.path).and_then(|file| fill(&file)),
+            // Only a file in a folder that is not ours to write has no other way.
+            Some(Err(error)) if error.kind() != io::ErrorKind::PermissionDenied => Err(error),
+            _ => File::options()
+                .write(true)
+                .create(true)
+                .truncate(true)
+                .mode(self.mode)
+                .open(&self.path)
+                .and_then(|file| fill(&file)),
         };
         outcome.with_context(|| format!("cannot write {}; make room, or choose another place", self.path.display()))
     }
@@ -72,7 +80,7 @@ impl Destination {
         let folder = self.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
         tempfile::Builder::new()
             .prefix(".stallscope-")
-            .permissions(fs::Permissions::from_mode(self.mode))
+            .permissions(Permissions::from_mode(self.mode))
             .tempfile_in(folder)
     }
 }

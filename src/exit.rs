@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Error, Result};
+use nix::errno::Errno;
 use stallscope_collect as collect;
 use stallscope_events::EventError;
 use stallscope_evidence::Ending;
@@ -39,9 +40,26 @@ pub fn complain(error: &Error) {
     let marks_a_spot = error.is::<EventError>() || error.is::<MetricError>() || error.is::<stallscope_guide::Error>();
     let text = match marks_a_spot {
         true => Vec::from_iter(error.to_string().lines().map(printable)).join("\n"),
-        false => printable(&format!("{error:#}")),
+        false => printable(&with_next_step(format!("{error:#}"))),
     };
     let _ = writeln!(io::stderr(), "stallscope: {text}");
+}
+
+/// The system's own words for an error do not say what to do.
+fn with_next_step(text: String) -> String {
+    let Some((problem, number)) = text.strip_suffix(')').and_then(|text| text.rsplit_once(" (os error ")) else {
+        return text;
+    };
+    let step = match number.parse().map(Errno::from_raw) {
+        _ if problem.contains("; ") => return problem.into(),
+        Ok(Errno::ENOENT | Errno::ENOTDIR) => "check the name",
+        Ok(Errno::EISDIR) => "give a file's name",
+        Ok(Errno::EACCES | Errno::EPERM) => "check its permissions, or try as root",
+        Ok(Errno::ENOSPC | Errno::EDQUOT | Errno::EFBIG | Errno::EROFS) => "make room, or write somewhere else",
+        Ok(Errno::EMFILE) => "raise ulimit -n",
+        _ => "`stallscope doctor` says what works here",
+    };
+    format!("{problem}; {step}")
 }
 
 /// A command's own failure comes through whatever became of us.

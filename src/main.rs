@@ -18,7 +18,7 @@ mod output;
 mod page;
 mod progress;
 mod query;
-mod ranks;
+mod rank_files;
 mod record;
 mod recorded;
 mod report;

@@ -28,7 +28,8 @@ impl Format {
             "csv" => Self::Csv,
             "html" | "htm" => Self::Html,
             "folded" | "collapsed" => Self::Folded,
-            "pprof" | "pb" | "gz" => Self::Pprof,
+            "pprof" | "pb" => Self::Pprof,
+            "gz" => Self::of_extension(path.file_stem()?.as_ref()).filter(|&inner| inner == Self::Pprof)?,
             _ => return None,
         })
     }
@@ -50,7 +51,7 @@ fn names(formats: &[Format]) -> String {
 #[derive(Args)]
 pub struct Output<const FORMATS: usize> {
     /// Write the answer to FILE, in the format that its extension names; - is standard output
-    #[arg(short, long, global = true, value_name = "FILE", value_parser = crate::ranks::parser(), help_heading = "Output")]
+    #[arg(short, long, global = true, value_name = "FILE", value_parser = crate::rank_files::parser(), help_heading = "Output")]
     output: Option<PathBuf>,
     #[arg(long, global = true, ignore_case = true, hide_possible_values = true, help_heading = "Output")]
     #[arg(help = format!("One of {} [default: by the extension of -o, else text]", names(Self::offered())))]
@@ -77,7 +78,7 @@ impl<const FORMATS: usize> Output<FORMATS> {
         ensure!(offered.contains(&format), Misuse(refusal()));
         let path = self.output.as_deref().filter(|path| *path != "-");
         let file = path.map(|path| Destination::check(path, 0o666)).transpose()?;
-        path.into_iter().for_each(crate::ranks::warn_if_shared);
+        path.into_iter().for_each(crate::rank_files::warn_if_shared);
         Ok(Outlet { format, file, wants_stdout: self.output.is_some() && path.is_none(), to_stderr: false })
     }
 }

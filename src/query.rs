@@ -85,7 +85,7 @@ fn load(flags: &Query) -> Result<Store> {
     let new_file = flags.db.as_ref().filter(|path| !path.exists());
     let name = flags.db.as_deref().unwrap_or("a temporary database".as_ref()).display();
     ensure!(new_file.is_none() || !flags.input.is_empty(), "there is no database {name}; load files into it with -i");
-    let mut store = Store::open(flags.db.as_deref()).with_context(|| format!("cannot open {name}"))?;
+    let mut store = Store::open(flags.db.as_deref()).with_context(|| format!("cannot use {name} for --db"))?;
     if flags.input.is_empty() && flags.features.is_none() {
         ensure!(!store.is_blank()?, "{name} is empty; load files into it with -i");
         return Ok(store);
@@ -93,7 +93,7 @@ fn load(flags: &Query) -> Result<Store> {
     let mut import = store.import().with_context(|| format!("cannot write {name}"))?;
     let mut fill = || {
         if let Some(path) = &flags.features {
-            let defined = input::read_text(path).and_then(|sql| Ok(import.define_features(&sql)?));
+            let defined = input::read_text(path).and_then(|sql| Ok(import.define_features(&sql.replace('\r', "\n"))?));
             defined.with_context(|| format!("cannot use the features of {}", path.display()))?;
         }
         flags
@@ -102,6 +102,9 @@ fn load(flags: &Query) -> Result<Store> {
             .try_for_each(|path| add(&mut import, path).with_context(|| format!("cannot load {}", path.display())))
     };
     let imported = fill().and_then(|()| Ok(import.finish()?));
+    if let Some(path) = new_file.filter(|_| imported.is_err()) {
+        let _ = std::fs::remove_file(path);
+    }
     tell(&sentences(&if flags.db.is_some() { imported.context(format!("{name} is unchanged")) } else { imported }?));
     Ok(store)
 }

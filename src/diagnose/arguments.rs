@@ -35,7 +35,7 @@ pub struct Diagnose {
     #[arg(long, value_name = "ID", conflicts_with_all = ["command", "pid"], value_parser = stallscope_catalog::Model::find_cpu)]
     pub cpu_model: Option<stallscope_catalog::CpuId>,
     /// Keep the evidence in FILE, a perf.data that -i and perf can read; {rank} in its name is the MPI rank
-    #[arg(long, value_name = "FILE", value_parser = crate::ranks::parser())]
+    #[arg(long, value_name = "FILE", value_parser = crate::rank_files::parser())]
     pub save: Option<PathBuf>,
     /// Where evidence comes from [default: the first of these that works]
     #[arg(long, ignore_case = true)]

@@ -1,6 +1,7 @@
 //! The `diagnose` command: gathers or loads evidence, judges it and reports.
 
 mod arguments;
+mod ranks;
 
 use std::process::ExitCode;
 
@@ -19,7 +20,7 @@ use crate::input::{self, Input};
 use crate::output::Format;
 use crate::progress::ProgressLine;
 use crate::recorded::Recorded;
-use crate::{exit, ranks};
+use crate::{exit, rank_files};
 
 enum Subject {
     Recorded(Recorded),
@@ -38,7 +39,7 @@ fn diagnose(arguments: &Diagnose, child: &mut Option<Child>) -> Result<()> {
     let outlet = outlet.beside_child(!arguments.command.is_empty());
     // Registers can hold secrets, so a recording is private, as perf's are.
     let saved = arguments.save.as_deref().map(|path| Destination::check(path, 0o600)).transpose()?;
-    saved.iter().for_each(|file| ranks::warn_if_shared(&file.path));
+    saved.iter().for_each(|file| rank_files::warn_if_shared(&file.path));
 
     // One at a time, since a job may have thousands of ranks.
     let mut inputs = arguments.input.iter().map(|path| {

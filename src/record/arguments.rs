@@ -84,7 +84,7 @@ pub struct Record {
     pub duration: Option<Duration>,
 
     /// An existing file is kept as FILE.old
-    #[arg(short, long, value_name = "FILE", default_value = "perf.data", value_parser = crate::ranks::parser(), help_heading = OUTPUT)]
+    #[arg(short, long, value_name = "FILE", default_value = "perf.data", value_parser = crate::rank_files::parser(), help_heading = OUTPUT)]
     pub output: PathBuf,
     /// Compress with zstd, at level 1 to 22
     #[arg(short = 'z', long, value_name = "LEVEL", num_args = 0..=1, require_equals = true, default_missing_value = "1")]

@@ -88,7 +88,7 @@ fn record(
 ) -> Result<()> {
     target.check()?;
     Destination::check(&flags.output, 0o600)?;
-    crate::ranks::warn_if_shared(&flags.output);
+    crate::rank_files::warn_if_shared(&flags.output);
     let is_stream = std::fs::metadata(&flags.output).is_ok_and(|it| !it.is_file()) && flags.output != *"/dev/null";
     ensure!(!is_stream, "cannot write {}: a recording needs a plain file", flags.output.display());
     let mut plan = host.plan_sampling(wish).map_err(|refusal| {
@@ -128,7 +128,7 @@ fn column(metric: &Metric, wish: &Wish, plan: &SamplePlan) -> Result<Column> {
             _ => bail!("{} is left out, since it needs samples of {}.", metric.label, wish.events[wished].name),
         }
     });
-    let (name, unit, scale) = (metric.label.clone(), metric.info.unit.clone(), metric.info.scale.unwrap_or(1.0));
+    let (name, unit, scale) = (metric.label.clone(), metric.info.unit.clone(), metric.info.in_unit(1.0));
     Ok(Column { name, unit, scale, events: events.collect::<Result<_>>()?, formula: formula.encode() })
 }
 

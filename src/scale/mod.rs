@@ -63,7 +63,10 @@ fn scale(flags: &Scale) -> Result<()> {
         outcome?;
         match sweep.failures.first() {
             Some(Failure { threads, reason }) => {
-                bail!("no run succeeded. With {} it {reason}", count(*threads as usize, "thread"))
+                bail!(
+                    "no run succeeded. With {} it {reason}. Run it alone to see why",
+                    count(*threads as usize, "thread")
+                )
             }
             None => bail!("it was interrupted before any run had ended; for a long job, use --duration and --progress"),
         }

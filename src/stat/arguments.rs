@@ -137,7 +137,7 @@ pub struct Stat {
     #[arg(conflicts_with_all = ["field_separator", "json_output", "append"])]
     pub format: Option<String>,
     /// Write the counts to FILE instead of standard error
-    #[arg(short, long, value_name = "FILE", value_parser = crate::ranks::parser(), help_heading = OUTPUT)]
+    #[arg(short, long, value_name = "FILE", value_parser = crate::rank_files::parser(), help_heading = OUTPUT)]
     pub output: Option<PathBuf>,
     /// Add to the end of that file
     #[arg(long, help_heading = OUTPUT)]

@@ -35,7 +35,7 @@ pub fn run(flags: &Stat) -> ExitCode {
 }
 
 fn count(flags: &Stat, host: &Host, mut options: Options, metrics: &[Metric], outcome: &mut Outcome) -> Result<()> {
-    flags.output.iter().filter(|_| !flags.append).for_each(|path| crate::ranks::warn_if_shared(path));
+    flags.output.iter().filter(|_| !flags.append).for_each(|path| crate::rank_files::warn_if_shared(path));
     let log = Log::open(flags)?;
     options.control = flags.control.as_deref().map(Control::open).transpose()?;
     let mut report = Report::new(flags, &host.catalog, &options, metrics, log);

@@ -32,7 +32,7 @@ impl<'a> Series<'a> {
         for row in metric_rows(self.metrics, table) {
             let Metric { info, label, .. } = &self.metrics[row.metric];
             if let Ok(value) = row.value {
-                self.plots.add(label, &info.unit, &line(&row.place), value * info.scale.unwrap_or(1.0));
+                self.plots.add(label, &info.unit, &line(&row.place), info.in_unit(value));
             }
         }
         for (row, ratio) in table.rows.iter().zip(self.ratios.of(table)) {

@@ -36,7 +36,7 @@ fn an_unwritable_output_is_found_before_the_run() {
     for (flags, message) in [
         ("-o missing/report.txt", "its folder does not exist"),
         ("--save .", "it is a directory"),
-        ("-o same --save same", "would overwrite the evidence"),
+        ("-o same --save same", "that would overwrite same"),
     ] {
         scratch.run(&format!("stallscope diagnose {flags} -- touch ran")).expect(125, message);
         assert!(!scratch.path("ran").exists());
@@ -96,7 +96,7 @@ fn the_child_can_read_the_terminal() {
 fn a_file_that_is_no_recording_is_refused_with_the_remedy() {
     let scratch = Scratch::with(&[]);
     scratch.run("echo hello >text; stallscope diagnose -i text").expect(1, "it is neither a recording");
-    scratch.run("stallscope diagnose -i missing").expect(1, "cannot read missing");
+    scratch.run("stallscope diagnose -i missing").expect(1, "cannot read missing").expect(1, "; check the name");
     scratch.run("stallscope diagnose --save whole -- true; head -c -20 whole >cut").expect(0, "");
     scratch.run("stallscope diagnose -i cut").expect(1, "cut short");
 }

@@ -8,7 +8,8 @@ use stallscope_machine::Tier;
 
 use crate::Location;
 use crate::places;
-use crate::running::{Running, Streaming, grouped};
+use crate::running::{Running, Streaming};
+use crate::sorting::grouped;
 use crate::units::{count, rounded};
 
 /// Rates from samples are good to about a fifth, and no ordinary loop gets quite what a benchmark does.
@@ -49,7 +50,7 @@ impl Bandwidth {
         // Long enough for a sample of every thread that runs.
         const WINDOW_NS: u64 = 8_000_000;
         let present = BTreeSet::from_iter(samples.map(|sample| (sample.time_ns / WINDOW_NS, sample.thread)));
-        let together = crate::running::median(grouped(present).values().map(Vec::len).collect()).unwrap_or(1);
+        let together = crate::sorting::median(grouped(present).values().map(Vec::len).collect()).unwrap_or(1);
         let (machine, cpus) = (&recording.run.machine, recording.run.limits.cpus);
         let threads = (together as u32).min(if cpus == 0 { u32::MAX } else { cpus });
         let gb_per_second = each.gb_per_second * f64::from(threads);

@@ -24,6 +24,7 @@ mod report;
 mod running;
 mod runtime;
 pub mod scaling;
+mod sorting;
 mod statistics;
 pub mod study;
 mod trust;

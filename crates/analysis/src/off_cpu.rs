@@ -4,7 +4,7 @@ use serde::Serialize;
 use stallscope_evidence::{OffCpu, OffCpuRow, Recording, Source, Waker};
 
 use crate::places::{self, Site};
-use crate::running::grouped;
+use crate::sorting::grouped;
 use crate::units::count;
 use crate::{Finding, Location};
 

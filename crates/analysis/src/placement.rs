@@ -6,7 +6,8 @@ use stallscope_evidence::{Placement, Recording};
 use stallscope_machine::format_cpu_list;
 
 use crate::elapsed::Ledger;
-use crate::running::{Charge, grouped};
+use crate::running::Charge;
+use crate::sorting::grouped;
 use crate::units::{bytes, count, percent};
 use crate::{Cause, Detail};
 

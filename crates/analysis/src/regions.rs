@@ -6,7 +6,8 @@ use stallscope_evidence::{NamedRegion, Recording};
 use crate::cause::Class;
 use crate::elapsed::class_of_wait;
 use crate::report::heaviest;
-use crate::running::{Running, grouped};
+use crate::running::Running;
+use crate::sorting::grouped;
 use crate::units::percent;
 use crate::{Cause, Detail};
 

@@ -74,8 +74,12 @@ impl Tracer {
     pub fn finish(&mut self) -> [Vec<Sum>; 2] {
         let end_ns = monotonic_ns();
         // Before detaching, which takes a while and misses wakings meanwhile.
-        let waiting = self.threads.iter().flatten().filter_map(|(_, thread)| Sum::so_far(thread, end_ns)).collect();
+        let mut waiting = Vec::from_iter(self.threads.iter().flatten().filter_map(|(_, it)| Sum::so_far(it, end_ns)));
         let ended = self.take_sums(|_| true);
+        // A wait that ended between the two is in both.
+        let is_late = |sum: &&Sum| sum.last_ns > end_ns;
+        let late = std::collections::BTreeSet::from_iter(ended.iter().filter(is_late).map(|sum| sum.row.thread.tid));
+        waiting.retain(|sum| !late.contains(&sum.row.thread.tid));
         self.program = None;
         [ended, waiting]
     }

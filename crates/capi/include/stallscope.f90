@@ -1,6 +1,6 @@
 ! Hardware counters, metrics and named regions from inside a Fortran 2003 program.
 ! Compiled modules differ between compilers, so compile this file with your own.
-! stallscope.h describes each procedure. Trailing blanks of names do not count.
+! stallscope.h describes each procedure; stallscope_read is for C alone. Trailing blanks of names do not count.
 module stallscope
   use, intrinsic :: iso_c_binding
   implicit none

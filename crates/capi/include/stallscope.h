@@ -30,11 +30,12 @@ int stallscope_start(stallscope_counters *counters);
 int stallscope_stop(stallscope_counters *counters);
 
 /* What an event or metric was between the last start and stop. Clocks are in nanoseconds.
- * `coverage` is the share of the time in which it was counted: below 1, the value is an estimate.
+ * `coverage` is the share of the time in which it was counted. Below 1 the value is scaled up, unless only
+ * some types of core have the event: then it says nothing of the time on the others.
  * Returns 0, or -1 with NaN for a value that is missing. */
 int stallscope_value(stallscope_counters *counters, const char *name, double *value, double *coverage);
 
-/* The cheapest read: the running total of one event, numbered from 0 without the metrics.
+/* The cheapest read: the raw running total of one event, numbered from 0 without the metrics.
  * -1 unless one counter has held it all the time. */
 int64_t stallscope_read(stallscope_counters *counters, int event);
 

@@ -74,6 +74,12 @@ pub struct MetricInfo {
     pub layer: Layer,
 }
 
+impl MetricInfo {
+    pub fn in_unit(&self, value: f64) -> f64 {
+        value * self.scale.unwrap_or(1.0)
+    }
+}
+
 /// A named value for Intel's offcore response registers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Part {

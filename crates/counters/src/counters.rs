@@ -58,7 +58,8 @@ impl Counters {
 
     /// The cheapest read: the running total of one event, numbered from 0 in the order of the names, without the metrics.
     ///
-    /// Only differences mean anything. None unless one counter has held the event all the time; [`measure`](Self::measure)
+    /// It is the raw count, without the scale that some PMUs give their events, and only differences mean anything.
+    /// None unless one counter has held the event all the time; [`measure`](Self::measure)
     /// then gives an estimate or the reason.
     #[inline]
     pub fn read(&self, event: usize) -> Option<u64> {

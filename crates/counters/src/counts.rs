@@ -10,6 +10,7 @@ pub enum Value {
     /// It was counted all the time.
     Measured(f64),
     /// It had to share a counter, and is scaled up.
+    #[non_exhaustive]
     Estimated {
         /// For the whole time.
         value: f64,
@@ -17,6 +18,7 @@ pub enum Value {
         coverage: f64,
     },
     /// Only some types of core have it, so it says nothing of the time on the others.
+    #[non_exhaustive]
     Partial {
         /// Not scaled.
         value: f64,

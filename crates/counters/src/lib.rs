@@ -30,7 +30,7 @@ use std::fmt;
 
 pub use counters::{Counters, Measurement};
 pub use counts::{Counts, Value};
-pub use region::{Region, begin_region, end_region, region};
+pub use region::{Region, begin_region, end_region, is_measured, region};
 
 /// Something that was asked for makes no sense. The text says what, and what to do.
 ///

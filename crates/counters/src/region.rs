@@ -43,12 +43,10 @@ pub fn end_region(name: &str) {
     }
 }
 
-impl Region {
-    /// Whether stallscope is listening. A program that works out names can skip that when it is not.
-    #[inline]
-    pub fn is_measured() -> bool {
-        !is_alone() && channel().is_some()
-    }
+/// Whether stallscope is listening to regions. A program that works out their names can skip that when it is not.
+#[inline]
+pub fn is_measured() -> bool {
+    !is_alone() && channel().is_some()
 }
 
 impl Drop for Region {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use stallscope_kernel::Reading;
 use stallscope_meter::{Host, Kit, Plan};
 use stallscope_metrics::{Metric, select};
-use stallscope_tally::{MetricRow, Place, Reason, metric_rows};
+use stallscope_tally::{Place, Reason, metric_rows};
 
 use crate::{Counts, Error, Value};
 
@@ -66,19 +66,18 @@ impl Selection {
             };
             (name.clone(), value)
         });
-        let of_metrics =
-            metric_rows(&self.metrics, &table).into_iter().map(|MetricRow { metric, value, coverage, .. }| {
-                let Metric { label, info, events, .. } = &self.metrics[metric];
-                let value = match value.map(|value| value * info.scale.unwrap_or(1.0)) {
-                    Ok(value) if coverage < 1.0 => Value::Estimated { value, coverage },
-                    Ok(value) => Value::Measured(value),
-                    Err(brief) => {
-                        let reason = events.iter().find_map(|&event| table.rows.get(event)?.count.reason());
-                        Value::Missing(reason.map_or(brief, Reason::to_string))
-                    }
-                };
-                (label.clone(), value)
-            });
+        let of_metrics = metric_rows(&self.metrics, &table).into_iter().map(|row| {
+            let (Metric { label, info, events, .. }, coverage) = (&self.metrics[row.metric], row.coverage);
+            let mut inputs = events.iter().filter_map(|&event| Some(&table.rows.get(event)?.count));
+            let is_partial = inputs.clone().any(|count| matches!(count.value, stallscope_tally::Value::Partial(_)));
+            let value = match row.trusted().map(|value| info.in_unit(value)) {
+                Ok(value) if is_partial => Value::Partial { value, coverage },
+                Ok(value) if coverage < 1.0 => Value::Estimated { value, coverage },
+                Ok(value) => Value::Measured(value),
+                Err(brief) => Value::Missing(inputs.find_map(|count| count.reason()).map_or(brief, Reason::to_string)),
+            };
+            (label.clone(), value)
+        });
         Counts { values: of_events.chain(of_metrics).collect(), elapsed }
     }
 }

@@ -147,7 +147,9 @@ impl Resolver<'_> {
 
     pub(crate) fn unknown<T>(&self, Word { text: name, span }: &Word) -> Result<T, Fault> {
         let title = &self.catalog.model().title;
-        let advice = if let Some(other) = elsewhere(name).filter(|other| other.is_event) {
+        let advice = if let Some(other) =
+            elsewhere(name).or_else(|| elsewhere(name.split(':').next()?)).filter(|other| other.is_event)
+        {
             format!(
                 "the tables for {title} lack it, and `stallscope events explain {}` says what comes closest",
                 other.name

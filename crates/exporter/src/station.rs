@@ -115,18 +115,17 @@ impl<'a> Station<'a> {
         };
 
         add_cpu_times(&mut page, &self.cpus, cpu_labels);
-        let (mut by_cpu, elapsed_ns) = self.machine.read();
-        let by_socket = self
-            .machine
-            .meter
-            .merged_table(Span::Interval, elapsed_ns, |place| Place::Socket(socket_of(place).unwrap_or(0)));
-        by_cpu.rows.retain(|row| wanted.events[row.event].pool() != Pool::Uncore);
-        self.machine.publish(wanted, &by_cpu, Level::Cpu, &cpu_labels, &mut page);
-        self.machine.publish(wanted, &by_socket, Level::Socket, &socket_labels, &mut page);
+        if let Some(mut by_cpu) = self.machine.read() {
+            let merge = |place: &Place| Place::Socket(socket_of(place).unwrap_or(0));
+            let by_socket = self.machine.meter.merged_table(Span::Interval, by_cpu.elapsed_ns, merge);
+            by_cpu.rows.retain(|row| wanted.events[row.event].pool() != Pool::Uncore);
+            self.machine.publish(wanted, &by_cpu, Level::Cpu, &cpu_labels, &mut page);
+            self.machine.publish(wanted, &by_socket, Level::Socket, &socket_labels, &mut page);
+        }
 
         let left_out = self.follow_cgroups();
         for ((name, _), post) in &mut self.cgroups {
-            let (table, _) = post.read();
+            let Some(table) = post.read() else { continue };
             post.publish(wanted, &table, Level::Cgroup, &|_| Some(vec![("cgroup", name.clone())]), &mut page);
         }
         if left_out {
@@ -160,10 +159,11 @@ impl<'a> Station<'a> {
 }
 
 impl Post<'_> {
-    fn read(&mut self) -> (Table, u64) {
-        let elapsed_ns = std::mem::replace(&mut self.last_read, Instant::now()).elapsed().as_nanos() as u64;
-        // An interval that could not be read is part of the next.
-        (self.meter.read().map(|()| self.meter.table(Span::Interval, elapsed_ns)).unwrap_or_default(), elapsed_ns)
+    /// An interval that could not be read is part of the next.
+    fn read(&mut self) -> Option<Table> {
+        self.meter.read().ok()?;
+        let elapsed = std::mem::replace(&mut self.last_read, Instant::now()).elapsed();
+        Some(self.meter.table(Span::Interval, elapsed.as_nanos() as u64))
     }
 
     fn publish(
@@ -203,15 +203,12 @@ impl Post<'_> {
         }
         for row in metric_rows(&wanted.metrics, table) {
             let Metric { label, info, .. } = &wanted.metrics[row.metric];
-            let scale = info.scale.unwrap_or(1.0) / if info.unit.starts_with('%') { 100.0 } else { 1.0 };
-            match row.value {
-                Ok(_) if row.is_thin => missing.push((label.clone(), "counted too briefly to trust".into())),
-                Ok(value) => add(Kind::Metric, &row.place, "metric", label, value * scale),
+            let whole = if info.unit.starts_with('%') { 100.0 } else { 1.0 };
+            match row.trusted() {
+                Ok(value) => add(Kind::Metric, &row.place, "metric", label, info.in_unit(value) / whole),
                 // Without its figures, so that it stays one series.
-                Err(why) if why.contains("is impossible") => {
-                    missing.push((label.clone(), "its value is impossible".into()))
-                }
-                Err(why) => missing.extend(row.is_failure.then(|| (label.clone(), why))),
+                Err(_) if row.is_impossible => missing.push((label.clone(), "its value is impossible".into())),
+                Err(why) => missing.extend((row.is_failure || row.value.is_ok()).then(|| (label.clone(), why))),
             }
         }
         missing

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use stallscope_machine::{Measured, cpuinfo_fields, format_cpu_list};
+use stallscope_machine::{Measured, cpuinfo_fields, format_cpu_list, host_name};
 
 use crate::Room;
 
@@ -26,8 +26,8 @@ pub fn recall(room: impl FnOnce() -> Room) -> Option<Measured> {
 fn name(room: &Room) -> PathBuf {
     let cpu = cpuinfo_fields(Path::new("/"));
     let model = ["cpu family", "model", "CPU part"].iter().filter_map(|field| cpu.get(*field).cloned());
-    let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_owned();
-    let parts = [host].into_iter().chain(model).chain([room.most_threads().to_string(), format_cpu_list(&room.cpus)]);
+    let parts =
+        [host_name()].into_iter().chain(model).chain([room.most_threads().to_string(), format_cpu_list(&room.cpus)]);
     let plain = |letter: char| if letter.is_ascii_alphanumeric() || "-,_".contains(letter) { letter } else { '.' };
     Path::new("measured")
         .join(String::from_iter(Vec::from_iter(parts).join("_").chars().map(plain).take(240)) + ".json")

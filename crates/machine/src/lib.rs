@@ -71,6 +71,10 @@ pub fn entry_names(folder: &Path) -> Vec<String> {
     names
 }
 
+pub fn host_name() -> String {
+    read_trimmed("/proc/sys/kernel/hostname".as_ref()).unwrap_or_default()
+}
+
 pub fn read_trimmed(path: &Path) -> Option<String> {
     Some(fs::read_to_string(path).ok()?.trim().to_owned())
 }

@@ -142,12 +142,13 @@ impl<'a, K: Kernel> Meter<'a, K> {
         self.slots.iter().try_for_each(|slot| slot.opened.set_enabled(enabled))
     }
 
+    /// A failure changes nothing.
     pub fn read(&mut self) -> io::Result<()> {
-        for slot in &mut self.slots {
-            slot.before = slot.now;
+        let readings = self.slots.iter().map(|slot| slot.opened.read()).collect::<io::Result<Vec<_>>>()?;
+        for (slot, reading) in self.slots.iter_mut().zip(readings) {
             // A pinned event that lost its counter waits in vain from then on.
             let starved = Reading { enabled_ns: slot.now.enabled_ns + 1, ..slot.now };
-            slot.now = slot.opened.read()?.unwrap_or(starved);
+            (slot.before, slot.now) = (slot.now, reading.unwrap_or(starved));
         }
         Ok(())
     }

@@ -54,9 +54,7 @@ pub mod flag {
     pub const COMM: u64 = 1 << 9;
     pub const FREQUENCY: u64 = 1 << 10;
     pub const SAMPLE_ID_ALL: u64 = 1 << 18;
-    pub const EXCLUDE_USER_CALLCHAIN: u64 = 1 << 22;
     pub const MMAP2: u64 = 1 << 23;
-    pub const CONTEXT_SWITCH: u64 = 1 << 26;
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

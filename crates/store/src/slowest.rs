@@ -75,7 +75,7 @@ impl Store {
         let chosen = self.0.execute(&choice, [])?;
         if chosen < 2 {
             return Err(Error::Invalid(format!(
-                "it takes at least 2 requests, and is telling from 300; there are {chosen}"
+                "it takes at least 2 requests, and is telling from 300; it has {chosen}"
             )));
         }
         self.0.execute_batch(VIEWS)?;

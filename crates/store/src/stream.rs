@@ -43,6 +43,9 @@ pub(crate) fn read(file: impl Read, mut take: impl FnMut(Piece) -> bool) -> Resu
                         line()
                     )));
                 }
+                Err(_) if buffer[done..].trim_ascii_start().starts_with(b"[") => {
+                    return Err(Error::Invalid(format!("line {} starts a list; `jq -c .[]` unpacks it", line())));
+                }
                 Err(error) if error.is_eof() && !is_last => break,
                 Err(error) if error.is_eof() && has_whole => take(Piece::CutShort(line())) && is_last,
                 Err(error) if error.is_eof() => {

@@ -19,6 +19,17 @@ pub struct MetricRow {
     pub is_suspect: bool,
     /// False where it has no value because there was nothing to count.
     pub is_failure: bool,
+    /// The reason then has the figure in it.
+    pub is_impossible: bool,
+}
+
+impl MetricRow {
+    /// For where a value cannot carry a mark.
+    pub fn trusted(&self) -> Result<f64, String> {
+        self.value
+            .clone()
+            .and_then(|value| if self.is_thin { Err("counted too briefly to trust".into()) } else { Ok(value) })
+    }
 }
 
 /// By place, and in each in the order of the metrics.
@@ -66,8 +77,10 @@ fn row(index: usize, metric: &Metric, place: &Place, inputs: &[&Count], presence
         _ => count.number().unwrap_or(f64::NAN),
     };
     let reason = inputs.iter().find_map(|count| count.reason());
+    let mut is_impossible = false;
     let value = metric.formula.as_ref().map_err(String::clone).and_then(|formula| {
         Metric::value(&metric.info, formula, &Vec::from_iter(inputs.iter().map(number))).map_err(|impossible| {
+            is_impossible = reason.is_none() && impossible.is_some();
             match (reason, impossible) {
                 (Some(reason), _) => reason.brief(),
                 (_, Some(share)) => format!("{:.0}% is impossible; run for longer, or use --exact", 100.0 * share),
@@ -83,5 +96,6 @@ fn row(index: usize, metric: &Metric, place: &Place, inputs: &[&Count], presence
         coverage: inputs.iter().map(|count| count.coverage).fold(1.0, f64::min),
         is_thin: inputs.iter().any(|count| count.is_thin()) || partial().any(|count| count.is_brief()),
         is_suspect: false,
+        is_impossible,
     }
 }

@@ -184,15 +184,9 @@ fn hint(log: &CounterLog) -> &'static str {
 fn memory_answer(log: &CounterLog, verdict: &Verdict, findings: &[Finding]) -> MemoryAnswer {
     let share = findings.iter().find(|finding| finding.cause == Cause::Memory).map_or(0.0, |finding| finding.share);
     let leading = findings.iter().find(|finding| finding.cause == verdict.cause).map_or(0.0, |finding| finding.share);
-    let (is_limit, summary) = match verdict.cause {
-        Cause::Memory => (Some(true), "Memory is the limit.".into()),
-        _ if leading < 0.6 && !log.counters.metrics.contains_key("memory_bound") || leading == 0.0 => {
-            (None, "Whether memory is the limit is not known.".into())
-        }
-        _ if share >= 0.1 => {
-            (Some(false), format!("Memory is not the main limit, but takes {} of the time.", percent(share)))
-        }
-        _ => (Some(false), "Memory is not the limit.".into()),
-    };
-    MemoryAnswer { is_limit, summary, ..MemoryAnswer::default() }
+    let is_open = leading < 0.6 && !log.counters.metrics.contains_key("memory_bound") || leading == 0.0;
+    MemoryAnswer::by_share(
+        if is_open && verdict.cause != Cause::Memory { Cause::Inconclusive } else { verdict.cause },
+        share,
+    )
 }

@@ -12,8 +12,9 @@ use crate::cause::Class;
 use crate::counters::Agreement;
 use crate::points::Points;
 use crate::report::{Facts, advise, heaviest};
-use crate::running::{Charge, Running, grouped, iteration_cycles};
+use crate::running::{Charge, Running, iteration_cycles};
 use crate::runtime::Roles;
+use crate::sorting::grouped;
 use crate::{Cause, Detail, Diagnosis, Location, places};
 
 /// A function and its module, with its start if it has no name. It is the same in every run.

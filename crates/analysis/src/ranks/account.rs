@@ -6,8 +6,8 @@ use stallscope_evidence::{Rank, Recording, Source, StackId, State, Tick};
 
 use super::{MpiCall, RankAccount, RankFinding, Ranks, diagnose_ranks};
 use crate::report::plain_notes;
-use crate::running::grouped;
 use crate::runtime::{Roles, mpi};
+use crate::sorting::grouped;
 use crate::study::Study;
 use crate::{Cause, Diagnosis, Location};
 
@@ -39,8 +39,15 @@ pub(crate) fn diagnose_each(recording: &Recording, roles: &Roles) -> Option<Diag
     // Each has the notes of the run, which are said once.
     let shared = plain_notes(recording, []);
     judged.iter_mut().for_each(|(_, account)| account.notes.retain(|note| !shared.contains(note)));
-    let diagnosis = diagnose_ranks(judged.into_iter().map(|(_, account)| account).collect()).ok()?;
-    Some(Diagnosis { notes: plain_notes(recording, diagnosis.notes.clone()), ..diagnosis })
+    let accounts = Some(Vec::from_iter(judged.into_iter().map(|(_, account)| account))).filter(|it| !it.is_empty())?;
+    Some(match diagnose_ranks(accounts) {
+        Ok(diagnosis) => Diagnosis { notes: plain_notes(recording, diagnosis.notes.clone()), ..diagnosis },
+        Err(why) => {
+            let mut diagnosis = Study::of(recording).judged().1;
+            diagnosis.notes.push(format!("Its MPI ranks are not told apart: {why}."));
+            diagnosis
+        }
+    })
 }
 
 fn judge(

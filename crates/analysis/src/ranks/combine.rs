@@ -6,7 +6,7 @@ use super::split::{self, Site};
 use super::{RankAccount, RankFinding, Ranks};
 use crate::cause::Class;
 use crate::report::{LOSS_AGAINST_WORK, SMALLEST_FINDING, heaviest, is_work, phrase, usual_advice};
-use crate::running::{grouped, median};
+use crate::sorting::{grouped, median};
 use crate::units::{count, percent, seconds};
 use crate::{Basis, Cause, Confidence, Diagnosis, Finding, MemoryAnswer, Place, RunSummary, Verdict};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{MpiCall, RankAccount};
 use crate::Location;
-use crate::running::grouped;
+use crate::sorting::grouped;
 
 /// No rank leaves these before the last has entered.
 const SYNCHRONIZING: [&str; 7] =

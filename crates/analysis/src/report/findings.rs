@@ -8,7 +8,8 @@ use super::{Facts, advice, wording};
 use crate::cause::Class;
 use crate::counters::{self, Agreement};
 use crate::places::{self, Found};
-use crate::running::{Charge, grouped};
+use crate::running::Charge;
+use crate::sorting::grouped;
 use crate::units::count;
 use crate::{Basis, Cause, Finding, Place};
 

@@ -2,7 +2,7 @@
 
 use super::Facts;
 use crate::counters::Agreement;
-use crate::running::{grouped, median};
+use crate::sorting::{grouped, median};
 use crate::units::{bytes, percent};
 use crate::{Bandwidth, Cause, MemoryAnswer, Verdict, WorkingSet, placement};
 

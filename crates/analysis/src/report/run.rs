@@ -10,7 +10,7 @@ use super::findings::basis_of;
 use crate::RunSummary;
 use crate::counters::Agreement;
 use crate::elapsed::Ledger;
-use crate::running::grouped;
+use crate::sorting::grouped;
 use crate::units::count;
 
 pub(super) fn summarize(recording: &Recording) -> RunSummary {

@@ -7,9 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use stallscope_code::Kind;
 
-use super::{Docket, grouped, pace};
+use super::{Docket, pace};
 use crate::Cause;
 use crate::points::{Arm, Fork, Loop, Points, Routine};
+use crate::sorting::grouped;
 use crate::units::rounded;
 
 /// Samples fall unevenly even on predicted code, so a head must have this many times its due.

@@ -2,8 +2,8 @@
 //!
 //! Their spread does not tell: two small tables may lie far apart. How closely they crowd does.
 
-use super::median;
 use super::pace::Step;
+use crate::sorting::median;
 
 pub(crate) const LINE: u64 = 64;
 const NEIGHBOURS: usize = 3;

@@ -1,9 +1,10 @@
 //! Code that is too spread out for the instruction cache.
 
+use super::Docket;
 use super::footprint;
 use super::pace::{self, Mark};
-use super::{Docket, grouped};
 use crate::Cause;
+use crate::sorting::grouped;
 use crate::units::bytes;
 
 /// Twice the largest instruction caches, since the sizes are noisy.

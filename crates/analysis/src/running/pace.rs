@@ -2,8 +2,8 @@
 
 use stallscope_evidence::{Sample, ThreadId};
 
-use super::median;
 use crate::points::{Loop, Points};
+use crate::sorting::median;
 
 /// Taking a sample stops the thread for some microseconds, which would swamp a shorter gap.
 const GAPS_NS: std::ops::Range<u64> = 20_000..20_000_000;

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 
 use stallscope_evidence::{DataAccess, Frame, Level, Recording};
 
+use super::Docket;
 use super::footprint::LINE;
-use super::{Docket, grouped};
 use crate::cause::Class;
+use crate::sorting::grouped;
 use crate::units::percent;
 use crate::{Cause, Detail};
 

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use stallscope_code::{Kind, Motion};
 
+use super::Docket;
 use super::footprint::{self, LINE};
 use super::pace::{self, Mark};
 use super::streams::crowding;
-use super::{Docket, grouped, median};
 use crate::Detail;
 use crate::points::{Loop, Point, Points, Stall};
+use crate::sorting::{grouped, median};
 use crate::units::{bytes, count, rounded};
 
 /// An access is judged on its own addresses if it has 2% of the samples, within these bounds.

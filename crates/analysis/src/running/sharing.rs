@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use stallscope_code::Atomic;
 use stallscope_evidence::{Recording, State, ThreadId, Wait};
 
+use super::Docket;
 use super::footprint::LINE;
-use super::{Docket, grouped, median};
 use crate::points::{Point, Points};
 use crate::runtime::Roles;
+use crate::sorting::{grouped, median};
 use crate::units::count;
 use crate::{Cause, Detail};
 

@@ -6,8 +6,9 @@ use stallscope_code::{Kind, Motion};
 
 use super::footprint::{self, LINE};
 use super::pace::{self, CYCLES_PER_NS, Mark, Pace};
-use super::{Docket, Streaming, grouped, median};
+use super::{Docket, Streaming};
 use crate::points::{Loop, Point, Points};
+use crate::sorting::{grouped, median};
 use crate::units::{bytes, rounded};
 use crate::{Bandwidth, Detail};
 

@@ -50,6 +50,6 @@ fn threads_just_past(recording: &Recording, wait: StackId) -> impl Iterator<Item
             frames.any(|frame| frame.module == caller.module && frame.address.abs_diff(caller.address) < SECTION_BYTES)
         })
     });
-    let counts = crate::running::grouped(beside.map(|sample| (sample.thread, ())));
+    let counts = crate::sorting::grouped(beside.map(|sample| (sample.thread, ())));
     counts.into_iter().filter(|(_, samples)| samples.len() >= 20).map(|(thread, _)| thread)
 }

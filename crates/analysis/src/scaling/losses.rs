@@ -4,7 +4,7 @@ use super::{Loss, Typical};
 use crate::cause::Class;
 use crate::elapsed::{Headway, Place, Spent};
 use crate::report::{heaviest, own_cache, usual_advice};
-use crate::running::grouped;
+use crate::sorting::grouped;
 use crate::{Account, Cause, Detail, placement, places};
 
 /// Of a function's time, for memory to be why it grew.

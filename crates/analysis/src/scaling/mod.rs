@@ -155,7 +155,7 @@ impl Sweep {
     fn typical(&self, threads: u32) -> Option<Typical<'_>> {
         let runs = self.runs.get(&threads)?;
         // Of two in the middle the quicker is taken, since noise only ever adds time.
-        let seconds = -crate::running::median(runs.iter().map(|(seconds, _)| -*seconds).collect())?;
+        let seconds = -crate::sorting::median(runs.iter().map(|(seconds, _)| -*seconds).collect())?;
         let estimate = Estimate::of(runs.iter().map(|(seconds, _)| *seconds))?;
         let (_, account) = runs.iter().find(|(own, _)| *own == seconds)?;
         Some(Typical {

@@ -7,7 +7,7 @@ use stallscope_code::Motion;
 use stallscope_evidence::{DataAccess, Frame};
 
 use super::{Study, commonest};
-use crate::running::{grouped, median};
+use crate::sorting::{grouped, median};
 use crate::{Cause, Location};
 
 const FEWEST_SAMPLES: usize = 8;

@@ -10,7 +10,7 @@ use super::{Study, commonest};
 use crate::Location;
 use crate::data::HEAP;
 use crate::running::footprint::LINE;
-use crate::running::{grouped, median};
+use crate::sorting::{grouped, median};
 use crate::units::bytes;
 
 /// Addresses on the heap that lie further apart belong to different objects.

@@ -56,7 +56,7 @@ impl<'a> Study<'a> {
 
 /// The key that comes up most often, and how often.
 fn commonest<K: Ord>(keys: impl Iterator<Item = K>) -> Option<(K, usize)> {
-    running::grouped(keys.map(|key| (key, ())))
+    crate::sorting::grouped(keys.map(|key| (key, ())))
         .into_iter()
         .map(|(key, all)| (key, all.len()))
         .max_by_key(|(_, count)| *count)

@@ -7,7 +7,7 @@ use stallscope_evidence::{Source, State, Thread, Wait};
 
 use super::Study;
 use crate::Cause;
-use crate::running::grouped;
+use crate::sorting::grouped;
 
 const MOST_STEPS: usize = 300;
 const MOST_LANES: usize = 64;

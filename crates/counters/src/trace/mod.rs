@@ -1,4 +1,5 @@
 //! Gives every span of `tracing` its counters, CPU time and time off the CPU, and sends it out as OTLP.
+//! It is for `tracing` 0.1 and `tracing-subscriber` 0.3, whose types it takes and returns.
 //!
 //! ```no_run
 //! use stallscope_counters::trace::{self, Tracer};
@@ -115,9 +116,8 @@ impl Tracer {
             return Err(Error::of("the share must be 0 to 1, the rate at least 0, and the queue 1 to 1,048,576 spans"));
         }
         let (selection, tally) = (Selection::of(&self.counters)?, Arc::<Tally>::default());
-        let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
         let own = [
-            KeyValue::new("host.name", host.trim().to_owned()),
+            KeyValue::new("host.name", stallscope_machine::host_name()),
             KeyValue::new("process.pid", i64::from(std::process::id())),
         ];
         let resource = Resource::builder().with_service_name(self.service).with_attributes(own);

@@ -40,9 +40,8 @@ impl SampleFile {
         let mut circumstances = Circumstances::read(&file, &header);
         let (survey, sideband) = Survey::take(&file, &mut header)?;
         let features = &header.features;
-        let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
         let provenance = Provenance {
-            is_other_host: features.host.as_deref().is_some_and(|theirs| theirs != host.trim()),
+            is_other_host: features.host.as_deref().is_some_and(|theirs| theirs != stallscope_machine::host_name()),
             kernel_release: features.kernel.clone(),
             written: file.metadata()?.modified().ok(),
             build_ids: features.build_ids.iter().map(|entry| (entry.path.clone(), entry.id.clone())).collect(),

@@ -112,7 +112,7 @@ impl Printer<'_> {
     /// Percentages have one decimal, as in perf, and small values keep three digits.
     fn scaled(&self, row: &MetricRow) -> Option<String> {
         let info = &self.metrics[row.metric].info;
-        let value = row.value.as_ref().ok()? * info.scale.unwrap_or(1.0);
+        let value = info.in_unit(*row.value.as_ref().ok()?);
         let decimals = match value.abs() {
             _ if info.unit.starts_with('%') => 1,
             size if size > 0.0 && size < 0.1 => (2.0 - size.log10().floor()).min(12.0) as usize,
