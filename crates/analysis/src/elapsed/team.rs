@@ -128,7 +128,11 @@ fn lives(recording: &Recording, running: &Running, roles: &Roles, moments: &[Mom
             for (index, time) in part.useful().filter_map(|work| Some((work.sample?, work.amount * moment.length_ns))) {
                 let sample = &recording.samples[index];
                 let leaf = recording.frames_of(sample.stack).next().map(|leaf| leaf.module.index());
-                if let Some(code) = running.samples[index].code {
+                // A thread without samples borrows others', which say nothing of another program's code.
+                let [own, lender] = [part.thread, sample.thread].map(|thread| &recording.threads[thread.index()]);
+                if let Some(code) =
+                    running.samples[index].code.filter(|_| own.pid == lender.pid || own.name == lender.name)
+                {
                     let program = recording.images[sample.image.index()].mappings.first().map(|it| it.module);
                     let caller = program.filter(|_| leaf.is_some_and(|module| is_common[module]));
                     *life.by_code.entry((code, caller)).or_default() += time;
