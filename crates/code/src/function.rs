@@ -1,7 +1,8 @@
 //! A decoded function and the ways control moves through it.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 
+use foldhash::{HashMap, HashMapExt};
 use stallscope_machine::Arch;
 
 use crate::instruction::{Flow, Instruction, Kind, Operand};
@@ -15,6 +16,7 @@ const MOST_VISITS: usize = 1500;
 pub struct Function {
     pub instructions: Vec<Instruction>,
     pub(crate) arch: Arch,
+    targets: Vec<Option<u32>>,
     jump_sources: HashMap<usize, Vec<usize>>,
     /// Where a jump through a table may go: the instructions that nothing else leads to.
     pub cases: Vec<usize>,
@@ -27,7 +29,14 @@ impl Function {
             Arch::X86_64 => x86_64::decode(start, bytes),
             Arch::Arm64 => arm64::decode(start, bytes),
         };
-        let mut function = Self { instructions, arch, jump_sources: HashMap::new(), cases: Vec::new() };
+        let target = |instruction: &Instruction| match instruction.flow {
+            Flow::Jump(target) | Flow::Branch(target) => {
+                instructions.binary_search_by_key(&target, |it| it.address).ok().map(|index| index as u32)
+            }
+            _ => None,
+        };
+        let targets = instructions.iter().map(target).collect();
+        let mut function = Self { instructions, arch, targets, jump_sources: HashMap::new(), cases: Vec::new() };
         for source in 0..function.instructions.len() {
             if let Some(target) = function.target_of(source) {
                 function.jump_sources.entry(target).or_default().push(source);
@@ -48,10 +57,7 @@ impl Function {
 
     /// Where a jump or branch goes, if that is in this function.
     pub fn target_of(&self, index: usize) -> Option<usize> {
-        match self.instructions[index].flow {
-            Flow::Jump(target) | Flow::Branch(target) => self.index_of(target),
-            _ => None,
-        }
+        self.targets[index].map(|target| target as usize)
     }
 
     pub fn jump_sources(&self, index: usize) -> &[usize] {

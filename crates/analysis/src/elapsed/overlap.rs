@@ -1,7 +1,6 @@
 //! Which samples ran while the rest of the team had nothing to do, and whether their code is serial.
 
-use std::collections::HashMap;
-
+use foldhash::{HashMap, HashMapExt};
 use stallscope_evidence::{FrameId, Recording, Source, ThreadId};
 
 use super::team::Team;

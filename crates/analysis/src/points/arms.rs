@@ -35,8 +35,10 @@ fn is_quick(instruction: &Instruction) -> bool {
 /// Only forks near a sample are returned.
 pub(super) fn forks(function: &Function, is_sampled: impl Fn(usize) -> bool) -> Vec<Fork> {
     let all = || function.instructions.iter().enumerate();
-    let branches =
-        all().filter(|(_, instruction)| matches!(instruction.flow, Flow::Branch(_))).filter_map(|(branch, _)| {
+    // Most branches of a large function are far from any sample, and their arms are not worth making.
+    let may_be_near = |branch| function.successors(branch).any(|start| onward_from(function, start).any(&is_sampled));
+    let branches = all().filter(|&(branch, it)| matches!(it.flow, Flow::Branch(_)) && may_be_near(branch)).filter_map(
+        |(branch, _)| {
             let follows_slow = branch.checked_sub(1).is_some_and(|before| !is_quick(&function.instructions[before]));
             let tops_loop = |start: usize| function.jump_sources(start).iter().any(|&source| source >= start);
             let arms: Vec<Arm> = function
@@ -44,21 +46,27 @@ pub(super) fn forks(function: &Function, is_sampled: impl Fn(usize) -> bool) -> 
                 .map(|start| arm(function, start, follows_slow || tops_loop(start)))
                 .collect();
             (arms.len() == 2).then_some(Fork { arms, is_table: false })
-        });
+        },
+    );
     let table = Fork { arms: function.cases.iter().map(|&start| arm(function, start, true)).collect(), is_table: true };
     let is_near =
         |arm: &Arm| [&arm.head, &arm.shadowed, &arm.body].into_iter().flatten().any(|&index| is_sampled(index));
     branches.chain([table]).filter(|fork| fork.arms.iter().any(is_near)).collect()
 }
 
-fn arm(function: &Function, start: usize, draws_samples: bool) -> Arm {
-    let at = |index: usize| &function.instructions[index];
+/// The likeliest way on: round short loops, and else past branches.
+fn onward_from(function: &Function, start: usize) -> impl Iterator<Item = usize> {
     let onward = |&index: &usize| match function.target_of(index) {
         Some(target) if target <= index && index - target < LONGEST_LOOK * 4 => Some(target),
-        _ if at(index).flow == Flow::IndirectJump => None,
+        _ if function.instructions[index].flow == Flow::IndirectJump => None,
         _ => function.successors(index).next(),
     };
-    let path: Vec<usize> = std::iter::successors(Some(start), onward).take(LONGEST_LOOK).collect();
+    std::iter::successors(Some(start), onward).take(LONGEST_LOOK)
+}
+
+fn arm(function: &Function, start: usize, draws_samples: bool) -> Arm {
+    let at = |index: usize| &function.instructions[index];
+    let path = Vec::from_iter(onward_from(function, start));
     let mut arm = Arm { head: vec![start], shadowed: Vec::new(), body: Vec::new(), draws_samples };
     for (distance, pair) in (1..).zip(path.windows(2)) {
         let (before, index) = (at(pair[0]), pair[1]);

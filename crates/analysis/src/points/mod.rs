@@ -125,7 +125,9 @@ impl<'a> Points<'a> {
 
         let mut points: Vec<usize> = by_instruction.values().flatten().map(|(point, _)| *point).collect();
         points.sort_unstable();
-        let forks = arms::forks(function, |index| by_instruction.contains_key(&index));
+        let mut is_sampled = vec![false; function.instructions.len()];
+        by_instruction.keys().for_each(|&index| is_sampled[index] = true);
+        let forks = arms::forks(function, |index| is_sampled[index]);
         let goes_onward = |index: usize| {
             !function.instructions[index].is_call() && function.target_of(index).is_none_or(|target| target > index)
         };

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use object::{Architecture, Object, ObjectSymbol, SymbolKind};
+use object::read::elf::{ElfFile, FileHeader, Sym};
+use object::{Architecture, Object, ObjectSection, ObjectSymbol, ReadRef, StringTable, SymbolKind};
 use stallscope_evidence::Variable;
 
 use super::names;
@@ -35,26 +36,41 @@ impl SymbolTable {
     pub(crate) fn read<'a>(files: impl Iterator<Item = &'a Elf<'a>>) -> Self {
         let mut table = Self::default();
         for elf in files {
-            // The lowest bit of a 32-bit Arm function only says that it is Thumb code.
-            let mask = if elf.architecture() == Architecture::Arm { !1 } else { !0 };
-            for symbol in elf.dynamic_symbols().chain(elf.symbols()) {
-                let Ok(name) = symbol.name() else { continue };
-                table.has_fortran |=
+            match elf {
+                Elf::Elf32(elf) => table.add_symbols(elf),
+                Elf::Elf64(elf) => table.add_symbols(elf),
+                _ => {}
+            }
+        }
+        table.prefer_public_names();
+        table
+    }
+
+    fn add_symbols<'a, Header: FileHeader, Data: ReadRef<'a>>(&mut self, elf: &ElfFile<'a, Header, Data>) {
+        // The lowest bit of a 32-bit Arm function only says that it is Thumb code.
+        let mask = if elf.architecture() == Architecture::Arm { !1 } else { !0 };
+        for (symbols, table) in
+            [(elf.dynamic_symbols(), elf.elf_dynamic_symbol_table()), (elf.symbols(), elf.elf_symbol_table())]
+        {
+            // In one read, since asking a symbol for its name takes a system call.
+            let text = elf.section_by_index(table.string_section()).and_then(|it| it.data()).unwrap_or_default();
+            let names = StringTable::new(text, 0, text.len() as u64);
+            for symbol in symbols {
+                let Ok(Ok(name)) = symbol.elf_symbol().name(elf.endian(), names).map(str::from_utf8) else { continue };
+                self.has_fortran |=
                     ["_gfortran_", "_FortranA", "for_set_reentrancy"].iter().any(|prefix| name.starts_with(prefix));
                 let from = |start: u64| start..start.saturating_add(symbol.size());
                 match symbol.kind() {
                     _ if symbol.is_undefined() || symbol.size() == 0 => {}
-                    SymbolKind::Text => table.add_function(from(symbol.address() & mask), name),
+                    SymbolKind::Text => self.add_function(from(symbol.address() & mask), name),
                     SymbolKind::Data => {
-                        let entry = table.entry(from(symbol.address()), name);
-                        table.variables.extend(entry)
+                        let entry = self.entry(from(symbol.address()), name);
+                        self.variables.extend(entry)
                     }
                     _ => {}
                 }
             }
         }
-        table.prefer_public_names();
-        table
     }
 
     /// Call `prefer_public_names` or `prefer_latest` when all are in.
