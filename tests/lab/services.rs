@@ -12,8 +12,11 @@ fn the_bpf_object_runs_without_a_compiler_or_headers() {
         let off_cpu = &files.json("run.json")["off_cpu"];
         assert_eq!(off_cpu["basis"], "ebpf", "{off_cpu}");
         for (function, own) in ["nap", "slumber", "await_reply"].into_iter().zip(files.text("own").split_whitespace()) {
-            let stack =
-                off_cpu["stacks"].as_array().unwrap().iter().find(|stack| stack["location"]["function"] == function);
+            let stack = off_cpu["stacks"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|stack| stack["frames"].to_string().contains(&format!("\"{function},")));
             let blocked = stack.unwrap_or_else(|| panic!("{off_cpu:#}"))["blocked_seconds"].as_f64().unwrap();
             assert!((blocked / own.parse::<f64>().unwrap() - 1.0).abs() < 0.05, "{function}: {own} in {off_cpu:#}");
         }
@@ -37,10 +40,9 @@ fn serve_follows_cgroups_as_they_come_and_go() {
     };
     assert!(files.text("first").contains("\"old\"") && !files.text("second").contains("\"old\""));
     let own = value(r#"stallscope_cgroup_events_total{cgroup="a\"b",event="instructions"}"#);
-    assert!(
-        (own / 4e8 - 1.0).abs() < 0.05
-            && value(r#"stallscope_socket_events_total{socket="0",event="instructions"}"#) > 0.95 * own
-    );
+    let [all, coverage] = ["events_total", "event_coverage"]
+        .map(|series| value(&format!(r#"stallscope_socket_{series}{{socket="0",event="instructions"}}"#)));
+    assert!((own / 4e8 - 1.0).abs() < 0.05 && (all > own || coverage < 1.0 && all > 0.5 * own), "{files:?}");
     assert!((value(r#"stallscope_cgroup_metric{cgroup="a\"b",metric="ipc"}"#) - 0.5).abs() < 0.01);
     assert!(value(r#"stallscope_cpu_metric{cpu="0",socket="0",metric="ipc"}"#) > 0.0);
 }

@@ -1,6 +1,6 @@
 //! Counters, with the checks that Rust's types would make.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{CString, c_char, c_int};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{panic, ptr};
@@ -11,12 +11,10 @@ use crate::text;
 
 thread_local! {
     static ERROR: RefCell<CString> = RefCell::default();
-    /// Never used twice, unlike the system's names for threads.
-    static THREAD: u64 = {
-        static THREADS: AtomicU64 = AtomicU64::new(0);
-        THREADS.fetch_add(1, Ordering::Relaxed)
-    };
+    /// Never used twice, unlike the system's names for threads. It is 0 until the thread opens counters.
+    static THREAD: Cell<u64> = const { Cell::new(0) };
 }
+static THREADS: AtomicU64 = AtomicU64::new(1);
 
 pub struct Handle {
     thread: u64,
@@ -29,8 +27,13 @@ pub struct Handle {
 /// 0, or -1 with the reason left for `stallscope_error`.
 #[inline]
 fn status(outcome: Result<(), impl AsRef<str>>) -> c_int {
-    let Err(reason) = outcome else { return 0 };
-    let _ = ERROR.try_with(|error| error.replace(CString::new(reason.as_ref()).unwrap_or_default()));
+    outcome.map_or_else(|reason| fail(reason.as_ref()) as c_int, |()| 0)
+}
+
+#[cold]
+#[inline(never)]
+fn fail(reason: &str) -> i64 {
+    let _ = ERROR.try_with(|error| error.replace(CString::new(reason).unwrap_or_default()));
     -1
 }
 
@@ -42,7 +45,7 @@ unsafe fn own<'a>(handle: *mut Handle) -> Result<&'a mut Handle, &'static str> {
         return Err("the counters are null; check what stallscope_open returned");
     }
     // SAFETY: the handle is open, and this field never changes.
-    if unsafe { (*handle).thread } != THREAD.with(|thread| *thread) {
+    if unsafe { (*handle).thread } != THREAD.get() {
         return Err("these counters belong to another thread; open some on each");
     }
     // SAFETY: only its own thread gets this far.
@@ -56,7 +59,10 @@ pub unsafe extern "C" fn stallscope_open(names: *const c_char) -> *mut Handle {
     let opened = panic::catch_unwind(|| Counters::open(&names).map_err(|error| error.to_string()));
     match opened.unwrap_or_else(|_| Err("stallscope failed; please report this".into())) {
         Ok(counters) => {
-            let thread = THREAD.with(|thread| *thread);
+            if THREAD.get() == 0 {
+                THREAD.set(THREADS.fetch_add(1, Ordering::Relaxed));
+            }
+            let thread = THREAD.get();
             Box::into_raw(Box::new(Handle { thread, running: None, latest: None, counters: counters.into() }))
         }
         Err(reason) => {
@@ -117,9 +123,9 @@ pub unsafe extern "C" fn stallscope_value(
 pub unsafe extern "C" fn stallscope_read(handle: *mut Handle, event: c_int) -> i64 {
     const NO_COUNT: &str = "no one counter has held that event all the time; stallscope_value says more";
     // SAFETY: the header asks for an open handle or null.
-    match unsafe { own(handle) }.and_then(|handle| handle.counters.read(event as usize).ok_or(NO_COUNT)) {
+    match unsafe { own(handle) }.and_then(|handle| handle.counters.read(event as u32 as usize).ok_or(NO_COUNT)) {
         Ok(count) => count as i64,
-        Err(reason) => status(Err(reason)).into(),
+        Err(reason) => fail(reason),
     }
 }
 

@@ -16,8 +16,6 @@ use crate::{Counts, Error};
 pub struct Counters {
     selection: Selection,
     own: OwnCounters,
-    /// For each event that was named, the counter that holds all of it.
-    direct: Vec<usize>,
 }
 
 /// A measurement that has begun. Several may overlap.
@@ -38,7 +36,7 @@ impl Counters {
         }
         let selection = Selection::of(names)?;
         let direct = (0..selection.events.len()).map(|event| selection.kit.sole_probe(event).unwrap_or(usize::MAX));
-        Ok(Self { direct: direct.collect(), own: OwnCounters::open(&selection.kit.probes), selection })
+        Ok(Self { own: OwnCounters::open(&selection.kit.probes).choosing(direct.collect()), selection })
     }
 
     /// Counts what `work` does on this thread.
@@ -59,11 +57,11 @@ impl Counters {
     /// The cheapest read: the running total of one event, numbered from 0 in the order of the names, without the metrics.
     ///
     /// It is the raw count, without the scale that some PMUs give their events, and only differences mean anything.
-    /// None unless one counter has held the event all the time; [`measure`](Self::measure)
-    /// then gives an estimate or the reason.
-    #[inline]
+    /// None unless one counter has held the event all the time; [`measure`](Self::measure) then gives an estimate or
+    /// the reason.
+    #[inline(always)]
     pub fn read(&self, event: usize) -> Option<u64> {
-        self.own.count(*self.direct.get(event)?)
+        self.own.count(event)
     }
 }
 

@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 use std::sync::Once;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use page::Page;
+use page::{Page, View};
 pub use probe::Probe;
 pub use usage::{Figure, cpu_ns, monotonic_ns};
 
@@ -48,6 +48,9 @@ pub struct OwnCounters {
     sources: Vec<Source>,
     /// Those that take a system call come first, so that the others do not count those calls.
     order: Vec<usize>,
+    /// Which sources `count` means, and their pages.
+    chosen: Vec<usize>,
+    chosen_pages: Vec<Option<View>>,
     generation: Generation,
     /// The registers hold another thread's counts when another thread reads them.
     bound_to_thread: PhantomData<*const ()>,
@@ -75,7 +78,15 @@ impl OwnCounters {
         leaders.iter().filter_map(|&leader| sources[leader].event()).for_each(|event| _ = event.set_enabled(true));
         let mut order = Vec::from_iter(0..sources.len());
         order.sort_by_key(|&index| matches!(sources[index], Source::Mapped(..)));
-        Self { sources, order, generation, bound_to_thread: PhantomData }
+        Self { sources, order, chosen: Vec::new(), chosen_pages: Vec::new(), generation, bound_to_thread: PhantomData }
+    }
+
+    /// Numbers some of the probes for `count`.
+    pub fn choosing(self, chosen: Vec<usize>) -> Self {
+        let page = |&index: &usize| {
+            if let Source::Mapped(_, page) = self.sources.get(index)? { Some(page.view) } else { None }
+        };
+        Self { chosen_pages: chosen.iter().map(page).collect(), chosen, ..self }
     }
 
     /// False in the child of a fork, where they still count the parent.
@@ -89,14 +100,22 @@ impl OwnCounters {
     }
 
     /// None unless it has had a counter all the time.
-    #[inline]
-    pub fn count(&self, index: usize) -> Option<u64> {
-        let source = self.sources.get(index).filter(|_| self.generation.is_current())?;
-        if let Source::Mapped(_, page) = source
+    #[inline(always)]
+    pub fn count(&self, chosen: usize) -> Option<u64> {
+        if let Some(Some(page)) = self.chosen_pages.get(chosen)
+            && self.generation.is_current()
             && let Some(count) = page.whole_count()
         {
             return Some(count);
         }
+        self.count_by_kernel(chosen)
+    }
+
+    /// Apart, so that a read in user space needs no stack frame.
+    #[cold]
+    #[inline(never)]
+    fn count_by_kernel(&self, chosen: usize) -> Option<u64> {
+        let source = self.sources.get(*self.chosen.get(chosen)?).filter(|_| self.generation.is_current())?;
         source.ask_kernel().filter(|it| it.running_ns == it.enabled_ns && it.running_ns > 0).map(|it| it.count)
     }
 
@@ -117,7 +136,7 @@ impl OwnCounters {
     fn read(&self, index: usize) -> Option<Reading> {
         match &self.sources[index] {
             _ if !self.generation.is_current() => None,
-            source @ Source::Mapped(_, page) => page.reading().or_else(|| source.ask_kernel()),
+            source @ Source::Mapped(_, page) => page.view.reading().or_else(|| source.ask_kernel()),
             source => source.ask_kernel(),
         }
     }

@@ -4,7 +4,7 @@
 //! whenever the thread is switched in, and then changes `lock`, so a read that saw a change is redone.
 
 use std::arch::asm;
-use std::ptr;
+use std::ptr::{self, NonNull};
 use std::sync::atomic::{Ordering, compiler_fence};
 
 use perf_event_open_sys::bindings::perf_event_mmap_page;
@@ -17,14 +17,18 @@ const HAS_CLOCK: u64 = 1 << 3;
 const CLOCK_IS_SHORT: u64 = 1 << 5;
 
 pub(super) struct Page {
-    start: *mut perf_event_mmap_page,
+    pub view: View,
     generation: Generation,
 }
+
+/// Valid while its page lives, in the generation that mapped it.
+#[derive(Clone, Copy)]
+pub(super) struct View(NonNull<perf_event_mmap_page>);
 
 macro_rules! field {
     ($page:expr, $($name:ident).+) => {
         // SAFETY: the page is mapped for as long as its generation lasts, which callers have checked.
-        unsafe { (&raw const (*$page.start).$($name).+).read_volatile() }
+        unsafe { (&raw const (*$page.0.as_ptr()).$($name).+).read_volatile() }
     };
 }
 
@@ -33,19 +37,25 @@ impl Page {
     pub fn map(event: &Event, generation: Generation) -> Option<Self> {
         // SAFETY: a new mapping at an address of the kernel's choice overlaps nothing.
         let start = unsafe { libc::mmap(ptr::null_mut(), 1, libc::PROT_READ, libc::MAP_SHARED, event.raw_fd(), 0) };
-        let page = (start != libc::MAP_FAILED).then(|| Self { start: start.cast(), generation })?;
-        (field!(page, __bindgen_anon_1.capabilities) & MAY_READ_REGISTER != 0).then_some(page)
+        let page = Self { view: View(NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED)?), generation };
+        (field!(page.view, __bindgen_anon_1.capabilities) & MAY_READ_REGISTER != 0).then_some(page)
     }
+}
 
-    /// None if it is off its counter, or ever was.
-    #[inline]
-    pub fn whole_count(&self) -> Option<u64> {
-        self.consistently(|| self.count().filter(|_| field!(self, time_enabled) == field!(self, time_running)))
+impl View {
+    /// None if it is off its counter, ever was, or moved meanwhile.
+    #[inline(always)]
+    pub fn whole_count(self) -> Option<u64> {
+        let lock = field!(self, lock);
+        compiler_fence(Ordering::SeqCst);
+        let count = self.count().filter(|_| field!(self, time_enabled) == field!(self, time_running))?;
+        compiler_fence(Ordering::SeqCst);
+        (field!(self, lock) == lock).then_some(count)
     }
 
     /// None if only the kernel can tell.
     #[inline]
-    pub fn reading(&self) -> Option<Reading> {
+    pub fn reading(self) -> Option<Reading> {
         self.consistently(|| {
             let count = self.count()?;
             let (enabled_ns, running_ns) = (field!(self, time_enabled), field!(self, time_running));
@@ -60,7 +70,7 @@ impl Page {
     }
 
     #[inline(always)]
-    fn consistently<T>(&self, read: impl Fn() -> T) -> T {
+    fn consistently<T>(self, read: impl Fn() -> T) -> T {
         loop {
             let lock = field!(self, lock);
             compiler_fence(Ordering::SeqCst);
@@ -73,18 +83,17 @@ impl Page {
     }
 
     #[inline(always)]
-    fn count(&self) -> Option<u64> {
-        let is_allowed = field!(self, __bindgen_anon_1.capabilities) & MAY_READ_REGISTER != 0;
-        let register = field!(self, index).checked_sub(1).filter(|_| is_allowed)?;
+    fn count(self) -> Option<u64> {
+        let index = field!(self, index);
         let unused = 64u32.wrapping_sub(field!(self, pmc_width).into());
         // SAFETY: the kernel has just said that this thread may read this register.
-        let value = unsafe { read_register(register) }?;
+        let value = unsafe { read_register(index) }?;
         Some((value.wrapping_shl(unused) as i64).wrapping_shr(unused).wrapping_add(field!(self, offset)) as u64)
     }
 
     /// Since the kernel wrote the page.
     #[inline(always)]
-    fn age_ns(&self) -> Option<u64> {
+    fn age_ns(self) -> Option<u64> {
         let abilities = Some(field!(self, __bindgen_anon_1.capabilities)).filter(|bits| bits & HAS_CLOCK != 0)?;
         let mut ticks = read_clock();
         if abilities & CLOCK_IS_SHORT != 0 {
@@ -101,16 +110,19 @@ impl Drop for Page {
     fn drop(&mut self) {
         if self.generation.is_current() {
             // SAFETY: this is the mapping that `map` made. After a fork, something else may lie there.
-            unsafe { libc::munmap(self.start.cast(), 1) };
+            unsafe { libc::munmap(self.view.0.as_ptr().cast(), 1) };
         }
     }
 }
 
+/// Indexes count from 1. The kernel gives 0 for an event that is off its counter, or may not be read.
+///
 /// # Safety
 /// The thread must be allowed to read the register, or it gets a signal.
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
-unsafe fn read_register(register: u32) -> Option<u64> {
+unsafe fn read_register(index: u32) -> Option<u64> {
+    let register = index.checked_sub(1)?;
     let (low, high): (u32, u32);
     // SAFETY: the caller vouches for the register. The fence lets earlier instructions finish.
     unsafe { asm!("lfence", "rdpmc", in("ecx") register, out("eax") low, out("edx") high, options(nostack)) };
@@ -121,11 +133,11 @@ unsafe fn read_register(register: u32) -> Option<u64> {
 /// The thread must be allowed to read the register, or it gets a signal.
 #[cfg(target_arch = "aarch64")]
 #[inline(always)]
-unsafe fn read_register(register: u32) -> Option<u64> {
+unsafe fn read_register(index: u32) -> Option<u64> {
     let value: u64;
     macro_rules! read_one_of {
         ($($number:literal)*) => {
-            match register {
+            match index.wrapping_sub(1) {
                 $($number => asm!("isb", concat!("mrs {}, pmevcntr", $number, "_el0"), out(reg) value, options(nostack)),)*
                 31 => asm!("isb", "mrs {}, pmccntr_el0", out(reg) value, options(nostack)),
                 _ => return None,
