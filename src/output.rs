@@ -77,6 +77,9 @@ impl<const FORMATS: usize> Output<FORMATS> {
         let refusal = || format!("this writes no {}; choose one of {} with --format", names(&[format]), names(offered));
         ensure!(offered.contains(&format), Misuse(refusal()));
         let path = self.output.as_deref().filter(|path| *path != "-");
+        let is_for_evidence = self.format.is_none() && path.and_then(Path::extension).is_some_and(|it| it == "data");
+        let slip = "-o names the report here; `diagnose --save` and `record -o` write recordings";
+        ensure!(!is_for_evidence, Misuse(slip.into()));
         let file = path.map(|path| Destination::check(path, 0o666)).transpose()?;
         path.into_iter().for_each(crate::rank_files::warn_if_shared);
         Ok(Outlet { format, file, wants_stdout: self.output.is_some() && path.is_none(), to_stderr: false })

@@ -69,7 +69,7 @@ pub struct Stat {
     pub for_each_cgroup: Vec<String>,
 
     /// Print the counts of each MS milliseconds
-    #[arg(short = 'I', long, value_name = "MS", help_heading = TIME)]
+    #[arg(short = 'I', long, value_name = "MS", value_parser = parse_milliseconds, help_heading = TIME)]
     pub interval_print: Option<u32>,
     /// Stop after N intervals
     #[arg(long, value_name = "N", requires = "interval_print", help_heading = TIME)]
@@ -88,7 +88,7 @@ pub struct Stat {
     #[arg(long, value_name = "CHANNEL", help_heading = TIME)]
     pub control: Option<String>,
     /// Stop after MS milliseconds, and send the command SIGTERM
-    #[arg(long, value_name = "MS", help_heading = TIME)]
+    #[arg(long, value_name = "MS", value_parser = parse_milliseconds, help_heading = TIME)]
     pub timeout: Option<u32>,
     /// Run the command N times and print means; 0 repeats until Ctrl-C
     #[arg(short, long, value_name = "N", help_heading = TIME)]
@@ -160,13 +160,8 @@ pub struct Stat {
 }
 
 fn parse_delay(text: &str) -> Result<i32, &'static str> {
-    let with_unit =
-        || text.ends_with(char::is_alphabetic).then(|| parse_time(text).ok()?.as_millis().try_into().ok())?;
-    text.parse()
-        .ok()
-        .or_else(with_unit)
-        .filter(|&delay| delay >= -1)
-        .ok_or("expected milliseconds, a time such as 2s, or -1")
+    let delay = if text == "-1" { Some(-1) } else { parse_milliseconds(text).ok().and_then(|it| it.try_into().ok()) };
+    delay.ok_or("expected milliseconds, a time such as 2s, or -1")
 }
 
 /// perf's other flags, known only so that each can be refused by name. It holds the first refusal.
@@ -222,4 +217,13 @@ impl FromArgMatches for RefusedFlags {
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
         Self::from_arg_matches(matches).map(|updated| *self = updated)
     }
+}
+
+/// As in perf, or with a unit.
+fn parse_milliseconds(text: &str) -> Result<u32, &'static str> {
+    let with_unit = || {
+        text.ends_with(char::is_alphabetic)
+            .then(|| parse_time(text).ok()?.as_micros().div_ceil(1000).try_into().ok())?
+    };
+    text.parse().ok().or_else(with_unit).ok_or("expected milliseconds, or a time such as 100ms or 2s")
 }

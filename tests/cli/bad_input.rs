@@ -11,6 +11,7 @@ fn a_command_that_cannot_start_gets_the_status_that_a_shell_gives() {
     scratch.run("echo 'echo hi' >plain; printf '#!/no/such/shell\\n' >orphan; chmod +x orphan");
     for (command, status, message) in [
         ("no-such-command", 127, "command not found"),
+        ("'ls | wc'", 127, "sh -c"),
         ("./missing", 127, "no such file"),
         ("plain", 127, "did you mean ./plain?"),
         ("./orphan", 127, "interpreter"),

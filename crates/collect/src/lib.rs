@@ -81,6 +81,10 @@ pub enum Error {
 fn explain_start(command: &str, error: &io::Error) -> String {
     let path = std::path::Path::new(command);
     match error.kind() {
+        _ if path.is_file() && command.ends_with(".data") => format!("to read a recording, use -i {command}"),
+        io::ErrorKind::NotFound if command.contains([' ', '=']) && !path.is_file() => {
+            "no such command; give a shell's line to `sh -c`, and settings to `env`".into()
+        }
         io::ErrorKind::NotFound if !command.contains('/') && path.is_file() => {
             format!("not on PATH; did you mean ./{command}?")
         }

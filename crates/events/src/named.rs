@@ -151,7 +151,7 @@ impl Resolver<'_> {
             elsewhere(name).or_else(|| elsewhere(name.split(':').next()?)).filter(|other| other.is_event)
         {
             format!(
-                "the tables for {title} lack it, and `stallscope events explain {}` says what comes closest",
+                "the tables for {title} lack it, and `stallscope events explain {}` says what comes closest, or which CPUs have it",
                 other.name
             )
         } else if at(span, self.catalog.metric_within(Layer::User, ANY_CORE, name))?.is_some() {

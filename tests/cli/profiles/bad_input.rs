@@ -49,6 +49,6 @@ fn a_view_that_the_recording_cannot_give_says_how_to_get_it() {
     program.scratch.run("stallscope report --mem").expect(1, "record --mem");
     program.scratch.run("stallscope annotate main").expect(1, "no sampled function is named `main`");
     program.scratch.run("stallscope report --samples -o out.html").expect(2, "writes no html");
-    program.scratch.run("stallscope report -o perf.data").expect(1, "would overwrite perf.data");
+    program.scratch.run("stallscope report -o perf.data --format text").expect(1, "would overwrite perf.data");
     program.scratch.run("stallscope report --time 5-2").expect(2, "ends after it starts");
 }

@@ -151,7 +151,7 @@ impl Measure {
             None => format!("In one run of each, {claim}. That may be chance."),
             Some(false) if self.interval.is_some_and(|[low, high]| high - low > VAGUE) => {
                 format!(
-                    "No measurable difference in {name}, but {} are too noisy to judge.{range}",
+                    "No measurable difference in {name}, but {} are too noisy to judge; raise --budget.{range}",
                     count(pairs, "pair")
                 )
             }

@@ -54,7 +54,7 @@ pub(super) fn notes(recording: &Recording) -> Vec<String> {
     let far = levels.iter().filter(|&&level| level > Level::L2).count();
     let loads = (!levels.is_empty()).then(|| {
         format!(
-            "{} of its sampled accesses go past L2; `stallscope report --mem-mode` shows which.",
+            "{} of its sampled accesses go past L2; `stallscope report --mem` shows which.",
             percent(far as f64 / levels.len() as f64)
         )
     });
@@ -69,5 +69,7 @@ pub(super) fn notes(recording: &Recording) -> Vec<String> {
     let blind = (sampled.has_time && !has_registers(recording) && levels.is_empty()).then(|| {
         "Without registers, a wait for memory looks like any other access. `stallscope record` keeps them, as does `perf record --user-regs`.".into()
     });
-    [loads, branches, blind].into_iter().flatten().collect()
+    let waits =
+        recording.off_cpu.as_ref().map(|_| "`stallscope report --off-cpu` shows where its threads wait.".into());
+    [loads, branches, blind, waits].into_iter().flatten().collect()
 }
