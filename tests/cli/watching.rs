@@ -88,3 +88,12 @@ fn a_shell_that_awaits_its_childrens_output_is_no_idle_worker() {
     let cause = scratch.json("out.json")["verdict"]["cause"].take();
     assert!(cause != "imbalance" && cause != "serial", "{cause}");
 }
+
+#[test]
+fn a_wait_on_a_pipe_is_blamed_on_what_the_child_at_its_end_waits_for() {
+    let scratch = Scratch::with(&[]);
+    for (before, job, detail) in [("", "sh -c 'x=$(sleep 1)'", "sleep"), ("sleep 1 |", "cat", "pipe")] {
+        scratch.run(&format!("{before} stallscope diagnose -o out.json -- {job}")).expect(0, "");
+        assert_eq!(scratch.json("out.json")["verdict"]["detail"], detail);
+    }
+}

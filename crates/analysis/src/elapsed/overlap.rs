@@ -7,6 +7,7 @@ use super::team::Team;
 use crate::Cause;
 use crate::running::Running;
 use crate::runtime::Roles;
+use crate::sorting::grouped;
 
 /// Longer than the widest gap between one running thread's samples.
 const NEARBY_NS: u64 = 2_400_000;
@@ -91,8 +92,15 @@ impl Overlap {
         for index in (0..samples.len()).filter(|&index| works(index)) {
             walk(index, true);
         }
-        let is_serial = (0..samples.len())
-            .map(|index| uses_openmp(index) && !in_region(index) || works(index) && walk(index, false));
+        // In a region, code that threads also run side by side is a loop's uneven part, whatever the path to it.
+        let accompanied = (0..samples.len()).filter(|&index| in_region(index) && works(index) && !is_alone[index]);
+        let accompanied = grouped(accompanied.map(|index| (running.samples[index].code, ())));
+        let is_shared_out = |index: usize| {
+            in_region(index) && accompanied.get(&running.samples[index].code).is_some_and(|samples| samples.len() > 2)
+        };
+        let is_serial = (0..samples.len()).map(|index| {
+            uses_openmp(index) && !in_region(index) || works(index) && !is_shared_out(index) && walk(index, false)
+        });
         Self { is_serial: is_serial.collect(), is_alone }
     }
 }

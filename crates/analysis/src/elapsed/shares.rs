@@ -4,6 +4,8 @@
 //! would be down to one thread, were the waiting all in one stretch. That is Amdahl's serial
 //! fraction, and it reaches 1 when the threads achieve no more than one alone would.
 
+use std::collections::BTreeSet;
+
 use stallscope_evidence::{Recording, Thread, Wait};
 
 use super::Ledger;
@@ -177,7 +179,8 @@ impl Judge<'_> {
             } else {
                 Cause::Imbalance
             };
-            let charge = Charge { class: cause.into(), clue: None, sure: work.sample.is_some(), ..work.charge };
+            let sure = work.sample.is_some() && !self.team.may_be_helpers;
+            let charge = Charge { class: cause.into(), clue: None, sure, ..work.charge };
             // Serial code is alone by nature, even where it runs too briefly for samples to show it.
             (charge, work.amount * if is(&self.overlap.is_alone) || cause == Cause::Serial { 1.0 } else { 0.05 })
         });
@@ -204,6 +207,31 @@ impl Judge<'_> {
         settled.min(vacant)
     }
 
+    /// Returns how much of `most` they explain.
+    fn charge_waits<'m>(
+        &self,
+        waits: impl Iterator<Item = &'m Waited>,
+        most: f64,
+        weight: f64,
+        ledger: &mut Ledger,
+    ) -> f64 {
+        let charges = Vec::from_iter(waits.map(|waited| (self.charge_of(waited), waited.amount)));
+        let taken = most.min(charges.iter().map(|(_, amount)| amount).sum());
+        ledger.spread(weight * taken, charges.into_iter());
+        taken
+    }
+
+    /// The other end of a pipe is most likely another of its processes, whose own wait is then the reason.
+    fn behind_pipes<'m>(&self, moment: &'m Moment) -> impl Iterator<Item = &'m Waited> {
+        let pid = |part: &Part| self.recording.threads[part.thread.index()].pid;
+        let at_pipes = all_waits(moment).filter(|(_, waited)| waited.wait == Wait::Pipe).map(|(part, _)| pid(part));
+        let at_pipes = BTreeSet::from_iter(at_pipes);
+        let is_beyond = move |(part, waited): &(&Part, &Waited)| {
+            waits::holds_up_a_worker(waited.wait) && !at_pipes.contains(&pid(part))
+        };
+        all_waits(moment).filter(is_beyond).map(|(_, waited)| waited)
+    }
+
     /// Workers' waits come before helpers', and then by how likely each kind is the reason.
     fn charge_outside(&self, moment: &Moment, mut fraction: f64, weight: f64, ledger: &mut Ledger) {
         let kinds = |of_workers: bool| waits::BY_BLAME.into_iter().map(move |wait| (of_workers, wait));
@@ -219,10 +247,10 @@ impl Judge<'_> {
                         && self.team.counts(part.thread) == of_workers
                         && (of_workers || part.running > 0.0) == must_have_run
                 });
-                let chosen = chosen.map(|(_, waited)| (self.charge_of(waited), waited.amount));
-                let taken = fraction.min(chosen.clone().map(|(_, amount)| amount).sum());
-                ledger.spread(weight * taken, chosen);
-                fraction -= taken;
+                if wait == Wait::Pipe && chosen.clone().next().is_some() {
+                    fraction -= self.charge_waits(self.behind_pipes(moment), fraction, weight, ledger);
+                }
+                fraction -= self.charge_waits(chosen.map(|(_, waited)| waited), fraction, weight, ledger);
             }
         }
         // Nothing outside is in sight: a signal, a process that we cannot see, or a deadlock.

@@ -16,6 +16,8 @@ use crate::sorting::grouped;
 const SMALLEST_PARTS: [f64; 2] = [0.015, 0.15];
 /// The threads must exist side by side for this share of the run to count as parallel.
 const BRIEFEST_OVERLAP: f64 = 0.015;
+/// Of a thread's work, for it to be running a virtual machine's program.
+const LEAST_GENERATED: f64 = 0.005;
 
 pub(super) struct Team {
     members: Vec<bool>,
@@ -27,6 +29,8 @@ pub(super) struct Team {
     /// Whether members run the same code, yet only ever one at a time.
     pub takes_turns: bool,
     pub is_server: bool,
+    /// Whether the other members do so little, and so wait for work, that they may be mere helpers.
+    pub may_be_helpers: bool,
 }
 
 /// One thread's whole run, in nanoseconds.
@@ -51,7 +55,8 @@ impl Team {
     pub fn find(recording: &Recording, running: &Running, roles: &Roles, moments: &[Moment]) -> Self {
         let lives = lives(recording, running, roles, moments);
         let busiest = (0..lives.len()).max_by(|&a, &b| lives[a].useful.total_cmp(&lives[b].useful)).unwrap_or(0);
-        let is_generated = |life: &Life| life.in_generated_code > 0.3 * life.useful;
+        let generated_share = |life: &Life| life.in_generated_code / life.useful.max(1.0);
+        let is_generated = |life: &Life| generated_share(life) > 0.3;
         let does = |life: &Life, part: f64| life.useful > 0.0 && life.useful >= part * life.busiest;
         let runners = grouped(
             lives
@@ -68,6 +73,13 @@ impl Team {
             () if thread == busiest => true,
             // A virtual machine's compilers and collectors are helpers, however busy.
             () if is_generated(&lives[busiest]) && !is_generated(life) => false,
+            // So too when its program spends most of the time in the machine's own library.
+            () if generated_share(&lives[busiest]) > LEAST_GENERATED
+                && generated_share(life) < 0.1 * generated_share(&lives[busiest])
+                && life.in_region == 0.0 =>
+            {
+                false
+            }
             () if does(life, SMALLEST_PARTS[1]) && recording.threads[thread].pid == recording.threads[busiest].pid => {
                 true
             }
@@ -88,13 +100,16 @@ impl Team {
         let handlers: Vec<bool> = lives.iter().map(|life| waits_for_work(life) || life.lived < 0.2 * elapsed).collect();
         let pacers: Vec<bool> =
             lives.iter().map(|life| life.sleeping > 0.3 * life.lived && !waits_for_work(life)).collect();
-        let is_server = is_server(&lives, &handlers, &pacers, moments, elapsed);
+        let is_server = is_server(recording, &lives, &handlers, &pacers, moments);
         // Several that last and wait on pipes are a pool. One alone is a parent, which only starts the workers.
         let lasts = |thread: usize| members[thread] && lives[thread].lived > 0.2 * elapsed;
         let is_pool = (0..lives.len()).filter(|&thread| lasts(thread)).count() > 1;
         let is_parent = |thread: usize| !is_pool && lasts(thread) && lives[thread].awaiting > 0.5 * lives[thread].lived;
         let workers = Vec::from_iter((0..lives.len()).map(|thread| members[thread] && !is_parent(thread)));
-        Self { lanes: lanes(recording, &workers), members, pacers, handlers, takes_turns, is_server }
+        let mut others = (0..lives.len()).filter(|&thread| workers[thread] && thread != busiest).map(|it| &lives[it]);
+        let may_be_helpers =
+            !is_openmp && others.all(|life| !does(life, SMALLEST_PARTS[1]) && life.parked > 0.5 * life.lived);
+        Self { lanes: lanes(recording, &workers), may_be_helpers, members, pacers, handlers, takes_turns, is_server }
     }
 
     /// Whether the thread's waits slow the program down.
@@ -180,7 +195,8 @@ fn lanes(recording: &Recording, members: &[bool]) -> usize {
 
 /// A server's work is done by threads that wait for it, and it arrives from outside: through a
 /// socket, or from a thread that does little but keep time.
-fn is_server(lives: &[Life], handlers: &[bool], pacers: &[bool], moments: &[Moment], elapsed: f64) -> bool {
+fn is_server(recording: &Recording, lives: &[Life], handlers: &[bool], pacers: &[bool], moments: &[Moment]) -> bool {
+    let elapsed = recording.elapsed_ns() as f64;
     let useful =
         |chosen: &[bool]| lives.iter().zip(chosen).filter(|(_, is)| **is).map(|(life, _)| life.useful).sum::<f64>();
     let all: f64 = lives.iter().map(|life| life.useful).sum();
@@ -190,6 +206,11 @@ fn is_server(lives: &[Life], handlers: &[bool], pacers: &[bool], moments: &[Mome
     let quiet = moments.iter().map(|moment| {
         (1.0 - moment.parts.iter().map(|part| part.running + part.queued).sum::<f64>()).max(0.0) * moment.length_ns
     });
-    let pool = lives.iter().filter(|life| life.parked > 0.2 * elapsed && life.useful > 0.02 * all).count();
-    pool >= 2 && pacers.contains(&true) && useful(pacers) < 0.25 * all && quiet.sum::<f64>() > 0.2 * elapsed
+    let pool = lives
+        .iter()
+        .zip(&recording.threads)
+        .filter(|(life, _)| life.parked > 0.2 * elapsed && life.useful > 0.02 * all);
+    let pool = Vec::from_iter(pool.map(|(_, thread)| thread.pid));
+    let is_paced = pacers.iter().zip(&recording.threads).any(|(&paces, thread)| paces && pool.contains(&thread.pid));
+    pool.len() >= 2 && is_paced && useful(pacers) < 0.25 * all && quiet.sum::<f64>() > 0.2 * elapsed
 }

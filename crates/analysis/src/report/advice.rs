@@ -25,6 +25,9 @@ pub(crate) fn advise(facts: Facts, Class { cause, detail }: Class) -> String {
         (Cause::PageFaults, _) if uses(&["libjvm."]) => {
             "allocate less, keep the heap at one size (-Xms as -Xmx), and use huge pages (-XX:+UseTransparentHugePages)."
         }
+        (Cause::Locks, _) if python && uses(&["_multiprocessing"]) => {
+            "its processes take turns at a queue or lock: hand out larger pieces (chunksize), and hold locks briefly."
+        }
         (Cause::Locks, _) if python => {
             "Python's threads take turns at the interpreter's lock: use processes, or libraries that release it. Hold your own locks briefly."
         }

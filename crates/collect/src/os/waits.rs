@@ -43,7 +43,13 @@ pub(super) fn classify(call: &BlockedCall, uninterruptible: bool, tid: u32, desc
         }
         SYS_ppoll => any_of(polled(tid, first, second), tid, descriptors),
         SYS_pselect6 => any_of(selected(tid, first, [second, third]), tid, descriptors),
-        SYS_epoll_pwait | SYS_epoll_pwait2 => any_of(epolled(tid, first), tid, descriptors),
+        SYS_epoll_pwait | SYS_epoll_pwait2 => match epolled(tid, first)[..] {
+            // An event loop always watches a channel of its own, which may be a pair of sockets.
+            [only] if fourth as c_int > 0 && descriptors.kind(tid, only) == Descriptor::SocketPair => {
+                Wait::TimedCondition
+            }
+            ref fds => any_of(fds.to_vec(), tid, descriptors),
+        },
         _ if uninterruptible => Wait::Disk,
         _ => Wait::Unknown,
     }
