@@ -47,7 +47,7 @@ fn names(formats: &[Format]) -> String {
     Vec::from_iter(formats.iter().filter_map(|it| Some(it.to_possible_value()?.get_name().to_owned()))).join(", ")
 }
 
-/// It offers the first `FORMATS` formats.
+// It offers the first `FORMATS` formats. A doc comment here would become each command's description.
 #[derive(Args)]
 pub struct Output<const FORMATS: usize> {
     /// Write the answer to FILE, in the format that its extension names; - is standard output

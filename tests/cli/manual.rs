@@ -57,6 +57,10 @@ fn examples_of(scratch: &Scratch, command: &str) -> Vec<String> {
         Vec::from_iter(lines.map(|line| line.trim().split("  ").next().unwrap().to_owned()))
     };
     assert!(help.starts_with("Examples:\n  "), "`{command} --help` does not open with an example");
+    let description = help.split("\n\n").nth(1).unwrap();
+    if let Some((parent, _)) = command.rsplit_once(' ') {
+        assert!(scratch.run(&format!("{parent} --help")).stdout.contains(description), "{command}: {description}");
+    }
     let below = section("Commands:").into_iter().filter(|name| name != "help");
     below.flat_map(|name| examples_of(scratch, &format!("{command} {name}"))).chain(section("Examples:")).collect()
 }
