@@ -128,6 +128,6 @@ fn a_full_disk_costs_the_file_and_not_the_run() {
     let scratch = Scratch::with(&["swarm"]);
     for tool in ["diagnose --save out.data", "diagnose -o out.html", "stat -o out.txt"] {
         let ran = scratch.run(&format!("ulimit -f 0; stallscope {tool} -- ./swarm threads 200"));
-        assert_eq!(ran.expect(7, "cannot write").stdout, "200\n", "{tool}");
+        assert_eq!(ran.expect(7, "make room").stdout, "200\n", "{tool}");
     }
 }
