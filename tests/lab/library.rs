@@ -29,6 +29,7 @@ fn counts_are_exact_and_reads_stay_in_user_space_where_that_is_allowed() {
         let [none, short, long] = ["none", "short", "long"].map(|region| count(files, "user", region));
         // A read that an interrupt falls into is made again.
         assert!((short - none - 4e7).abs() < 500.0 && (long - none - 8e7).abs() < 500.0, "{files:?}");
-        assert!(none < 10.0 * 300.0 && count(files, "with-kernel", "none") < 10.0 * 300.0, "{files:?}");
+        // Each of the ten empty regions counts far less than one system call would add.
+        assert!(count(files, "with-kernel", "none") / 10.0 < figure("calls.json", "read") / 2.0, "{files:?}");
     });
 }
