@@ -43,7 +43,9 @@ pub(super) fn at_short_gaps(steps: &[Step]) -> Option<u64> {
     const SHORT_NS: f64 = 450_000.0;
     /// Two random points of a table lie a median of 0.29 of its size apart.
     const SIZE_PER_DISTANCE: f64 = 3.4;
-    let short = steps.iter().take_while(|step| step.gap_ns < SHORT_NS).take(steps.len().div_ceil(25).max(15));
+    // A thread that got no CPU between two samples shows the same address in both.
+    let moved = steps.iter().filter(|step| step.change != 0.0);
+    let short = moved.take_while(|step| step.gap_ns < SHORT_NS).take(steps.len().div_ceil(25).max(15));
     let distances: Vec<f64> = short.map(|step| step.change.abs()).collect();
     (distances.len() >= FEWEST_ADDRESSES)
         .then(|| median(distances))?
