@@ -54,7 +54,7 @@ fn replay_hour(seed: Recording) -> Recording {
             count += 1;
             let (sample, stack) = (samples[count % samples.len()], &stacks[count % 100_003 * 8..][..8192]);
             let (context, ip, registers) = (sample.context, sample.ip, sample.registers.clone());
-            recorder.sample(RawSample { time_ns, pid, thread, context, ip, registers, stack });
+            recorder.sample(RawSample { time_ns, running_ns: None, pid, thread, context, ip, registers, stack });
         }
         if time_ns % (TICK_MS * 1_000_000) == 0 {
             let (running_us, state) = (TICK_MS * 1000, State::Runnable);

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::Write;
 
-use crate::support::{Ran, Scratch, functions};
+use crate::support::{Ran, Scratch, all_sources, functions, sampling_sources};
 
 #[test]
 fn a_command_that_cannot_start_gets_the_status_that_a_shell_gives() {
@@ -53,7 +53,7 @@ fn a_full_disk_still_leaves_the_report_on_the_screen() {
 #[test]
 fn the_childs_status_or_signal_comes_through() {
     let scratch = Scratch::with(&["busy"]);
-    for source in scratch.sampling_sources().into_iter().chain(["os"]) {
+    for source in all_sources() {
         let diagnose = format!("ulimit -c 0; stallscope diagnose --source {source} --");
         scratch.run(&format!("{diagnose} sh -c 'exit 7'")).expect(7, "exited with status 7");
         scratch.run(&format!("{diagnose} ./busy 0.2 crash")).expect(139, "killed by SIGSEGV");
@@ -72,7 +72,7 @@ fn a_daemon_is_named_and_left_running() {
 #[test]
 fn a_binary_that_is_execd_and_then_replaced_keeps_its_symbols() {
     let scratch = Scratch::with(&["busy"]);
-    for source in scratch.sampling_sources() {
+    for source in sampling_sources() {
         let swap = "(sleep 0.3; cp /bin/sh other; mv other victim) &";
         let line = format!(
             "cp busy victim; stallscope diagnose --source {source} -o out.json -- sh -c '{swap} exec ./victim 1'"

@@ -34,7 +34,10 @@ fn memory_and_events_are_compared_and_a_missing_event_has_its_reason() {
     let [a, b] = ["a", "b"].map(|side| answer["measures"][0][side].as_f64().unwrap() / f64::from(1 << 20));
     assert!((b - a - 40.0).abs() < 2.0 && answer["summary"].as_str().unwrap().contains("more memory"), "{answer:#}");
     assert!(measure(&answer, "user_time")["a"].is_null() && measure(&answer, "user_time")["missing"].is_string());
-    assert_eq!(measure(&answer, "page-faults")["a"].is_number(), scratch.sampling_sources().contains(&"perf"));
+    assert_eq!(
+        measure(&answer, "page-faults")["a"].is_number(),
+        stallscope_testkit::allows(stallscope_testkit::Ability::Perf)
+    );
 }
 
 #[test]

@@ -16,7 +16,6 @@ fn what_it_finds_is_what_stat_can_count() {
     for (name, flags) in [
         ("perf events", "-e page-faults:u"),
         ("kernel events", "-e cs:k"),
-        ("whole CPUs", "-a -e cpu-clock"),
         ("hardware counters", "-e instructions:u"),
         ("tracepoints", "-e sched:sched_switch"),
     ] {

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 use stallscope_counters::{Counters, Value};
 use stallscope_testkit::{in_project, is_installed};
 
-use crate::support::{STALLSCOPE, Scratch};
+use crate::support::{STALLSCOPE, Scratch, sampling_sources};
 
 /// Installs the C library into a scratch folder, and builds a program against it as `program`.
 fn linked(compiler: &str, source: &str, is_static: bool) -> Scratch {
@@ -103,7 +103,7 @@ fn an_openmp_programs_regions_are_reported_by_name() {
     let [whole, scale, divide] = ["step", "step/scale", "step/divide"].map(|region| figure(&log, region, "task-clock"));
     assert!(whole >= scale + divide && whole < 1.2 * (scale + divide));
 
-    for source in scratch.sampling_sources() {
+    for source in sampling_sources() {
         let line = format!("OMP_NUM_THREADS=1 stallscope diagnose --source {source} --save run.data ./program");
         scratch.run(&line).expect(0, "step/divide");
         let regions = scratch.answer("stallscope diagnose -i run.data --format json")["regions"].clone();

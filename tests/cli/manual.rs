@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
 
-use stallscope_testkit::in_project;
+use stallscope_testkit::{commands_in, pages, watches_whole_machine};
 
 use crate::support::Scratch;
 
@@ -36,20 +35,6 @@ stallscope query --db week.db -i spans.jsonl
 /// `relax` is hot, and part of its time is in a function of its own named `memcpy`.
 const PROGRAM: &str = "tests/programs/manual/relax.c";
 
-fn pages() -> Vec<PathBuf> {
-    let files = |folder| fs::read_dir(in_project(folder)).unwrap().map(|entry| entry.unwrap().path());
-    let all = files("docs").chain(files("docs/guides")).chain([in_project("README.md")]);
-    all.filter(|path| path.extension().is_some_and(|it| it == "md")).collect()
-}
-
-fn shown_in(page: &Path) -> Vec<String> {
-    let text = fs::read_to_string(page).unwrap().replace("\\\n", "");
-    let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-    let lines = blocks.flat_map(str::lines).map(|line| line.replace("cargo run --release -- ", "stallscope "));
-    let is_ours = |line: &String| ["", "sudo ", "srun "].iter().any(|it| line.starts_with(&format!("{it}stallscope ")));
-    lines.filter(is_ours).collect()
-}
-
 fn examples_of(scratch: &Scratch, command: &str) -> Vec<String> {
     let help = scratch.run(&format!("{command} --help")).expect(0, "").stdout.clone();
     let section = |title: &str| {
@@ -66,7 +51,7 @@ fn examples_of(scratch: &Scratch, command: &str) -> Vec<String> {
 }
 
 fn all_work(lines: impl FnOnce(&Scratch) -> BTreeSet<String>) {
-    let scratch = Scratch::with(&[]);
+    let scratch = Scratch::with(&["refuse"]);
     stallscope_testkit::build(PROGRAM, "-O1 -g -fno-builtin", &scratch.path(""));
     crate::formats::unpack_into(&scratch);
     scratch.run(&format!("set -e; {STAND_INS}")).expect(0, "");
@@ -77,10 +62,12 @@ fn all_work(lines: impl FnOnce(&Scratch) -> BTreeSet<String>) {
         let line = line.replace("1234", &process.pid().to_string()).replace("0.0.0.0", "127.0.0.1");
         let line =
             line.replace("catalog fetch --system", "catalog fetch").replace("catalog fetch", "catalog fetch --help");
+        // Here these must be understood and then refused. The lab runs them.
+        let guard = if watches_whole_machine(&line) { "./refuse perf" } else { "" };
         let recording = if line.contains("--off-cpu") { "formats/record.data" } else { "before.data" };
         // Ctrl-C ends those that run on.
         let ran = scratch.run(&format!(
-            "cp {recording} perf.data; cp before.data run.data; HOME=$PWD PATH=$PWD/bin:$PATH; timeout --preserve-status -s INT 1.2 {line}"
+            "cp {recording} perf.data; cp before.data run.data; HOME=$PWD PATH=$PWD/bin:$PATH; timeout --preserve-status -s INT 1.2 {guard} {line}"
         ));
         let said = (ran.stderr + &ran.stdout).split_whitespace().collect::<Vec<_>>().join(" ");
         let works = match ran.status {
@@ -96,7 +83,7 @@ fn all_work(lines: impl FnOnce(&Scratch) -> BTreeSet<String>) {
 
 #[test]
 fn the_commands_in_the_docs_work() {
-    all_work(|_| pages().iter().flat_map(|page| shown_in(page)).collect());
+    all_work(|_| pages().iter().flat_map(|page| commands_in(page)).collect());
 }
 
 #[test]

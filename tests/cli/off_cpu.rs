@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use serde_json::Value;
-use stallscope_testkit::is_installed;
+use stallscope_testkit::{Ability, is_installed, may_use};
 
 use crate::support::{Ran, STALLSCOPE, Scratch};
 
@@ -22,8 +22,8 @@ fn number(value: &Value) -> f64 {
 fn ways(scratch: &Scratch) -> Vec<String> {
     fs::set_permissions(scratch.path(""), fs::Permissions::from_mode(0o777)).unwrap();
     let dropped = format!("setpriv --bounding-set -all --inh-caps -all '{STALLSCOPE}'");
-    let works = |way: &String| scratch.run(&format!("{way} diagnose --source perf true")).status == 0;
-    ["stallscope".into(), dropped].into_iter().filter(works).collect()
+    let ways = ["stallscope".into()].into_iter().chain(nix::unistd::geteuid().is_root().then_some(dropped));
+    ways.filter(|_| may_use(Ability::Perf)).collect()
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn a_recording_has_blocked_time_apart_from_the_time_on_the_cpu() {
 #[test]
 fn a_wait_that_outlasts_the_watch_counts_and_crowded_threads_queue() {
     let scratch = Scratch::with(&[]);
-    if ways(&scratch).is_empty() {
+    if !may_use(Ability::Perf) {
         return;
     }
     let sleeper = scratch.start("sleep 30");

@@ -10,7 +10,7 @@ use stallscope_evidence::{Code, Recording};
 use stallscope_profile::perf_data::{self, ReadError};
 use stallscope_testkit::{in_project, is_installed};
 
-use crate::support::Scratch;
+use crate::support::{Scratch, all_sources, sampling_sources};
 
 fn bytes_of(name: &str) -> Vec<u8> {
     zstd::decode_all(File::open(in_project(&format!("tests/recordings/{name}.data.zst"))).unwrap()).unwrap()
@@ -81,7 +81,7 @@ fn hostile_names_stay_text() {
 #[test]
 fn a_saved_run_gives_the_same_answer_with_the_binary_gone() {
     let scratch = Scratch::with(&["busy"]);
-    for source in scratch.sampling_sources().into_iter().chain(["os"]) {
+    for source in all_sources() {
         let save = format!("cp busy gone; stallscope diagnose --source {source} --save run -o live.json -- ./gone 0.3");
         scratch.run(&save).expect(0, "");
         assert_eq!(scratch.run("rm gone; stallscope diagnose -i run --format json").stdout, scratch.read("live.json"));
@@ -91,7 +91,7 @@ fn a_saved_run_gives_the_same_answer_with_the_binary_gone() {
 #[test]
 fn perf_reads_a_saved_run_with_its_stacks() {
     let scratch = Scratch::with(&["busy"]);
-    let Some(source) = scratch.sampling_sources().pop().filter(|_| is_installed("perf")) else { return };
+    let Some(source) = sampling_sources().pop().filter(|_| is_installed("perf")) else { return };
     scratch.run(&format!("stallscope diagnose --source {source} --save run -o out.json -- ./busy 0.5")).expect(0, "");
     let script = scratch.run("perf script -i run -F comm,ip,sym").stdout;
     let samples: Vec<&str> = script.split("\n\n").filter(|sample| !sample.trim().is_empty()).collect();

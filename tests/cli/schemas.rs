@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use serde_json::Value;
-use stallscope_testkit::{in_corpus, in_project};
+use stallscope_testkit::{Ability, in_corpus, in_project, is_met, may_use};
 
 use crate::support::Scratch;
 
@@ -50,8 +50,8 @@ fn forbid_other_fields(schema: &mut Value) {
 #[test]
 fn our_json_has_the_fields_of_its_schema_and_no_others() {
     let (scratch, validator) = (Scratch::with(&["busy"]), in_project("target/python/bin/check-jsonschema"));
-    if !validator.exists() || scratch.sampling_sources().is_empty() {
-        return eprintln!("skipped: .ci/run installs check-jsonschema");
+    if !(is_met(validator.exists(), "check-jsonschema, which .ci/run installs, is missing") && may_use(Ability::Perf)) {
+        return;
     }
     let mut lines = Vec::from_iter(ANSWERS.iter().map(|&(schema, line)| (schema, line.to_owned())));
     for file in fs::read_dir(in_project("tests/recordings")).unwrap().map(|entry| entry.unwrap().path()) {

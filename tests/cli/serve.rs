@@ -10,7 +10,8 @@ use stallscope_testkit::is_installed;
 use crate::support::{Background, Scratch, await_that};
 
 fn start(scratch: &Scratch, flags: &str) -> (Background, String) {
-    let server = scratch.start(&format!("stallscope serve --listen 127.0.0.1:0 {flags} 2>said"));
+    // It would count the whole machine, which the lab tries.
+    let server = scratch.start(&format!("./refuse perf stallscope serve --listen 127.0.0.1:0 {flags} 2>said"));
     await_that(|| fs::read_to_string(scratch.path("said")).is_ok_and(|said| said.contains("/metrics")));
     (server, scratch.read("said").split("http://").nth(1).unwrap().split('/').next().unwrap().into())
 }
@@ -28,7 +29,7 @@ fn get(address: &str, path: &str) -> String {
 
 #[test]
 fn every_event_has_a_value_or_a_reason_whatever_other_clients_do() {
-    let scratch = Scratch::with(&[]);
+    let scratch = Scratch::with(&["refuse"]);
     let (_server, address) =
         start(&scratch, "-e context-switches,instructions --metric 'rate = page-faults / cpu-clock'");
     let _silent = TcpStream::connect(&address).unwrap();
@@ -48,7 +49,9 @@ fn every_event_has_a_value_or_a_reason_whatever_other_clients_do() {
     {
         assert!(page.lines().any(|line| line.starts_with(&format!("stallscope_{level}_")) && line.contains(&format!("=\"{name}\""))), "{page}");
     }
-    scratch.run(&format!("stallscope serve --listen {address}")).expect(1, "choose another with --listen");
+    scratch
+        .run(&format!("./refuse perf stallscope serve --listen {address}"))
+        .expect(1, "choose another with --listen");
     scratch.run("stallscope serve --listen 9747").expect(2, "an address and a port");
     assert!(scratch.run("stallscope serve --help").stdout.contains("[default: 127.0.0.1:"));
 }
@@ -58,7 +61,7 @@ fn prometheus_scrapes_us_and_answers_a_query() {
     if !is_installed("prometheus") {
         return;
     }
-    let scratch = Scratch::with(&[]);
+    let scratch = Scratch::with(&["refuse"]);
     let ((_server, target), own) =
         (start(&scratch, ""), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string());
     let settings = format!(
@@ -68,15 +71,9 @@ fn prometheus_scrapes_us_and_answers_a_query() {
     let _prometheus = scratch.start(&format!(
         "prometheus --config.file=settings.yml --storage.tsdb.path=series --web.listen-address={own} 2>log"
     ));
-    let may_count = !scratch.read("said").contains("context-switches");
-    let series = if may_count {
-        "stallscope_socket_events_total%7Bevent=%22context-switches%22%7D"
-    } else {
-        "stallscope_cpu_seconds_total"
-    };
     await_that(|| {
         std::thread::sleep(std::time::Duration::from_millis(200));
-        let reply = get(&own, &format!("/api/v1/query?query=sum(rate({series}%5B1m%5D))"));
+        let reply = get(&own, "/api/v1/query?query=sum(rate(stallscope_cpu_seconds_total%5B1m%5D))");
         let answer = reply
             .split_once("\r\n\r\n")
             .and_then(|(_, body)| serde_json::from_str::<Value>(body).ok())

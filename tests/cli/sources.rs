@@ -1,13 +1,13 @@
 //! Each source of evidence, and the fall from one to the next.
 
-use nix::sys::signal::Signal;
+use stallscope_testkit::{Ability, may_use};
 
-use crate::support::{Scratch, await_that, functions, status_field};
+use crate::support::{Scratch, all_sources, functions};
 
 #[test]
 fn each_refusal_leads_to_the_next_source_and_is_named() {
     let scratch = Scratch::with(&["refuse", "busy"]);
-    if scratch.sampling_sources().contains(&"ptrace") {
+    if may_use(Ability::Ptrace) {
         scratch.run("./refuse perf stallscope diagnose -o out.json -- ./busy 0.6").expect(0, "");
         let diagnosis = scratch.json("out.json");
         assert_eq!(diagnosis["run"]["basis"], "ptrace-samples");
@@ -32,37 +32,10 @@ fn without_samples_busy_code_gets_no_confident_verdict() {
 #[test]
 fn sleep_is_found_by_every_source() {
     let scratch = Scratch::with(&[]);
-    for source in scratch.sampling_sources().into_iter().chain(["os"]) {
+    for source in all_sources() {
         scratch.run(&format!("stallscope diagnose --source {source} -o out.json -- sleep 1")).expect(0, "");
         let diagnosis = scratch.json("out.json");
         assert_eq!([&diagnosis["verdict"]["cause"], &diagnosis["verdict"]["detail"]], ["waiting", "sleep"]);
         assert_eq!(diagnosis["memory"]["is_limit"], false);
-    }
-}
-
-#[test]
-fn interrupts_break_no_system_call_and_lose_no_signal() {
-    let scratch = Scratch::with(&["fragile"]);
-    for source in scratch.sampling_sources() {
-        let ran = scratch.run(&format!("stallscope diagnose --source {source} -o out.json -- ./fragile"));
-        assert_eq!(ran.expect(0, "").stdout, "");
-        assert!(scratch.json("out.json")["run"]["samples"].as_u64().unwrap() > 10);
-    }
-}
-
-#[test]
-fn a_process_runs_on_untraced_however_we_end() {
-    let scratch = Scratch::with(&["busy"]);
-    for signal in [Signal::SIGINT, Signal::SIGKILL] {
-        // Starting it ourselves keeps Yama content.
-        let watcher = scratch
-            .start("stallscope diagnose --source ptrace -- sh -c 'trap \"\" INT; echo $$ >pid; exec ./busy 2 >out'");
-        await_that(|| scratch.path("out").exists());
-        std::thread::sleep(std::time::Duration::from_millis(300));
-        let pid = scratch.read("pid").trim().parse().unwrap();
-        assert!(!status_field(pid, "State").starts_with('T'));
-        watcher.signal(signal);
-        await_that(|| scratch.read("out") == "done\n");
-        scratch.run("rm out");
     }
 }

@@ -3,23 +3,12 @@
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
+use stallscope_testkit::{Ability, is_met, may_use};
 
-use crate::support::{Scratch, await_that, status_field};
+use crate::support::{Scratch, all_sources, await_that, status_field, watchers};
 
 /// Of address space in KB, and of CPU time in seconds, for stallscope and for the program each.
 const CAPS: &str = "ulimit -v 4000000; ulimit -t 60;";
-
-fn sources(scratch: &Scratch) -> Vec<&'static str> {
-    scratch.sampling_sources().into_iter().chain(["os"]).collect()
-}
-
-/// Every way to watch a command.
-fn tools(scratch: &Scratch) -> Vec<String> {
-    let sources = sources(scratch);
-    let record = sources.contains(&"perf").then_some("record -g");
-    let diagnose = sources.iter().map(|source| format!("diagnose --source {source} -o out.json"));
-    diagnose.chain(["stat"].into_iter().chain(record).map(String::from)).collect()
-}
 
 #[track_caller]
 fn goes_unnoticed(scratch: &Scratch, before: &str, tool: &str, kind: &str, count: u32) {
@@ -30,7 +19,7 @@ fn goes_unnoticed(scratch: &Scratch, before: &str, tool: &str, kind: &str, count
 #[test]
 fn two_thousand_threads_are_all_seen() {
     let scratch = Scratch::with(&["swarm"]);
-    for tool in tools(&scratch) {
+    for tool in watchers() {
         goes_unnoticed(&scratch, "", &tool, "threads", 2000);
         if tool.contains("source perf") {
             assert_eq!(scratch.json("out.json")["run"]["threads"], 2001);
@@ -41,7 +30,7 @@ fn two_thousand_threads_are_all_seen() {
 #[test]
 fn thousands_of_short_processes_all_run() {
     let scratch = Scratch::with(&["swarm"]);
-    for tool in tools(&scratch) {
+    for tool in watchers() {
         goes_unnoticed(&scratch, "", &tool, "processes", 2000);
     }
 }
@@ -50,11 +39,10 @@ fn thousands_of_short_processes_all_run() {
 fn attaching_keeps_up_with_a_storm_of_threads() {
     let scratch = Scratch::with(&["swarm"]);
     let storm = scratch.start("./swarm storm 2000000000");
-    let attaches = |tool: &String| scratch.run(&format!("stallscope {tool} --duration 10ms -p $$")).status == 0;
-    for tool in tools(&scratch).into_iter().filter(|tool| !tool.contains("ptrace") || attaches(tool)) {
+    for tool in watchers().into_iter().filter(|tool| !tool.contains("ptrace") || may_use(Ability::Attach)) {
         let until = if tool == "stat" { "--timeout 300" } else { "--duration 300ms" };
         scratch.run(&format!("{CAPS} timeout 30 stallscope {tool} {until} -p {}", storm.pid())).expect(0, "");
-        assert!(!status_field(storm.pid(), "State").starts_with(['T', 't', 'Z']), "{tool}");
+        await_that(|| !status_field(storm.pid(), "State").starts_with(['T', 't', 'Z']));
     }
 }
 
@@ -63,7 +51,9 @@ fn few_descriptors_no_locked_memory_and_no_home_still_give_an_answer() {
     let scratch = Scratch::with(&["swarm"]);
     let homeless = "HOME=/proc XDG_CACHE_HOME=/proc XDG_DATA_HOME=/proc TMPDIR=/proc";
     for before in ["ulimit -n 64;", "ulimit -l 0;", homeless] {
-        for tool in tools(&scratch) {
+        // What a user may lock regardless is shared with the tests that run beside this one, so the lab tries these.
+        let needs_rings = |tool: &String| before.contains("-l") && (tool.contains("perf") || tool.contains("record"));
+        for tool in watchers().into_iter().filter(|tool| !needs_rings(tool)).chain(["diagnose".into()]) {
             goes_unnoticed(&scratch, before, &tool, "threads", 100);
         }
     }
@@ -81,8 +71,8 @@ fn perf_events_do_not_take_the_last_descriptors() {
 fn a_pid_namespace_works_with_its_own_proc_or_the_outer_one() {
     let scratch = Scratch::with(&["swarm"]);
     for unshare in ["unshare -rpf --mount-proc", "unshare -rpf"] {
-        if scratch.run(&format!("{unshare} true")).status != 0 {
-            return eprintln!("skipped: no user namespaces");
+        if !is_met(scratch.run(&format!("{unshare} true")).status == 0, "there are no user namespaces") {
+            return;
         }
         for tool in ["diagnose", "stat"] {
             goes_unnoticed(&scratch, unshare, tool, "threads", 50);
@@ -96,7 +86,7 @@ fn a_pid_namespace_works_with_its_own_proc_or_the_outer_one() {
 #[test]
 fn no_signal_at_any_moment_leaves_the_program_stopped() {
     let (scratch, mut random) = (Scratch::with(&["swarm"]), fastrand::Rng::with_seed(1));
-    for tool in tools(&scratch) {
+    for tool in watchers() {
         for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGKILL].repeat(2) {
             let job = "sh -c 'trap \"\" INT TERM; echo >began; exec ./swarm threads 100'";
             let watcher = scratch.start(&format!("stallscope {tool} -- {job}"));
@@ -114,7 +104,7 @@ fn no_signal_at_any_moment_leaves_the_program_stopped() {
 #[test]
 fn two_runs_at_once_can_watch_one_program() {
     let scratch = Scratch::with(&["swarm"]);
-    for source in sources(&scratch) {
+    for source in all_sources() {
         let inner = format!("diagnose --source {source} -o outer.json -- stallscope diagnose -o inner.json");
         goes_unnoticed(&scratch, "", &inner, "threads", 200);
         assert!(

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
+use stallscope_testkit::{Ability, may_use};
 
 pub const STALLSCOPE: &str = env!("CARGO_BIN_EXE_stallscope");
 
@@ -74,12 +75,22 @@ impl Scratch {
     pub fn answer(&self, line: &str) -> Value {
         serde_json::from_str(&self.run(line).expect(0, "").stdout).unwrap()
     }
+}
 
-    /// The sources that take samples and work on this machine.
-    pub fn sampling_sources(&self) -> Vec<&'static str> {
-        let works = |source: &&str| self.run(&format!("stallscope diagnose --source {source} -- true")).status == 0;
-        ["perf", "ptrace"].into_iter().filter(works).collect()
-    }
+/// The sources that take samples and that this machine allows.
+pub fn sampling_sources() -> Vec<&'static str> {
+    let all = [("perf", Ability::Perf), ("ptrace", Ability::Ptrace)];
+    all.into_iter().filter(|&(_, ability)| may_use(ability)).map(|(source, _)| source).collect()
+}
+
+pub fn all_sources() -> Vec<&'static str> {
+    sampling_sources().into_iter().chain(["os"]).collect()
+}
+
+/// Every way to watch a command.
+pub fn watchers() -> Vec<String> {
+    let diagnose = all_sources().into_iter().map(|source| format!("diagnose --source {source} -o out.json"));
+    diagnose.chain(["stat".into()]).chain(may_use(Ability::Perf).then(|| "record -g".into())).collect()
 }
 
 impl From<Output> for Ran {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
-use crate::support::{Scratch, await_that, functions, status_field};
+use crate::support::{Scratch, await_that, functions, sampling_sources, status_field};
 
 #[test]
 fn the_child_gets_our_streams_environment_signals_and_limits_unchanged() {
@@ -28,7 +28,7 @@ fn a_short_run_is_inconclusive() {
 #[test]
 fn grandchildren_are_followed() {
     let scratch = Scratch::with(&["busy"]);
-    for source in scratch.sampling_sources() {
+    for source in sampling_sources() {
         let line = format!("stallscope diagnose --source {source} -o out.json -- sh -c '(./busy 0.6; true); true'");
         scratch.run(&line).expect(0, "");
         let diagnosis = scratch.json("out.json");
@@ -74,7 +74,7 @@ fn sigterm_reaches_the_child_and_still_gives_the_report() {
 #[test]
 fn code_that_is_generated_later_in_a_page_is_decoded() {
     let scratch = Scratch::with(&["generate"]);
-    for source in scratch.sampling_sources() {
+    for source in sampling_sources() {
         scratch.run(&format!("stallscope diagnose --source {source} -o out.json -- ./generate")).expect(0, "");
         assert!(scratch.read("out.json").contains("waits for divisions"), "{}", scratch.read("out.json"));
     }

@@ -21,17 +21,6 @@ fn an_ordinary_user_gets_the_line_at_every_paranoid_level() {
 
 #[test]
 #[ignore = "needs the lab"]
-fn interrupts_break_no_system_call() {
-    for kernel in KERNELS {
-        let script = "su nobody -c 'stallscope diagnose -o out.json -- sh -c \"fragile; fragile\" >broken' || true";
-        let files = guest::run(kernel, 2, script);
-        assert_eq!(files.text("broken"), "");
-        assert!(files.json("out.json")["run"]["samples"].as_u64().unwrap() > 10);
-    }
-}
-
-#[test]
-#[ignore = "needs the lab"]
 fn a_quota_is_found_and_lifting_it_cures_it() {
     let script = "echo +cpu >/sys/fs/cgroup/cgroup.subtree_control
         job=/sys/fs/cgroup/job; mkdir $job

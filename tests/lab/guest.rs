@@ -7,6 +7,8 @@ use serde_json::Value;
 use stallscope_testkit::in_project;
 
 pub const KERNELS: [&str; 2] = ["6.1", "6.12"];
+/// It raises the signals of CPU timers straight from the clock tick, which later ones put off.
+pub const OLD_KERNEL: &str = "5.10";
 const MARK: &str = "lab: file ";
 
 #[derive(Debug)]
@@ -19,9 +21,18 @@ pub fn under_both_kernels(script: &str, check: impl Fn(&Files)) {
 /// The script runs as root, in a folder that everyone can write, and stops at the first failure.
 /// Counts are exact only with one CPU.
 pub fn run(kernel: &str, cpus: u32, script: &str) -> Files {
+    boot(kernel, ("LAB_CPUS", &cpus.to_string()), script)
+}
+
+/// The guest then has one CPU, and Debian's perf 6.1.
+pub fn run_with_perf(kernel: &str, script: &str) -> Files {
+    boot(kernel, ("LAB_PERF", "1"), script)
+}
+
+fn boot(kernel: &str, (setting, value): (&str, &str), script: &str) -> Files {
     let script = format!("set -e\n{script}\nfor file in *; do echo \"{MARK}$file\"; cat \"$file\"; done");
     let mut boot = Command::new(in_project("lab/lab"));
-    let output = boot.args(["boot", kernel, &script]).env("LAB_CPUS", cpus.to_string()).output().unwrap();
+    let output = boot.args(["boot", kernel, &script]).env(setting, value).output().unwrap();
     let console = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success(), "Linux {kernel}: {console}{}", String::from_utf8_lossy(&output.stderr));
     let files = console.split(MARK).skip(1).filter_map(|file| file.split_once('\n'));

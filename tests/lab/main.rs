@@ -5,6 +5,8 @@ mod guest;
 mod library;
 mod machine;
 mod metrics;
+mod ptrace;
 mod record;
 mod services;
 mod stat;
+mod whole_machine;

@@ -1,54 +1,111 @@
-/* Darts in and out of system calls that an interrupt would break, and reports any that did break. */
+/* fragile CALL PACE SECONDS [SIGNALS]: repeats a system call that a wake-up would break, and prints each way it broke.
+ * PACE is what comes between two of them: "nothing", "work" of a few milliseconds, or many cheap "calls".
+ * SIGNALS are ones that the program ignores, sent all the while: "winch" or "usr1" from another process, "urg" from
+ * another thread, or "chld" by the ends of children. With "worker" the calls are a second thread's, under "winch". */
 #define _GNU_SOURCE
 #include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { BLOCK = 300000 };
+enum { BLOCK = 300000, DATAGRAM = 100 };
 static char block[BLOCK];
-static volatile sig_atomic_t received;
-static int broken;
+static const char *call, *pace, *signals = "";
+static double end;
+static int ends[2], broken;
 
-static void count(int signal) { received += signal != 0; }
-
-static void expect(int holds, const char *call) {
-    if (!holds) broken++, printf("%s broke: errno %d\n", call, errno);
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec + time.tv_nsec / 1e9;
 }
 
-/* Bytes that were lost or sent twice would shift the pattern. */
-static int drain(int from) {
-    long total = 0;
-    for (long got; (got = read(from, block, 4096)) > 0;)
-        for (long i = 0; i < got; i++)
-            if (block[i] != (char)(total++ % BLOCK % 251)) return puts("the data was garbled");
-    return 0;
+static int is(const char *word, const char *wanted) { return !strcmp(word, wanted); }
+
+static void expect(int holds, const char *what) {
+    if (!holds && broken++ < 3) printf("%s broke: errno %d\n", what, errno);
 }
 
-int main(void) {
-    int ends[2], poller = epoll_create1(0), sent = 0;
-    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
-    if (!fork()) return close(ends[1]), drain(ends[0]);
-    close(ends[0]);
-    for (int i = 0; i < BLOCK; i++) block[i] = i % 251;
-    signal(SIGRTMIN, count);
+static int in_child(void) { return !fork() && !prctl(PR_SET_PDEATHSIG, SIGKILL); }
+
+/* Gives the call something at its other end. */
+static void connect_peer(void) {
+    if (is(call, "terminal")) {
+        ends[0] = posix_openpt(O_RDWR | O_NOCTTY), unlockpt(ends[0]);
+        ends[1] = open(ptsname(ends[0]), O_RDWR | O_NOCTTY);
+    } else if (is(call, "write")) {
+        expect(!pipe(ends), "pipe");
+    } else {
+        socketpair(AF_UNIX, is(call, "datagram") ? SOCK_DGRAM : SOCK_STREAM, 0, ends);
+    }
+    if (!in_child()) return;
+    if (is(call, "waitall")) while (write(ends[0], block, 5000) > 0) {}
+    if (is(call, "datagram")) while (write(ends[0], block, DATAGRAM) > 0) {}
+    while (read(ends[0], block, 20000) > 0) {}
+    _exit(0);
+}
+
+static int make_call(void) {
+    static int poller, zero;
+    struct epoll_event event;
+    struct iovec halves[] = {{block, 1000}, {block + 1000, BLOCK - 1000}};
     sigset_t never;
     sigemptyset(&never), sigaddset(&never, SIGUSR2);
+    if (!poller) poller = epoll_create1(0), zero = open("/dev/zero", O_RDONLY);
+    if (is(call, "epoll")) return epoll_wait(poller, &event, 1, 1) == 0;
+    if (is(call, "epoll-masked")) return epoll_pwait(poller, &event, 1, 1, &never) == 0;
+    if (is(call, "sigwait")) return sigtimedwait(&never, NULL, &(struct timespec){0, 200000}) < 0 && errno == EAGAIN;
+    if (is(call, "write") || is(call, "terminal")) return write(ends[1], block, BLOCK) == BLOCK;
+    if (is(call, "writev")) return writev(ends[1], halves, 2) == BLOCK;
+    if (is(call, "waitall")) return recv(ends[1], block, BLOCK, MSG_WAITALL) == BLOCK;
+    if (is(call, "datagram")) return recv(ends[1], block, BLOCK, MSG_WAITALL) == DATAGRAM;
+    if (is(call, "random")) return getrandom(block, BLOCK, 0) == BLOCK;
+    return is(call, "zero") && read(zero, block, BLOCK) == BLOCK;
+}
 
-    for (time_t end = time(NULL) + 3; time(NULL) < end; sent++) {
-        struct epoll_event event;
-        struct iovec halves[] = {{block, 1000}, {block + 1000, BLOCK - 1000}};
-        if (sent % 8 == 0) expect(epoll_wait(poller, &event, 1, 1) == 0, "epoll_wait");
-        for (int i = 0; i < 8; i++)
-            expect(sigtimedwait(&never, NULL, &(struct timespec){0, 1000}) < 0 && errno == EAGAIN, "sigtimedwait");
-        expect(write(ends[1], block, BLOCK) == BLOCK, "write");
-        expect(writev(ends[1], halves, 2) == BLOCK, "writev");
-        raise(SIGRTMIN);
+static void *repeat(void *unused) {
+    sigset_t before = {0}, after = {0};
+    pthread_sigmask(SIG_BLOCK, NULL, &before);
+    while (now() < end) {
+        if (is(signals, "chld") && !fork()) usleep(300), _exit(0);
+        expect(make_call(), call);
+        for (double until = now() + (is(pace, "nothing") ? 0 : 0.003); now() < until;)
+            if (is(pace, "calls")) expect(syscall(SYS_getpid) == getpid(), "getpid");
+        while (waitpid(-1, NULL, WNOHANG) > 0) {}
     }
-    expect(received == sent, "a signal");
+    pthread_sigmask(SIG_BLOCK, NULL, &after);
+    expect(!memcmp(&before, &after, sizeof before), "the signal mask");
+    return unused;
+}
+
+static void *pester(void *thread) {
+    while (!pthread_kill(*(pthread_t *)thread, SIGURG)) usleep(500);
+    return NULL;
+}
+
+int main(int argc, char **argv) {
+    if (argc < 4) return 2;
+    call = argv[1], pace = argv[2], end = now() + atof(argv[3]), signals = argc > 4 ? argv[4] : "";
+    pid_t own = getpid();
+    pthread_t first = pthread_self(), second;
+    connect_peer();
+    signal(SIGUSR1, SIG_IGN);
+    if ((is(signals, "winch") || is(signals, "usr1") || is(signals, "worker")) && in_child())
+        for (;;) kill(own, is(signals, "usr1") ? SIGUSR1 : SIGWINCH), usleep(500);
+    if (is(signals, "urg")) pthread_create(&second, NULL, pester, &first);
+    if (is(signals, "worker")) pthread_create(&second, NULL, repeat, NULL), pthread_join(second, NULL);
+    else repeat(NULL);
     return broken > 0;
 }

@@ -56,6 +56,7 @@ fn run(threads: u32, gigabytes: f64, rate: f64) -> Recording {
         }
         let (ip, stack) = (START + AFTER_ACCESSES[site], StackId::new(site));
         Sample {
+            running_ns: None,
             region: None,
             time_ns,
             thread,
@@ -93,6 +94,7 @@ fn run(threads: u32, gigabytes: f64, rate: f64) -> Recording {
             notes: Vec::new(),
             usage: None,
             limits: Limits { cpus: 64, ..Limits::default() },
+            sampled_until_ns: Default::default(),
             lost_samples: 0,
             counters: None,
         },

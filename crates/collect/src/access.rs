@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use nix::errno::Errno;
 use nix::unistd::{Pid, geteuid};
@@ -53,6 +54,9 @@ pub(crate) fn ptrace_refusal(pid: u32) -> Option<String> {
     // No process traces itself, so a kernel that gets to see this call answers ESRCH.
     if nix::sys::ptrace::cont(Pid::this(), None) != Err(Errno::ESRCH) {
         return Some("seccomp blocks ptrace (in a container, add CAP_SYS_PTRACE)".into());
+    }
+    if fs::read_link("/proc/self").is_ok_and(|own| own != Path::new(&std::process::id().to_string())) {
+        return Some("/proc is that of another PID namespace (mount one with `mount -t proc proc /proc`)".into());
     }
     if is_out_of_reach(pid) {
         return Some(out_of_reach(pid));

@@ -6,29 +6,29 @@ use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use nix::fcntl::OFlag;
 use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::signal::{Signal, kill};
 use nix::sys::time::{TimeVal, TimeValLike};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::{self, ForkResult, Pid};
 use stallscope_evidence::{Ending, Usage};
 use stallscope_regions::{Listener, VARIABLE};
 
+use crate::Error;
 use crate::clock::Clock;
 use crate::rerun::{Job, Output};
 use crate::signals::{Received, Signals};
-use crate::{Error, ptrace};
 
-/// How long a child gets to act on a signal before we go on without it.
+/// How long a child gets to act on a signal before we report without waiting for it.
 pub(crate) const GRACE: Duration = Duration::from_secs(1);
 
 pub struct Child {
     pub(crate) pid: u32,
     pub(crate) ending: Option<Ending>,
     pub(crate) signals: Rc<Signals>,
-    signalled: bool,
     /// Set where its output is ours to read, and not the user's.
     pub(crate) output: Option<Output>,
 }
@@ -37,6 +37,7 @@ pub struct Child {
 pub(crate) struct Gate {
     command: String,
     go: OwnedFd,
+    /// It brings one byte when the child is ready, and an error number if the exec fails.
     failure: File,
 }
 
@@ -51,6 +52,7 @@ impl Child {
         job: Option<&Job>,
         regions: Option<&Listener>,
     ) -> Result<(Self, Gate), Error> {
+        signals.expect_command();
         let (output, streams) = job.map(|job| Output::open(job.progress.clone())).transpose()?.unzip();
         let name = command.first().map(|name| name.to_string_lossy().into_owned()).unwrap_or_default();
         let arguments: Result<Vec<CString>, _> = command.iter().map(|word| CString::new(word.as_bytes())).collect();
@@ -63,12 +65,19 @@ impl Child {
         // SAFETY: this process has one thread, so the child's copy of it is whole.
         match unsafe { unistd::fork() }? {
             ForkResult::Parent { child } => {
-                let child = Self { pid: child.as_raw() as u32, ending: None, signals, signalled: false, output };
-                Ok((child, Gate { command: name, go, failure: failure.into() }))
+                let child = Self { pid: child.as_raw() as u32, ending: None, signals, output };
+                child.signals.set_command(Some(child.pid));
+                drop(report_failure);
+                let mut gate = Gate { command: name, go, failure: failure.into() };
+                gate.failure.read_exact(&mut [0])?;
+                Ok((child, gate))
             }
             ForkResult::Child => {
                 drop(go);
+                allow_tracing_by(unistd::getppid().as_raw());
+                let _ = unistd::write(&report_failure, &[0]);
                 if let (Ok(1), Some(program)) = (unistd::read(&wait_for_go, &mut [0]), arguments.first()) {
+                    allow_tracing_by(0);
                     signals.restore_in_child();
                     if let Some([input, out, errors]) = &streams {
                         let _ = (unistd::dup2_stdin(input), unistd::dup2_stdout(out), unistd::dup2_stderr(errors));
@@ -94,12 +103,9 @@ impl Child {
         received
     }
 
-    pub(crate) fn pass_on(&mut self, received: Received) {
-        if let Received::End { signal, from_terminal } = received {
-            self.signalled = true;
-            if !from_terminal && self.ending.is_none() {
-                let _ = nix::sys::signal::kill(Pid::from_raw(self.pid as i32), signal);
-            }
+    pub(crate) fn terminate(&self) {
+        if self.ending.is_none() {
+            let _ = kill(Pid::from_raw(self.pid as i32), Signal::SIGTERM);
         }
     }
 
@@ -109,28 +115,19 @@ impl Child {
         } else if pid == self.pid && libc::WIFSIGNALED(status) {
             self.ending = Some(Ending::Killed(libc::WTERMSIG(status)));
         }
+        if pid == self.pid {
+            self.signals.set_command(None);
+        }
     }
 
-    /// Waits for the command to end. If it outlasts a second request to end, it is left running
-    /// and the result is that of a process killed by that signal.
+    /// Waits for the command to end, for as long as it takes. Whether a signal ends it is its own affair.
     pub fn wait(mut self) -> Ending {
-        let mut giving_up: Option<(Instant, i32)> = None;
         loop {
             self.reap();
             if let Some(ending) = self.ending {
                 return ending;
             }
-            if let Some((_, signal)) = giving_up.filter(|(since, _)| since.elapsed() >= GRACE) {
-                return Ending::Killed(signal);
-            }
-            match self.signals.wait(if giving_up.is_some() { GRACE / 10 } else { Duration::MAX }) {
-                Some(Received::Suspend) => self.signals.suspend(),
-                Some(received @ Received::End { signal, .. }) => {
-                    giving_up = giving_up.or(self.signalled.then(|| (Instant::now(), signal as i32)));
-                    self.pass_on(received);
-                }
-                _ => {}
-            }
+            self.signals.wait(Duration::MAX);
         }
     }
 
@@ -143,7 +140,6 @@ impl Child {
     pub(crate) fn reap(&mut self) {
         while let Some((pid, status)) = next_status() {
             self.notice(pid, status);
-            ptrace::release_straggler(pid, status);
         }
     }
 }
@@ -163,12 +159,18 @@ impl Gate {
     }
 }
 
-/// The next child or traced thread that has ended or stopped for us, with its raw status:
-/// the typed wrappers reject real-time signals.
-pub(crate) fn next_status() -> Option<(u32, i32)> {
+/// Under Yama only an ancestor may trace a process, unless it names another, and our tracer is its sibling.
+/// The right extends to the descendants of `pid`, and 0 takes it back.
+pub(crate) fn allow_tracing_by(pid: i32) {
+    // SAFETY: this request takes no pointer.
+    unsafe { libc::prctl(libc::PR_SET_PTRACER, pid as libc::c_ulong, 0, 0, 0) };
+}
+
+/// The next child that has ended, with its raw status: the typed wrappers reject real-time signals.
+fn next_status() -> Option<(u32, i32)> {
     let mut status = 0;
     // SAFETY: `status` is a valid place for the result.
-    let pid = unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG | libc::__WALL) };
+    let pid = unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) };
     (pid > 0).then_some((pid as u32, status))
 }
 

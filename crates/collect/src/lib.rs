@@ -7,6 +7,7 @@ mod clock;
 mod counting;
 mod descriptors;
 mod doctor;
+mod helper;
 mod off_cpu;
 mod os;
 mod perf;
@@ -35,6 +36,7 @@ pub use counting::Counting;
 pub use descriptors::{DescriptorLimit, inherited_for_writing};
 pub use doctor::check_up;
 pub use ranks::own_rank;
+pub use signals::{Patient, open_patiently};
 pub use watch::{Progress, Watched, watch};
 
 #[derive(Clone, Debug)]

@@ -226,7 +226,16 @@ impl PerfSampler {
             let Record { pid, tid, body, .. } = match record {
                 Pending::Sample { pid, tid, context, ip, registers, stack, .. } => {
                     let thread = tasks.ensure(pid, tid, recorder).id;
-                    recorder.sample(RawSample { time_ns, pid, thread, context, ip, registers, stack: &stack });
+                    recorder.sample(RawSample {
+                        time_ns,
+                        running_ns: None,
+                        pid,
+                        thread,
+                        context,
+                        ip,
+                        registers,
+                        stack: &stack,
+                    });
                     continue;
                 }
                 Pending::Precise { bytes, .. } => {

@@ -1,10 +1,15 @@
 //! Chooses the best source of samples that the machine allows.
 
+use std::time::Duration;
+
 use stallscope_evidence::Source;
 
 use crate::perf::PerfSampler;
-use crate::ptrace::PtraceSampler;
+use crate::ptrace::{PtraceSampler, Start};
 use crate::{Error, SourceChoice, access};
+
+const ATTACHING_IS_UNSAFE: &str =
+    "attaching by ptrace can break a system call of a running program (--source ptrace takes that risk)";
 
 pub(crate) enum Sampler {
     Perf(Box<PerfSampler>),
@@ -12,15 +17,35 @@ pub(crate) enum Sampler {
     None,
 }
 
+/// How far a process has got when its source is chosen.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stage {
+    /// It is our fork, and is to be watched from this long after its exec.
+    BeforeExec {
+        delay: Duration,
+    },
+    Running,
+}
+
 impl Sampler {
     /// Also returns why nothing better was chosen.
-    pub fn choose(choice: Option<SourceChoice>, pid: u32, at_exec: bool) -> Result<(Self, Option<String>), Error> {
+    pub fn choose(choice: Option<SourceChoice>, pid: u32, stage: Stage) -> Result<(Self, Option<String>), Error> {
         let perf = || {
-            PerfSampler::open(pid, at_exec)
+            PerfSampler::open(pid, stage == Stage::BeforeExec { delay: Duration::ZERO })
                 .map(|it| Self::Perf(it.into()))
                 .map_err(|error| access::explain_perf_refusal(&error, pid))
         };
-        let ptrace = || access::ptrace_refusal(pid).map_or_else(|| Ok(Self::Ptrace(PtraceSampler::default())), Err);
+        let ptrace = || {
+            access::ptrace_refusal(pid).map_or(Ok(()), Err)?;
+            let start = match stage {
+                Stage::BeforeExec { delay } => Start::BeforeExec { delay },
+                Stage::Running if choice.is_some() => Start::AtRisk,
+                Stage::Running => return Err(ATTACHING_IS_UNSAFE.into()),
+            };
+            PtraceSampler::start(pid, start)
+                .map(Self::Ptrace)
+                .map_err(|error| format!("ptrace failed ({})", error.kind()))
+        };
         let refused = |name| move |reason| Error::SourceRefused { name, reason };
         Ok(match choice {
             Some(SourceChoice::Perf) => (perf().map_err(refused("perf"))?, None),

@@ -1,12 +1,12 @@
 //! The loop of a watch: a single thread that wakes to drain, look and sample.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use stallscope_evidence::OffCpu;
 use stallscope_profile::{Recorder, SAMPLING_WINDOW_NS};
 
 use crate::Progress;
-use crate::child::{self, GRACE};
+use crate::child::{Child, GRACE};
 use crate::clock::{Clock, Jitter, MILLISECOND, own_cpu_ns};
 use crate::os::Poller;
 use crate::os::limits::LimitWatch;
@@ -68,11 +68,14 @@ impl Session {
             let wake_ns = next_tick_ns.min(next_sampling_ns).min(deadline_ns);
             interrupted = self.wait(Duration::from_nanos(wake_ns.saturating_sub(self.clock.now())));
         }
-        self.release_threads();
         let end_ns = self.clock.now();
-        if let Sampler::Perf(perf) = &mut self.sampler {
-            perf.drain(self.clock, end_ns, &mut self.tasks, &mut self.recorder);
-            perf.harvest_waits(true, &mut self.recorder);
+        match &mut self.sampler {
+            Sampler::Perf(perf) => {
+                perf.drain(self.clock, end_ns, &mut self.tasks, &mut self.recorder);
+                perf.harvest_waits(true, &mut self.recorder);
+            }
+            Sampler::Ptrace(ptrace) => ptrace.stop(self.clock, &mut self.tasks, &mut self.recorder),
+            Sampler::None => {}
         }
         self.tick(end_ns);
         if interrupted && self.subject.child().is_some() {
@@ -96,26 +99,10 @@ impl Session {
                 (now_ns + DRAIN_NS).min(if changes { next_window_ns } else { u64::MAX })
             }
             Sampler::Ptrace(ptrace) => {
-                if now_ns >= ptrace.schedule.next_round_ns {
-                    ptrace.start_round(now_ns, &mut self.tasks, &self.recorder);
-                }
-                self.take_quick_stops();
-                if let Sampler::Ptrace(ptrace) = &self.sampler { ptrace.schedule.next_round_ns } else { u64::MAX }
+                ptrace.drain(self.clock, &mut self.tasks, &mut self.recorder);
+                now_ns + DRAIN_NS
             }
             Sampler::None => u64::MAX,
-        }
-    }
-
-    /// A thread on another CPU stops within microseconds. Catching it awake spares it our wake-up,
-    /// and yielding lets one that shares our CPU get to its stop.
-    fn take_quick_stops(&mut self) {
-        const PATIENCE_NS: u64 = 60_000;
-        let started_ns = self.clock.now();
-        while matches!(&self.sampler, Sampler::Ptrace(ptrace) if ptrace.awaits_stops())
-            && self.clock.now() - started_ns < PATIENCE_NS
-        {
-            std::thread::yield_now();
-            self.take_statuses();
         }
     }
 
@@ -124,9 +111,6 @@ impl Session {
         for pid in self.tasks.tick(now_ns, &mut self.recorder) {
             self.recorder.exit(pid);
             self.poller.forget(pid);
-            if let Sampler::Ptrace(ptrace) = &mut self.sampler {
-                ptrace.forget(pid);
-            }
         }
     }
 
@@ -136,41 +120,9 @@ impl Session {
             Some(child) => child.listen(timeout, self.clock),
             None => self.subject.signals().wait(timeout),
         };
-        match received {
-            None => {}
-            Some(Received::Child) => self.take_statuses(),
-            Some(Received::Suspend) => {
-                self.release_threads();
-                self.subject.signals().suspend();
-            }
-            Some(end) => {
-                self.subject.pass_on(end);
-                return true;
-            }
+        if received == Some(Received::Child) {
+            self.subject.child().into_iter().for_each(Child::reap);
         }
-        false
-    }
-
-    fn take_statuses(&mut self) {
-        while let Some((pid, status)) = child::next_status() {
-            if let Some(child) = self.subject.child() {
-                child.notice(pid, status);
-            }
-            if let Sampler::Ptrace(ptrace) = &mut self.sampler {
-                ptrace.notice(pid, status, self.clock, &mut self.recorder);
-            }
-        }
-    }
-
-    /// A thread that has not stopped in time, as on a hung disk, is let go when it does or we exit.
-    fn release_threads(&mut self) {
-        let started = Instant::now();
-        while let Sampler::Ptrace(ptrace) = &mut self.sampler
-            && ptrace.recall()
-            && started.elapsed() < GRACE / 4
-        {
-            std::thread::sleep(Duration::from_micros(200));
-            self.take_statuses();
-        }
+        received == Some(Received::End)
     }
 }

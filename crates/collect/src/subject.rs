@@ -40,13 +40,6 @@ impl Subject {
         if let Self::Launched(child) = self { Some(child) } else { None }
     }
 
-    /// A process that we attached to never gets our signals.
-    pub fn pass_on(&mut self, received: Received) {
-        if let Self::Launched(child) = self {
-            child.pass_on(received);
-        }
-    }
-
     pub fn ending(&self) -> Option<Ending> {
         match self {
             Self::Launched(child) => child.ending,
@@ -62,12 +55,8 @@ impl Subject {
                 return false;
             }
             match self.signals().wait(left.min(GRACE / 10)) {
-                Some(Received::Suspend) => self.signals().suspend(),
                 Some(Received::Child) | None => self.child().into_iter().for_each(Child::reap),
-                Some(end) => {
-                    self.pass_on(end);
-                    return false;
-                }
+                Some(Received::End) => return false,
             }
         }
         true

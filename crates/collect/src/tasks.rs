@@ -27,8 +27,9 @@ pub(crate) struct Task {
     pub vanished: bool,
     /// Whether it was running at one look and gone at the next, with no record of when it ended.
     pub ran_until_exit: bool,
-    /// How many ticks have passed since it was last on a CPU.
-    pub idle_ticks: u32,
+    pub ran_in_last_tick: bool,
+    /// Whether ptrace has sampled it, and not let it go.
+    pub is_sampled: bool,
     /// Whether it was blocked for much of the last tick, yet the look found it runnable.
     pub is_elusive: bool,
     /// What it had used before watching began.
@@ -45,6 +46,9 @@ pub(crate) struct Tasks {
     replaced: Vec<Task>,
     last_tick_ns: u64,
     missed_records: bool,
+    /// The running time of all threads, and of those that were being sampled.
+    running_us: u64,
+    sampled_us: u64,
 }
 
 impl Task {
@@ -76,7 +80,7 @@ impl Task {
         let (queued_ns, system_ns) = (owed.queued_ns.min(length_ns - running_ns), owed.system_ns.min(running_ns));
         self.reported = self.reported.plus(Counters { running_ns, queued_ns, system_ns, faults: owed.faults });
         self.is_elusive = self.state == State::Runnable && (running_ns + queued_ns) * 4 < length_ns * 3;
-        self.idle_ticks = if running_ns > 0 { 0 } else { self.idle_ticks.saturating_add(1) };
+        self.ran_in_last_tick = running_ns > 0;
         let (running_us, queued_us, system_us) = (running_ns / 1000, queued_ns / 1000, system_ns / 1000);
         Slice { thread: self.id, running_us, queued_us, system_us, faults: owed.faults, state: self.state }
     }
@@ -105,7 +109,8 @@ impl Tasks {
             reading: None,
             vanished: false,
             ran_until_exit: false,
-            idle_ticks: 0,
+            ran_in_last_tick: true,
+            is_sampled: false,
             is_elusive: false,
             baseline: Counters::default(),
             reported: Counters::default(),
@@ -158,6 +163,15 @@ impl Tasks {
         self.by_tid.values_mut().for_each(|task| task.switched.0 = Switched::Off);
     }
 
+    pub fn stop_sampling(&mut self, tid: u32) {
+        self.by_tid.get_mut(&tid).into_iter().for_each(|task| task.is_sampled = false);
+    }
+
+    /// Whether ptrace saw enough of the work for its samples to be worth keeping.
+    pub fn were_mostly_sampled(&self) -> bool {
+        self.sampled_us * 3 > self.running_us
+    }
+
     /// Whether threads may have started unseen since the last call.
     pub fn take_missed_records(&mut self) -> bool {
         std::mem::take(&mut self.missed_records)
@@ -167,7 +181,13 @@ impl Tasks {
     pub fn tick(&mut self, end_ns: u64, recorder: &mut Recorder) -> BTreeSet<u32> {
         let length_ns = end_ns.saturating_sub(std::mem::replace(&mut self.last_tick_ns, end_ns));
         let all = self.by_tid.values_mut().chain(&mut self.replaced);
-        let mut slices: Vec<Slice> = all.map(|task| task.slice(end_ns, length_ns)).collect();
+        let mut slices = Vec::new();
+        for task in all {
+            let slice = task.slice(end_ns, length_ns);
+            self.running_us += slice.running_us;
+            self.sampled_us += if task.is_sampled { slice.running_us } else { 0 };
+            slices.push(slice);
+        }
         slices.sort_by_key(|slice| slice.thread);
         recorder.tick(Tick { end_ns, slices });
 

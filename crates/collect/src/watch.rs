@@ -1,5 +1,6 @@
 //! How a watch starts, and how what it saw becomes a recording.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -15,14 +16,18 @@ use crate::descriptors::{DescriptorLimit, check_spare};
 use crate::os::Poller;
 use crate::os::limits::LimitWatch;
 use crate::precise::Precise;
+use crate::ptrace::Start;
 use crate::regions::RegionWatch;
 use crate::rerun::Job;
-use crate::sampler::Sampler;
+use crate::sampler::{Sampler, Stage};
 use crate::session::Session;
 use crate::signals::Signals;
 use crate::subject::{Subject, find_process};
 use crate::tasks::Tasks;
-use crate::{Error, Options, Target};
+use crate::{Error, Options, Target, helper};
+
+const ATTACHING_RISK: &str = "Attaching by ptrace was a risk: it interrupted each running thread once, and let ignored \
+    signals wake the threads. Either can make a system call fail with EINTR or return a short count.";
 
 pub struct Watched {
     pub recording: Recording,
@@ -49,6 +54,7 @@ pub(crate) fn watch_job(
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Watched, Error> {
     Process::myself().map_err(|_| Error::NoProc)?;
+    helper::reap_ended();
     let earlier_usage = child::usage_of_children();
     // Runs that are compared need neither, and must not be slowed by them.
     let (mut regions, wants_waits) = (job.is_none().then(RegionWatch::offer).flatten(), job.is_none());
@@ -73,7 +79,11 @@ pub(crate) fn watch_job(
     let descriptors = DescriptorLimit::raise();
     let _prompt = PromptWaking::start();
     let from_exec = gate.is_some() && options.delay.is_zero();
-    let mut choice = Sampler::choose(options.source, subject.pid(), from_exec)?;
+    let stage = if gate.is_some() { Stage::BeforeExec { delay: options.delay } } else { Stage::Running };
+    let mut choice = Sampler::choose(options.source, subject.pid(), stage)?;
+    // A command can be traced safely only from its start, so that tracer stays on through a delay.
+    let traces_command = gate.is_some() && matches!(choice.0, Sampler::Ptrace(_));
+    let chooses_again = !options.delay.is_zero() && !traces_command;
     let counting = matches!(choice.0, Sampler::Perf(_)).then(Counting::prepare).flatten();
     let start_counting = |pid| counting.as_ref()?.start(pid, from_exec, descriptors.limit);
     let mut meter = options.delay.is_zero().then(|| start_counting(subject.pid())).flatten();
@@ -89,7 +99,7 @@ pub(crate) fn watch_job(
         enrich(&mut choice.0, subject.pid());
     }
     let mut clock = Clock::start();
-    if !options.delay.is_zero() {
+    if chooses_again {
         // That was only to refuse an impossible choice before the job starts.
         choice.0 = Sampler::None;
     }
@@ -97,7 +107,9 @@ pub(crate) fn watch_job(
     gate.map_or(Ok(()), child::Gate::open)?;
     let goes_on = subject.wait_out(options.delay);
     if !options.delay.is_zero() && goes_on {
-        choice = Sampler::choose(options.source, subject.pid(), false)?;
+        if chooses_again {
+            choice = Sampler::choose(options.source, subject.pid(), Stage::Running)?;
+        }
         meter = start_counting(subject.pid());
         enrich(&mut choice.0, subject.pid());
         clock = Clock::start();
@@ -148,17 +160,25 @@ impl Session {
         if check_spare(3).is_err() {
             self.notes.push("File descriptors ran out, so threads and code may be missing. Raise ulimit -n.".into());
         }
-        let (mut source, mut lost_samples) = (self.sampler.source(), 0);
+        let (mut source, mut lost_samples, mut sampled_until_ns) = (self.sampler.source(), 0, BTreeMap::new());
         match std::mem::replace(&mut self.sampler, Sampler::None) {
             Sampler::Perf(perf) => {
                 lost_samples = perf.lost;
                 self.off_cpu.iter_mut().zip(perf.waits).for_each(|(off_cpu, waits)| off_cpu.lost = waits.tracer.lost());
             }
-            Sampler::Ptrace(ptrace) if ptrace.skipped_unsafe && self.recorder.samples_seen() == 0 => {
-                source = Source::Os;
-                source_reason = source_reason.map(|reason| format!("{reason}, and the program uses ptrace itself"));
+            Sampler::Ptrace(ptrace) => {
+                sampled_until_ns = ptrace.released_at();
+                self.notes.extend((ptrace.start == Start::AtRisk).then(|| ATTACHING_RISK.into()));
+                match ptrace.why_released() {
+                    Some(why) if !self.tasks.were_mostly_sampled() => {
+                        source = Source::Os;
+                        source_reason = source_reason.map(|reason| format!("{reason}, and {why}"));
+                        self.recorder.forget_samples();
+                    }
+                    why => self.notes.extend(why.map(|why| format!("Some of the work has no samples, because {why}."))),
+                }
             }
-            _ => {}
+            Sampler::None => {}
         }
 
         let mut machine = Machine::read("/".as_ref(), Arch::HOST);
@@ -174,6 +194,7 @@ impl Session {
             usage,
             limits,
             lost_samples,
+            sampled_until_ns,
             counters,
             ranks: self.poller.ranks.finish(),
         };

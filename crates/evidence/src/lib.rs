@@ -68,6 +68,9 @@ pub struct Run {
     pub usage: Option<Usage>,
     pub limits: Limits,
     pub lost_samples: u64,
+    /// By TID, when ptrace had to let a thread go. Its samples say nothing of its later work.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub sampled_until_ns: BTreeMap<u32, u64>,
     /// Of user code.
     #[serde(default)]
     pub counters: Option<Counters>,
@@ -160,6 +163,9 @@ pub struct Binding {
 pub struct Sample {
     /// Since watching began.
     pub time_ns: u64,
+    /// The thread's time on a CPU so far. It is kept where taking samples holds the thread up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub running_ns: Option<u64>,
     pub thread: ThreadId,
     pub image: ImageId,
     pub context: Context,

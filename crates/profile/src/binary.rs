@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use gimli::{BaseAddresses, CieOrFde, EhFrame, EhFrameHdr, LittleEndian, UnwindSection};
-use object::{Architecture, Object, ObjectSection, ObjectSegment, ObjectSymbol, ReadCache};
+use object::{Architecture, Object, ObjectSection, ObjectSegment, ReadCache};
 use stallscope_machine::Arch;
 
 /// Read with `pread`, not mapped, since the file may be truncated while we hold it.
@@ -160,9 +160,20 @@ impl UnwindTables {
     }
 }
 
-/// Whether an executable imports or exports any of these symbols.
-pub fn links_any(executable: &File, names: &[&str]) -> bool {
+/// Those of the names that an executable imports or defines.
+pub fn linked_among<'a>(executable: &File, names: &[&'a str]) -> Vec<&'a str> {
     let cache = ReadCache::new(executable);
-    let is_wanted = |name: &str| names.contains(&name);
-    Elf::parse(&cache).is_ok_and(|elf| elf.dynamic_symbols().any(|symbol| symbol.name().is_ok_and(is_wanted)))
+    let Ok(Elf::Elf64(elf)) = Elf::parse(&cache) else { return Vec::new() };
+    let mut found = Vec::new();
+    for (table, strings) in [(elf.elf_dynamic_symbol_table(), ".dynstr"), (elf.elf_symbol_table(), ".strtab")] {
+        // One read of all the names is far quicker than one for each.
+        let strings = elf.section_by_name(strings).and_then(|section| section.data().ok()).unwrap_or_default();
+        for symbol in table.iter() {
+            let start = strings.get(symbol.st_name.get(elf.endian()) as usize..).unwrap_or_default();
+            found.extend(
+                names.iter().filter(|name| start.strip_prefix(name.as_bytes()).is_some_and(|it| it.starts_with(&[0]))),
+            );
+        }
+    }
+    found
 }

@@ -14,7 +14,7 @@ mod symbols;
 mod target;
 mod unwind;
 
-pub use binary::links_any;
+pub use binary::linked_among;
 pub use file::{Circumstances, Detail, SampleFile};
 pub use library::{Keeper, Library, Search, kernel};
 pub use recorder::{RawSample, Recorder, SAMPLING_WINDOW_NS};

@@ -3,12 +3,18 @@
 
 mod cases;
 mod made_up;
+mod manual;
+mod needs;
 mod programs;
 mod roots;
+mod stat_shapes;
 mod timing;
 
 pub use cases::{Case, TABLES, cases};
 pub use made_up::{MadeUp, MadeUpSample};
-pub use programs::{TUNED, build, in_project, is_installed};
+pub use manual::{commands_in, pages, watches_whole_machine};
+pub use needs::{Ability, allows, is_installed, is_met, may_use};
+pub use programs::{FRAGILE_CALLS, TUNED, build, in_project};
 pub use roots::{FakeRoot, in_corpus};
+pub use stat_shapes::{STAT_FORMATS, assert_same_shape};
 pub use timing::{median, seconds_of, undisturbed};

@@ -7,17 +7,12 @@ use std::process::Command;
 /// The flags under which the labels of the workloads were proven.
 pub const TUNED: &str = "-O3 -march=native -g";
 
+/// The calls that `tests/programs/fragile.c` knows.
+pub const FRAGILE_CALLS: [&str; 10] =
+    ["epoll", "epoll-masked", "sigwait", "write", "terminal", "writev", "waitall", "datagram", "random", "zero"];
+
 pub fn in_project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("the workspace").join(path)
-}
-
-/// Says so when it is not, since the caller then skips its check.
-pub fn is_installed(tool: &str) -> bool {
-    let works = Command::new(tool).arg("--version").output().is_ok_and(|output| output.status.success());
-    if !works {
-        eprintln!("skipped: {tool} is not installed");
-    }
-    works
 }
 
 /// Builds a source of this project into `folder`. `flags` are for C, C++ and Fortran.
@@ -34,7 +29,14 @@ pub fn build(source: &str, flags: &str, folder: &Path) -> PathBuf {
     };
     let mut words = line.split_whitespace();
     let mut compiler = Command::new(words.next().expect("a compiler"));
-    let status = compiler.args(words).arg(name).args(["-lm", "-o"]).arg(&program).current_dir(home).status();
+    let status = compiler
+        .args(words)
+        .arg(name)
+        .args((!flags.contains("-nostdlib")).then_some("-lm"))
+        .arg("-o")
+        .arg(&program)
+        .current_dir(home)
+        .status();
     assert!(status.is_ok_and(|status| status.success()), "`{line}` cannot build {}", source.display());
     program
 }

@@ -80,10 +80,11 @@ impl FakeRoot {
 }
 
 /// A path among other people's recordings of real machines. Says so without them, since the caller then skips.
+#[track_caller]
 pub fn in_corpus(path: &str) -> Option<PathBuf> {
     let corpus = std::env::var_os("STALLSCOPE_CORPUS");
     if corpus.is_none() {
-        eprintln!("skipped: STALLSCOPE_CORPUS is not set");
+        crate::needs::say_skipped("STALLSCOPE_CORPUS is not set");
     }
     corpus.map(|corpus| Path::new(&corpus).join(path))
 }

@@ -13,7 +13,7 @@ use std::fs;
 use object::{Object, ObjectSymbol};
 use serde_json::Value;
 use stallscope_perfdata::Map;
-use stallscope_testkit::{MadeUp, MadeUpSample, build};
+use stallscope_testkit::{Ability, MadeUp, MadeUpSample, build, may_use};
 
 use crate::support::Scratch;
 
@@ -36,7 +36,7 @@ impl Program {
 
     /// None where perf events are not allowed.
     fn to_record() -> Option<Self> {
-        Some(Self::new()).filter(|program| program.scratch.sampling_sources().contains(&"perf"))
+        may_use(Ability::Perf).then(Self::new)
     }
 
     fn build_id(&self) -> Vec<u8> {

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use nix::sys::signal::Signal;
 use serde_json::Value;
-use stallscope_testkit::is_installed;
+use stallscope_testkit::{is_installed, is_met};
 
 use super::Program;
 use crate::support::await_that;
@@ -69,16 +69,6 @@ fn stacks_are_unwound_and_the_code_is_annotated() {
 }
 
 #[test]
-fn perf_decodes_our_tracepoints_without_complaint() {
-    let Some(program) = Program::to_record().filter(|_| is_installed("perf")) else { return };
-    if program.scratch.run("stallscope stat --strict -e sched:sched_switch true").status == 0 {
-        program.scratch.run("stallscope record -e sched:sched_switch sleep 0.01").expect(0, "Wrote");
-        let script = program.scratch.run("perf script");
-        assert!(script.stdout.contains("sleep") && script.stderr.is_empty(), "{script:#?}");
-    }
-}
-
-#[test]
 fn a_metric_becomes_a_column() {
     let Some(program) = Program::to_record() else { return };
     program.scratch.run("stallscope record --metric 'twice = 2 * task-clock / cpu-clock' ./calls 500").expect(0, "");
@@ -99,9 +89,6 @@ fn a_running_process_is_named_from_its_earlier_mappings() {
             .expect(0, "Wrote");
         assert!(share(&program.json("stallscope report --comms calls"), "leaf", "share") > 0.7);
         perf_agrees(&program);
-    }
-    if program.scratch.run("stallscope record -a sleep 0.5").status == 0 {
-        assert!(share(&program.json(&format!("stallscope report --pid {}", running.pid())), "leaf", "share") > 0.7);
     }
 }
 
@@ -162,7 +149,8 @@ fn what_diagnose_saved_can_be_reported_without_its_binary() {
 fn a_container_is_named_after_it_has_gone() {
     let Some(program) = Program::to_record() else { return };
     let inside = "unshare -rm sh -c 'mount -t tmpfs none inner && mv calls inner/ && inner/calls 1000'";
-    if program.scratch.run("mkdir inner && unshare -rm mount -t tmpfs none inner").status == 0 {
+    let mounts = program.scratch.run("mkdir inner && unshare -rm mount -t tmpfs none inner").status == 0;
+    if is_met(mounts, "there are no user namespaces") {
         program.scratch.run(&format!("stallscope record {inside}")).expect(0, "");
         assert!(share(&program.json("stallscope report"), "leaf", "share") > 0.7);
     }

@@ -65,7 +65,7 @@ fn exports_hold_every_stack() {
         program.scratch.read("out.folded"),
         "calls;main;heavy;heavy;leaf 60\ncalls;main;light;leaf 30\nhelper;light 10\n"
     );
-    if std::process::Command::new("go").arg("version").output().is_ok() {
+    if is_installed("go") {
         let top = program.text("go tool pprof -top -lines -tagfocus thread=calls out.pb.gz");
         assert!(top.contains("Type: cpu-clock") && top.contains("22.50ms 90.00% 90.00% 22.50ms 90.00% leaf"), "{top}");
         assert!(top.contains("15ms 60.00% heavy") && top.contains("calls.c:13"), "{top}");

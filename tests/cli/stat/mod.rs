@@ -15,15 +15,6 @@ impl Scratch {
         let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
         lines.map(|line| line.split(',').map(|field| field.trim().to_owned()).collect()).collect()
     }
-
-    /// Says so when they cannot, since the caller then skips its check.
-    fn can_count(&self, flags: &str) -> bool {
-        let works = self.run(&format!("stallscope stat --strict {flags} -- true")).status == 0;
-        if !works {
-            eprintln!("skipped: `stat {flags}` cannot count here");
-        }
-        works
-    }
 }
 
 fn number(field: &str) -> f64 {

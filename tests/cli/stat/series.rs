@@ -1,5 +1,7 @@
 //! `-I` and `--every`.
 
+use stallscope_testkit::{Ability, allows, may_use};
+
 use super::number;
 use crate::support::Scratch;
 
@@ -19,7 +21,7 @@ fn intervals_are_never_early_and_add_up_to_the_summary() {
 #[test]
 fn every_n_faults_covers_children_and_its_rest_completes_the_total() {
     let scratch = Scratch::with(&[]);
-    if scratch.can_count("--every 100:page-faults") {
+    if may_use(Ability::Perf) {
         let job = "sh -c 'dd if=/dev/zero of=/dev/null bs=1M count=1 status=none; head -c 1 /dev/zero'";
         scratch
             .run(&format!("stallscope stat -x, -o out --every 10:page-faults -e minor-faults -- {job}"))
@@ -34,11 +36,11 @@ fn every_n_faults_covers_children_and_its_rest_completes_the_total() {
 #[test]
 fn a_leader_that_cannot_count_or_would_throttle_gets_an_alternative() {
     let scratch = Scratch::with(&[]);
-    if scratch.run("stallscope stat -e cycles true").stderr.contains("no PMU") {
+    if allows(Ability::Perf) && !allows(Ability::Pmu) {
         scratch.run("stallscope stat --every 1M:cycles -- touch ran").expect(125, "--every 1ms:task-clock");
         assert!(!scratch.path("ran").exists());
     }
-    if scratch.can_count("--every 1ms:task-clock") {
+    if may_use(Ability::Perf) {
         scratch.run("stallscope stat --every 100:task-clock -- true").expect(0, ":task-clock would work");
     }
 }

@@ -38,8 +38,9 @@ fn the_examples_planted_cause_is_found() {
 #[test]
 fn a_receiver_that_we_did_not_write_sees_one_trace_across_both_services() {
     let (scratch, python) = (Scratch::with(&[]), in_project("target/python/bin/python"));
-    if scratch.run(&format!("'{}' -c 'import oteltest'", python.display())).status != 0 {
-        return eprintln!("skipped: .ci/run installs oteltest");
+    let imports = scratch.run(&format!("'{}' -c 'import oteltest'", python.display())).status == 0;
+    if !stallscope_testkit::is_met(imports, "oteltest, which .ci/run installs, is missing") {
+        return;
     }
     let _receiver = scratch.start(&format!(
         "'{}' '{}' >heard 2>log",

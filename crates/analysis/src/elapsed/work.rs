@@ -78,7 +78,9 @@ impl<'a> Workbench<'a> {
         if counted.running_ns <= 0.0 {
             return Vec::new();
         }
-        let own = &self.by_thread[thread.index()];
+        let until_ns = self.recording.run.sampled_until_ns.get(&self.recording.threads[thread.index()].tid);
+        let own =
+            if until_ns.is_some_and(|&it| it <= during.start) { &[][..] } else { &self.by_thread[thread.index()] };
         if own.is_empty() && counted.is_brief {
             let part = (counted.running_ns / self.unlooked_ns.max(1.0)).min(1.0);
             counted.system_ns += self.unseen.system_ns * part;
@@ -99,6 +101,7 @@ impl<'a> Workbench<'a> {
         let by_samples = counted.running_ns * kernel.len() as f64 / samples.len().max(1) as f64;
         let kernel_ns = match self.recording.run.source {
             Source::Perf { kernel_samples: true } if !samples.is_empty() => by_samples,
+            Source::Ptrace => self.kernel_time_under_ptrace(counted, samples),
             _ => counted.system_ns.min(counted.running_ns).max(by_samples),
         };
 
@@ -142,6 +145,15 @@ impl<'a> Workbench<'a> {
         }
         spread(kernel_ns - faults_ns, &calling, None, Cause::Syscalls);
         work
+    }
+
+    /// Stopping at calls draws samples to them, so those in the kernel show where it is entered but not for how long.
+    /// The kernel's own count lacks its entries and exits, after which a pending interrupt lands in user code.
+    fn kernel_time_under_ptrace(&self, counted: Counted, samples: &[usize]) -> f64 {
+        let user = || samples.iter().filter(|&&index| self.recording.samples[index].context == Context::User);
+        let returning = user().filter(|&&index| self.running.samples[index].follows_syscall).count();
+        let system_ns = counted.system_ns.min(counted.running_ns);
+        system_ns + (counted.running_ns - system_ns) * returning as f64 / user().count().max(1) as f64
     }
 
     /// Whether the unseen threads fault so densely that they can do little but start and end. Their

@@ -37,7 +37,8 @@ pub(super) struct Pace {
 
 impl Mark {
     pub fn new(sample: &Sample, value: u64) -> Self {
-        Self { thread: sample.thread, time_ns: sample.time_ns, value }
+        // A thread gets nowhere while a sample holds it stopped.
+        Self { thread: sample.thread, time_ns: sample.running_ns.unwrap_or(sample.time_ns), value }
     }
 }
 

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
-use nix::unistd::{ForkResult, fork};
+use nix::unistd::{ForkResult, fork, getppid};
 use stallscope_evidence::Recording;
 
+use crate::child::allow_tracing_by;
 use crate::{Error, Options, SourceChoice, Target};
 
 /// The loads go by the top 22 bits of a random number.
@@ -66,11 +67,12 @@ impl Loop {
         (start..end, after..=after + NOP_BYTES)
     }
 
-    pub fn watch(self, source: Option<SourceChoice>, duration: Duration) -> Result<Recording, Error> {
+    pub fn watch(self, source: SourceChoice, duration: Duration) -> Result<Recording, Error> {
         let table = vec![1u64; if let Self::Load = self { TABLE_WORDS } else { 0 }];
         // SAFETY: this process has one thread, so the child's copy of it is whole.
         let ForkResult::Parent { child } = unsafe { fork() }? else {
             let _ = nix::sys::prctl::set_pdeathsig(Signal::SIGKILL);
+            allow_tracing_by(getppid().as_raw());
             // SAFETY: neither loop returns or writes memory, and the loads stay within the table.
             unsafe {
                 match self {
@@ -80,8 +82,10 @@ impl Loop {
             }
         };
         let target = Target::Process(child.as_raw() as u32);
-        let watched =
-            crate::watch(&Options { target, source, delay: Duration::ZERO, duration: Some(duration) }, &mut |_| {});
+        let watched = crate::watch(
+            &Options { target, source: Some(source), delay: Duration::ZERO, duration: Some(duration) },
+            &mut |_| {},
+        );
         let _ = kill(child, Signal::SIGKILL).and(waitpid(child, None));
         watched.map(|watched| watched.recording)
     }

@@ -11,6 +11,7 @@ use stallscope_tally::{Check, Status};
 use xdg::BaseDirectories;
 
 use super::loops::Loop;
+use crate::SourceChoice;
 
 const NAME: &str = "sample skid";
 const WATCH: Duration = Duration::from_millis(350);
@@ -55,7 +56,9 @@ pub(crate) fn recall(cpu: &Cpu) -> Option<bool> {
 }
 
 fn share_in_place(kind: Loop) -> Option<f64> {
-    let (recording, (code, in_place)) = (kind.watch(None, WATCH).ok()?, kind.addresses());
+    // The loops make no system call, so attaching by ptrace can break none.
+    let recording = [SourceChoice::Perf, SourceChoice::Ptrace].into_iter().find_map(|it| kind.watch(it, WATCH).ok())?;
+    let (code, in_place) = kind.addresses();
     let samples =
         recording.samples.iter().filter(|sample| sample.context == Context::User && code.contains(&sample.ip));
     let (hits, misses): (Vec<_>, Vec<_>) = samples.partition(|sample| in_place.contains(&sample.ip));

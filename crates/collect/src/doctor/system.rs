@@ -91,7 +91,7 @@ fn load_empty_program() -> nix::Result<()> {
 
 pub(super) fn ptrace(host: &Host) -> Check {
     let check = |status, finding: String| Check::new("ptrace", status, finding);
-    let watched = Loop::Divide.watch(Some(SourceChoice::Ptrace), Duration::from_millis(100));
+    let watched = Loop::Divide.watch(SourceChoice::Ptrace, Duration::from_millis(100));
     match (watched.map(|recording| recording.samples.len()), kernel_setting(&host.root, "yama/ptrace_scope")) {
         (Ok(0), _) => check(Status::Missing, "it is allowed, but a busy child gave no sample".into()),
         (Ok(_), Some(scope @ 1..)) if !nix::unistd::geteuid().is_root() => check(

@@ -44,8 +44,6 @@ pub(crate) struct Reading {
     pub name: String,
     /// Where code and stack begin, which changes at an exec.
     pub layout: (u64, u64),
-    /// Whether it has forked and not yet called exec.
-    pub awaits_exec: bool,
     /// None on kernels without scheduler statistics.
     timeslices: Option<u64>,
 }
@@ -78,12 +76,7 @@ impl TaskFiles {
         })
     }
 
-    pub fn is_runnable(&mut self) -> bool {
-        read::<Stat>(&mut self.stat, &self.folder, "stat").is_some_and(|stat| stat.state == 'R')
-    }
-
     pub fn read(&mut self) -> Option<Reading> {
-        const FORKED_WITHOUT_EXEC: u32 = 0x40;
         // Kernels that keep no such statistics show zeros.
         let scheduler =
             read::<Schedstat>(&mut self.schedstat, &self.folder, "schedstat").filter(|stats| stats.pcount > 0);
@@ -99,7 +92,6 @@ impl TaskFiles {
             counters,
             state: stat.state,
             layout: (stat.startcode, stat.startstack),
-            awaits_exec: stat.flags & FORKED_WITHOUT_EXEC != 0,
             timeslices: scheduler.map(|stats| stats.pcount),
             name: stat.comm,
         })

@@ -36,7 +36,7 @@ impl LimitWatch {
             *self.cpu_counts.entry(allowed as u32).or_default() += 1;
         }
 
-        let active: BTreeSet<u32> = tasks.iter().filter(|task| task.idle_ticks == 0).map(|task| task.pid).collect();
+        let active: BTreeSet<u32> = tasks.iter().filter(|task| task.ran_in_last_tick).map(|task| task.pid).collect();
         for status in active.iter().filter_map(|&pid| Process::new(pid as i32).ok()?.status().ok()) {
             if status.vmrss.unwrap_or(0) * 1024 >= self.limits.peak_resident_bytes {
                 self.placement.look_at_memory(status.tgid as u32);

@@ -52,7 +52,7 @@ impl PlacementWatch {
         let last_cpu =
             || Process::new(task.pid as i32).ok()?.task_from_tid(task.tid as i32).ok()?.stat().ok()?.processor;
         if let Some(cpu) =
-            self.next_walk.filter(|_| task.idle_ticks == 0).and_then(|_| last_cpu()).map(|cpu| cpu as u32)
+            self.next_walk.filter(|_| task.ran_in_last_tick).and_then(|_| last_cpu()).map(|cpu| cpu as u32)
         {
             let node = *self.nodes.entry(cpu).or_insert_with(|| Position::read(Path::new("/"), cpu).node as u32);
             *self.found.runs_by_node.entry(node).or_default() += 1;

@@ -120,6 +120,10 @@ impl Poller {
                 self.blocked_state(task, syscall::look(task.files.folder()), reading.state == 'D', recorder)
             }
             ('T', _) => State::Blocked(Wait::Stopped, None),
+            // A traced thread shows the same state in job control as in the brief stops of sampling.
+            ('t', _) if task.reading.as_ref().is_some_and(|it| it.state == 't' && it.counters == reading.counters) => {
+                State::Blocked(Wait::Stopped, None)
+            }
             (_, Some(look)) => self.blocked_state(task, look, false, recorder),
             _ => State::Runnable,
         };

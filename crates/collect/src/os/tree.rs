@@ -8,14 +8,14 @@ pub(crate) fn numbered_entries(folder: &str) -> impl Iterator<Item = u32> + use<
     fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
-/// Process and thread IDs of `root` and all below it, except our own.
+/// Process and thread IDs of `root` and all below it, except our own and our helpers.
 pub(crate) fn threads_under(root: u32) -> Vec<(u32, u32)> {
     let own = std::process::id();
     // Not every kernel lists a thread's children.
     let parents = (!Path::new(&format!("/proc/{own}/task/{own}/children")).exists()).then(all_parents);
     let (mut threads, mut waiting, mut seen) = (Vec::new(), vec![root], HashSet::new());
     while let Some(pid) = waiting.pop() {
-        if !seen.insert(pid) {
+        if !seen.insert(pid) || crate::helper::is_helper(pid) {
             continue;
         }
         for tid in numbered_entries(&format!("/proc/{pid}/task")) {

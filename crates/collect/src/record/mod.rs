@@ -163,14 +163,10 @@ fn follow(
         let watched =
             Vec::from_iter(rig.descriptors().into_iter().chain(tape.waits.as_ref().and_then(Waits::descriptor)));
         match (signals.wait_also_for(&watched, round), child.as_mut()) {
-            (Some(Received::Suspend), _) => signals.suspend(),
             (Some(Received::Child), Some(child)) => child.reap(),
             // The command gets a moment to end, in which a JIT compiler may write its names.
-            (Some(received @ Received::End { .. }), Some(child)) => {
-                child.pass_on(received);
-                limit = limit.min(started.elapsed() + GRACE);
-            }
-            (Some(Received::End { .. }), None) => return Ok(()),
+            (Some(Received::End), Some(_)) => limit = limit.min(started.elapsed() + GRACE),
+            (Some(Received::End), None) => return Ok(()),
             _ => {}
         }
         let are_gone = !ids.is_empty() && !ids.iter().any(|&id| options.target.is_alive(id));

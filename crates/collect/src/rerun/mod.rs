@@ -17,7 +17,7 @@ use crate::child::{self, Child, GRACE};
 use crate::clock::Clock;
 use crate::descriptors::DescriptorLimit;
 use crate::os::tree::threads_under;
-use crate::signals::{Received, Signals};
+use crate::signals::{Received, Signals, were_asked_to_end};
 use crate::watch::{Progress, Watched, watch_job};
 use crate::{Counting, Error, Options, SourceChoice, Target};
 
@@ -64,12 +64,8 @@ impl Runner {
     }
 
     pub fn is_interrupted(&self) -> bool {
-        while let Some(received) = self.0.wait(Duration::ZERO) {
-            if let Received::Suspend = received {
-                self.0.suspend();
-            }
-        }
-        self.0.were_asked_to_end.get()
+        while self.0.wait(Duration::ZERO).is_some() {}
+        were_asked_to_end()
     }
 
     pub fn watch(
@@ -96,11 +92,9 @@ impl Runner {
         let clock = Clock::start();
         gate.open()?;
         let mut totals = None;
-        while totals.is_none() && !self.0.were_asked_to_end.get() {
-            match child.listen(Duration::MAX, clock) {
-                Some(Received::Child) => totals = reap_with_usage(&mut child),
-                Some(Received::Suspend) => self.0.suspend(),
-                _ => {}
+        while totals.is_none() && !were_asked_to_end() {
+            if child.listen(Duration::MAX, clock) == Some(Received::Child) {
+                totals = reap_with_usage(&mut child);
             }
         }
         let (elapsed_ns, (usage, peak_resident_bytes)) = (clock.now(), totals.unwrap_or_default());

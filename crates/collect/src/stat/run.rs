@@ -5,8 +5,6 @@ use std::os::fd::BorrowedFd;
 use std::rc::Rc;
 use std::time::Duration;
 
-use nix::sys::signal::Signal;
-
 use super::control::{Command, Control};
 use super::regions::Regions;
 use super::{Listener, Options, Target, Update};
@@ -110,14 +108,12 @@ impl<'a> Run<'a> {
             self.signals.wait_also_for(&others, Duration::from_nanos(wake_ns.saturating_sub(self.clock.now())));
         match received {
             Some(Received::Child) if self.child.as_ref().is_some_and(Child::has_ended) => return Ok(false),
-            Some(Received::Suspend) => self.signals.suspend(),
-            Some(end @ Received::End { .. }) => {
-                let Some(child) = &mut self.child else {
-                    self.is_last = true;
-                    return Ok(false);
-                };
+            Some(Received::End) if self.child.is_none() => {
+                self.is_last = true;
+                return Ok(false);
+            }
+            Some(Received::End) => {
                 // What the command does about the signal is part of its work.
-                child.pass_on(end);
                 (self.is_last, self.end_ns) = (true, self.end_ns.min(self.clock.now() + nanoseconds(GRACE)));
             }
             _ => {}
@@ -154,8 +150,8 @@ impl<'a> Run<'a> {
 
     fn has_time_left(&mut self) -> bool {
         let is_up = self.clock.now() >= self.end_ns;
-        if let Some(child) = self.child.as_mut().filter(|_| is_up && !self.is_last) {
-            child.pass_on(Received::End { signal: Signal::SIGTERM, from_terminal: false });
+        if let Some(child) = self.child.as_ref().filter(|_| is_up && !self.is_last) {
+            child.terminate();
         }
         !is_up
     }

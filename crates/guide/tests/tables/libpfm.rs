@@ -17,8 +17,8 @@ fn differences(names: impl Fn(&mut Catalog) -> Vec<String>, fewest: usize) -> Op
     let (oracle, list) = (scratch.path().join("oracle"), scratch.path().join("names"));
     let mut build = Command::new("cc");
     build.arg(in_project("crates/guide/tests/tables/encode_with_libpfm.c")).args(["-lpfm", "-o"]).arg(&oracle);
-    if !cfg!(target_arch = "x86_64") || !build.output().unwrap().status.success() {
-        eprintln!("skipped: libpfm for x86-64 is not installed");
+    let builds = cfg!(target_arch = "x86_64") && build.output().unwrap().status.success();
+    if !stallscope_testkit::is_met(builds, "libpfm for x86-64 is not installed") {
         return None;
     }
     let (mut differences, mut compared) = (Vec::new(), 0);

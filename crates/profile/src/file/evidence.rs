@@ -134,7 +134,8 @@ impl SampleFile {
                 let (ip, period) = (steps.first().map_or(0, |step| step.address), sample.period);
                 let context = if sample.mode == Mode::User { Context::User } else { Context::Kernel };
                 let (registers, stack) = (registers.unwrap_or_default(), StackId::new(0));
-                let sample = Sample { time_ns, thread, image, context, ip, registers, stack, region: None };
+                let sample =
+                    Sample { time_ns, running_ns: None, thread, image, context, ip, registers, stack, region: None };
                 draw.kept.push(Drawn { lot, period, sample, frames });
                 if draw.kept.len() > MOST_SAMPLES {
                     let (_, cut, _) =
@@ -205,6 +206,7 @@ impl SampleFile {
             notes: self.notes(),
             usage: None,
             limits: Limits { cpus: known.cpus.or(features.cpus).unwrap_or(0), ..Limits::default() },
+            sampled_until_ns: Default::default(),
             lost_samples: self.survey.lost,
             counters: None,
             ranks: BTreeMap::new(),

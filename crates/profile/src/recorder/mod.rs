@@ -27,6 +27,7 @@ pub(crate) const MOST_SAMPLES: usize = 32_000;
 
 pub struct RawSample<'a> {
     pub time_ns: u64,
+    pub running_ns: Option<u64>,
     pub pid: u32,
     pub thread: ThreadId,
     pub context: Context,
@@ -137,7 +138,7 @@ impl Recorder {
     }
 
     pub fn sample(&mut self, raw: RawSample) {
-        let RawSample { time_ns, pid, thread, context, ip, registers, stack } = raw;
+        let RawSample { time_ns, running_ns, pid, thread, context, ip, registers, stack } = raw;
         self.samples_seen += 1;
         if !self.thinning.keeps(time_ns, thread) {
             return;
@@ -147,10 +148,14 @@ impl Recorder {
             self.modules.keep_code(pid, leaf);
         }
         let region = self.threads.get(&thread).and_then(|thread| self.labels.at(thread.tid, time_ns));
-        self.samples.push(Sample { time_ns, thread, image, context, ip, registers, stack, region });
+        self.samples.push(Sample { time_ns, running_ns, thread, image, context, ip, registers, stack, region });
         while self.samples.len() > MOST_SAMPLES && self.thinning.halve() {
             self.samples.retain(|sample| self.thinning.keeps(sample.time_ns, sample.thread));
         }
+    }
+
+    pub fn forget_samples(&mut self) {
+        self.samples.clear();
     }
 
     /// Takes a sample that has a data address or branch records.
