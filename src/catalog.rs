@@ -72,7 +72,8 @@ fn act(Catalog { action, cpu: CpuModel { cpu_model } }: &Catalog) -> Result<()> 
     let show = |url: &str| drop(io::stderr().is_terminal().then(|| writeln!(io::stderr(), "{}", printable(url))));
     match action {
         Action::Fetch { mirror, place } => {
-            place.install(&stallscope_vendor::fetch(cpu, mirror.as_deref(), &show)?, cpu)
+            let fetched = stallscope_vendor::fetch(cpu, mirror.as_deref(), &show)?;
+            place.install(&fetched.tables, cpu).map(|()| crate::output::tell(&fetched.notes))
         }
         Action::Import { folder, place } => {
             place.install(&stallscope_vendor::read_folder(folder, cpu_model.as_ref())?, cpu)

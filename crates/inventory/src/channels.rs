@@ -26,10 +26,10 @@ impl Channels {
         let each_alone = || slots.iter().map(|slot| vec![slot]).collect();
         let (used, empty): (Vec<Vec<&MemoryModule>>, Vec<_>) =
             named.clone().unwrap_or_else(each_alone).into_iter().partition(|all| all.iter().any(is_installed));
-        // A channel runs at the speed of its slowest module. Some firmware counts the ECC bits as data.
+        // A channel runs at the speed of its slowest module.
         let peak = |channel: &Vec<&MemoryModule>| {
             let each =
-                channel.iter().copied().filter(is_installed).map(|it| Some(it.speed? * it.data_bits?.min(64) / 8));
+                channel.iter().copied().filter(is_installed).map(|it| Some(it.speed? * without_ecc(it.data_bits?) / 8));
             each.min().flatten()
         };
         let megabytes: u64 = used.iter().map(peak).sum::<Option<u64>>().filter(|&sum| sum > 0)?;
@@ -50,6 +50,16 @@ impl Channels {
             100.0 * self.empty.len() as f64 / all as f64,
             self.empty.join(", ")
         ))
+    }
+}
+
+/// Some firmware counts the ECC bits as data: 8 beside each 64, or in DDR5 4 or 8 beside each 32. Soldered memory can be
+/// hundreds of bits wide.
+fn without_ecc(bits: u64) -> u64 {
+    match bits {
+        40 | 80 => bits / 5 * 4,
+        _ if bits.is_multiple_of(36) && (bits / 36).is_power_of_two() => bits / 9 * 8,
+        _ => bits,
     }
 }
 
@@ -106,6 +116,16 @@ mod tests {
         }));
         let found = Channels::of(&slots).unwrap();
         (found.used, found.empty.join(" "), found.peak_gb_per_second)
+    }
+
+    #[test]
+    fn wide_memory_keeps_its_width_and_ecc_bits_do_not_count() {
+        let peak = |bits| {
+            let module =
+                MemoryModule { bytes: Some(1), speed: Some(8532), data_bits: Some(bits), ..Default::default() };
+            Channels::of(&[module]).unwrap().peak_gb_per_second.round()
+        };
+        assert_eq!([480, 128, 80, 72, 64, 40].map(peak), [512.0, 137.0, 68.0, 68.0, 68.0, 34.0]);
     }
 
     #[test]

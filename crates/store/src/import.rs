@@ -84,6 +84,9 @@ impl<'a> Import<'a> {
                     imported.runs += usize::from(runs::add(transaction, name, &report)?);
                     usable += 1;
                 }
+                Piece::Damaged(count, first) => imported
+                    .warnings
+                    .push(format!("Batches of {name} that are left out: {count}. The first is because {first}.")),
                 Piece::CutShort(line) => imported
                     .warnings
                     .push(format!("{name} is cut short in the batch at line {line}, which is left out.")),

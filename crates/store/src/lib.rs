@@ -5,6 +5,7 @@ mod critical_path;
 mod features;
 mod import;
 mod otlp;
+mod packed;
 mod requests;
 mod runs;
 mod slowest;

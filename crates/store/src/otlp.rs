@@ -173,7 +173,7 @@ impl Span<'_> {
                 .is_some_and(|it| TIMES.contains(&it) || it.starts_with("counter.") || it.starts_with("self.counter."))
         };
         let is = |raw, number: usize, name: &str| {
-            bare(raw).parse() == Ok(number)
+            bare(raw).parse() == Ok(number as f64)
                 || bare(raw).rsplit('_').next().is_some_and(|it| it.eq_ignore_ascii_case(name))
         };
         let parent = Some(self.parent_span_id).filter(|&parent| !bare(parent).is_empty());

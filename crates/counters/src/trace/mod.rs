@@ -18,6 +18,7 @@
 //! # Ok::<(), stallscope_counters::Error>(())
 //! ```
 
+mod environment;
 mod export;
 mod layer;
 mod queue;
@@ -44,10 +45,11 @@ use crate::selection::Selection;
 use queue::{Queue, Tally};
 
 const HEADER: &str = "traceparent";
+const STATE_HEADER: &str = "tracestate";
 /// The longest that a program's end waits for a collector.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// The settings of a layer.
+/// The settings of a layer. OpenTelemetry's variables for the service's name, the sampler and the collector override them.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Tracer {
@@ -97,7 +99,7 @@ impl Tracer {
     where
         S: Subscriber + for<'a> LookupSpan<'a> + Send + Sync,
     {
-        self.build(export::ToFile::open(path.as_ref())?)
+        self.build(|_| export::ToFile::open(path.as_ref()))
     }
 
     /// Posts OTLP over HTTP to a collector, such as `http://localhost:4318`.
@@ -105,10 +107,13 @@ impl Tracer {
     where
         S: Subscriber + for<'a> LookupSpan<'a> + Send + Sync,
     {
-        self.build(export::to_collector(url)?)
+        self.build(|tally| export::to_collector(url, tally))
     }
 
-    fn build<S>(self, out: impl SpanExporter + 'static) -> Result<(Box<dyn Layer<S> + Send + Sync>, Exporter), Error>
+    fn build<S, Out: SpanExporter + 'static>(
+        self,
+        open: impl FnOnce(Arc<Tally>) -> Result<Out, Error>,
+    ) -> Result<(Box<dyn Layer<S> + Send + Sync>, Exporter), Error>
     where
         S: Subscriber + for<'a> LookupSpan<'a> + Send + Sync,
     {
@@ -120,14 +125,21 @@ impl Tracer {
             KeyValue::new("host.name", stallscope_machine::host_name()),
             KeyValue::new("process.pid", i64::from(std::process::id())),
         ];
-        let resource = Resource::builder().with_service_name(self.service).with_attributes(own);
+        let resource = Resource::builder().with_attributes(own);
+        let resource = if environment::names_service() { resource } else { resource.with_service_name(self.service) };
         // What this machine cannot count is said once, with the service, and not on every span.
         let missing = selection.missing().map(|(name, why)| KeyValue::new(format!("stallscope.missing.{name}"), why));
-        let provider = SdkTracerProvider::builder()
-            .with_resource(resource.with_attributes(missing).build())
-            .with_sampler(Sampler::ParentBased(Box::new(sampler::Rationed::new(self.share, self.per_second))))
-            .with_span_processor(Queue::new(out, self.queue, tally.clone()))
-            .build();
+        let provider = SdkTracerProvider::builder().with_resource(resource.with_attributes(missing).build());
+        let provider = if environment::is_disabled() {
+            provider.with_sampler(environment::disabled_sampler())
+        } else {
+            let provider = provider.with_span_processor(Queue::new(open(tally.clone())?, self.queue, tally.clone()));
+            match environment::sampler(self.share, self.per_second) {
+                (own, true) => provider.with_sampler(Sampler::ParentBased(Box::new(own))),
+                (own, false) => provider.with_sampler(own),
+            }
+        };
+        let provider = provider.build();
         let spans = tracing_opentelemetry::layer().with_tracer(provider.tracer("stallscope"));
         let spans = spans.with_tracked_inactivity(false).with_threads(false);
         // Ours comes first, so that its figures are on a span before the other ends it.
@@ -163,14 +175,40 @@ impl Drop for Exporter {
 ///
 /// False if the header is malformed or the span was already entered; the span then keeps its own request.
 pub fn join(span: &Span, traceparent: &str) -> bool {
-    let headers = HashMap::from([(HEADER.to_owned(), traceparent.to_owned())]);
+    join_with_state(span, traceparent, "")
+}
+
+/// As [`join`], and keeps the caller's `tracestate` header for [`tracestate`] to pass on. A malformed one is dropped.
+pub fn join_with_state(span: &Span, traceparent: &str, tracestate: &str) -> bool {
+    // The propagator would take fields that are too short.
+    let mut fields = traceparent.trim().split('-');
+    let is_hex = |digits: usize| {
+        fields
+            .next()
+            .is_some_and(|it| it.len() == digits && it.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f')))
+    };
+    if ![2, 32, 16, 2].into_iter().all(is_hex) {
+        return false;
+    }
+    let members = Vec::from_iter(tracestate.split(',').map(str::trim).filter(|member| !member.is_empty()));
+    let headers =
+        HashMap::from([(HEADER.to_owned(), traceparent.to_owned()), (STATE_HEADER.to_owned(), members.join(","))]);
     let caller = TraceContextPropagator::new().extract_with_context(&Context::new(), &headers);
     caller.has_active_span() && span.set_parent(caller).is_ok()
 }
 
 /// The `traceparent` header for a call that this span makes. It also passes on that a request is not traced.
 pub fn traceparent(span: &Span) -> Option<String> {
+    header(span, HEADER)
+}
+
+/// The `tracestate` header that goes with it, if the request came with one.
+pub fn tracestate(span: &Span) -> Option<String> {
+    header(span, STATE_HEADER)
+}
+
+fn header(span: &Span, name: &str) -> Option<String> {
     let mut headers = HashMap::new();
     TraceContextPropagator::new().inject_context(&span.context(), &mut headers);
-    headers.remove(HEADER)
+    headers.remove(name).filter(|value| !value.is_empty())
 }

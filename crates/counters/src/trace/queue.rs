@@ -40,6 +40,11 @@ impl Tally {
         self.shed.load(Relaxed)
     }
 
+    /// For spans that a collector turned away from a batch that it took.
+    pub fn reject(&self, spans: u64) {
+        self.failed.fetch_add(spans, Relaxed);
+    }
+
     pub fn failed(&self) -> u64 {
         self.failed.load(Relaxed)
     }
