@@ -10,13 +10,15 @@ use crate::counters::{self, Agreement};
 use crate::places::{self, Found};
 use crate::running::Charge;
 use crate::sorting::grouped;
-use crate::units::count;
-use crate::{Basis, Cause, Finding, Place};
+use crate::units::{count, percent};
+use crate::{Basis, Cause, Detail, Finding, Place};
 
 pub(crate) const SMALLEST_FINDING: f64 = 0.01;
 const MOST_PLACES: usize = 3;
 /// A place after the first is listed if it has this much of the run.
 const SMALLEST_PLACE: f64 = 0.03;
+/// A callee with less of a place than this is given with its own share.
+const WHOLE_PLACE: f64 = 0.9;
 
 pub(super) fn gather(facts: Facts) -> Vec<Finding> {
     let by_cause = grouped(facts.ledger.entries.iter().map(|(&charge, &share)| (charge.class.cause, (charge, share))));
@@ -32,7 +34,7 @@ fn finding(facts: Facts, cause: Cause, charges: &[(Charge, f64)]) -> Option<Find
     let detail = heaviest(charges.iter().map(|(charge, share)| (charge.class.detail, *share)))
         .filter(|_| share >= SMALLEST_FINDING)?;
     let class = Class { cause, detail };
-    let (mut places, functions) = places(facts, charges);
+    let (mut places, functions) = places(facts, charges, detail);
     places.iter_mut().for_each(|place| place.share = place.share.min(share));
     let is_flat = functions >= 20 && places.first().is_some_and(|place| place.share < 0.15 * share);
     let spread = is_flat.then(|| format!("It is spread thinly over {}.", count(functions, "function")));
@@ -42,7 +44,7 @@ fn finding(facts: Facts, cause: Cause, charges: &[(Charge, f64)]) -> Option<Find
         .chain(counted)
         .chain(wording::background(facts, class))
         .reduce(|first, second| format!("{first} {second}"));
-    let from_samples = cause.is_inside_the_core() && detail != Some(crate::Detail::Capacity)
+    let from_samples = cause.is_inside_the_core() && detail != Some(Detail::Capacity)
         || matches!(
             cause,
             Cause::Locks
@@ -86,7 +88,7 @@ pub(super) fn basis_of(source: Source) -> Basis {
 }
 
 /// The largest places, and how many there are in all.
-fn places(facts: Facts, charges: &[(Charge, f64)]) -> (Vec<Place>, usize) {
+fn places(facts: Facts, charges: &[(Charge, f64)], detail: Option<Detail>) -> (Vec<Place>, usize) {
     let located = charges.iter().filter_map(|&(charge, share)| {
         let found = places::locate(facts.recording, charge.site?)?;
         Some((found.group.clone(), (found, charge, share)))
@@ -100,22 +102,31 @@ fn places(facts: Facts, charges: &[(Charge, f64)]) -> (Vec<Place>, usize) {
         .take(MOST_PLACES)
         .enumerate()
         .filter(|(rank, (share, _))| *rank == 0 || *share >= SMALLEST_PLACE);
-    (listed.filter_map(|(_, (share, sites))| place(facts, share, &sites)).collect(), all)
+    (listed.filter_map(|(_, (share, sites))| place(facts, share, &sites, detail)).collect(), all)
 }
 
 /// A function, at its most costly line.
-fn place(facts: Facts, share: f64, sites: &[(Found, Charge, f64)]) -> Option<Place> {
+fn place(facts: Facts, share: f64, sites: &[(Found, Charge, f64)], detail: Option<Detail>) -> Option<Place> {
     let line = heaviest(sites.iter().map(|(found, _, share)| ((&found.location.file, found.location.line), *share)))?;
     let on_line = || sites.iter().filter(|(found, ..)| (&found.location.file, found.location.line) == line);
     let offset = heaviest(on_line().map(|(found, _, share)| (found.location.offset, *share)))?;
     let (found, ..) = on_line().find(|(found, ..)| found.location.offset == offset)?;
-    let clue = heaviest(sites.iter().map(|(_, charge, share)| (charge.clue, *share)))?
-        .map(|clue| facts.running.clues[clue].clone());
+    // A clue of another kind would be shown as the evidence for a summary that it speaks against.
+    let is_alike = |charge: &Charge| charge.class.detail == detail;
+    let has_alike = sites.iter().any(|(_, charge, _)| is_alike(charge));
+    let telling = sites.iter().filter(|(_, charge, _)| is_alike(charge) || !has_alike);
+    let clue =
+        heaviest(telling.map(|(_, charge, share)| (charge.clue, *share)))?.map(|it| facts.running.clues[it].clone());
     let through = heaviest(on_line().map(|(found, _, share)| (&found.through, *share)))?;
-    let clue = match (clue, through) {
-        (Some(clue), Some(callee)) => Some(format!("in {callee}, {clue}")),
-        (None, Some(callee)) => Some(format!("in {callee}")),
-        (clue, None) => clue,
+    let own: f64 = sites.iter().filter(|(found, ..)| found.through == *through).map(|(.., share)| share).sum();
+    let callee = through.as_ref().map(|callee| match own >= WHOLE_PLACE * share {
+        true => format!("in {callee}"),
+        false => format!("{} of the time in {callee}", percent(own)),
+    });
+    let clue = match (clue, callee) {
+        (Some(clue), Some(callee)) if own < WHOLE_PLACE * share => Some(format!("{clue}; {callee}")),
+        (Some(clue), Some(callee)) => Some(format!("{callee}, {clue}")),
+        (clue, callee) => clue.or(callee),
     };
     Some(Place { location: found.location.clone(), share, clue })
 }

@@ -35,6 +35,10 @@ pub(super) fn answer(facts: Facts, verdict: &Verdict, bandwidth: Option<Bandwidt
             (None, format!("Memory may also be a limit: {} of the samples cannot rule it out.", percent(blind)))
         }
         Cause::Sharing => (Some(false), "Main memory is not the limit: the data is in another core's cache.".into()),
+        // What the program does with the little CPU that it gets says little of how it would run with enough.
+        Cause::CpuStarved if !hidden => {
+            (Some(false), "Memory is not the first limit. Run it with enough CPU to see whether it is the next.".into())
+        }
         _ if hidden => (
             Some(false),
             format!(
