@@ -6,11 +6,11 @@ use anyhow::{Result, bail};
 use clap::Args;
 use stallscope_analysis::hotspots::Hotspots;
 use stallscope_analysis::study::Study;
-use stallscope_profile::Detail;
+use stallscope_profile::{Audience, Detail};
 use stallscope_views::profile::annotation;
 
 use crate::exit;
-use crate::output::UpToCsv;
+use crate::output::{Format, UpToCsv};
 use crate::recorded::{Recorded, notes_of};
 use crate::report::Choice;
 
@@ -50,9 +50,11 @@ fn annotate(flags: &Annotate) -> Result<()> {
         None => hotspots.sampled_code(),
     };
     code.truncate(if flags.function.is_some() { MOST_PARTS } else { 64 });
+    let is_for_reading = outlet.file.is_none() && outlet.format == Format::Text;
+    let audience = if is_for_reading { Audience::User } else { Audience::Others };
     let listings = match flags.function {
-        Some(_) => recorded.listings(&code),
-        None => Vec::from_iter(code.chunks(1).find_map(|one| recorded.listings(one).pop())),
+        Some(_) => recorded.listings(&code, audience),
+        None => Vec::from_iter(code.chunks(1).find_map(|one| recorded.listings(one, audience).pop())),
     };
     if listings.is_empty() {
         bail!(explained(match &flags.function {

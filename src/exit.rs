@@ -1,6 +1,6 @@
 //! How a command ends: its last words and its status.
 
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
 use anyhow::{Error, Result};
@@ -42,7 +42,7 @@ pub fn complain(error: &Error) {
         true => Vec::from_iter(error.to_string().lines().map(printable)).join("\n"),
         false => printable(&with_next_step(format!("{error:#}"))),
     };
-    let _ = writeln!(io::stderr(), "stallscope: {text}");
+    let _ = crate::output::print(&format!("stallscope: {text}\n"), true);
 }
 
 /// The system's own words for an error do not say what to do.

@@ -41,6 +41,9 @@ pub fn read_text(path: &Path) -> Result<String> {
 pub fn open(path: &Path) -> Result<(File, Vec<u8>)> {
     let file = if path == Path::new("-") {
         File::from(std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned()?)
+    } else if path.is_dir() {
+        // `perf record --threads` and `--kcore` make such a folder.
+        File::open(path.join("data")).ok().context("it is a folder, and not one that perf recorded into")?
     } else {
         File::open(path)?
     };

@@ -1,12 +1,14 @@
 //! The `machine` command.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use nix::sys::statfs::{PROC_SUPER_MAGIC, SYSFS_MAGIC, statfs};
 use stallscope_gauge::{self as gauge, Room};
 use stallscope_inventory::{Inventory, LARGEST_TABLE};
 use stallscope_machine::Measured;
@@ -48,6 +50,9 @@ fn describe(flags: &Machine, as_json: bool) -> Result<String> {
     if let Some(root) = &flags.sysroot {
         let is_root = ["proc/cpuinfo", "sys/devices", "sys/firmware"].iter().any(|part| root.join(part).exists());
         ensure!(is_root, "{} is no snapshot; name the unpacked folder that holds proc and sys", root.display());
+        if let Some(link) = link_out_of(root) {
+            bail!("{} leads out of the snapshot, to a file of this machine; remove it", link.display());
+        }
     }
     let is_here = flags.sysroot.is_none() && flags.smbios.is_none();
     let root = flags.sysroot.as_deref().or(is_here.then_some(Path::new("/")));
@@ -61,6 +66,25 @@ fn describe(flags: &Machine, as_json: bool) -> Result<String> {
         false => is_here.then(|| gauge::recall(Room::here)).flatten(),
     };
     Ok(if as_json { views::json } else { views::text }(&inventory, measured.as_ref()))
+}
+
+/// A snapshot from someone else must not make us describe our own files. A mounted /proc or /sys is no snapshot.
+fn link_out_of(root: &Path) -> Option<PathBuf> {
+    let top = root.canonicalize().ok().filter(|top| top.parent().is_some())?;
+    let is_kernels =
+        |path: &Path| statfs(path).is_ok_and(|it| [PROC_SUPER_MAGIC, SYSFS_MAGIC].contains(&it.filesystem_type()));
+    let mut waiting = Vec::from(["proc", "sys"].map(|part| top.join(part)));
+    let mut seen = HashSet::new();
+    while let Some(path) = waiting.pop() {
+        let Ok(real) = path.canonicalize() else { continue };
+        if !real.starts_with(&top) {
+            return Some(path);
+        } else if real.is_dir() && !is_kernels(&real) && seen.insert(real.clone()) {
+            let entries = std::fs::read_dir(real).into_iter().flatten().flatten();
+            waiting.extend(entries.filter(|it| !it.file_type().is_ok_and(|kind| kind.is_file())).map(|it| it.path()));
+        }
+    }
+    None
 }
 
 fn read_dump(path: &Path) -> Result<Vec<u8>> {

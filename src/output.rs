@@ -3,12 +3,14 @@
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
+use stallscope_collect::Patient;
 use stallscope_views::printable;
 use stallscope_views::profile::Style;
 
-use crate::destination::Destination;
+use crate::destination::{Destination, SHARED};
 use crate::exit::Misuse;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -80,7 +82,7 @@ impl<const FORMATS: usize> Output<FORMATS> {
         let is_for_evidence = self.format.is_none() && path.and_then(Path::extension).is_some_and(|it| it == "data");
         let slip = "-o names the report here; `diagnose --save` and `record -o` write recordings";
         ensure!(!is_for_evidence, Misuse(slip.into()));
-        let file = path.map(|path| Destination::check(path, 0o666)).transpose()?;
+        let file = path.map(|path| Destination::check(path, SHARED)).transpose()?;
         path.into_iter().for_each(crate::rank_files::warn_if_shared);
         Ok(Outlet { format, file, wants_stdout: self.output.is_some() && path.is_none(), to_stderr: false })
     }
@@ -138,12 +140,15 @@ impl Outlet {
             let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
             return unless_closed(content(&mut out).and_then(|()| out.flush()));
         };
-        file.write(|out| content(out))
+        file.write(content)
     }
 }
 
 pub fn print(text: &str, to_stderr: bool) -> Result<()> {
-    unless_closed(if to_stderr { write!(anstream::stderr(), "{text}") } else { write!(anstream::stdout(), "{text}") })
+    let choice = if to_stderr { AutoStream::choice(&io::stderr()) } else { AutoStream::choice(&io::stdout()) };
+    let text = if choice == ColorChoice::Never { &anstream::adapter::strip_str(text).to_string() } else { text };
+    let (errors, out) = (&mut Patient::new(io::stderr()), &mut Patient::new(io::stdout()));
+    unless_closed(if to_stderr { errors.write_all(text.as_bytes()) } else { out.write_all(text.as_bytes()) })
 }
 
 /// What cannot be said is no reason to stop.

@@ -5,7 +5,7 @@ use stallscope_analysis::Diagnosis;
 use stallscope_analysis::hotspots::Hotspots;
 use stallscope_analysis::study::Study;
 use stallscope_evidence::Filter;
-use stallscope_profile::Detail;
+use stallscope_profile::{Audience, Detail};
 use stallscope_views::page::{MOST_LISTINGS, Page};
 
 use crate::recorded::{Recorded, notes_of};
@@ -16,7 +16,8 @@ pub fn of(recorded: &Recorded, filter: &Filter, inline: bool) -> Result<(Diagnos
     let (diagnosis, insights) = (study.diagnosis(), study.insights());
     let profile = recorded.profile(filter, Detail { callers: true, lines: inline, cpus: false })?;
     let hotspots = Hotspots::of(&profile, inline);
-    let listings = recorded.listings(&Vec::from_iter(hotspots.sampled_code().into_iter().take(MOST_LISTINGS)));
+    let listings =
+        recorded.listings(&Vec::from_iter(hotspots.sampled_code().into_iter().take(MOST_LISTINGS)), Audience::Others);
     let annotations = Vec::from_iter(listings.iter().map(|(function, it)| hotspots.annotate(*function, it, &insights)));
 
     let mut notes = notes_of(&profile);

@@ -1,8 +1,10 @@
 //! The `query` command.
 
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{ArgGroup, Args};
@@ -12,6 +14,7 @@ use stallscope_perfdata::MAGIC;
 use stallscope_store::{Import, Imported, Slowest, Store};
 use stallscope_views as views;
 
+use crate::destination::folder_of;
 use crate::output::{UpToCsv, tell};
 use crate::recorded::{Recorded, Symbols};
 use crate::{exit, input};
@@ -82,6 +85,7 @@ fn query(flags: &Query) -> Result<()> {
 }
 
 fn load(flags: &Query) -> Result<Store> {
+    let company = flags.db.as_deref().and_then(join_importers);
     let new_file = flags.db.as_ref().filter(|path| !path.exists());
     let name = flags.db.as_deref().unwrap_or("a temporary database".as_ref()).display();
     ensure!(new_file.is_none() || !flags.input.is_empty(), "there is no database {name}; load files into it with -i");
@@ -102,11 +106,27 @@ fn load(flags: &Query) -> Result<Store> {
             .try_for_each(|path| add(&mut import, path).with_context(|| format!("cannot load {}", path.display())))
     };
     let imported = fill().and_then(|()| Ok(import.finish()?));
-    if let Some(path) = new_file.filter(|_| imported.is_err()) {
-        let _ = std::fs::remove_file(path);
+    // Another import may have the new file open, so it goes only if we are alone and it is still empty.
+    if let Some(path) = new_file.filter(|_| imported.is_err())
+        && company.as_ref().is_some_and(|folder| folder.try_lock().is_ok())
+        && fs::symlink_metadata(path).is_ok_and(|file| file.len() == 0)
+    {
+        let _ = fs::remove_file(path);
     }
     tell(&sentences(&if flags.db.is_some() { imported.context(format!("{name} is unchanged")) } else { imported }?));
     Ok(store)
+}
+
+/// Shares a lock on the database's folder. It is waited for only briefly, since any program may lock a folder.
+fn join_importers(database: &Path) -> Option<File> {
+    let folder = File::open(folder_of(database)).ok()?;
+    for _ in 0..100 {
+        match folder.try_lock_shared() {
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
+            locked => return locked.ok().map(|()| folder),
+        }
+    }
+    None
 }
 
 fn add(import: &mut Import, path: &Path) -> Result<()> {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
@@ -11,9 +12,10 @@ use clap::Args;
 use stallscope_evidence::profile::{Listing, Profile};
 use stallscope_evidence::{Filter, ModuleId, Recording};
 use stallscope_profile::perf_data::{self, ReadError};
-use stallscope_profile::{Detail, Library, SampleFile, Search};
+use stallscope_profile::{Audience, Debuginfod, Detail, Library, SampleFile, Search};
 
 use crate::input;
+use crate::output::tell;
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Symbols")]
@@ -32,10 +34,18 @@ pub fn existing(path: &str) -> std::io::Result<PathBuf> {
 
 impl Symbols {
     pub fn search(&self) -> Search {
-        let servers = std::env::var("DEBUGINFOD_URLS").unwrap_or_default();
-        let servers = servers.split_whitespace().filter(|word| word.contains("://")).map(String::from).collect();
-        Search { symfs: self.symfs.clone(), kallsyms: self.kallsyms.clone(), servers }
+        Search { symfs: self.symfs.clone(), kallsyms: self.kallsyms.clone(), debuginfod: debuginfod() }
     }
+}
+
+pub fn debuginfod() -> Debuginfod {
+    fn announce(server: &str) {
+        static ONCE: Once = Once::new();
+        ONCE.call_once(|| {
+            tell(&[format!("Waiting for debug information from {server}; an empty DEBUGINFOD_URLS skips that.")])
+        });
+    }
+    Debuginfod::from(|name| std::env::var(name).ok(), announce)
 }
 
 pub enum Recorded {
@@ -47,10 +57,6 @@ pub enum Recorded {
 pub fn open_file(path: &Path) -> Result<File> {
     let is_missing = path != Path::new("-") && !path.exists();
     ensure!(!is_missing, "there is no such file; make it with `stallscope record`, or name another with -i");
-    ensure!(
-        !path.is_dir(),
-        "it is a folder; if `perf record --threads` made it, `perf inject -i FOLDER -o FILE` joins its files"
-    );
     input::open(path).and_then(|(file, front)| input::seekable(file, &front))
 }
 
@@ -113,11 +119,11 @@ impl Recorded {
     }
 
     /// Those whose code can be had, each with the number that it came with.
-    pub fn listings(&self, code: &[(usize, ModuleId, Range<u64>)]) -> Vec<(usize, Listing)> {
+    pub fn listings(&self, code: &[(usize, ModuleId, Range<u64>)], audience: Audience) -> Vec<(usize, Listing)> {
         let ranges = Vec::from_iter(code.iter().map(|(_, module, addresses)| (*module, addresses.clone())));
         let listings = match self {
-            Self::Samples(file) => file.library().listings(&ranges, None),
-            Self::Evidence(it) => it.1.listings(&ranges, Some(it.0.run.machine.cpu.arch)),
+            Self::Samples(file) => file.library().listings(&ranges, None, audience),
+            Self::Evidence(it) => it.1.listings(&ranges, Some(it.0.run.machine.cpu.arch), audience),
         };
         code.iter().zip(listings).filter_map(|((function, ..), listing)| Some((*function, listing?))).collect()
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use clap::Args;
 use stallscope_analysis::describe_ending;
-use stallscope_collect::rerun::{Job, Ran, Runner};
+use stallscope_collect::rerun::{Job, Leftovers, Ran, Runner};
 
 use crate::flags::{Source, parse_positive_time};
 
@@ -29,7 +29,7 @@ impl Repeats {
     /// False if we were asked to end.
     pub fn get_ready(&self, runner: &Runner) -> Result<bool> {
         if let Some(line) = self.prepare.as_ref().filter(|_| !runner.is_interrupted())
-            && let Some(reason) = failure(&runner.time(&Job::shell(line), None)?)
+            && let Some(reason) = failure(&runner.time(&Job { may_start_servers: true, ..Job::shell(line) }, None)?)
             && !runner.is_interrupted()
         {
             bail!("the command of --prepare {reason}");
@@ -42,4 +42,30 @@ impl Repeats {
 pub fn failure<T>(ran: &Ran<T>) -> Option<String> {
     let words = String::from_iter(ran.last_words.chars().take(200));
     describe_ending(ran.ending).map(|how| if words.is_empty() { how } else { format!("{how}, after saying: {words}") })
+}
+
+const BACKGROUND_ADVICE: &str = "In sh, `&>` means \"in the background\": write `>FILE 2>&1`. End a line that has `&` with `wait`, and start a server with --prepare";
+
+/// Why the time of a run is not that of its work, in words that follow the command's name.
+pub fn unfinished_work(leftovers: Option<&Leftovers>, was_waited_for: bool) -> Option<String> {
+    match leftovers? {
+        Leftovers::Running { name, pid } => {
+            Some(format!("ended before its work did: it left {name} running, as process {pid}. {BACKGROUND_ADVICE}"))
+        }
+        Leftovers::Ended { name, .. } if !was_waited_for => {
+            Some(format!("ended before its work did: it left {name} running. {BACKGROUND_ADVICE}"))
+        }
+        _ => None,
+    }
+}
+
+pub fn note_on_leftovers(command: &str, leftovers: &Leftovers) -> String {
+    match leftovers {
+        Leftovers::Daemons { name } => {
+            format!("{command} started {name}, which stays as a daemon. What that does is not in the CPU time.")
+        }
+        Leftovers::Ended { name, .. } | Leftovers::Running { name, .. } => {
+            format!("{command} left {name} running in the background, so it was timed until that ended.")
+        }
+    }
 }

@@ -17,7 +17,7 @@ use stallscope_metrics::select;
 use super::{Compare, add_pair, usual_series, usual_values};
 use crate::output::tell;
 use crate::progress::Status;
-use crate::rerun::{USUAL_BUDGET, failure};
+use crate::rerun::{USUAL_BUDGET, failure, note_on_leftovers, unfinished_work};
 
 /// Whatever they cost, unless the user set the budget. Fewer give too wide an interval to use.
 const FEWEST_PAIRS: usize = 6;
@@ -30,12 +30,14 @@ pub fn compare(flags: &Compare) -> Result<(Comparison, Result<()>)> {
     let counting = counting(flags, &mut series)?;
     let judged = flags.judged_among(&series)?;
     let jobs = [&flags.a, &flags.b].map(|line| Job::shell(line));
-    let (pairs, before) = (Pairs { flags, runner: Runner::new()?, jobs, counting }, CpuTime::now());
+    let mut pairs = Pairs { flags, runner: Runner::new()?, jobs, counting, leftovers: [None, None] };
+    let before = CpuTime::now();
     let outcome = pairs.repeat(&mut series, judged);
     if series[0].pairs.is_empty() {
         return Err(outcome.err().unwrap_or(anyhow!("it was interrupted before both commands had run")));
     }
     let mut notes = Vec::from_iter(steal_note(before.and_then(CpuTime::steal_since)));
+    notes.extend(pairs.leftovers.iter().flatten().cloned());
     let time = series[0].measure();
     let times = time.a.zip(time.b).map(<[f64; 2]>::from).filter(|[a, b]| a.max(*b) >= SHORTEST_SECONDS);
     let differs = [0, 1, judged].iter().any(|&index| series[index].measure().differs != Some(false));
@@ -69,12 +71,14 @@ struct Pairs<'a> {
     jobs: [Job; 2],
     /// With how many of its events were typed. The rest serve the metrics.
     counting: Option<(Counting, usize)>,
+    /// For each command, a note on what outlived it.
+    leftovers: [Option<String>; 2],
 }
 
 type Values = Vec<Result<f64, String>>;
 
 impl Pairs<'_> {
-    fn repeat(&self, series: &mut [Series], judged: usize) -> Result<()> {
+    fn repeat(&mut self, series: &mut [Series], judged: usize) -> Result<()> {
         let (started, budget) = (Instant::now(), self.flags.repeats.budget);
         let Some(first) = self.pair(true)? else { return Ok(()) };
         let (cost, limit) = (started.elapsed(), budget.unwrap_or(USUAL_BUDGET));
@@ -104,7 +108,7 @@ impl Pairs<'_> {
     }
 
     /// None if we were asked to end.
-    fn pair(&self, a_first: bool) -> Result<Option<[Values; 2]>> {
+    fn pair(&mut self, a_first: bool) -> Result<Option<[Values; 2]>> {
         let mut values = [Values::new(), Values::new()];
         for side in if a_first { [0, 1] } else { [1, 0] } {
             if !self.flags.repeats.get_ready(&self.runner)? {
@@ -114,12 +118,19 @@ impl Pairs<'_> {
             if self.runner.is_interrupted() {
                 return Ok(None);
             }
+            let name = ["A", "B"][side];
             if let Some(reason) = failure(&ran) {
                 let remedy = match ran.ending {
                     Ending::Exited(126 | 127) => "Give a command, or a file of `diagnose --save`",
                     _ => "If that is expected, end the line with `; true`",
                 };
-                bail!("{} {reason}. {remedy}", ["A", "B"][side]);
+                bail!("{name} {reason}. {remedy}");
+            }
+            if let Some(reason) = unfinished_work(ran.leftovers.as_ref(), true) {
+                bail!("{name} {reason}");
+            }
+            if let Some(leftovers) = &ran.leftovers {
+                self.leftovers[side] = Some(note_on_leftovers(name, leftovers));
             }
             let mut timing = ran.measured;
             if let Some((counting, typed)) = &self.counting {
@@ -141,7 +152,7 @@ impl Pairs<'_> {
             if self.flags.repeats.get_ready(&self.runner)? {
                 let mut ran = self.runner.watch(job, self.flags.repeats.source.map(Into::into), None, &mut |_| {})?;
                 ran.measured.run.machine.adopt(stallscope_gauge::recall(Room::here));
-                match failure(&ran) {
+                match failure(&ran).or_else(|| unfinished_work(ran.leftovers.as_ref(), false)) {
                     _ if self.runner.is_interrupted() => {}
                     Some(reason) => bail!("a watched run {reason}"),
                     None => accounts.push(Study::of(&ran.measured).account(1, 0)),

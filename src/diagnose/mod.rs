@@ -15,7 +15,7 @@ use stallscope_profile::perf_data;
 use stallscope_views as views;
 use stallscope_views::page::Page;
 
-use crate::destination::Destination;
+use crate::destination::{Destination, PRIVATE};
 use crate::input::{self, Input};
 use crate::output::Format;
 use crate::progress::ProgressLine;
@@ -37,8 +37,7 @@ pub fn run(arguments: &Diagnose) -> ExitCode {
 fn diagnose(arguments: &Diagnose, child: &mut Option<Child>) -> Result<()> {
     let outlet = arguments.output.open()?.sparing(arguments.save.iter().chain(&arguments.input))?;
     let outlet = outlet.beside_child(!arguments.command.is_empty());
-    // Registers can hold secrets, so a recording is private, as perf's are.
-    let saved = arguments.save.as_deref().map(|path| Destination::check(path, 0o600)).transpose()?;
+    let saved = arguments.save.as_deref().map(|path| Destination::check(path, PRIVATE)).transpose()?;
     saved.iter().for_each(|file| rank_files::warn_if_shared(&file.path));
 
     // One at a time, since a job may have thousands of ranks.
@@ -63,7 +62,7 @@ fn diagnose(arguments: &Diagnose, child: &mut Option<Child>) -> Result<()> {
     let reported = outlet.finish(&rendered, &views::verdict(&diagnosis), &views::text(&diagnosis));
     let kept = match (saved, &subject) {
         (Some(saved), Subject::Recorded(Recorded::Evidence(it))) => {
-            Some(saved.write(|out| perf_data::write(&it.0, out)))
+            Some(saved.write(|mut out| perf_data::write(&it.0, &mut out)))
         }
         _ => None,
     };
@@ -76,6 +75,7 @@ fn watch(arguments: &Diagnose, child: &mut Option<Child>) -> Result<Recording> {
         source: arguments.source.map(Into::into),
         delay: arguments.delay.unwrap_or_default(),
         duration: arguments.duration,
+        debuginfod: crate::recorded::debuginfod(),
     };
     let mut line = ProgressLine::new(arguments.pid.is_none());
     let Watched { mut recording, child: started } = collect::watch(&options, &mut |progress| line.show(progress))?;

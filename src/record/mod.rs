@@ -3,14 +3,15 @@
 mod arguments;
 
 use std::io::IsTerminal;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, bail, ensure};
 pub use arguments::Record;
 use stallscope_analysis::{bytes, count};
-use stallscope_collect::Child;
 use stallscope_collect::record::{self, Options, Outcome, Summary};
 use stallscope_collect::stat::Target;
+use stallscope_collect::{Child, shell_word};
 use stallscope_events::Event;
 use stallscope_evidence::profile::Metric as Column;
 use stallscope_machine::{Arch, online_cpus};
@@ -20,7 +21,7 @@ use stallscope_perfdata::branch_bit;
 use stallscope_profile::registers;
 use stallscope_views::profile::losses;
 
-use crate::destination::Destination;
+use crate::destination::Claim;
 use crate::exit;
 use crate::output::tell;
 
@@ -31,9 +32,6 @@ pub fn run(flags: &Record) -> ExitCode {
     };
     let mut outcome = Outcome::default();
     let result = record(flags, &host, target, &wish, &metrics, &mut outcome);
-    if let Some(summary) = &outcome.summary {
-        tell(&closing_words(flags, summary));
-    }
     let result = result.inspect_err(exit::complain);
     exit::status(&result, outcome.child.map(Child::wait), !flags.command.is_empty())
 }
@@ -87,10 +85,7 @@ fn record(
     outcome: &mut Outcome,
 ) -> Result<()> {
     target.check()?;
-    Destination::check(&flags.output, 0o600)?;
-    crate::rank_files::warn_if_shared(&flags.output);
-    let is_stream = std::fs::metadata(&flags.output).is_ok_and(|it| !it.is_file()) && flags.output != *"/dev/null";
-    ensure!(!is_stream, "cannot write {}: a recording needs a plain file", flags.output.display());
+    let mut claim = claim(&flags.output)?;
     let mut plan = host.plan_sampling(wish).map_err(|refusal| {
         anyhow!(
             "{refusal} `stallscope doctor` says what works here; `stallscope diagnose --save` needs no perf events."
@@ -111,12 +106,33 @@ fn record(
         target,
         command: flags.command.clone(),
         duration: flags.duration,
+        file: claim.file()?,
         path: flags.output.clone(),
         compression: flags.compression_level,
         ring_bytes: flags.mmap_pages,
         off_cpu: flags.off_cpu,
     };
-    Ok(record::record(host, &options, outcome)?)
+    let recorded = record::record(host, &options, || claim.take_name(), outcome);
+    let old = claim.old.as_ref().map(|old| format!("The earlier one is now {}.", old.display()));
+    if let Some(summary) = &outcome.summary {
+        ensure!(claim.is_in_place(), "{} was removed or replaced while it was being written", claim.path.display());
+        tell(&closing_words(flags, &claim.path, old.as_deref(), summary));
+    }
+    match (recorded, old) {
+        (Err(error), Some(old)) if flags.quiet => bail!("{error}. {old}"),
+        (recorded, _) => Ok(recorded?),
+    }
+}
+
+/// Ranks that were all given one name each get their own, since refusing one would stop the job.
+fn claim(name: &Path) -> Result<Claim> {
+    let of_rank = stallscope_collect::own_rank().map(|rank| name.with_added_extension(rank.number.to_string()));
+    for name in [name].into_iter().chain(of_rank.as_deref()) {
+        if let Some(claim) = Claim::of(name)? {
+            return Ok(claim);
+        }
+    }
+    bail!("another run is recording into {}; give -o another name", name.display())
 }
 
 fn column(metric: &Metric, wish: &Wish, plan: &SamplePlan) -> Result<Column> {
@@ -132,10 +148,10 @@ fn column(metric: &Metric, wish: &Wish, plan: &SamplePlan) -> Result<Column> {
     Ok(Column { name, unit, scale, events: events.collect::<Result<_>>()?, formula: formula.encode() })
 }
 
-fn closing_words(flags: &Record, summary: &Summary) -> Vec<String> {
-    let (path, size) = (flags.output.display(), bytes(summary.bytes));
-    let input = if flags.output == *"perf.data" { String::new() } else { format!(" -i {path}") };
-    let old = summary.old.as_ref().map(|old| format!(" The earlier one is now {}.", old.display())).unwrap_or_default();
+fn closing_words(flags: &Record, path: &Path, old: Option<&str>, summary: &Summary) -> Vec<String> {
+    let input = if path == "perf.data" { String::new() } else { format!(" -i {}", shell_word(path)) };
+    let (path, size, old) =
+        (path.display(), bytes(summary.bytes), old.map(|old| format!(" {old}")).unwrap_or_default());
     let next = if summary.samples == 0 {
         "Give it more work, or sample more often.".into()
     } else {

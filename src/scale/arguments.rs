@@ -72,6 +72,7 @@ impl Scale {
     pub fn job(&self, threads: u32) -> Job {
         let names = THREAD_COUNTS.into_iter().filter(|_| !self.has_placeholder());
         Job {
+            may_start_servers: false,
             command: self
                 .command
                 .iter()

@@ -19,7 +19,7 @@ use stallscope_views::scaling as views;
 use crate::exit;
 use crate::output::{Format, Outlet, tell};
 use crate::progress::Status;
-use crate::rerun::{USUAL_BUDGET, failure};
+use crate::rerun::{USUAL_BUDGET, failure, unfinished_work};
 
 /// After the first, for a rate to mean anything.
 const FEWEST_LINES: u64 = 3;
@@ -179,6 +179,9 @@ impl Sweeper<'_> {
                 FEWEST_LINES + 1
             )
         };
+        if let Some(reason) = unfinished_work(ran.leftovers.as_ref(), false).filter(|_| failure(&ran).is_none()) {
+            bail!("the command {reason}");
+        }
         if let Some(reason) = failure(&ran).or_else(|| (progress.is_some() && marks.is_none()).then(too_few)) {
             tell(&[format!("With {name} it {reason}")]);
             self.costs.remove(&threads);

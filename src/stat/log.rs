@@ -1,13 +1,14 @@
 //! Where the counts go. If that fails, they go to standard error, so that none is lost.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
 use anyhow::{Context, Error, Result};
-use stallscope_collect::{inherited_for_writing, local_time};
+use stallscope_collect::{Patient, inherited_for_writing, local_time};
 
 use super::Stat;
+use crate::destination::{Place, overwrite};
 
 #[derive(Default)]
 pub struct Log {
@@ -21,7 +22,7 @@ pub struct Log {
 }
 
 struct Opening {
-    truncates: bool,
+    overwrites: bool,
     header: String,
 }
 
@@ -29,12 +30,17 @@ impl Log {
     pub fn open(flags: &Stat) -> Result<Self> {
         if let Some(path) = flags.output.as_deref().filter(|&path| path != Path::new("-")) {
             let name = path.display().to_string();
-            let file = OpenOptions::new().create(true).write(true).append(flags.append).open(path);
-            let file = file.with_context(|| format!("cannot write {name}"))?;
-            let truncates = !flags.append && file.metadata()?.is_file();
+            // As perf does, it writes in place, for a caller that already has the file open.
+            let open = || File::options().create(true).write(true).append(flags.append).open(path);
+            let opened = Place::of(path).and_then(|place| match place {
+                Place::Open(file) => Ok((file, false)),
+                Place::Stream => Ok((open()?, false)),
+                Place::File(_) => Ok((open()?, !flags.append)),
+            });
+            let (file, overwrites) = opened.with_context(|| format!("cannot write {name}"))?;
             let header =
                 if flags.format.is_some() { String::new() } else { format!("# started on {}\n\n", local_time()) };
-            let opening = Some(Opening { truncates, header });
+            let opening = Some(Opening { overwrites, header });
             return Ok(Self { file: Some((file, name)), opening, ..Self::default() });
         }
         // As in perf, 0 means the default.
@@ -53,13 +59,14 @@ impl Log {
     }
 
     pub fn write(&mut self, text: &str) {
-        let written = match (&mut self.file, self.opening.take()) {
-            (Some((file, _)), Some(Opening { truncates, header })) => {
-                let emptied = if truncates { file.set_len(0) } else { Ok(()) };
-                emptied.and_then(|()| file.write_all((header + text).as_bytes()))
+        let written = match (&self.file, self.opening.take()) {
+            (Some((file, _)), Some(Opening { overwrites: true, header })) => {
+                overwrite(file, (header + text).as_bytes())
             }
-            (Some((file, _)), None) => file.write_all(text.as_bytes()),
-            (None, _) => io::stderr().write_all(text.as_bytes()),
+            (Some((file, _)), opening) => {
+                Patient::new(file).write_all((opening.map(|it| it.header).unwrap_or_default() + text).as_bytes())
+            }
+            (None, _) => Patient::new(io::stderr()).write_all(text.as_bytes()),
         };
         let Err(error) = written else { return };
         if error.kind() == io::ErrorKind::BrokenPipe {

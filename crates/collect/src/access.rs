@@ -69,6 +69,6 @@ pub(crate) fn ptrace_refusal(pid: u32) -> Option<String> {
             _ => format!("a security module refuses ptrace ({ADD_PTRACE})"),
         });
     }
-    let tracer = Process::new(pid as i32).and_then(|process| process.status()).map_or(0, |status| status.tracerpid);
+    let tracer = crate::os::status_of(pid).map_or(0, |status| status.tracerpid);
     (tracer != 0).then(|| format!("process {tracer} already traces it"))
 }

@@ -14,11 +14,13 @@ mod perf;
 mod precise;
 mod ptrace;
 mod ranks;
+mod reach;
 pub mod record;
 mod regions;
 pub mod rerun;
 mod sampler;
 mod session;
+mod shell;
 mod signals;
 pub mod stat;
 mod subject;
@@ -36,6 +38,7 @@ pub use counting::Counting;
 pub use descriptors::{DescriptorLimit, inherited_for_writing};
 pub use doctor::check_up;
 pub use ranks::own_rank;
+pub use shell::shell_word;
 pub use signals::{Patient, open_patiently};
 pub use watch::{Progress, Watched, watch};
 
@@ -46,6 +49,7 @@ pub struct Options {
     pub source: Option<SourceChoice>,
     pub delay: Duration,
     pub duration: Option<Duration>,
+    pub debuginfod: stallscope_profile::Debuginfod,
 }
 
 #[derive(Clone, Debug)]
@@ -83,12 +87,14 @@ pub enum Error {
 fn explain_start(command: &str, error: &io::Error) -> String {
     let path = std::path::Path::new(command);
     match error.kind() {
-        _ if path.is_file() && command.ends_with(".data") => format!("to read a recording, use -i {command}"),
+        _ if path.is_file() && command.ends_with(".data") => {
+            format!("to read a recording, use -i {}", shell_word(path))
+        }
         io::ErrorKind::NotFound if command.contains([' ', '=']) && !path.is_file() => {
             "no such command; give a shell's line to `sh -c`, and settings to `env`".into()
         }
         io::ErrorKind::NotFound if !command.contains('/') && path.is_file() => {
-            format!("not on PATH; did you mean ./{command}?")
+            format!("not on PATH; did you mean {}?", shell_word(&std::path::Path::new(".").join(path)))
         }
         io::ErrorKind::NotFound if !command.contains('/') => "command not found".into(),
         io::ErrorKind::NotFound if path.is_file() => "the interpreter or loader that it names does not exist".into(),

@@ -1,6 +1,6 @@
 //! Timer samples, mappings and context switches from perf events.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 
 use stallscope_bpf::Settings;
@@ -37,6 +37,10 @@ pub(crate) struct PerfSampler {
     pub kernel_samples: bool,
     pub switches: bool,
     pub lost: u64,
+    /// By PID, when the kernel took the events off a process, as it does at the exec of a setuid or unreadable file.
+    pub detached_ns: BTreeMap<u32, u64>,
+    /// Processes that have begun an exec, and have mapped no code yet.
+    in_exec: HashSet<u32>,
     pub precise: Option<Precise>,
     pub waits: Option<KernelSums<StackId>>,
     /// Records newer than the last drain's cutoff, which other CPUs may yet write earlier ones than.
@@ -97,7 +101,7 @@ impl PerfSampler {
         let mut ring_bytes = (RING_BUDGET / cpus.len().max(1)).clamp(512 << 10, LARGEST_RING).next_power_of_two();
         for (kernel_samples, switches) in [(true, true), (false, true), (true, false), (false, false)] {
             loop {
-                let (rings, timers, pending) = Default::default();
+                let (rings, timers, pending, detached_ns, in_exec) = Default::default();
                 let mut sampler = Self {
                     rings,
                     timers,
@@ -105,6 +109,8 @@ impl PerfSampler {
                     kernel_samples,
                     switches,
                     lost: 0,
+                    detached_ns,
+                    in_exec,
                     precise: None,
                     waits: None,
                     pending,
@@ -225,7 +231,9 @@ impl PerfSampler {
             let time_ns = clock.since_start(record.time_ns());
             let Record { pid, tid, body, .. } = match record {
                 Pending::Sample { pid, tid, context, ip, registers, stack, .. } => {
-                    let thread = tasks.ensure(pid, tid, recorder).id;
+                    let task = tasks.ensure(pid, tid, recorder);
+                    task.is_sampled = true;
+                    let thread = task.id;
                     recorder.sample(RawSample {
                         time_ns,
                         running_ns: None,
@@ -255,9 +263,13 @@ impl PerfSampler {
                 Pending::Other(record) => record,
             };
             match body {
-                Body::Map(entry) => recorder.map_code(pid, &entry),
+                Body::Map(entry) => {
+                    self.in_exec.remove(&pid);
+                    recorder.map_code(pid, &entry)
+                }
                 Body::Name { name, exec } => {
                     if exec {
+                        self.in_exec.insert(pid);
                         recorder.exec(pid);
                         tasks.revive(pid, tid, time_ns, recorder);
                     }
@@ -269,15 +281,21 @@ impl PerfSampler {
                     }
                     tasks.start(pid, tid, parent_tid, time_ns, recorder);
                 }
+                // It is the events that have ended. The process lives on in /proc.
+                Body::Exit if self.in_exec.remove(&pid) => {
+                    self.detached_ns.insert(pid, time_ns);
+                    tasks.lose_records_of(tid, time_ns);
+                }
                 Body::Exit => tasks.exit(tid, time_ns),
                 Body::SwitchIn => tasks.switch(tid, time_ns, Switched::Running),
                 Body::SwitchOut { preempted: true } => tasks.switch(tid, time_ns, Switched::Queued),
                 Body::SwitchOut { preempted: false } => tasks.switch(tid, time_ns, Switched::Off),
                 Body::Lost(count) => {
                     self.lost += count;
+                    self.in_exec.clear();
                     tasks.records_were_lost();
                 }
-                Body::LostSamples(_) | Body::Throttle | Body::KernelSymbol { .. } => {}
+                Body::LostSamples(_) | Body::Throttle | Body::KernelSymbol { .. } | Body::DeferredChain { .. } => {}
             }
         }
     }

@@ -3,10 +3,10 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use procfs::process::Process;
 use stallscope_evidence::Ending;
 
 use crate::child::{Child, GRACE};
+use crate::os::status_of;
 use crate::signals::{Received, Signals};
 
 pub(crate) enum Subject {
@@ -16,9 +16,11 @@ pub(crate) enum Subject {
 
 /// The process that a PID or a thread's ID belongs to, and its command line.
 pub(crate) fn find_process(id: u32) -> Option<(u32, Vec<String>)> {
-    let process = Process::new(i32::try_from(id).ok()?).ok()?;
-    let status = process.status().ok().filter(|status| !status.state.starts_with('Z') || status.threads > 1)?;
-    let command = process.cmdline().ok().filter(|words| !words.is_empty());
+    let status = status_of(id).filter(|status| !status.state.starts_with('Z') || status.threads > 1)?;
+    let line = std::fs::read(format!("/proc/{id}/cmdline")).unwrap_or_default();
+    let words =
+        Vec::from_iter(String::from_utf8_lossy(&line).split('\0').filter(|word| !word.is_empty()).map(String::from));
+    let command = Some(words).filter(|words| !words.is_empty());
     Some((status.tgid as u32, command.unwrap_or_else(|| vec![status.name])))
 }
 

@@ -28,7 +28,7 @@ pub(crate) struct Task {
     /// Whether it was running at one look and gone at the next, with no record of when it ended.
     pub ran_until_exit: bool,
     pub ran_in_last_tick: bool,
-    /// Whether ptrace has sampled it, and not let it go.
+    /// Whether it has had samples, and can get more.
     pub is_sampled: bool,
     /// Whether it was blocked for much of the last tick, yet the look found it runnable.
     pub is_elusive: bool,
@@ -46,6 +46,8 @@ pub(crate) struct Tasks {
     replaced: Vec<Task>,
     last_tick_ns: u64,
     missed_records: bool,
+    /// Whether some process sends no records, so that its threads and children must be searched for.
+    has_silent_process: bool,
     /// The running time of all threads, and of those that were being sampled.
     running_us: u64,
     sampled_us: u64,
@@ -158,6 +160,13 @@ impl Tasks {
         self.forget_switches();
     }
 
+    /// Leaves the thread, and all that it starts, to /proc.
+    pub fn lose_records_of(&mut self, tid: u32, time_ns: u64) {
+        self.has_silent_process = true;
+        self.switch(tid, time_ns, Switched::Off);
+        self.stop_sampling(tid);
+    }
+
     /// Leaves the time up to each thread's next switch to /proc.
     pub fn forget_switches(&mut self) {
         self.by_tid.values_mut().for_each(|task| task.switched.0 = Switched::Off);
@@ -167,14 +176,14 @@ impl Tasks {
         self.by_tid.get_mut(&tid).into_iter().for_each(|task| task.is_sampled = false);
     }
 
-    /// Whether ptrace saw enough of the work for its samples to be worth keeping.
+    /// Whether enough of the work was seen for its samples to be worth keeping.
     pub fn were_mostly_sampled(&self) -> bool {
         self.sampled_us * 3 > self.running_us
     }
 
     /// Whether threads may have started unseen since the last call.
     pub fn take_missed_records(&mut self) -> bool {
-        std::mem::take(&mut self.missed_records)
+        std::mem::take(&mut self.missed_records) || self.has_silent_process
     }
 
     /// Closes the tick, and returns the processes that ended in it.

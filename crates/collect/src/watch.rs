@@ -8,6 +8,7 @@ use procfs::process::Process;
 use stallscope_evidence::{Counters, Ending, OffCpu, Recording, Run, Source, Usage};
 use stallscope_machine::{Arch, Machine};
 use stallscope_profile::Recorder;
+use stallscope_tally::Reason;
 
 use crate::child::{self, Child};
 use crate::clock::{Clock, PromptWaking, nanoseconds};
@@ -119,6 +120,7 @@ pub(crate) fn watch_job(
     let root = if let Subject::Attached { pid, .. } = subject { pid } else { std::process::id() };
     let poller = Poller::new(root, matches!(sampler, Sampler::Perf(_)), descriptors.limit as usize / 4);
     let (tasks, mut recorder, limits) = (Tasks::default(), Recorder::new(Arch::HOST), LimitWatch::start());
+    recorder.debuginfod = options.debuginfod.clone();
     regions.iter().for_each(|regions| regions.label(clock, &mut recorder));
     let mut session = Session { subject, sampler, clock, poller, tasks, recorder, limits, off_cpu, notes: Vec::new() };
     if goes_on {
@@ -144,7 +146,7 @@ impl Session {
         command: Vec<String>,
         mut source_reason: Option<String>,
         earlier_usage: Option<(Usage, u64)>,
-        counters: Option<Counters>,
+        mut counters: Option<Counters>,
     ) -> Watched {
         let ending = self.subject.ending().unwrap_or(Ending::StillRunning);
         let mut limits = self.limits.finish();
@@ -161,24 +163,29 @@ impl Session {
             self.notes.push("File descriptors ran out, so threads and code may be missing. Raise ulimit -n.".into());
         }
         let (mut source, mut lost_samples, mut sampled_until_ns) = (self.sampler.source(), 0, BTreeMap::new());
-        match std::mem::replace(&mut self.sampler, Sampler::None) {
+        let why_unsampled = match std::mem::replace(&mut self.sampler, Sampler::None) {
             Sampler::Perf(perf) => {
-                lost_samples = perf.lost;
+                (lost_samples, sampled_until_ns) = (perf.lost, perf.detached_ns);
                 self.off_cpu.iter_mut().zip(perf.waits).for_each(|(off_cpu, waits)| off_cpu.lost = waits.tracer.lost());
+                (!sampled_until_ns.is_empty()).then(|| Reason::Detached.cause())
             }
             Sampler::Ptrace(ptrace) => {
                 sampled_until_ns = ptrace.released_at();
                 self.notes.extend((ptrace.start == Start::AtRisk).then(|| ATTACHING_RISK.into()));
-                match ptrace.why_released() {
-                    Some(why) if !self.tasks.were_mostly_sampled() => {
-                        source = Source::Os;
-                        source_reason = source_reason.map(|reason| format!("{reason}, and {why}"));
-                        self.recorder.forget_samples();
-                    }
-                    why => self.notes.extend(why.map(|why| format!("Some of the work has no samples, because {why}."))),
-                }
+                ptrace.why_released()
             }
-            Sampler::None => {}
+            Sampler::None => None,
+        };
+        match why_unsampled {
+            Some(why) if !self.tasks.were_mostly_sampled() => {
+                source_reason = match source {
+                    Source::Ptrace => source_reason.map(|reason| format!("{reason}, and {why}")),
+                    _ => Some(why),
+                };
+                (source, counters) = (Source::Os, None);
+                self.recorder.forget_samples();
+            }
+            why => self.notes.extend(why.map(|why| format!("Some of the work has no samples, because {why}."))),
         }
 
         let mut machine = Machine::read("/".as_ref(), Arch::HOST);

@@ -111,6 +111,8 @@ pub struct Listing {
     pub instructions: Vec<Listed>,
     /// The files that could be read, by the path in `Listed::source`.
     pub files: HashMap<std::sync::Arc<str>, SourceFile>,
+    /// Those that are here, but may be private or no source at all.
+    pub withheld: std::collections::HashSet<std::sync::Arc<str>>,
 }
 
 #[derive(Clone, Debug)]

@@ -57,6 +57,19 @@ impl Event {
         Self::open_raw(&mut attr, Site::ThreadOnCpu(tid, cpu as u32), None)
     }
 
+    /// Counts the page faults in the user code of `pid` and of all that it starts, from its next exec.
+    pub fn count_faults_from_exec(pid: u32) -> io::Result<Self> {
+        let mut attr = bindings::perf_event_attr { size: bindings::PERF_ATTR_SIZE_VER3, ..Default::default() };
+        (attr.type_, attr.config) = (bindings::PERF_TYPE_SOFTWARE, bindings::PERF_COUNT_SW_PAGE_FAULTS.into());
+        attr.read_format = (bindings::PERF_FORMAT_TOTAL_TIME_ENABLED | bindings::PERF_FORMAT_TOTAL_TIME_RUNNING).into();
+        attr.set_inherit(1);
+        attr.set_exclude_hv(1);
+        attr.set_exclude_kernel(1);
+        attr.set_disabled(1);
+        attr.set_enable_on_exec(1);
+        Self::open_raw(&mut attr, Site::Thread(pid), None)
+    }
+
     pub(crate) fn open_raw(
         attr: &mut bindings::perf_event_attr,
         site: Site,

@@ -1,13 +1,13 @@
 //! A process's CPU quota, CPU set and memory limit, under cgroup v1 or v2.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use procfs::process::MountInfos;
-use procfs::{FromRead, MountEntry, ProcessCGroups};
 use serde::{Deserialize, Serialize};
 
-use crate::{parse_cpu_list, read_trimmed};
+use crate::{cgroup_mounts, parse_cpu_list, read_trimmed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Quota {
@@ -68,43 +68,27 @@ impl Cgroup {
 /// Tries our own mounts, which show the ancestors too, then those inside the process's container.
 fn folders(root: &Path, process: &str, controller: &str) -> Option<Vec<PathBuf>> {
     let own = root.join("proc").join(process);
-    let groups = ProcessCGroups::from_file(own.join("cgroup")).map_or(Vec::new(), |groups| groups.0);
-    let version1 = groups.iter().find(|group| group.controllers.iter().any(|name| name == controller));
-    let listed = version1.or(groups.iter().find(|group| group.hierarchy == 0)).map(|group| group.pathname.clone());
+    // Each line has a hierarchy's number, its controllers, and a path that may hold any byte.
+    let lines = fs::read(own.join("cgroup")).unwrap_or_default();
+    let groups = Vec::from_iter(lines.split(|&byte| byte == b'\n').filter_map(|line| {
+        let [_, controllers, path] = Vec::from_iter(line.splitn(3, |&byte| byte == b':'))[..] else { return None };
+        Some((String::from_utf8_lossy(controllers), Path::new(OsStr::from_bytes(path))))
+    }));
+    let version1 = groups.iter().find(|(controllers, _)| controllers.split(',').any(|name| name == controller));
+    let listed =
+        version1.or(groups.iter().find(|(controllers, _)| controllers.is_empty())).map(|(_, path)| path.into());
     // Snapshots may have only this older file.
-    let path = PathBuf::from(listed.or_else(|| read_trimmed(&own.join("cpuset")))?);
+    let path: PathBuf = listed.or_else(|| read_trimmed(&own.join("cpuset")).map(PathBuf::from))?;
 
     let views = [(root.join("proc/self"), root.to_owned()), (own.clone(), own.join("root"))];
     views.into_iter().find_map(|(viewer, top)| {
-        mounts(root, &viewer).into_iter().find_map(|mount| {
+        cgroup_mounts(root, &viewer).into_iter().find_map(|mount| {
             let is_it = mount.options.iter().any(|it| it == controller) || mount.is_unified && version1.is_none();
             let below = path.strip_prefix(&mount.shows).ok().filter(|below| is_it && !below.starts_with(".."))?;
             let top = top.join(mount.point.strip_prefix("/").ok()?);
             top.join(below).is_dir().then(|| below.ancestors().map(|level| top.join(level)).collect())
         })
     })
-}
-
-struct Mount {
-    is_unified: bool,
-    options: Vec<String>,
-    /// The cgroup at its top.
-    shows: PathBuf,
-    point: PathBuf,
-}
-
-fn mounts(root: &Path, viewer: &Path) -> Vec<Mount> {
-    let mount = |kind: &str, options: Vec<String>, shows: &str, point: PathBuf| {
-        kind.starts_with("cgroup").then(|| Mount { is_unified: kind == "cgroup2", options, shows: shows.into(), point })
-    };
-    if let Ok(all) = MountInfos::from_file(viewer.join("mountinfo")) {
-        let all = all.into_iter();
-        return all
-            .filter_map(|it| mount(&it.fs_type, it.super_options.into_keys().collect(), &it.root, it.mount_point))
-            .collect();
-    }
-    let all = Vec::<MountEntry>::from_file(root.join("proc/mounts")).unwrap_or_default().into_iter();
-    all.filter_map(|it| mount(&it.fs_vfstype, it.fs_mntops.into_keys().collect(), "/", it.fs_file.into())).collect()
 }
 
 fn quota_in(folder: &Path) -> Option<Quota> {

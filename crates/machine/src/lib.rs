@@ -5,6 +5,7 @@ mod caches;
 mod cgroup;
 mod cpu;
 mod measured;
+mod mounts;
 mod platform;
 mod pmu;
 mod steal;
@@ -19,6 +20,7 @@ pub use caches::{Caches, parse_size};
 pub use cgroup::{Cgroup, Quota};
 pub use cpu::{Arch, Cpu};
 pub use measured::{Bandwidth, Latency, Measured, Peak, Tier};
+pub use mounts::{CgroupMount, cgroup_mounts};
 pub use platform::{Platform, cpuinfo_fields, kernel_setting};
 pub use pmu::{Alias, Pmu};
 pub use steal::CpuTime;
@@ -77,4 +79,9 @@ pub fn host_name() -> String {
 
 pub fn read_trimmed(path: &Path) -> Option<String> {
     Some(fs::read_to_string(path).ok()?.trim().to_owned())
+}
+
+/// Parses a file of /proc in which a name, of a thread or a socket, may have bytes that are not UTF-8.
+pub fn read_proc<T: procfs::FromRead>(path: impl AsRef<Path>) -> Option<T> {
+    T::from_read(String::from_utf8_lossy(&fs::read(path).ok()?).as_bytes()).ok()
 }

@@ -60,7 +60,7 @@ fn mode_bits(mode: Mode) -> u16 {
 }
 
 fn padded(text: &str) -> Vec<u8> {
-    let mut bytes = text.as_bytes().to_vec();
+    let mut bytes = crate::bytes_of_path(text);
     bytes.resize((bytes.len() + 1).next_multiple_of(8), 0);
     bytes
 }

@@ -32,7 +32,7 @@ impl<'a> Fields<'a> {
 
     /// What is left, up to its first zero.
     pub fn text(self) -> String {
-        String::from_utf8_lossy(self.0.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
+        crate::text_of_path(self.0.split(|&byte| byte == 0).next().unwrap_or_default())
     }
 
     /// Text that follows its padded length.

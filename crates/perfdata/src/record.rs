@@ -17,6 +17,7 @@ pub mod kind {
     pub const SWITCH: u32 = 14;
     pub const SWITCH_CPU_WIDE: u32 = 15;
     pub const KERNEL_SYMBOL: u32 = 17;
+    pub const DEFERRED_CHAIN: u32 = 22;
     // From here on they are written by tools, not by the kernel.
     pub const ATTR: u32 = 64;
     pub const TRACING_DATA: u32 = 66;
@@ -122,6 +123,11 @@ pub enum Body {
     /// Samples that the hardware dropped. A tool's own total at the end has no time.
     LostSamples(u64),
     Throttle,
+    /// The user's part of the call chain of the thread's samples that have this cookie.
+    DeferredChain {
+        cookie: u64,
+        chain: Vec<u64>,
+    },
     /// Code that the kernel generated, such as a BPF program.
     KernelSymbol {
         start: u64,
@@ -177,6 +183,13 @@ impl Record {
             kind::KERNEL_SYMBOL => {
                 let (start, length, _kind_and_flags) = (fields.u64()?, fields.u32()?, fields.u32()?);
                 Body::KernelSymbol { start, length, name: fields.text() }
+            }
+            kind::DEFERRED_CHAIN => {
+                let (cookie, length) = (fields.u64()?, fields.u64()?);
+                Body::DeferredChain {
+                    cookie,
+                    chain: fields.words(length)?.iter().map(|it| u64::from_le_bytes(*it)).collect(),
+                }
             }
             _ => return None,
         };

@@ -8,6 +8,8 @@ use crate::{Attr, Mode, Raw, branch_bit, flag, misc, read_bit};
 pub mod context {
     pub const KERNEL: u64 = -128i64 as u64;
     pub const USER: u64 = -512i64 as u64;
+    /// A cookie follows, and the user's addresses come in a record of their own.
+    pub const USER_DEFERRED: u64 = -640i64 as u64;
     /// Every entry from this one up is a mark, and no address.
     pub const LOWEST: u64 = -4095i64 as u64;
 }

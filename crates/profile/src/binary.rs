@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -10,11 +10,14 @@ use gimli::{BaseAddresses, CieOrFde, EhFrame, EhFrameHdr, LittleEndian, UnwindSe
 use object::{Architecture, Object, ObjectSection, ObjectSegment, ReadCache};
 use stallscope_machine::Arch;
 
+use crate::held_file::HeldFile;
+
 /// Read with `pread`, not mapped, since the file may be truncated while we hold it.
 pub(crate) type Elf<'data> = object::File<'data, &'data ReadCache<&'data File>>;
 
 pub(crate) struct Binary {
-    pub file: File,
+    pub file: HeldFile,
+    pub inode: u64,
     pub build_id: Vec<u8>,
     /// None for one whose code we cannot decode.
     pub arch: Option<Arch>,
@@ -64,12 +67,23 @@ impl Binary {
         let (segments, eh_frame, eh_frame_hdr) = (segments.collect(), section(".eh_frame"), section(".eh_frame_hdr"));
         let build_id = elf.build_id().ok().flatten().unwrap_or_default().to_vec();
         let has_dwarf = elf.has_debug_symbols();
-        Some(Self { build_id, arch, has_dwarf, stamp: stamp(&file)?, segments, eh_frame, eh_frame_hdr, file })
+        let (stamp, inode) = (stamp(&file)?, file.metadata().ok()?.ino());
+        Some(Self {
+            build_id,
+            arch,
+            has_dwarf,
+            stamp,
+            inode,
+            segments,
+            eh_frame,
+            eh_frame_hdr,
+            file: HeldFile::new(file),
+        })
     }
 
-    /// Whether the file was written in place since we opened it.
+    /// Whether the file was written in place since we opened it, or is no longer to be had.
     pub fn has_changed(&self) -> bool {
-        stamp(&self.file) != Some(self.stamp)
+        self.file.open().and_then(|file| stamp(&file)) != Some(self.stamp)
     }
 
     /// What to add to a file offset in this mapped range to get the module's own address.
@@ -117,7 +131,7 @@ impl Binary {
             return None;
         }
         let mut bytes = vec![0; size as usize];
-        self.file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+        self.file.open()?.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
     }
 }
 

@@ -4,6 +4,7 @@
 mod binary;
 mod file;
 mod hardware;
+mod held_file;
 mod library;
 mod modules;
 mod parallel;
@@ -16,8 +17,9 @@ mod unwind;
 
 pub use binary::linked_among;
 pub use file::{Circumstances, Detail, SampleFile};
-pub use library::{Keeper, Library, Search, kernel};
+pub use library::{Audience, Debuginfod, Keeper, Library, Search, kernel};
 pub use recorder::{RawSample, Recorder, SAMPLING_WINDOW_NS};
+pub use symbols::GoTable;
 pub use symbols::lists::{read_kallsyms, read_perf_map};
 pub use target::read_memory;
 pub use unwind::{StackCopy, UnwindStart};

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use stallscope_evidence::{Code, Frame, Mapping, Module, ModuleId};
@@ -9,7 +10,8 @@ use stallscope_machine::Arch;
 use stallscope_perfdata::Map;
 
 use crate::binary::{Binary, UnwindTables};
-use crate::target;
+use crate::symbols::perf_map::LiveMap;
+use crate::target::{self, Roots};
 use crate::unwind::Unwinder;
 
 /// Longer functions are machine-written; their samples are located but not decoded.
@@ -24,15 +26,16 @@ pub(crate) struct Modules {
     code_bytes: usize,
     page_samples: HashMap<(ModuleId, u64), u64>,
     since: SystemTime,
+    roots: Roots,
 }
 
 pub(crate) struct Entry {
     pub module: Module,
     pub binary: Option<Binary>,
     /// The root folder of the process that mapped it, where its debug files are.
-    pub root: Option<File>,
-    /// For generated code, where its compiler may list its names, from `root`.
-    pub perf_map: Option<String>,
+    pub root: Option<Arc<File>>,
+    /// For generated code, where its compiler may list its names.
+    pub perf_map: Option<LiveMap>,
     /// Loaded when a sample first passes through the module.
     tables: Option<Option<UnwindTables>>,
 }
@@ -47,6 +50,7 @@ impl Modules {
             code_bytes: 0,
             page_samples: HashMap::new(),
             since: SystemTime::now(),
+            roots: Roots::default(),
         }
     }
 
@@ -67,8 +71,8 @@ impl Modules {
             let binary = file.and_then(Binary::parse);
             let build_id = binary.as_ref().map(|binary| binary.build_id.clone()).unwrap_or_default();
             let module = Module { path: path.to_owned(), generated, build_id, ..Module::default() };
-            let root = (generated || binary.is_some()).then(|| target::root_of(pid)).flatten();
-            let perf_map = generated.then(|| target::perf_map_of(pid));
+            let root = binary.as_ref().and_then(|_| self.roots.of(pid));
+            let perf_map = generated.then(|| LiveMap::of(pid, &mut self.roots, self.since));
             self.entries.push(Entry { module, binary, root, perf_map, tables: None });
             ModuleId::new(self.entries.len() - 1)
         });

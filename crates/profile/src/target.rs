@@ -1,12 +1,16 @@
 //! Reaches a watched process's files and memory through its /proc entry, so containers work.
 
+use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use stallscope_perfdata::Map;
+use stallscope_perfdata::{Map, bytes_of_path};
 
 pub(crate) const VDSO: &str = "[vdso]";
 
@@ -18,9 +22,10 @@ pub(crate) fn is_generated(map: &Map) -> bool {
 
 /// Opens the very file that is mapped, never one that has since taken its name.
 pub(crate) fn open(map: &Map, pid: u32, watching_since: SystemTime) -> Option<File> {
-    let in_its_root = format!("/proc/{pid}/root{}", map.path);
+    let in_its_root = path_from_text(&format!("/proc/{pid}/root{}", map.path));
     let by_address = format!("/proc/{pid}/map_files/{:x}-{:x}", map.start, map.end);
-    let by_inode = [&in_its_root, &map.path, &format!("/proc/{pid}/exe"), &by_address].into_iter().find_map(|path| {
+    let places = [in_its_root.clone(), path_from_text(&map.path), format!("/proc/{pid}/exe").into(), by_address.into()];
+    let by_inode = places.iter().find_map(|path| {
         let is_it = fs::metadata(path).is_ok_and(|metadata| metadata.is_file() && metadata.ino() == map.inode);
         is_it.then(|| File::open(path).ok())?
     });
@@ -34,28 +39,45 @@ pub(crate) fn open(map: &Map, pid: u32, watching_since: SystemTime) -> Option<Fi
 
 /// The vDSO is an ELF image with no file behind it.
 pub(crate) fn copy_of_vdso(pid: u32, map: &Map) -> Option<File> {
-    let image = read_memory(pid, map.start, (map.end - map.start).min(1 << 20) as usize);
-    let mut file = File::from(nix::sys::memfd::memfd_create(c"vdso", nix::sys::memfd::MFdFlags::MFD_CLOEXEC).ok()?);
-    file.write_all(&image).ok().map(|()| file)
+    file_in_memory(&read_memory(pid, map.start, (map.end - map.start).min(1 << 20) as usize))
+}
+
+pub(crate) fn file_in_memory(bytes: &[u8]) -> Option<File> {
+    let mut file = File::from(nix::sys::memfd::memfd_create(c"image", nix::sys::memfd::MFdFlags::MFD_CLOEXEC).ok()?);
+    file.write_all(bytes).ok().map(|()| file)
 }
 
 pub(crate) fn own_vdso() -> Option<File> {
-    let maps = fs::read_to_string("/proc/self/maps").ok()?;
+    let maps = String::from_utf8_lossy(&fs::read("/proc/self/maps").ok()?).into_owned();
     let (start, end) = maps.lines().find(|line| line.ends_with(VDSO))?.split(' ').next()?.split_once('-')?;
     let (start, end) = (u64::from_str_radix(start, 16).ok()?, u64::from_str_radix(end, 16).ok()?);
     copy_of_vdso(std::process::id(), &Map { start, end, ..Map::default() })
 }
 
-/// Where the process's own absolute paths begin, for as long as it lives.
-pub(crate) fn root_of(pid: u32) -> Option<File> {
-    File::open(format!("/proc/{pid}/root/")).ok()
+/// The folders at which processes' own absolute paths begin. Each is opened once, and outlasts its processes.
+#[derive(Default)]
+pub(crate) struct Roots(HashMap<(PathBuf, u64), Arc<File>>);
+
+impl Roots {
+    pub fn of(&mut self, pid: u32) -> Option<Arc<File>> {
+        /// Each takes a descriptor.
+        const MOST: usize = 64;
+        let root = format!("/proc/{pid}/root/");
+        let key = (fs::read_link(format!("/proc/{pid}/ns/mnt")).unwrap_or_default(), fs::metadata(&root).ok()?.ino());
+        if !self.0.contains_key(&key) && self.0.len() < MOST {
+            self.0.insert(key.clone(), File::open(root).ok()?.into());
+        }
+        self.0.get(&key).cloned()
+    }
 }
 
-/// Where a JIT compiler in the process lists its names, from its root. In a container it has another PID.
-pub(crate) fn perf_map_of(pid: u32) -> String {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    let own = status.lines().find_map(|line| line.strip_prefix("NSpid:")?.split_whitespace().last()?.parse().ok());
-    format!("tmp/perf-{}.map", own.unwrap_or(pid))
+pub(crate) fn path_from_text(text: &str) -> PathBuf {
+    OsString::from_vec(bytes_of_path(text)).into()
+}
+
+/// Where an open file lies, with every link followed.
+pub(crate) fn real_path(file: &File) -> Option<PathBuf> {
+    fs::read_link(path_of(file)).ok()
 }
 
 /// A path by which this process can reopen a file it holds, even a deleted one.

@@ -30,6 +30,8 @@ pub enum Reason {
     Seccomp,
     Forbidden,
     OutOfReach,
+    /// The kernel took the events off a process at its exec.
+    Detached,
     NoPerfEvents,
     Tracefs(TracefsGap),
     CannotFilter,
@@ -83,8 +85,10 @@ impl Reason {
     /// perf's words: whether the event could not be opened, or gave nothing.
     pub fn placeholder(&self) -> &'static str {
         use Reason::*;
-        let gave_nothing =
-            matches!(self, Silent | NotInThread | StillOpen | NoCommand | Throttled | NeverOn | Off | Idle | ShownOnce);
+        let gave_nothing = matches!(
+            self,
+            Silent | Detached | NotInThread | StillOpen | NoCommand | Throttled | NeverOn | Off | Idle | ShownOnce
+        );
         if gave_nothing || self.is_starvation() { "<not counted>" } else { "<not supported>" }
     }
 
@@ -108,6 +112,7 @@ impl Reason {
             Self::Seccomp => "blocked by seccomp",
             Self::Forbidden => "forbidden by policy",
             Self::OutOfReach => "another user's process",
+            Self::Detached => "a setuid or execute-only program",
             Self::NoPerfEvents => "no perf events in this kernel",
             Self::Tracefs(_) => "no access to tracefs",
             Self::CannotFilter => "takes no modifiers",
@@ -154,6 +159,7 @@ impl Reason {
             Self::Seccomp => "a seccomp filter blocks perf_event_open".into(),
             Self::Forbidden => "the kernel denies it whatever perf_event_paranoid says: it needs a capability, or a security module forbids it".into(),
             Self::OutOfReach => "the process belongs to another user, or is protected".into(),
+            Self::Detached => "the command is, or ran, a program that is setuid, setgid or execute-only, and the kernel takes perf events off those".into(),
             Self::NoPerfEvents => "this kernel or sandbox has no perf events".into(),
             Self::Tracefs(TracefsGap::Unmounted) => "tracefs, which numbers the tracepoints, is not mounted".into(),
             Self::Tracefs(TracefsGap::Unreadable) => "this user may not read tracefs, which numbers the tracepoints".into(),
@@ -224,6 +230,9 @@ impl Reason {
             }
             Self::Paranoid { need: Need::WholeCpus, .. } => {
                 "A command, or your own process with -p, can be counted".into()
+            }
+            Self::Detached => {
+                "Count a readable copy of that program, or put stallscope after `sudo`, not before it".into()
             }
             Self::CannotFilter => "Leave the modifiers out".into(),
             Self::NoBreakpoint => "Watch fewer addresses".into(),

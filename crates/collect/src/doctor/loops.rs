@@ -83,7 +83,13 @@ impl Loop {
         };
         let target = Target::Process(child.as_raw() as u32);
         let watched = crate::watch(
-            &Options { target, source: Some(source), delay: Duration::ZERO, duration: Some(duration) },
+            &Options {
+                target,
+                source: Some(source),
+                delay: Duration::ZERO,
+                duration: Some(duration),
+                debuginfod: Default::default(),
+            },
             &mut |_| {},
         );
         let _ = kill(child, Signal::SIGKILL).and(waitpid(child, None));

@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::time::{Duration, Instant};
 
-use procfs::net::{TcpState, UdpState};
+use procfs::net::{TcpState, UdpState, UnixNetEntries};
 use procfs::process::Process;
+use stallscope_machine::read_proc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Descriptor {
@@ -83,7 +84,7 @@ impl Descriptors {
         let udp = [process.udp(), process.udp6()].into_iter().flatten().flatten();
         self.by_inode.extend(udp.map(|s| (s.inode, direction(s.state != UdpState::Established))));
         // An accepted Unix socket carries its listener's name.
-        let unix = process.unix().into_iter().flatten();
+        let unix = read_proc::<UnixNetEntries>(format!("/proc/{tid}/net/unix")).into_iter().flat_map(|table| table.0);
         self.by_inode.extend(
             unix.map(|s| (s.inode, if s.path.is_some() { Descriptor::Inbound } else { Descriptor::SocketPair })),
         );

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
-use procfs::process::Process;
 use stallscope_evidence::{Limits, Quota};
 use stallscope_machine::{Cgroup, CpuTime};
 
@@ -17,7 +16,7 @@ pub(crate) struct LimitWatch {
     cpu_counts: BTreeMap<u32, u32>,
     time_at_start: Option<CpuTime>,
     placement: PlacementWatch,
-    membership: String,
+    membership: Vec<u8>,
     cgroup: Cgroup,
     quota_at_start: Option<Quota>,
     memory_hits_at_start: u64,
@@ -37,7 +36,7 @@ impl LimitWatch {
         }
 
         let active: BTreeSet<u32> = tasks.iter().filter(|task| task.ran_in_last_tick).map(|task| task.pid).collect();
-        for status in active.iter().filter_map(|&pid| Process::new(pid as i32).ok()?.status().ok()) {
+        for status in active.iter().filter_map(|&pid| super::status_of(pid)) {
             if status.vmrss.unwrap_or(0) * 1024 >= self.limits.peak_resident_bytes {
                 self.placement.look_at_memory(status.tgid as u32);
             }
@@ -63,7 +62,7 @@ impl LimitWatch {
     }
 
     fn follow_cgroup(&mut self, pid: u32) {
-        let Ok(membership) = fs::read_to_string(format!("/proc/{pid}/cgroup")) else { return };
+        let Ok(membership) = fs::read(format!("/proc/{pid}/cgroup")) else { return };
         if membership != self.membership {
             (self.membership, self.cgroup) = (membership, Cgroup::of("/".as_ref(), &pid.to_string()));
             (self.quota_at_start, self.memory_hits_at_start) = (self.cgroup.quota(), self.cgroup.memory_limit_hits());

@@ -11,3 +11,8 @@ pub(crate) mod tree;
 mod waits;
 
 pub(crate) use poller::Poller;
+
+/// Of a process or a thread.
+pub(crate) fn status_of(id: u32) -> Option<procfs::process::Status> {
+    stallscope_machine::read_proc(format!("/proc/{id}/status"))
+}

@@ -7,12 +7,12 @@ mod waits;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use procfs::process::Process;
 use rig::Rig;
 use stallscope_evidence::Ending;
 use stallscope_evidence::profile::Metric;
@@ -20,12 +20,14 @@ use stallscope_machine::{Arch, Machine, online_cpus};
 use stallscope_meter::{Host, SamplePlan};
 use stallscope_perfdata::Writer;
 use stallscope_profile::Circumstances;
+use stallscope_tally::Reason;
 use tape::Tape;
 use waits::Waits;
 
 use crate::child::{Child, GRACE};
 use crate::descriptors::DescriptorLimit;
 use crate::os::tree::numbered_entries;
+use crate::reach::Reach;
 use crate::signals::{Received, Signals};
 use crate::target::{MISSED_THREADS, Target};
 use crate::{Error, access};
@@ -45,6 +47,9 @@ pub struct Options {
     /// With another target, it only sets for how long to sample.
     pub command: Vec<OsString>,
     pub duration: Option<Duration>,
+    /// It is empty, and is written at any offset.
+    pub file: File,
+    /// The name of the file, for messages.
     pub path: PathBuf,
     /// zstd's level.
     pub compression: Option<i32>,
@@ -59,8 +64,6 @@ pub struct Summary {
     pub bytes: u64,
     pub lost: u64,
     pub throttled: u64,
-    /// Where the earlier file of that name went.
-    pub old: Option<PathBuf>,
     pub notes: Vec<String>,
 }
 
@@ -72,8 +75,8 @@ pub struct Outcome {
     pub child: Option<Child>,
 }
 
-/// The target must have passed its `check`.
-pub fn record(host: &Host, options: &Options, outcome: &mut Outcome) -> Result<(), Error> {
+/// The target must have passed its `check`. `has_started` is called once it is certain that there will be a recording.
+pub fn record(host: &Host, options: &Options, has_started: impl FnOnce(), outcome: &mut Outcome) -> Result<(), Error> {
     let Options { plan, target, path, .. } = options;
     let signals = Rc::new(Signals::take_over()?);
     let forked =
@@ -98,18 +101,25 @@ pub fn record(host: &Host, options: &Options, outcome: &mut Outcome) -> Result<(
     let features = features.into_iter().chain([circumstances.section()?]).collect();
     let trailer = preamble::trailer(samplers);
     let kernel_mappings = preamble::kernel_mappings(&trailer);
+    let writer =
+        options.file.try_clone().and_then(|file| Writer::create(file, &described, features, options.compression));
+    let writer = writer.map_err(|error| {
+        Error::Impossible(format!(
+            "cannot write {}: {}; make room, or choose another place",
+            path.display(),
+            error.kind()
+        ))
+    })?;
     waits.iter_mut().for_each(|waits| waits.watch(target, pid));
     if !at_exec {
         rig.set_enabled(true)?;
     }
+    let reach = pid.filter(|_| at_exec).and_then(Reach::watch);
     gate.map_or(Ok(()), |gate| gate.open())?;
     outcome.child = child;
+    has_started();
 
-    // Only now is it certain that there will be a recording to replace the old one with.
-    let unwritable = |error: io::Error| Error::Impossible(format!("cannot write {}: {}", path.display(), error.kind()));
-    let (file, old) = tape::create(path).map_err(unwritable)?;
-    let mut tape =
-        Tape::new(Writer::create(file, &described, features, options.compression).map_err(unwritable)?, old, waits);
+    let mut tape = Tape::new(writer, waits);
     tape.round.extend(kernel_mappings);
     for pid in running_processes(target) {
         let with_data = samplers.iter().any(|sampler| sampler.layout.tracks_data);
@@ -128,7 +138,9 @@ pub fn record(host: &Host, options: &Options, outcome: &mut Outcome) -> Result<(
     let shared = shared.map(|(sampler, share)| {
         format!("{} had a counter for {:.0}% of the time; its counts are scaled up.", sampler.event.name, 100.0 * share)
     });
-    let notes = Vec::from_iter(shared.chain((!is_whole).then(|| format!("Some {MISSED_THREADS}."))));
+    let is_detached = reach.zip(outcome.child.as_ref()).is_some_and(|(reach, command)| reach.is_lost(command));
+    let detached = is_detached.then(|| format!("Samples are missing: {}.", Reason::Detached.cause()));
+    let notes = Vec::from_iter(shared.chain((!is_whole).then(|| format!("Some {MISSED_THREADS}."))).chain(detached));
     let stopped = written.is_err().then(|| "Sampling stopped early, because the file could not grow.".into());
     circumstances.notes = notes.iter().cloned().chain(stopped).collect();
     circumstances.coverage = coverage;
@@ -188,7 +200,7 @@ fn ring_bytes(plan: &SamplePlan) -> usize {
 }
 
 fn process_of(tid: u32) -> Option<u32> {
-    Some(Process::new(tid as i32).and_then(|it| it.status()).ok()?.tgid as u32)
+    Some(crate::os::status_of(tid)?.tgid as u32)
 }
 
 fn running_processes(target: &Target) -> BTreeSet<u32> {

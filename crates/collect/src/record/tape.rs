@@ -1,9 +1,6 @@
 //! The file being written, and what has gone into it.
 
-use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
 
 use stallscope_perfdata::encode::{self, words};
 use stallscope_perfdata::{Attr, Body, Raw, Record, Writer, feature, kind};
@@ -20,33 +17,11 @@ pub(super) struct Tape {
     pub round: Vec<u8>,
     pub waits: Option<Waits>,
     summary: Summary,
-    _earlier: Option<Earlier>,
-}
-
-pub(super) struct Earlier {
-    /// Where the last recording went.
-    path: PathBuf,
-    /// The one before it is held until the end, since freeing a large file would compete with the program.
-    _replaced: Option<File>,
-}
-
-/// Registers and stacks can hold secrets, so the file is private.
-pub(super) fn create(path: &Path) -> io::Result<(File, Option<Earlier>)> {
-    let set_aside = || {
-        let old = path.with_added_extension("old");
-        // Renaming over a file makes ext4 write the other one out first.
-        let replaced = old.is_file().then(|| File::open(&old).ok()).flatten();
-        let _ = fs::remove_file(&old);
-        fs::rename(path, &old).map(|()| Earlier { path: old, _replaced: replaced })
-    };
-    let earlier = fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() > 0).then(set_aside).transpose()?;
-    Ok((File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?, earlier))
 }
 
 impl Tape {
-    pub fn new(writer: Writer, earlier: Option<Earlier>, waits: Option<Waits>) -> Self {
-        let summary = Summary { old: earlier.as_ref().map(|it| it.path.clone()), ..Summary::default() };
-        Self { writer, keeper: Keeper::default(), round: Vec::new(), waits, summary, _earlier: earlier }
+    pub fn new(writer: Writer, waits: Option<Waits>) -> Self {
+        Self { writer, keeper: Keeper::default(), round: Vec::new(), waits, summary: Summary::default() }
     }
 
     /// Moves what the rings hold into the file.
@@ -100,7 +75,9 @@ impl Tape {
             ));
         }
         summary.bytes = writer.data_bytes();
-        circumstances.perf_maps = keeper.perf_maps();
+        let (maps, refusals) = keeper.perf_maps();
+        circumstances.perf_maps = maps;
+        summary.notes.extend(refusals.into_iter().take(3));
         let build_ids = (feature::BUILD_IDS, keeper.build_ids().iter().flat_map(encode::build_id).collect());
         (summary, circumstances.section().and_then(|ours| writer.finish(vec![build_ids, ours])))
     }

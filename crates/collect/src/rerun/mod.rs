@@ -1,22 +1,26 @@
 //! Runs commands again and again, with no input and their output hidden.
 
+mod leftovers;
 mod output;
 
 use std::ffi::OsString;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use leftovers::Bystanders;
+pub use leftovers::Leftovers;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 pub use output::Marks;
 pub(crate) use output::Output;
 use regex_lite::Regex;
 use stallscope_evidence::{Ending, Recording, Usage};
+use stallscope_tally::Reason;
 
 use crate::child::{self, Child, GRACE};
-use crate::clock::Clock;
+use crate::clock::{Clock, MILLISECOND};
 use crate::descriptors::DescriptorLimit;
-use crate::os::tree::threads_under;
+use crate::reach::Reach;
 use crate::signals::{Received, Signals, were_asked_to_end};
 use crate::watch::{Progress, Watched, watch_job};
 use crate::{Counting, Error, Options, SourceChoice, Target};
@@ -27,6 +31,8 @@ pub struct Job {
     pub environment: Vec<(&'static str, String)>,
     /// Finds the lines that show progress.
     pub progress: Option<Regex>,
+    /// Whether what it leaves running is meant to stay, and is no part of the run.
+    pub may_start_servers: bool,
 }
 
 /// A run, and what was measured of it.
@@ -35,6 +41,7 @@ pub struct Ran<T> {
     pub ending: Ending,
     pub last_words: String,
     pub marks: Option<Marks>,
+    pub leftovers: Option<Leftovers>,
     pub measured: T,
 }
 
@@ -75,13 +82,27 @@ impl Runner {
         duration: Option<Duration>,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Ran<Recording>, Error> {
-        let options = Options { target: Target::Command(job.command.clone()), source, delay: Duration::ZERO, duration };
+        let options = Options {
+            target: Target::Command(job.command.clone()),
+            source,
+            delay: Duration::ZERO,
+            duration,
+            debuginfod: Default::default(),
+        };
+        let bystanders = Bystanders::now();
         let Watched { recording, child } = watch_job(&options, Rc::clone(&self.0), Some(job), progress)?;
-        Ok(self.conclude(child.expect("a command was started"), recording.elapsed_ns(), recording))
+        let mut child = child.expect("a command was started");
+        // What ends at once was a last breath, such as a filter's, and the recording lacks nothing.
+        let leftovers = child.ending.and_then(|_| bystanders.wait_for_others(&mut child, Clock::start()));
+        let last_breath_ns = (recording.elapsed_ns() / 50).max(20 * MILLISECOND);
+        let leftovers =
+            leftovers.filter(|it| !matches!(it, Leftovers::Ended { end_ns, .. } if *end_ns < last_breath_ns));
+        Ok(Ran { leftovers, ..conclude(child, &bystanders, recording.elapsed_ns(), recording) })
     }
 
-    /// Nothing of ours runs meanwhile.
+    /// Nothing of ours runs meanwhile. What the command leaves in the background is timed with it.
     pub fn time(&self, job: &Job, counting: Option<&Counting>) -> Result<Ran<Timing>, Error> {
+        let (bystanders, earlier) = (Bystanders::now(), child::usage_of_children());
         let (mut child, gate) = Child::fork_with(&job.command, Rc::clone(&self.0), Some(job), None)?;
         let descriptors = DescriptorLimit::raise();
         let too_many =
@@ -89,6 +110,7 @@ impl Runner {
         let meter = counting
             .map(|counting| counting.start(child.pid, true, descriptors.limit).ok_or_else(too_many))
             .transpose()?;
+        let reach = counting.and_then(|_| Reach::watch(child.pid));
         let clock = Clock::start();
         gate.open()?;
         let mut totals = None;
@@ -97,28 +119,35 @@ impl Runner {
                 totals = reap_with_usage(&mut child);
             }
         }
-        let (elapsed_ns, (usage, peak_resident_bytes)) = (clock.now(), totals.unwrap_or_default());
+        let (mut elapsed_ns, (mut usage, mut peak_resident_bytes)) = (clock.now(), totals.unwrap_or_default());
+        let waits = child.ending.is_some() && !job.may_start_servers;
+        let leftovers = waits.then(|| bystanders.wait_for_others(&mut child, clock)).flatten();
+        if let Some(Leftovers::Ended { end_ns, .. }) = leftovers {
+            let (all, largest) = earlier.and_then(child::usage_since).unwrap_or((usage, 0));
+            (elapsed_ns, usage, peak_resident_bytes) = (end_ns, all, peak_resident_bytes.max(largest));
+        }
         let counts = counting.zip(meter).map(|(counting, meter)| counting.values(meter, elapsed_ns)).transpose()?;
-        Ok(self.conclude(
-            child,
-            elapsed_ns,
-            Timing { elapsed_ns, usage, peak_resident_bytes, counts: counts.unwrap_or_default() },
-        ))
+        let mut counts = counts.unwrap_or_default();
+        if reach.is_some_and(|reach| reach.is_lost(&child)) {
+            counts.iter_mut().filter(|count| count.is_ok()).for_each(|count| *count = Err(Reason::Detached.cause()));
+        }
+        let timing = Timing { elapsed_ns, usage, peak_resident_bytes, counts };
+        Ok(Ran { leftovers, ..conclude(child, &bystanders, elapsed_ns, timing) })
     }
+}
 
-    fn conclude<T>(&self, mut child: Child, end_ns: u64, measured: T) -> Ran<T> {
-        let (ending, mut output) =
-            (child.ending.unwrap_or(Ending::StillRunning), child.output.take().expect("a job has it"));
-        if child.ending.is_some() {
-            output.drain(end_ns);
-            child.reap();
-        }
-        let ran = Ran { ending, last_words: output.last_words(), marks: output.marks, measured };
-        if child.ending.is_none() {
-            end_tree(&mut child, &mut output);
-        }
-        ran
+fn conclude<T>(mut child: Child, bystanders: &Bystanders, end_ns: u64, measured: T) -> Ran<T> {
+    let (ending, mut output) =
+        (child.ending.unwrap_or(Ending::StillRunning), child.output.take().expect("a job has it"));
+    if child.ending.is_some() {
+        output.drain(end_ns);
+        child.reap();
     }
+    let ran = Ran { ending, last_words: output.last_words(), marks: output.marks, leftovers: None, measured };
+    if child.ending.is_none() {
+        end_all(&mut child, bystanders, &mut output);
+    }
+    ran
 }
 
 fn reap_with_usage(child: &mut Child) -> Option<(Usage, u64)> {
@@ -131,11 +160,10 @@ fn reap_with_usage(child: &mut Child) -> Option<(Usage, u64)> {
     (pid > 0).then(|| child.notice(pid as u32, status)).map(|()| child::totals_of(&usage))
 }
 
-/// What runs on would compete with the next run. Processes that lose their parent are remembered.
-fn end_tree(child: &mut Child, output: &mut Output) {
-    let mut known = std::collections::BTreeSet::from([child.pid]);
+/// What runs on would compete with the next run.
+fn end_all(child: &mut Child, bystanders: &Bystanders, output: &mut Output) {
     for signal in [Signal::SIGTERM, Signal::SIGKILL] {
-        known = known.iter().flat_map(|&pid| threads_under(pid)).map(|(pid, _)| pid).collect();
+        let mut known = bystanders.others();
         known.iter().for_each(|&pid| _ = kill(Pid::from_raw(pid as i32), signal));
         let started = Instant::now();
         while !known.is_empty() && started.elapsed() < 3 * GRACE {

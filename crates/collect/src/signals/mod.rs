@@ -44,13 +44,16 @@ pub(crate) enum Received {
 
 /// Whether a request to end has arrived, be it read or still pending.
 pub(crate) fn were_asked_to_end() -> bool {
+    is_request_to_end_pending() || WERE_ASKED_TO_END.load(Ordering::Relaxed)
+}
+
+fn is_request_to_end_pending() -> bool {
     // SAFETY: all zeros are a valid set, which `sigpending` fills and `sigismember` only reads.
-    let is_pending = unsafe {
+    unsafe {
         let mut pending: libc::sigset_t = std::mem::zeroed();
         libc::sigpending(&mut pending);
         REQUESTS_TO_END.iter().any(|&number| libc::sigismember(&pending, number) == 1)
-    };
-    is_pending || WERE_ASKED_TO_END.load(Ordering::Relaxed)
+    }
 }
 
 impl Signals {

@@ -4,7 +4,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use std::time::Duration;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::stat::{SFlag, fstat};
 
-use super::were_asked_to_end;
+use super::is_request_to_end_pending;
 use crate::child::GRACE;
 
 pub struct Patient<F> {
@@ -25,12 +25,6 @@ impl<F: AsFd> Patient<F> {
     pub fn new(file: F) -> Self {
         let is_plain = fstat(&file).is_ok_and(|status| status.st_mode & SFlag::S_IFMT.bits() == SFlag::S_IFREG.bits());
         Self { file, can_stall: !is_plain }
-    }
-}
-
-impl<F: AsFd> AsFd for Patient<F> {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.file.as_fd()
     }
 }
 
@@ -69,6 +63,11 @@ pub fn open_patiently(path: &Path) -> io::Result<File> {
     }
 }
 
+/// A request that was already read has ended the watch, and asks for the very report that is being written.
 fn give_up_if_asked() -> io::Result<()> {
-    if were_asked_to_end() { Err(io::Error::other("nothing reads it, and a signal asked us to end")) } else { Ok(()) }
+    if is_request_to_end_pending() {
+        Err(io::Error::other("nothing reads it, and a signal asked us to end"))
+    } else {
+        Ok(())
+    }
 }

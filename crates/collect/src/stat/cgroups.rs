@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use procfs::process::Process;
 use regex_lite::Regex;
 use stallscope_events::Event;
 
@@ -109,11 +108,10 @@ impl CgroupSearch {
 
 /// The perf_event controller is on the unified hierarchy unless an older one has it.
 fn top() -> Result<PathBuf, Error> {
-    let mounts = Process::myself().and_then(|me| me.mountinfo()).map_err(|_| Error::NoProc)?.0;
-    let version1 =
-        mounts.iter().find(|mount| mount.fs_type == "cgroup" && mount.super_options.contains_key("perf_event"));
-    let mount = version1.or_else(|| mounts.iter().find(|mount| mount.fs_type == "cgroup2"));
+    let mounts = stallscope_machine::cgroup_mounts("/".as_ref(), "/proc/self".as_ref());
+    let version1 = mounts.iter().find(|mount| !mount.is_unified && mount.options.iter().any(|it| it == "perf_event"));
+    let mount = version1.or_else(|| mounts.iter().find(|mount| mount.is_unified));
     let none =
         || Error::Impossible("no cgroup filesystem is mounted; try `sudo mount -t cgroup2 none /sys/fs/cgroup`".into());
-    mount.map(|mount| mount.mount_point.clone()).ok_or_else(none)
+    mount.map(|mount| mount.point.clone()).ok_or_else(none)
 }

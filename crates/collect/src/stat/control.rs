@@ -86,6 +86,7 @@ fn fifo(path: &str) -> io::Result<File> {
     let file = OpenOptions::new().read(true).write(true).open(path).ok();
     let file = file.filter(|file| file.metadata().is_ok_and(|metadata| metadata.file_type().is_fifo()));
     file.ok_or_else(|| {
-        io::Error::other(format!("{path} is not a FIFO that can be opened; make one with `mkfifo {path}`"))
+        let word = crate::shell_word(path.as_ref());
+        io::Error::other(format!("{path} is not a FIFO that can be opened; make one with `mkfifo {word}`"))
     })
 }

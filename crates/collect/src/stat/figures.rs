@@ -6,6 +6,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use procfs::FromRead;
 use procfs::process::Stat;
+use stallscope_events::Event;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Figure {
@@ -26,6 +27,21 @@ pub(super) struct Figures(pub [u64; 6]);
 pub(super) struct Usage {
     pub user_and_system_ns: [u64; 2],
     pub figures: Figures,
+}
+
+impl Figure {
+    /// The one that can stand in for an event.
+    pub fn of(event: &Event) -> Option<Self> {
+        Some(match event.generic_name().filter(|_| event.is_narrowed || event.modifiers.levels.is_none())? {
+            "task-clock" | "cpu-clock" => Self::CpuNs,
+            "page-faults" => Self::Faults,
+            "minor-faults" => Self::MinorFaults,
+            "major-faults" => Self::MajorFaults,
+            "context-switches" => Self::Switches,
+            "cpu-migrations" => Self::Migrations,
+            _ => return None,
+        })
+    }
 }
 
 impl Figures {

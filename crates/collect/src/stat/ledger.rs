@@ -55,18 +55,11 @@ impl Ledger {
     /// None if it has nothing to stand in for.
     pub fn for_refused(meter: &Meter, run: &Run) -> Option<Self> {
         let options = run.options;
-        let served = options.events.iter().enumerate().filter_map(|(index, event)| {
-            let figure = match event.generic_name().filter(|_| event.is_narrowed || event.modifiers.levels.is_none())? {
-                "task-clock" | "cpu-clock" => Figure::CpuNs,
-                "page-faults" => Figure::Faults,
-                "minor-faults" => Figure::MinorFaults,
-                "major-faults" => Figure::MajorFaults,
-                "context-switches" => Figure::Switches,
-                "cpu-migrations" => Figure::Migrations,
-                _ => return None,
-            };
-            Some((index, figure, meter.refusal(index)?.clone()))
-        });
+        let served = options
+            .events
+            .iter()
+            .enumerate()
+            .filter_map(|(index, event)| Some((index, Figure::of(event)?, meter.refusal(index)?.clone())));
         let served = Some(Vec::from_iter(served)).filter(|served| !served.is_empty())?;
         let Subject::Threads(threads) = options.target.subject(run.pid()) else { return None };
         let roots = match &options.target {

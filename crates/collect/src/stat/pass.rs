@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 
-use stallscope_events::{Source, Tool};
+use stallscope_events::{Pool, Source, Tool};
 use stallscope_meter::{Group, Host, Meter, Scope, Span, Split};
 use stallscope_tally::{Count, Note, Place, Reason, RegionCounts, Row, Table};
 
-use super::figures::Usage;
+use super::figures::{Figure, Figures, Usage};
 use super::ledger::Ledger;
 use super::run::Run;
 use super::{Listener, Options, Target, Update};
 use crate::Error;
 use crate::clock::{MILLISECOND, nanoseconds};
+use crate::reach::Reach;
 use crate::target::MISSED_THREADS;
 
 /// Deadlines missed by less are made up at once. Those missed by more, as after Ctrl-Z, are dropped.
@@ -65,7 +66,8 @@ pub(super) fn count(
         let _ = listener(Update::Warning(MISSED_THREADS));
     }
     let ledger = Ledger::for_refused(&meter, run);
-    let mut pass = Pass { options, groups, meter, ledger, reported_on_ns: 0 };
+    let is_always_on = run.starts_at_exec() && options.control.is_none();
+    let mut pass = Pass { options, groups, meter, ledger, reach: run.watch_reach(), reported_on_ns: 0 };
     let usage_before = Usage::of_children();
     run.start(|| pass.meter.start())?;
 
@@ -85,7 +87,8 @@ pub(super) fn count(
         pass.report_interval(run, end_ns, listener);
     }
     let elapsed_ns = if ends_interval { run.on_ns(end_ns) } else { pass.reported_on_ns };
-    let table = pass.table(Span::Total, elapsed_ns, user_and_system_ns);
+    let mut table = pass.table(Span::Total, elapsed_ns, user_and_system_ns);
+    pass.withhold_stumps(&mut table, run, usage.filter(|_| is_always_on && options.inherit).map(|it| it.figures));
     let user_and_system_ns = user_and_system_ns.filter(|_| options.target == Target::Command);
     Ok(Counted { table, user_and_system_ns, regions: Vec::new() })
 }
@@ -95,6 +98,7 @@ struct Pass<'a> {
     groups: &'a [Group],
     meter: Meter<'a>,
     ledger: Option<Ledger>,
+    reach: Option<Reach>,
     /// For how long counting had been on at the last interval's end.
     reported_on_ns: u64,
 }
@@ -133,7 +137,8 @@ impl Pass<'_> {
 
     fn report_interval(&mut self, run: &mut Run, now_ns: u64, listener: &mut Listener) -> bool {
         let on_ns = run.on_ns(now_ns);
-        let table = self.table(Span::Interval, on_ns - self.reported_on_ns, None);
+        let mut table = self.table(Span::Interval, on_ns - self.reported_on_ns, None);
+        self.withhold_stumps(&mut table, run, None);
         self.reported_on_ns = on_ns;
         let update = Update::Interval { end_ns: now_ns.saturating_sub(run.origin_ns()), table: &table };
         let is_heard = listener(update).is_continue();
@@ -167,6 +172,29 @@ impl Pass<'_> {
         }
         table.sort();
         table
+    }
+
+    /// Replaces the counts of a command that the events lost, by `used` where that has the same figure.
+    fn withhold_stumps(&self, table: &mut Table, run: &Run, used: Option<Figures>) {
+        if !run.is_out_of(self.reach.as_ref()) {
+            return;
+        }
+        let follows_command = |row: &&mut Row| {
+            let event = &self.options.events[row.event];
+            !matches!(event.source, Source::Tool(_))
+                && event.pool() != Pool::Uncore
+                && self.meter.refusal(row.event).is_none()
+        };
+        for row in table.rows.iter_mut().filter(follows_command) {
+            let figure = Figure::of(&self.options.events[row.event]).filter(|figure| *figure != Figure::Migrations);
+            row.count = match figure.zip(used).filter(|_| row.place == Place::Whole) {
+                Some((figure, Figures(used))) => {
+                    table.notes.push(Note::on(row.event, format!("taken from rusage ({}).", Reason::Detached.brief())));
+                    Count::measured(used[figure as usize] as f64, used[Figure::CpuNs as usize])
+                }
+                None => Count::missing(Reason::Detached),
+            };
+        }
     }
 
     /// As in perf, it stands once, so that sums over rows are right.

@@ -12,6 +12,7 @@ use crate::Error;
 use crate::child::{Child, GRACE, Gate};
 use crate::clock::{Clock, MILLISECOND, PromptWaking, nanoseconds};
 use crate::descriptors::DescriptorLimit;
+use crate::reach::Reach;
 use crate::signals::{Received, Signals};
 
 /// How often we look whether processes that are not our children still live.
@@ -71,6 +72,15 @@ impl<'a> Run<'a> {
 
     pub fn starts_at_exec(&self) -> bool {
         self.is_on() && self.options.target == Target::Command
+    }
+
+    /// Before the start. None unless the events follow a command.
+    pub fn watch_reach(&self) -> Option<Reach> {
+        self.pid().filter(|_| self.options.target == Target::Command).and_then(Reach::watch)
+    }
+
+    pub fn is_out_of(&self, reach: Option<&Reach>) -> bool {
+        reach.zip(self.child.as_ref()).is_some_and(|(reach, command)| reach.is_lost(command))
     }
 
     pub fn is_on(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 use stallscope_evidence::ModuleId;
-use stallscope_perfdata::{Attr, Mode, Sample, context};
+use stallscope_perfdata::{Attr, Mode, Sample, Words, context};
 
 use super::SampleFile;
 use super::history::{KERNEL, NOWHERE, SpaceId};
@@ -45,7 +45,13 @@ impl<'a> Chains<'a> {
         self.steps.push(Step { address: sample.ip, space, is_return: false });
         // The chain begins with where the interrupt landed, which a precise sample's own address improves on.
         let (mut is_return, mut is_first) = (false, true);
-        for entry in sample.chain.iter() {
+        let (mut own, mut deferred) = (sample.chain.iter(), [].iter());
+        while let Some(mut entry) = deferred.next().copied().or_else(|| own.next()) {
+            if entry == context::USER_DEFERRED {
+                deferred =
+                    own.next().map_or(&[][..], |cookie| self.file.survey.deferred.get(sample.tid, cookie)).iter();
+                (entry, own) = (context::USER, Words::default().iter());
+            }
             if entry >= context::LOWEST {
                 is_return = false;
                 space = match entry {

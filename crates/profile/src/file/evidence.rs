@@ -101,7 +101,7 @@ impl SampleFile {
 
     fn draw(&self, filter: &Filter, elapsed_ns: u64, tick_ns: u64) -> Result<Draw, Error> {
         let (mut draw, mut chains, mut latest) = (Draw::default(), Chains::new(self), None);
-        let (mut stream, mut chunk, events, timers) = (self.records(), Vec::new(), &self.header.events, self.timers());
+        let (mut stream, mut chunk, events, timers) = (self.records()?, Vec::new(), &self.header.events, self.timers());
         let lots = foldhash::quality::FixedState::default();
         while stream.next_chunk(&mut chunk)? {
             for (event, sample) in records(&chunk).filter_map(|raw| events.sample(raw)) {

@@ -5,27 +5,31 @@
 
 mod chain;
 mod circumstances;
+mod deferred;
 mod events;
 mod evidence;
 mod history;
+mod parts;
 mod singles;
 mod survey;
 mod tallies;
 
 use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 
 pub use circumstances::Circumstances;
 use stallscope_evidence::{Filter, OffCpu};
 use stallscope_machine::Arch;
-use stallscope_perfdata::{Error, Header, Sample, Stream, sample_bit};
+use stallscope_perfdata::{Body, Error, Header, Sample, sample_bit};
 pub use tallies::Detail;
 
 use crate::library::{Library, Provenance, Search};
 use history::{History, Whereabouts};
+use parts::{Parts, Records};
 use survey::Survey;
 
 pub struct SampleFile {
-    file: File,
+    parts: Parts,
     header: Header,
     circumstances: Circumstances,
     survey: Survey,
@@ -35,21 +39,36 @@ pub struct SampleFile {
 
 impl SampleFile {
     /// The file must allow seeking.
-    pub fn open(file: File, search: Search) -> Result<Self, Error> {
+    pub fn open(file: File, mut search: Search) -> Result<Self, Error> {
         let mut header = Header::read(&mut &file)?;
         let mut circumstances = Circumstances::read(&file, &header);
-        let (survey, sideband) = Survey::take(&file, &mut header)?;
+        let (status, parts) = (file.metadata()?, Parts::around(file, &header));
+        search.kallsyms = search.kallsyms.or_else(|| parts.kallsyms.clone());
+        let (survey, sideband) = Survey::take(&parts, &mut header)?;
+        let mut starts_ns = std::collections::HashMap::new();
+        for fork in sideband
+            .iter()
+            .filter(|it| it.pid == it.tid && matches!(it.body, Body::Fork { .. } | Body::Name { exec: true, .. }))
+        {
+            starts_ns
+                .entry(fork.pid)
+                .and_modify(|first: &mut u64| *first = fork.time_ns.min(*first))
+                .or_insert(fork.time_ns);
+        }
         let features = &header.features;
         let provenance = Provenance {
             is_other_host: features.host.as_deref().is_some_and(|theirs| theirs != stallscope_machine::host_name()),
             kernel_release: features.kernel.clone(),
-            written: file.metadata()?.modified().ok(),
+            written: status.modified().ok(),
+            owner: Some(status.uid()),
+            end_ns: survey.span_ns.end,
+            starts_ns,
             build_ids: features.build_ids.iter().map(|entry| (entry.path.clone(), entry.id.clone())).collect(),
             perf_maps: std::mem::take(&mut circumstances.perf_maps),
         };
         let mut library = Library::new(search, provenance);
         let history = History::replay(sideband, &survey.threads, &mut library)?;
-        Ok(Self { file, header, circumstances, survey, history, library })
+        Ok(Self { parts, header, circumstances, survey, history, library })
     }
 
     pub fn library(&self) -> &Library {
@@ -69,8 +88,8 @@ impl SampleFile {
         (self.survey.lost, self.survey.throttled)
     }
 
-    fn records(&self) -> Stream<&File> {
-        Stream::new(&self.file, self.header.data.clone())
+    fn records(&self) -> Result<Records<'_>, Error> {
+        self.parts.records(&self.header)
     }
 
     /// None where we cannot decode its code. A file that does not say is taken to be this machine's kind.

@@ -52,7 +52,7 @@ impl SampleFile {
     }
 
     fn in_order(&self, mut visit: impl FnMut(Raw) -> io::Result<()>) -> Result<io::Result<()>, Error> {
-        let (mut stream, mut chunk) = (self.records(), Vec::new());
+        let (mut stream, mut chunk) = (self.records()?, Vec::new());
         let (mut waiting, mut bytes, mut seen) = (BinaryHeap::new(), 0, 0);
         loop {
             let has_more = stream.next_chunk(&mut chunk)?;

@@ -1,10 +1,12 @@
 //! The first pass: counts the samples, and keeps every other record that matters.
 
-use std::fs::File;
 use std::ops::Range;
 
 use foldhash::HashSet;
-use stallscope_perfdata::{Body, Damage, Error, Header, Record, Stream, kind, records};
+use stallscope_perfdata::{Body, Damage, Error, Header, Record, kind, records};
+
+use super::deferred::DeferredChains;
+use super::parts::Parts;
 
 /// Samples in a row, for which the earliest time is kept.
 pub(super) const BLOCK: u64 = 4096;
@@ -22,15 +24,17 @@ pub(super) struct Survey {
     pub horizons_ns: Vec<u64>,
     pub lost: u64,
     pub throttled: u64,
+    pub deferred: DeferredChains,
+    has_other_parts: bool,
     damage: Option<Damage>,
     trace_bytes: u64,
 }
 
 impl Survey {
     /// Also completes the header, with what a pipe carries as records.
-    pub fn take(file: &File, header: &mut Header) -> Result<(Self, Vec<Record>), Error> {
+    pub fn take(parts: &Parts, header: &mut Header) -> Result<(Self, Vec<Record>), Error> {
         let (mut survey, mut sideband, mut text) = (Self::default(), Vec::new(), 0);
-        let (mut stream, mut chunk) = (Stream::new(file, header.data.clone()), Vec::new());
+        let (mut stream, mut chunk) = (parts.records(header)?, Vec::new());
         let (mut latest_thread, mut dropped, mut totalled) = (None, 0u64, 0u64);
         while stream.next_chunk(&mut chunk)? {
             for raw in records(&chunk) {
@@ -49,6 +53,7 @@ impl Survey {
                     Body::LostSamples(count) if record.time_ns == 0 => totalled = totalled.saturating_add(count),
                     Body::Lost(count) | Body::LostSamples(count) => dropped = dropped.saturating_add(count),
                     Body::Throttle => survey.throttled += 1,
+                    Body::DeferredChain { cookie, chain } => survey.deferred.add(record.tid, cookie, &chain),
                     Body::SwitchIn | Body::SwitchOut { .. } | Body::Exit => {}
                     _ => {
                         text += raw.body.len();
@@ -56,7 +61,7 @@ impl Survey {
                     }
                 }
             }
-            if sideband.len().max(survey.threads.len()) > MOST_SIDEBAND || text > MOST_TEXT {
+            if sideband.len().max(survey.threads.len()) > MOST_SIDEBAND || text + survey.deferred.bytes > MOST_TEXT {
                 return Err(Error::TooLarge("8 million records of threads and mappings, or 1 GiB of them"));
             }
         }
@@ -72,7 +77,13 @@ impl Survey {
         }
         // perf's total at the end counts the same losses again.
         Ok((
-            Self { lost: dropped.max(totalled), damage: stream.damage, trace_bytes: stream.trace_bytes, ..survey },
+            Self {
+                lost: dropped.max(totalled),
+                damage: stream.damage,
+                trace_bytes: stream.trace_bytes,
+                has_other_parts: parts.has_others(),
+                ..survey
+            },
             sideband,
         ))
     }
@@ -108,7 +119,9 @@ impl Survey {
                 self.trace_bytes
             )
         });
-        let apart = "It was recorded with --threads, so most samples are in the files beside it; `perf inject -i FOLDER -o FILE` joins them.";
-        damage.into_iter().chain(trace).chain(header.features.threads_apart.then(|| apart.into())).collect()
+        let apart =
+            "It was recorded with --threads, so its samples are in the other files of its folder; give -i that folder.";
+        let lacks_parts = header.features.threads_apart && !self.has_other_parts && self.samples == 0;
+        damage.into_iter().chain(trace).chain(lacks_parts.then(|| apart.into())).collect()
     }
 }

@@ -6,11 +6,12 @@ use foldhash::HashMap;
 use indexmap::IndexSet;
 use stallscope_evidence::profile::{Call, Origin, Profile, SampledEvent, Tally};
 use stallscope_evidence::{CallId, Filter, Frame, FrameId, OFF_CPU_EVENT};
-use stallscope_perfdata::{Error, Stream, kind, records, sample_bit};
+use stallscope_perfdata::{Error, flag, kind, records, sample_bit};
 
 use super::SampleFile;
 use super::chain::{Chains, Step};
 use super::events::Readings;
+use super::parts::Records;
 use crate::parallel;
 
 const MOST_CALLS: usize = 64 << 20;
@@ -48,10 +49,12 @@ struct Shortcuts {
     latest: Vec<(Step, CallId)>,
 }
 
+const USER_ONLY: &str = "Time in the kernel is left out: only user code was sampled, so the shares are of that.";
+
 impl SampleFile {
     pub fn profile(&self, filter: &Filter, detail: Detail) -> Result<Profile, Error> {
         self.check(filter, detail.cpus)?;
-        let (stream, tree) = (Mutex::new(self.records()), Mutex::new(Tree::default()));
+        let (stream, tree) = (Mutex::new(self.records()?), Mutex::new(Tree::default()));
         let needs_order = self.events().iter().any(|event| event.attr.samples(sample_bit::READ));
         let workers = if needs_order { 1 } else { parallel::workers().min(1 + self.survey.samples as usize / 5000) };
         let outcomes = parallel::run(workers, || self.add_up(&stream, &tree, filter, detail));
@@ -80,6 +83,10 @@ impl SampleFile {
             calls: Vec::from_iter(calls),
             spots: self.library.spots(&Vec::from_iter(frames), detail.lines),
         };
+        let mut sampled = self.events().iter().filter(|event| event.name != OFF_CPU_EVENT && !event.attr.is_dummy());
+        let is_user_only =
+            sampled.clone().next().is_some() && sampled.all(|event| event.attr.has(flag::EXCLUDE_KERNEL));
+        profile.notes.extend((is_user_only && !filter.off_cpu).then(|| USER_ONLY.into()));
         profile.notes.extend((unreadable > 0).then(|| format!("Samples that are damaged and left out: {unreadable}.")));
         profile.notes.extend(self.library.notes(&module_shares(&profile), true));
         Ok(profile)
@@ -93,7 +100,7 @@ impl SampleFile {
 
     fn add_up(
         &self,
-        stream: &Mutex<Stream<&std::fs::File>>,
+        stream: &Mutex<Records>,
         tree: &Mutex<Tree>,
         filter: &Filter,
         detail: Detail,

@@ -1,11 +1,14 @@
 //! Finds the very binary that ran, and its debug file.
 
 use std::fs::File;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use super::{Entry, Library};
-use crate::binary::Binary;
+use object::{Object, ReadCache};
+use stallscope_evidence::Code;
+
+use super::{Entry, Library, privacy};
+use crate::binary::{Binary, Elf};
 use crate::symbols::debug_file;
 use crate::symbols::lists::open;
 use crate::target;
@@ -37,6 +40,11 @@ pub(super) fn is_same_build(recorded: &[u8], found: &[u8]) -> bool {
     !found.is_empty() && recorded.strip_prefix(found).is_some_and(|rest| rest.iter().all(|&byte| byte == 0))
 }
 
+pub(crate) fn has_build_id(file: &File, build_id: &[u8]) -> bool {
+    Elf::parse(&ReadCache::new(file))
+        .is_ok_and(|elf| elf.build_id().ok().flatten().is_some_and(|it| is_same_build(build_id, it)))
+}
+
 impl Library {
     /// The folders that may stand for the root of the process that mapped it.
     pub(super) fn roots(&self, entry: &Entry) -> Vec<PathBuf> {
@@ -45,7 +53,7 @@ impl Library {
     }
 
     pub(super) fn find_binary(&self, entry: &Entry) -> Result<Binary, Missing> {
-        let (path, build_id) = (Path::new(&entry.module.path), &entry.module.build_id);
+        let (path, build_id) = (target::path_from_text(&entry.module.path), &entry.module.build_id);
         let symfs = self.search.symfs.as_ref();
         let in_folder = symfs.zip(path.file_name()).map(|(folder, name)| folder.join(name));
         let in_roots = self.roots(entry).into_iter().filter_map(|root| Some(root.join(path.strip_prefix("/").ok()?)));
@@ -55,7 +63,9 @@ impl Library {
             let is_given = symfs.is_some_and(|folder| candidate.starts_with(folder));
             match build_id.is_empty() {
                 false if is_same_build(build_id, &binary.build_id) => return Ok(binary),
-                true if is_given || self.is_unchanged(entry, &binary) => return Ok(binary),
+                true if (is_given || self.is_unchanged(entry, &binary)) && self.may_use_unproven(entry, &binary) => {
+                    return Ok(binary);
+                }
                 false => missing = Missing::OtherBuild,
                 true => missing = Missing::Unproven,
             }
@@ -74,24 +84,27 @@ impl Library {
         kept.find_map(|path| is_it(open(&path)?))
             .or_else(|| is_it(self.servers.fetch(build_id, "executable", |file| is_it(file).is_some())?))
             .or_else(|| debug_files.into_iter().find_map(|path| is_it(open(&path)?)))
-            .or_else(|| is_it(self.downloaded_debug_file(build_id)?))
+            .or_else(|| is_it(self.servers.debug_file(build_id)?))
             .ok_or(missing)
     }
 
     fn is_unchanged(&self, entry: &Entry, binary: &Binary) -> bool {
         let is_older = self.provenance.written.is_none_or(|written| binary.modified() <= written);
-        let is_same_inode = binary.file.metadata().is_ok_and(|file| entry.inode == 0 || file.ino() == entry.inode);
+        let is_same_inode = entry.inode == 0 || binary.inode == entry.inode;
         !self.provenance.is_other_host && is_older && is_same_inode
     }
 
-    pub(super) fn find_debug_file(&self, entry: &Entry, binary: &Binary) -> Option<File> {
-        let installed = || debug_file::find(binary, &entry.module.path, &self.roots(entry));
-        (!binary.has_dwarf).then(|| installed().or_else(|| self.downloaded_debug_file(&binary.build_id)))?
-    }
-
-    fn downloaded_debug_file(&self, build_id: &[u8]) -> Option<File> {
-        let is_it = |file: File| Binary::parse(file).is_some_and(|binary| is_same_build(build_id, &binary.build_id));
-        self.servers.fetch(build_id, "debuginfo", is_it)
+    /// Anyone can write a private binary's path into a recording. Its inode or its code, they cannot know.
+    fn may_use_unproven(&self, entry: &Entry, binary: &Binary) -> bool {
+        let is_known = |(&start, code): (&u64, &Code)| {
+            binary.code(start..start.saturating_add(code.0.len() as u64)).as_ref() == Some(&code.0)
+        };
+        let is_open = |file: Arc<File>| {
+            privacy::is_readable_by_all(&file) || privacy::is_within(&file, self.search.symfs.as_deref())
+        };
+        binary.file.open().is_some_and(is_open)
+            || entry.inode == binary.inode
+            || entry.module.code.iter().filter(|(_, code)| code.0.len() >= 32).any(is_known)
     }
 }
 

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::time::SystemTime;
 
 use stallscope_evidence::Module;
 use stallscope_perfdata::{BuildId, Map, Mode};
@@ -12,22 +11,31 @@ use stallscope_perfdata::{BuildId, Map, Mode};
 use super::finding::{cached, is_same_build};
 use super::kernel;
 use crate::binary::Binary;
-use crate::symbols::lists::open;
-use crate::target;
+use crate::symbols::lists::{copy_perf_map, open};
+use crate::symbols::perf_map::LiveMap;
+use crate::target::{self, Roots};
 
 /// Each takes a descriptor.
 const MOST_HELD: usize = 256;
 const MOST_MAP_BYTES: u64 = 64 << 20;
 
-#[derive(Default)]
 pub struct Keeper {
     seen: HashSet<(String, Vec<u8>, u64)>,
     /// By path. None where one path stood for several builds.
     build_ids: BTreeMap<String, Option<Vec<u8>>>,
     /// Binaries that our own paths do not lead to, as in a container.
     hidden: Vec<Binary>,
-    /// For each process with generated code, its root folder and the perf map's place in that.
-    compilers: HashMap<u32, (Option<File>, String)>,
+    /// The map of each process with generated code.
+    compilers: HashMap<u32, LiveMap>,
+    roots: Roots,
+    since: SystemTime,
+}
+
+impl Default for Keeper {
+    fn default() -> Self {
+        let (seen, build_ids, hidden, compilers, roots) = Default::default();
+        Self { seen, build_ids, hidden, compilers, roots, since: SystemTime::now() }
+    }
 }
 
 impl Keeper {
@@ -37,9 +45,7 @@ impl Keeper {
             return None;
         }
         if target::is_generated(map) {
-            let has_room = self.compilers.len() < MOST_HELD;
-            let hold = || (has_room.then(|| target::root_of(pid)).flatten(), target::perf_map_of(pid));
-            self.compilers.entry(pid).or_insert_with(hold);
+            self.compilers.entry(pid).or_insert_with(|| LiveMap::of(pid, &mut self.roots, self.since));
             return None;
         }
         let path = map.path.trim_end_matches(" (deleted)");
@@ -55,8 +61,8 @@ impl Keeper {
 
     fn identify(&mut self, pid: u32, map: &Map) -> Option<Vec<u8>> {
         let read = |path: &str| {
-            Binary::parse(open(Path::new(path))?).filter(|binary| match map.build_id.is_empty() {
-                true => binary.file.metadata().is_ok_and(|file| file.ino() == map.inode),
+            Binary::parse(open(&target::path_from_text(path))?).filter(|binary| match map.build_id.is_empty() {
+                true => binary.inode == map.inode,
                 false => is_same_build(&map.build_id, &binary.build_id),
             })
         };
@@ -78,14 +84,17 @@ impl Keeper {
         all.chain(files).filter_map(|(path, id, mode)| Some(BuildId { path: path.into(), id: id?, mode })).collect()
     }
 
-    pub fn perf_maps(&self) -> BTreeMap<u32, String> {
-        let mut room = MOST_MAP_BYTES;
-        let read = self.compilers.iter().filter_map(|(&pid, (root, path))| {
-            let (root, mut bytes) = (root.as_ref().map_or("/".into(), target::path_of), Vec::new());
-            room -= open(&root.join(path))?.take(room).read_to_end(&mut bytes).ok()? as u64;
-            Some((pid, String::from_utf8_lossy(&bytes).into_owned()))
-        });
-        read.collect()
+    /// Also returns a note on each map that was left out.
+    pub fn perf_maps(&self) -> (BTreeMap<u32, String>, Vec<String>) {
+        let (mut room, mut maps, mut notes) = (MOST_MAP_BYTES, BTreeMap::new(), Vec::new());
+        for (&pid, map) in &self.compilers {
+            if let Some(file) = map.open().map_err(|note| notes.push(note)).ok().flatten() {
+                let copy = copy_perf_map(file.take(room));
+                room = room.saturating_sub(copy.len() as u64);
+                maps.insert(pid, copy);
+            }
+        }
+        (maps, notes)
     }
 
     /// Copies the hidden binaries into the cache, where a report looks for them by build ID.
@@ -94,7 +103,8 @@ impl Keeper {
             let Some(path) = cached(&binary.build_id, "executable").filter(|path| !path.exists()) else { continue };
             let folder = path.parent().unwrap_or(&path);
             let mut draft = fs::create_dir_all(folder).and_then(|()| tempfile::NamedTempFile::new_in(folder))?;
-            io::copy(&mut File::open(target::path_of(&binary.file))?, &mut draft)?;
+            let file = binary.file.open().ok_or(io::ErrorKind::NotFound)?;
+            io::copy(&mut File::open(target::path_of(&file))?, &mut draft)?;
             draft.persist(&path)?;
         }
         Ok(())

@@ -1,28 +1,43 @@
 //! A function's instructions, with their source.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use stallscope_evidence::profile::{Listed, Listing, SourceFile};
 use stallscope_evidence::{Frame, ModuleId};
 use stallscope_machine::Arch;
 
-use super::Library;
+use super::{Audience, Library, privacy};
 use crate::modules::LONGEST_FUNCTION;
 use crate::symbols::{Namer, Texts, lists};
+use crate::target::{path_from_text, real_path};
 
 const LARGEST_SOURCE: u64 = 16 << 20;
 
 impl Library {
     /// One for each function whose code can be had. `arch` is for code that a recording holds.
-    pub fn listings(&self, functions: &[(ModuleId, Range<u64>)], arch: Option<Arch>) -> Vec<Option<Listing>> {
+    pub fn listings(
+        &self,
+        functions: &[(ModuleId, Range<u64>)],
+        arch: Option<Arch>,
+        audience: Audience,
+    ) -> Vec<Option<Listing>> {
         let (mut namers, mut texts) = (HashMap::new(), Texts::default());
         let listed = functions.iter().map(|(id, addresses)| {
             let start = Frame { module: *id, address: addresses.start };
             let (arch, code) = self.code(*id, addresses.clone(), arch)?;
-            Some(self.listing(start, arch, code, namers.entry(*id).or_insert_with(|| self.namer(*id)), &mut texts))
+            Some(self.listing(
+                start,
+                arch,
+                code,
+                namers.entry(*id).or_insert_with(|| self.namer(*id)),
+                &mut texts,
+                audience,
+            ))
         });
         listed.collect()
     }
@@ -35,8 +50,18 @@ impl Library {
         })
     }
 
-    fn listing(&self, start: Frame, arch: Arch, code: Vec<u8>, namer: &Namer, texts: &mut Texts) -> Listing {
+    fn listing(
+        &self,
+        start: Frame,
+        arch: Arch,
+        code: Vec<u8>,
+        namer: &Namer,
+        texts: &mut Texts,
+        audience: Audience,
+    ) -> Listing {
         let module = &self.entries[start.module.index()].module;
+        // The other paths are the recording's word alone.
+        let mut named_by_binary = HashSet::new();
         let listed = stallscope_code::disassemble(arch, start.address, &code).into_iter().map(|written| {
             let outside = written.target.filter(|target| target.wrapping_sub(start.address) >= code.len() as u64);
             let text = match outside.and_then(|target| namer.symbol_at(target)) {
@@ -44,22 +69,45 @@ impl Library {
                 None => written.text,
             };
             let source = Some(namer.source_frames(written.address, true, texts)).filter(|source| !source.is_empty());
+            named_by_binary.extend(source.iter().flatten().filter_map(|source| source.file.clone()));
             let source = source.unwrap_or_else(|| module.source_at(written.address).to_vec());
             Listed { address: written.address, text, source }
         });
         let instructions: Vec<Listed> = listed.collect();
         let paths = instructions.iter().flat_map(|listed| &listed.source).filter_map(|source| source.file.clone());
-        let paths = std::collections::HashSet::<_>::from_iter(paths).into_iter();
-        let files = paths.filter_map(|path| Some((path.clone(), self.source_file(start.module, &path)?))).collect();
-        Listing { start, arch, code, instructions, files }
+        let (mut files, mut withheld, builder) = (HashMap::new(), HashSet::new(), self.own_builder(start.module));
+        for path in HashSet::<_>::from_iter(paths) {
+            let builder = builder.filter(|_| named_by_binary.contains(&path));
+            let (shown, private): (Vec<File>, Vec<File>) = self.sources_here(start.module, &path).partition(|file| {
+                privacy::is_within(file, self.search.symfs.as_deref())
+                    || privacy::may_show_source(file, builder, audience)
+            });
+            match self.source_file(start.module, &path, shown.into_iter().next()) {
+                Some(file) => _ = files.insert(path, file),
+                None => withheld.extend((!private.is_empty()).then_some(path)),
+            }
+        }
+        Listing { start, arch, code, instructions, files, withheld }
     }
 
-    fn source_file(&self, id: ModuleId, path: &str) -> Option<SourceFile> {
-        let (entry, name) = (&self.entries[id.index()], Path::new(path).file_name()?);
-        let in_roots = self.roots(entry).into_iter().map(|root| root.join(path.trim_start_matches('/')));
+    /// The owner of the module's binary, if this machine ran it and it is still in that place.
+    fn own_builder(&self, id: ModuleId) -> Option<u32> {
+        let file = self.binary(id).filter(|_| !self.provenance.is_other_host)?.file.open()?;
+        let is_in_place = real_path(&file)? == path_from_text(&self.entries[id.index()].module.path);
+        file.metadata().ok().filter(|_| is_in_place).map(|status| status.uid())
+    }
+
+    fn sources_here(&self, id: ModuleId, path: &str) -> impl Iterator<Item = File> {
+        let in_roots =
+            self.roots(&self.entries[id.index()]).into_iter().map(|root| root.join(path.trim_start_matches('/')));
         let relative = Some(Path::new(path).to_owned()).filter(|path| path.is_relative());
-        let in_folder = self.search.symfs.as_ref().map(|folder| folder.join(name));
-        let here = in_roots.chain(relative).chain(in_folder).find_map(|path| lists::open(&path));
+        let in_folder =
+            self.search.symfs.as_ref().zip(Path::new(path).file_name()).map(|(folder, name)| folder.join(name));
+        in_roots.chain(relative).chain(in_folder).filter_map(|path| lists::open(&path))
+    }
+
+    fn source_file(&self, id: ModuleId, path: &str, here: Option<File>) -> Option<SourceFile> {
+        let entry = &self.entries[id.index()];
         let edited = here.as_ref().and_then(|file| file.metadata().ok()?.modified().ok());
         let is_newer_than_binary =
             edited.zip(self.binary(id)).is_some_and(|(edited, binary)| edited > binary.modified());

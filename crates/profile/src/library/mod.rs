@@ -7,21 +7,26 @@ mod keeper;
 pub mod kernel;
 mod listing;
 mod naming;
+mod privacy;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
+pub use debuginfod::Debuginfod;
+pub(crate) use debuginfod::Servers;
+pub(crate) use finding::has_build_id;
 pub use keeper::Keeper;
 pub(crate) use naming::hints_for;
+pub use privacy::Audience;
 use stallscope_evidence::{Module, ModuleId};
 use stallscope_perfdata::{Map, Mode};
 
 use crate::binary::{Binary, UnwindTables};
 use crate::symbols::SymbolTable;
+use crate::symbols::perf_map::Distrust;
 use crate::target;
-use debuginfod::Servers;
 use finding::Missing;
 
 /// Where to look besides the usual places.
@@ -30,8 +35,7 @@ pub struct Search {
     /// A folder that stands for the recorded machine's root.
     pub symfs: Option<PathBuf>,
     pub kallsyms: Option<PathBuf>,
-    /// debuginfod servers.
-    pub servers: Vec<String>,
+    pub debuginfod: Debuginfod,
 }
 
 /// What a recording says of its origin, for trusting files that have no build ID.
@@ -40,6 +44,11 @@ pub(crate) struct Provenance {
     pub is_other_host: bool,
     pub kernel_release: Option<String>,
     pub written: Option<SystemTime>,
+    /// The user who owns the recording.
+    pub owner: Option<u32>,
+    /// On the recording's clock, its last sample and the start of each process that began during it.
+    pub end_ns: u64,
+    pub starts_ns: HashMap<u32, u64>,
     pub build_ids: HashMap<String, Vec<u8>>,
     /// The perf maps that were saved with it, by process.
     pub perf_maps: BTreeMap<u32, String>,
@@ -64,6 +73,7 @@ pub(crate) struct Entry {
     inode: u64,
     binary: OnceLock<Result<Binary, Missing>>,
     tables: OnceLock<Option<UnwindTables>>,
+    refused_map: OnceLock<Distrust>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -96,12 +106,20 @@ impl Library {
     }
 
     fn empty(search: Search, provenance: Provenance) -> Self {
-        let (servers, (entries, known, anchor, kernel)) = (Servers::new(&search.servers), Default::default());
+        let (servers, (entries, known, anchor, kernel)) = (Servers::new(&search.debuginfod), Default::default());
         Self { search, servers, provenance, entries, known, anchor, kernel }
     }
 
     fn push(&mut self, module: Module, kind: Kind, pid: u32, inode: u64) -> ModuleId {
-        self.entries.push(Entry { module, kind, pid, inode, binary: OnceLock::new(), tables: OnceLock::new() });
+        self.entries.push(Entry {
+            module,
+            kind,
+            pid,
+            inode,
+            binary: OnceLock::new(),
+            tables: OnceLock::new(),
+            refused_map: OnceLock::new(),
+        });
         ModuleId::new(self.entries.len() - 1)
     }
 

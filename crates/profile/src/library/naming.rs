@@ -1,14 +1,20 @@
 //! Names the addresses of all modules, and says why some stay unnamed.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use stallscope_evidence::profile::Spot;
 use stallscope_evidence::{Frame, ModuleId};
 
 use super::finding::Missing;
-use super::{Kind, Library, hints};
+use super::{Kind, Library, Provenance, hints, privacy};
 use crate::parallel;
+use crate::symbols::debug_file::DebugFiles;
+use crate::symbols::perf_map::{Distrust, LiveMap, Writer, boot_time, open_unless_link};
 use crate::symbols::{Namer, Texts, lists};
+use crate::target::Roots;
 
 /// Code with a smaller share of the samples goes unnamed without remark.
 const WORTH_A_NOTE: f64 = 0.01;
@@ -18,25 +24,46 @@ impl Library {
     pub(crate) fn namer(&self, id: ModuleId) -> Namer {
         let entry = &self.entries[id.index()];
         let namer = match entry.kind {
-            Kind::File => self
-                .binary(id)
-                .map(|binary| Namer::of_binary(binary, self.find_debug_file(entry, binary)).with_stubs(binary)),
+            Kind::File => self.binary(id).map(|binary| {
+                let debug_files = DebugFiles::find(binary, &entry.module.path, &self.roots(entry), Some(&self.servers));
+                Namer::of_binary(binary, debug_files).with_stubs(binary)
+            }),
             Kind::Kernel => self.kernel_symbols(id).map(|table| Namer::of_list(table, false)),
             Kind::Generated => {
                 let saved = self.provenance.perf_maps.get(&entry.pid).map(|text| lists::read_perf_map(text.as_bytes()));
-                saved.or_else(|| self.perf_map_on_disk(entry.pid)).map(|table| Namer::of_list(table.into(), true))
+                let on_disk =
+                    || self.perf_map_on_disk(entry.pid).inspect_err(|&why| _ = entry.refused_map.set(why)).ok()?;
+                saved.or_else(|| on_disk().map(lists::read_perf_map)).map(|table| Namer::of_list(table.into(), true))
             }
             Kind::Unknown => None,
         };
         namer.unwrap_or_default()
     }
 
-    fn perf_map_on_disk(&self, pid: u32) -> Option<crate::symbols::SymbolTable> {
+    fn perf_map_on_disk(&self, pid: u32) -> Result<Option<File>, Distrust> {
         let name = format!("perf-{pid}.map");
-        let given = self.search.symfs.iter().flat_map(|folder| [folder.join("tmp").join(&name), folder.join(&name)]);
-        let here = [format!("/tmp/{name}"), format!("/proc/{pid}/root/{}", crate::target::perf_map_of(pid))];
-        let here = here.into_iter().filter(|_| !self.provenance.is_other_host).map(Into::into);
-        given.chain(here).find_map(|path| lists::open(&path)).map(lists::read_perf_map)
+        for path in self.search.symfs.iter().flat_map(|folder| [folder.join("tmp").join(&name), folder.join(&name)]) {
+            if let Some(given) =
+                open_unless_link(&path)?.filter(|file| privacy::is_within(file, self.search.symfs.as_deref()))
+            {
+                return Ok(Some(given));
+            }
+        }
+        let Provenance { is_other_host, written, owner, end_ns, .. } = self.provenance;
+        let Some(written) = written.filter(|_| !is_other_host) else { return Ok(None) };
+        // The recording's clock counts from a boot, and copying the file moves its time, so the earlier reckoning counts.
+        let (start_ns, boot) = (self.provenance.starts_ns.get(&pid).copied().unwrap_or(0), boot_time());
+        let by_file = written.checked_sub(Duration::from_nanos(end_ns.saturating_sub(start_ns)));
+        let by_boot = boot.and_then(|boot| boot.checked_add(Duration::from_nanos(start_ns)));
+        // Whatever has the PID now is the recorded process only if it is the older of the two.
+        let live = LiveMap::of(pid, &mut Roots::default(), SystemTime::now());
+        let successor = live.writer.started.filter(|&started| started > written);
+        let writer = Writer {
+            users: owner.into_iter().chain(live.writer.users.iter().copied().filter(|_| successor.is_none())).collect(),
+            started: by_file.min(by_boot),
+            ended_before: boot.filter(|&boot| boot > written).or(successor),
+        };
+        writer.open(&if successor.is_none() { live.path() } else { Path::new("/tmp").join(name) })
     }
 
     /// One for each frame, in their order.
@@ -97,7 +124,13 @@ impl Library {
                 .map(|why| format!("Kernel code has no names: {why}.")),
         ];
         let modules = entries().map(|(entry, shares)| (&entry.module, shares));
-        of_files.into_iter().flatten().chain(hints_for(modules, shows_callers)).chain(self.servers.failures()).collect()
+        let maps = self
+            .entries
+            .iter()
+            .filter_map(|entry| Some(entry.refused_map.get()?.note(entry.pid)))
+            .take(MOST_NAMES_IN_A_NOTE);
+        let notes = of_files.into_iter().flatten().chain(maps).chain(hints_for(modules, shows_callers));
+        notes.chain(self.servers.failures()).collect()
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use stallscope_evidence::{ImageId, OffCpu, Recording, Run, StackId, State, ThreadId};
 
 use super::Recorder;
+use crate::library::Servers;
 use crate::symbols;
 
 impl Recorder {
@@ -55,7 +56,7 @@ impl Recorder {
             regions,
             off_cpu,
         };
-        symbols::add_modules(&mut recording, self.modules.entries);
+        symbols::add_modules(&mut recording, self.modules.entries, &Servers::new(&self.debuginfod));
         recording
     }
 }

@@ -53,6 +53,7 @@ pub struct Recorder {
     timeline: Timeline,
     labels: Labels,
     pub off_cpu: OffCpuSums,
+    pub debuginfod: crate::Debuginfod,
     /// Stacks that sums may yet name.
     held_stacks: HashSet<StackId>,
     /// Table entries left after the last sweep for unused ones.
@@ -78,6 +79,7 @@ impl Recorder {
             timeline: Timeline::default(),
             labels: Labels::default(),
             off_cpu: OffCpuSums::default(),
+            debuginfod: Default::default(),
             held_stacks: HashSet::new(),
             entries_after_sweep: 0,
         }

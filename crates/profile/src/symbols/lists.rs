@@ -29,6 +29,13 @@ pub fn read_perf_map(file: impl Read) -> SymbolTable {
     table
 }
 
+/// The lines of a perf map that name code, and nothing else that the file may hold.
+pub(crate) fn copy_perf_map(file: impl Read) -> String {
+    let mut copy = String::new();
+    each_line(file, |start, size, name| copy.extend(hex(size).map(|size| format!("{start:x} {size:x} {name}\n"))));
+    copy
+}
+
 /// Lines of `ADDRESS TYPE NAME [MODULE]`. Also returns the address of `anchor`. Where the kernel
 /// hides its addresses they are all 0, and the table is empty.
 pub fn read_kallsyms(file: impl Read, anchor: &str) -> (SymbolTable, Option<u64>) {
@@ -86,6 +93,13 @@ mod tests {
             (Some("start"), Some("fault"), Some(0x1000))
         );
         assert!(read_kallsyms("0000 T _text\n0000 T start\n".as_bytes(), "_text").0.is_empty());
+    }
+
+    #[test]
+    fn a_later_line_wins_wherever_it_overlaps() {
+        let table = read_perf_map("100 100 old\n180 10 inside\n90 f8 new\n300 0 empty\n".as_bytes());
+        let names = [0x90, 0x100, 0x187, 0x188, 0x190, 0x300].map(|address| name_at(&table, address));
+        assert_eq!(names, [Some("new"), Some("new"), Some("new"), Some("inside"), Some("old"), None]);
     }
 
     proptest! {

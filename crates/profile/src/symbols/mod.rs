@@ -1,24 +1,29 @@
 //! Names the frames of a recording: functions, inlined calls and source lines.
 
 pub(crate) mod debug_file;
+mod go;
 pub(crate) mod lists;
 mod namer;
 mod names;
+pub(crate) mod perf_map;
 mod stubs;
 mod table;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use debug_file::DebugFiles;
+pub use go::GoTable;
 pub(crate) use namer::{Namer, Texts};
 use stallscope_evidence::{Code, Frame, Module, Recording, SourceFrame};
 pub(crate) use table::SymbolTable;
 
 use crate::binary::Binary;
+use crate::library::Servers;
 use crate::modules::Entry;
 use crate::target::path_of;
 
-/// Lines of system libraries are worth inflating a debug file for only if this share of samples is theirs.
+/// Lines of system libraries are worth inflating or downloading a debug file for only if this share of samples is theirs.
 const LIBRARY_SHARE_FOR_LINES: f64 = 0.1;
 
 /// What a recording needs to know of one module.
@@ -63,31 +68,33 @@ impl Wanted {
     }
 }
 
-pub(crate) fn add_modules(recording: &mut Recording, entries: Vec<Entry>) {
+pub(crate) fn add_modules(recording: &mut Recording, entries: Vec<Entry>, servers: &Servers) {
     let (wanted, mut texts) = (Wanted::of_each_module(recording, entries.len()), Texts::default());
     let samples = Vec::from_iter(wanted.iter().map(|wanted| wanted.samples));
     for (Entry { mut module, binary, root, perf_map, .. }, wanted) in entries.into_iter().zip(wanted) {
-        let roots = Vec::from_iter(root.as_ref().map(path_of).into_iter().chain(["/".into()]));
+        let roots = Vec::from_iter(root.as_deref().map(path_of).into_iter().chain(["/".into()]));
         match binary {
             _ if wanted.addresses.is_empty() => {}
-            _ if module.generated => {
-                if let Some(file) = perf_map.and_then(|path| lists::open(&roots[0].join(path))) {
-                    wanted.name(
-                        &mut module,
-                        &Namer::of_list(lists::read_perf_map(file).into(), true),
-                        false,
-                        &mut texts,
-                    );
-                }
-            }
+            _ if module.generated => match perf_map.map_or(Ok(None), |map| map.open()) {
+                Ok(Some(file)) => wanted.name(
+                    &mut module,
+                    &Namer::of_list(lists::read_perf_map(file).into(), true),
+                    false,
+                    &mut texts,
+                ),
+                Ok(None) => {}
+                Err(note) => recording.run.notes.extend((wanted.samples > 0).then_some(note)),
+            },
             Some(binary) if binary.has_changed() => {
-                recording
-                    .run
-                    .notes
-                    .push(format!("{} was overwritten during the run, so its code has no names.", module.path));
+                recording.run.notes.push(format!(
+                    "{} was overwritten or removed during the run, so its code has no names.",
+                    module.path
+                ));
             }
             Some(binary) => {
-                let namer = Namer::of_binary(&binary, debug_file::find(&binary, &module.path, &roots));
+                let is_hot = wanted.samples as f64 > LIBRARY_SHARE_FOR_LINES * recording.samples.len() as f64;
+                let debug_files = DebugFiles::find(&binary, &module.path, &roots, is_hot.then_some(servers));
+                let namer = Namer::of_binary(&binary, debug_files);
                 let with_lines = binary.has_dwarf || wanted.needs_lines(&module, recording.samples.len());
                 wanted.name(&mut module, &namer, with_lines, &mut texts);
                 keep_code_by_symbols(&mut module, &binary, &namer, &wanted);
@@ -107,7 +114,7 @@ pub(crate) fn add_modules(recording: &mut Recording, entries: Vec<Entry>) {
         let share = samples as f64 / recording.samples.len().max(1) as f64;
         (module, (share, if module.source.is_empty() { share } else { 0.0 }))
     });
-    recording.run.notes.extend(crate::library::hints_for(shares, false));
+    recording.run.notes.extend(crate::library::hints_for(shares, false).into_iter().chain(servers.failures()));
 }
 
 /// Code built without unwind tables has only its symbols to say where functions begin.

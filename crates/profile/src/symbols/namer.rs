@@ -3,17 +3,19 @@
 use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::fs::File;
+use std::io::Seek;
 use std::sync::Arc;
 
 use addr2line::Loader;
-use object::{Object, ReadCache};
+use object::{Object, ObjectSection, ReadCache};
 use stallscope_evidence::SourceFrame;
 
+use super::debug_file::DebugFiles;
+use super::go::GoTable;
 use super::names::{self, Name};
 use super::stubs;
 use super::table::{Symbol, SymbolTable};
 use crate::binary::{Binary, Elf};
-use crate::target::path_of;
 
 #[derive(Default)]
 pub(crate) struct Namer {
@@ -21,26 +23,24 @@ pub(crate) struct Namer {
     stubs: SymbolTable,
     /// Whether names are as people wrote them, as in a JIT compiler's map.
     is_plain: bool,
-    dwarf_file: Option<File>,
+    /// The binary, if the DWARF is its own.
+    own_dwarf: Option<Arc<File>>,
+    debug_files: DebugFiles,
+    go: Option<GoTable>,
     dwarf: OnceCell<Option<Loader>>,
 }
 
 impl Namer {
-    pub fn of_binary(binary: &Binary, debug_file: Option<File>) -> Self {
-        let cache = ReadCache::new(&binary.file);
-        let Ok(elf) = Elf::parse(&cache) else { return Self::default() };
-        let debug_cache = debug_file.as_ref().map(ReadCache::new);
-        let debug_elf = debug_cache.as_ref().and_then(|cache| Elf::parse(cache).ok());
-        let symbols = SymbolTable::read([Some(&elf), debug_elf.as_ref()].into_iter().flatten()).into();
-        let dwarf_file = if elf.has_debug_symbols() { Some(&binary.file) } else { debug_file.as_ref() };
-        Self { symbols, dwarf_file: dwarf_file.and_then(|file| file.try_clone().ok()), ..Self::default() }
+    pub fn of_binary(binary: &Binary, debug_files: DebugFiles) -> Self {
+        let Some(file) = binary.file.open() else { return Self::default() };
+        let (symbols, go) = read_symbols(&file, debug_files.separate.as_ref()).unwrap_or_default();
+        let own_dwarf = binary.has_dwarf.then(|| Arc::clone(&file));
+        Self { symbols: symbols.into(), own_dwarf, debug_files, go, ..Self::default() }
     }
 
     pub fn with_stubs(self, binary: &Binary) -> Self {
-        Self {
-            stubs: Elf::parse(&ReadCache::new(&binary.file)).map(|elf| stubs::read(&elf)).unwrap_or_default(),
-            ..self
-        }
+        let read = |file: Arc<File>| Elf::parse(&ReadCache::new(&*file)).ok().map(|elf| stubs::read(&elf));
+        Self { stubs: binary.file.open().and_then(read).unwrap_or_default(), ..self }
     }
 
     pub fn of_list(symbols: Arc<SymbolTable>, is_plain: bool) -> Self {
@@ -73,7 +73,8 @@ impl Namer {
 
     /// Innermost first. DWARF knows inlined calls and lines; the symbol knows OpenMP outlining.
     pub fn source_frames(&self, address: u64, with_lines: bool, texts: &mut Texts) -> Vec<SourceFrame> {
-        let load = || self.dwarf.get_or_init(|| Loader::new(path_of(self.dwarf_file.as_ref()?)).ok()).as_ref();
+        let file = self.own_dwarf.as_deref().or(self.debug_files.separate.as_ref());
+        let load = || self.dwarf.get_or_init(|| self.debug_files.load(file?)).as_ref();
         let mut frames = Vec::new();
         let mut inlined = with_lines.then(load).flatten().and_then(|dwarf| dwarf.find_frames(address).ok());
         while let Some(Ok(Some(frame))) = inlined.as_mut().map(|inlined| inlined.next()) {
@@ -82,6 +83,9 @@ impl Namer {
             let (file, line) = frame.location.map_or((None, None), |location| (location.file, location.line));
             let (function, file) = (texts.share(name.function.as_deref()), texts.share(file));
             frames.push(SourceFrame { function, file, line: line.filter(|&line| line > 0), outlined: name.outlined });
+        }
+        if let Some((file, line)) = self.go.as_ref().filter(|_| with_lines).and_then(|go| go.line_at(address)) {
+            frames.push(SourceFrame { file: texts.share(Some(file)), line: Some(line), ..SourceFrame::default() });
         }
         if frames.last().is_none_or(|outermost| outermost.function.is_none())
             && let Some(name) = self.name_at(address)
@@ -101,6 +105,33 @@ impl Namer {
         }
         frames
     }
+}
+
+/// Also returns Go's table, for a binary that has no DWARF to give its lines.
+fn read_symbols(binary: &File, separate: Option<&File>) -> Option<(SymbolTable, Option<GoTable>)> {
+    let cache = ReadCache::new(binary);
+    let elf = Elf::parse(&cache).ok()?;
+    let packed = separate.is_none().then(|| unpack_mini_debug_info(&elf)).flatten();
+    let debug_cache = separate.or(packed.as_ref()).map(ReadCache::new);
+    let debug_elf = debug_cache.as_ref().and_then(|cache| Elf::parse(cache).ok());
+    let mut symbols = SymbolTable::read([Some(&elf), debug_elf.as_ref()].into_iter().flatten());
+    let go = (!elf.has_debug_symbols() && separate.is_none()).then(|| GoTable::of(&elf)).flatten();
+    if let Some(go) = go.as_ref().filter(|_| elf.symbol_table().is_none()) {
+        go.functions().for_each(|(addresses, name)| symbols.add_function(addresses, name));
+        symbols.prefer_public_names();
+    }
+    Some((symbols, go))
+}
+
+/// Fedora and its kin keep the names of a stripped binary's local functions in a small ELF file, packed inside it.
+fn unpack_mini_debug_info(elf: &Elf) -> Option<File> {
+    const LARGEST: usize = 256 << 20;
+    let mut packed = elf.section_by_name(".gnu_debugdata")?.data().ok()?;
+    // Only the pages that get written are ever allocated.
+    let mut unpacked = std::io::Cursor::new(vec![0; LARGEST].into_boxed_slice());
+    lzma_rs::xz_decompress(&mut packed, &mut unpacked).ok()?;
+    let length = unpacked.stream_position().ok()? as usize;
+    crate::target::file_in_memory(&unpacked.get_ref()[..length])
 }
 
 /// Thousands of frames share a few names.

@@ -1,6 +1,7 @@
 //! Names for ranges of addresses: a module's ELF symbols, the kernel's, or a JIT compiler's.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use object::read::elf::{ElfFile, FileHeader, Sym};
@@ -97,10 +98,21 @@ impl SymbolTable {
         }
     }
 
-    /// A JIT compiler reuses addresses.
+    /// A JIT compiler reuses addresses, so code that later code overlaps is gone. What is left of it keeps its name, for
+    /// the samples from before.
     pub fn prefer_latest(&mut self) {
-        self.functions.sort_by_key(|entry| (entry.addresses.start, Reverse(entry.name.start)));
-        self.functions.dedup_by_key(|entry| entry.addresses.start);
+        let mut taken = BTreeMap::<u64, Entry>::new();
+        for Entry { addresses: Range { start, end }, name } in std::mem::take(&mut self.functions) {
+            let covered =
+                taken.range(..end).rev().take_while(|(_, earlier)| start < end && earlier.addresses.end > start);
+            for key in Vec::from_iter(covered.map(|(&key, _)| key)) {
+                let Some(Entry { addresses: old, name }) = taken.remove(&key) else { continue };
+                let rest = [old.start..start, end..old.end].into_iter().filter(|rest| !rest.is_empty());
+                taken.extend(rest.map(|addresses| (addresses.start, Entry { addresses, name: name.clone() })));
+            }
+            taken.extend((start < end).then_some((start, Entry { addresses: start..end, name })));
+        }
+        self.functions = taken.into_values().collect();
     }
 
     /// Never the nearest symbol before the address, which in a stripped library is unrelated code.

@@ -67,6 +67,9 @@ pub(crate) fn caveats(annotation: &Annotation) -> Vec<String> {
         shares.iter().filter(|(_, share)| **share > 0.0).map(|((file, _), _)| *file),
     );
     let files = hot.into_iter().filter_map(|path| match annotation.listing.files.get(path) {
+        None if annotation.listing.withheld.contains(path) => {
+            Some(format!("{path} is left out, since it may be private; to show it, give --symfs a folder that has it."))
+        }
         None => Some(format!("{path} was not found; give --symfs a folder that has it.")),
         Some(file) => {
             file.is_newer_than_binary.then(|| format!("{path} is newer than the binary, so its lines may have moved."))

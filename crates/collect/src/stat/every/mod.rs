@@ -21,9 +21,9 @@ use stretches::Stretches;
 use super::pass::NARROWED;
 use super::run::Run;
 use super::{Listener, Update};
-use crate::Error;
 use crate::clock::MILLISECOND;
 use crate::target::MISSED_THREADS;
+use crate::{Child, Error};
 
 /// At the kernel's usual limit on samples, the smallest ring that we ask for fills in 15 ms.
 const DRAIN_NS: u64 = 5 * MILLISECOND;
@@ -48,9 +48,15 @@ pub(super) fn count(host: &Host, period: u64, run: &mut Run, listener: &mut List
     }
 
     let mut stretches = Stretches::new(period, reasons, &threads, follower.joins_late);
-    let starts_itself = run.starts_at_exec();
+    let (starts_itself, reach) = (run.starts_at_exec(), run.watch_reach());
     run.start(|| if starts_itself { Ok(()) } else { follower.set_enabled(true) })?;
     let rest = follow(&mut follower, &mut stretches, run, listener)?;
+    run.child.iter_mut().for_each(Child::reap);
+    if run.is_out_of(reach.as_ref()) {
+        return Err(Error::Impossible(
+            format!("the counts are not whole: {}", Reason::Detached).trim_end_matches('.').into(),
+        ));
+    }
     let _ = listener(Update::Stretches(&[rest]));
 
     let per_ns = stretches.pace.0 as f64 / stretches.pace.1.max(1) as f64;
