@@ -62,7 +62,7 @@ fn diagnose(arguments: &Diagnose, child: &mut Option<Child>) -> Result<()> {
     let reported = outlet.finish(&rendered, &views::verdict(&diagnosis), &views::text(&diagnosis));
     let kept = match (saved, &subject) {
         (Some(saved), Subject::Recorded(Recorded::Evidence(it))) => {
-            Some(saved.write(|mut out| perf_data::write(&it.0, &mut out)))
+            Some(saved.write(|out| perf_data::write(&it.0, out)))
         }
         _ => None,
     };

@@ -175,6 +175,10 @@ impl Instruction {
         self.address.wrapping_add(self.length.into())
     }
 
+    pub fn changes(&self, register: usize) -> bool {
+        self.writes.contains(register as Register)
+    }
+
     pub fn is_call(&self) -> bool {
         matches!(self.flow, Flow::Call | Flow::IndirectCall)
     }

@@ -3,7 +3,7 @@
 use stallscope_code::{Cycle, Flow, Function, Kind, Motion, Snapshot};
 use stallscope_evidence::{Frame, ModuleId};
 
-use super::Point;
+use super::{Point, runs};
 
 const MOST_WALKERS: usize = 24;
 /// With fewer samples no speed can be measured.
@@ -37,6 +37,8 @@ pub(crate) struct Walker {
     pub motion: Motion,
     /// Bytes from one iteration to the next.
     pub stride: Option<u64>,
+    /// Bytes from the start of one run to the next, where runs are briefer than the gaps between samples.
+    pub outer_stride: Option<u64>,
     pub size: u16,
     pub stores: bool,
 }
@@ -53,7 +55,7 @@ impl Loop {
         let hottest = visits.iter().max_by_key(|visit| visit.snapshots.len()).unwrap_or(&visits[0]);
         let mut points: Vec<usize> = visits.iter().flat_map(|visit| visit.snapshots).map(|(point, _)| *point).collect();
         points.sort_unstable();
-        let walkers = if points.len() < FEWEST_POINTS { Vec::new() } else { walkers(function, hottest) };
+        let mut walkers = if points.len() < FEWEST_POINTS { Vec::new() } else { walkers(function, hottest) };
 
         for visit in visits {
             for (point, snapshot) in visit.snapshots {
@@ -66,6 +68,9 @@ impl Loop {
                     all[*point].ahead = walkers.iter().map(of).collect();
                 }
             }
+        }
+        for (column, walker) in walkers.iter_mut().enumerate() {
+            walker.outer_stride = runs::outer_stride(function, visits, walker, column, all);
         }
         let body = || hottest.cycle.path.iter().map(|&index| &function.instructions[index]);
         let needs = |visit: &Visit| {
@@ -127,7 +132,7 @@ fn walkers(function: &Function, visit: &Visit) -> Vec<Walker> {
             Motion::Fixed => None,
         };
         let stride = stride.filter(|&bytes| bytes > 0);
-        Some(Walker { sites: vec![site], motion, stride, size: access.size, stores: access.stores })
+        Some(Walker { sites: vec![site], motion, stride, outer_stride: None, size: access.size, stores: access.stores })
     });
     let address_of = |walker: &Walker| {
         two_laps.first()?.iter().find(|(site, _)| *site == walker.sites[0]).map(|(_, address)| *address)

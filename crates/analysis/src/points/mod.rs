@@ -4,6 +4,7 @@
 
 mod arms;
 mod loops;
+mod runs;
 mod stall;
 
 use std::collections::BTreeMap;
@@ -114,6 +115,7 @@ impl<'a> Points<'a> {
                 (point.position, point.spin, point.syscall) = (Some((self.routines.len(), next)), spin, syscall);
                 point.stall = culprit.map(|site| Stall::at(function, cycle.as_ref(), site, snapshot));
             }
+            self.forget_unmoving_guesses(&Vec::from_iter(snapshots.iter().map(|(index, _)| *index)));
             if let Some(cycle) = cycle {
                 loops.entry(cycle.path[0]).or_default().push(loops::Visit { cycle, snapshots });
             }
@@ -133,6 +135,18 @@ impl<'a> Points<'a> {
         };
         let instructions = function.instructions.len();
         self.routines.push(Routine { points, forks, instructions, is_straight: (0..instructions).all(goes_onward) });
+    }
+
+    /// A guess at an address that comes out the same every time has lost the index, and is only the array's start.
+    fn forget_unmoving_guesses(&mut self, at_one_instruction: &[usize]) {
+        const TOO_MANY_FOR_CHANCE: usize = 8;
+        let stalls = at_one_instruction.iter().filter_map(|&index| self.all[index].stall);
+        let guesses = Vec::from_iter(stalls.filter(|stall| stall.address.is_none()).filter_map(|stall| stall.vicinity));
+        if guesses.len() >= TOO_MANY_FOR_CHANCE && guesses.iter().all(|&guess| guess == guesses[0]) {
+            for &index in at_one_instruction {
+                self.all[index].stall.iter_mut().for_each(|stall| stall.vicinity = stall.address);
+            }
+        }
     }
 
     /// The instruction that a point stalled on.

@@ -165,7 +165,7 @@ pub(crate) fn usual_advice(Class { cause, detail }: Class, cache: &str) -> Strin
             "send fewer and larger messages, overlap them with work (MPI_Isend, MPI_Iallreduce), or give each rank more to do."
         }
         (Cause::Idle, _) => "watch it again while it is under load.",
-        (Cause::Inconclusive, _) => "allow perf events or ptrace, as the last line says, so that it can be sampled.",
+        (Cause::Inconclusive, _) => "let it be sampled. The last line says what stood in the way.",
         (Cause::Overhead, _) => {
             "make the pieces larger: fewer and longer parallel regions, a larger chunk size, or threads that are kept."
         }

@@ -2,8 +2,11 @@
 //!
 //! Their spread does not tell: two small tables may lie far apart. How closely they crowd does.
 
+use stallscope_evidence::Recording;
+
 use super::pace::Step;
 use crate::sorting::median;
+use crate::units::bytes;
 
 pub(crate) const LINE: u64 = 64;
 const NEIGHBOURS: usize = 3;
@@ -61,6 +64,21 @@ pub(super) fn covered(mut addresses: Vec<u64>) -> u64 {
     let gaps: Vec<u64> = thinned.windows(2).map(|pair| pair[1] - pair[0]).collect();
     let widest = median(gaps.clone()).unwrap_or(0).saturating_mul(30);
     gaps.into_iter().filter(|&gap| gap <= widest).sum::<u64>().saturating_add(LINE)
+}
+
+/// False for more than the program had in memory. Some allocators strew their pages over terabytes, and a few
+/// addresses from those cannot be told from one huge table.
+pub(super) fn is_believable(recording: &Recording, size: u64) -> bool {
+    const WITHOUT_A_MEASURE: u64 = 1 << 40;
+    match recording.run.limits.peak_resident_bytes {
+        0 => size < WITHOUT_A_MEASURE,
+        resident => size / 2 <= resident,
+    }
+}
+
+/// "35 MB of the heap", or without the size if that cannot be right.
+pub(super) fn part_of(recording: &Recording, size: u64, data: &str) -> String {
+    if is_believable(recording, size) { format!("{} of {data}", bytes(size)) } else { data.into() }
 }
 
 #[cfg(test)]

@@ -38,7 +38,7 @@ pub(super) fn charge(docket: &mut Docket, steady: &BTreeSet<usize>) {
     everything.sort_unstable();
     let among_all = sizes(points, &everything);
     for (&point, &size) in &among_all {
-        docket.working_sets[point] = Some(size);
+        docket.working_sets[point] = Some(size).filter(|&size| footprint::is_believable(points.recording, size));
     }
     for members in hot {
         judge_site(docket, members, &among_all);
@@ -84,7 +84,7 @@ fn judge_site(docket: &mut Docket, members: &[usize], among_all: &BTreeMap<usize
     .unwrap_or(u64::MAX);
     let size_at = |point: &usize| Some(*own.get(point).or(among_all.get(point))?.min(&briefly));
     for &point in members {
-        docket.working_sets[point] = size_at(&point);
+        docket.working_sets[point] = size_at(&point).filter(|&size| footprint::is_believable(points.recording, size));
     }
     let is_far = |point: &usize| size_at(point).is_some_and(|size| size > points.private_cache() * 3 / 2);
     let mut far: Vec<usize> = members.iter().copied().filter(is_far).collect();
@@ -101,7 +101,9 @@ fn judge_site(docket: &mut Docket, members: &[usize], among_all: &BTreeMap<usize
     let by_image = grouped(located.filter_map(|point| Some((point.sample.image, point.stall?.vicinity?))));
     let Some((image, addresses)) = by_image.into_iter().max_by_key(|(_, addresses)| addresses.len()) else { return };
     let data = points.data.name(image, median(addresses.clone()).unwrap_or(0));
-    let extent = bytes(footprint::covered(addresses.clone()));
+    // Data that missed the cache is larger than it, whatever a few addresses cover.
+    let extent = Some(footprint::covered(addresses.clone())).filter(|&extent| extent >= points.private_cache());
+    let part = extent.map_or(data.clone(), |extent| footprint::part_of(points.recording, extent, &data));
     let walker = looped.and_then(|looped| looped.walkers.iter().find(|walker| walker.sites.contains(&stall.site)));
     let stride = walker.and_then(|walker| walker.stride);
     let is_strided =
@@ -115,22 +117,20 @@ fn judge_site(docket: &mut Docket, members: &[usize], among_all: &BTreeMap<usize
 
     let crowding_at = |stride: Option<u64>| crowding(&addresses, stride?);
     let (fraction, detail, sure, clue) = match (looped.and_then(|looped| looped.cycle.motion_of(stall.site)), stride) {
-        _ if stall.kind == Kind::Repeat => {
-            (1.0, Detail::Bandwidth, false, format!("copies or fills pieces of {extent} of {data}"))
-        }
+        _ if stall.kind == Kind::Repeat => (1.0, Detail::Bandwidth, false, format!("copies or fills pieces of {part}")),
         (None | Some(Motion::Irregular), None) => {
             let how = if stall.address.is_none() { "follows links through" } else { "jumps about in" };
-            ((weight / 0.15).min(1.0), Detail::Latency, sure, format!("{how} {extent} of {data}"))
+            ((weight / 0.15).min(1.0), Detail::Latency, sure, format!("{how} {part}"))
         }
         (_, Some(stride)) if is_strided && !is_short => {
-            (1.0, Detail::Latency, sure, format!("crosses {extent} of {data} in strides of {}", bytes(stride)))
+            (1.0, Detail::Latency, sure, format!("crosses {part} in strides of {}", bytes(stride)))
         }
         // Runs at scattered places: rows picked at random miss, and tiles in use do not.
         _ => {
             let fraction =
                 crowding_at(stride).map_or(if is_short { 0.25 } else { 0.8 }, |share| (1.3 * share).min(1.0));
             let detail = if is_short || stride.is_none() { Detail::Latency } else { Detail::Bandwidth };
-            (fraction, detail, false, format!("walks stretches of {extent} of {data}"))
+            (fraction, detail, false, format!("walks stretches of {part}"))
         }
     };
     let clue = docket.clue(clue);

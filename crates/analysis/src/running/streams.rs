@@ -7,9 +7,9 @@ use stallscope_code::{Kind, Motion};
 use super::footprint::{self, LINE};
 use super::pace::{self, CYCLES_PER_NS, Mark, Pace};
 use super::{Docket, Streaming};
-use crate::points::{Loop, Point, Points};
+use crate::points::{Loop, Point, Points, Walker};
 use crate::sorting::{grouped, median};
-use crate::units::{bytes, rounded};
+use crate::units::rounded;
 use crate::{Bandwidth, Detail};
 
 /// Bytes a nanosecond that one thread streams. Below the first, any memory keeps up unnoticed;
@@ -27,7 +27,18 @@ struct Stream {
     sites: Vec<usize>,
     marks: Vec<Mark>,
     stride: Option<u64>,
+    /// That of the loop itself, without what an outer loop skips between its runs.
     pace: Pace,
+    runs: Option<Runs>,
+    /// Where the runs of the accesses that go side by side start, within the outer stride.
+    offsets: Vec<u64>,
+}
+
+/// The runs of an inner loop, which leave gaps between them.
+#[derive(Clone, Copy)]
+struct Runs {
+    bytes: u64,
+    outer_stride: u64,
 }
 
 /// Returns the points that stalled on an access which moves steadily, fast or slowly.
@@ -37,7 +48,12 @@ pub(super) fn charge(docket: &mut Docket) -> BTreeSet<usize> {
     for looped in &points.loops {
         let tracks = looped.walkers.iter().enumerate().filter(|(_, walker)| walker.motion != Motion::Fixed);
         let tracks: Vec<Track> = tracks
-            .map(|(column, walker)| Track { sites: walker.sites.clone(), column: Some(column), stride: walker.stride })
+            .map(|(column, walker)| Track {
+                sites: walker.sites.clone(),
+                column: Some(column),
+                stride: walker.stride,
+                runs: Runs::of(looped, walker),
+            })
             .collect();
         judge_stretch(docket, &docket.open(&looped.points), &tracks, Some(looped), &mut steady);
     }
@@ -48,7 +64,13 @@ pub(super) fn charge(docket: &mut Docket) -> BTreeSet<usize> {
             (point.looped.is_none() || stall.kind == Kind::Repeat).then_some(((routine, stall.site), index))
         });
     for ((_, site), members) in grouped(lone) {
-        judge_stretch(docket, &members, &[Track { sites: vec![site], column: None, stride: None }], None, &mut steady);
+        judge_stretch(
+            docket,
+            &members,
+            &[Track { sites: vec![site], column: None, stride: None, runs: None }],
+            None,
+            &mut steady,
+        );
     }
     steady
 }
@@ -58,6 +80,14 @@ struct Track {
     sites: Vec<usize>,
     column: Option<usize>,
     stride: Option<u64>,
+    runs: Option<Runs>,
+}
+
+impl Runs {
+    fn of(looped: &Loop, walker: &Walker) -> Option<Self> {
+        let bytes = looped.trips?.saturating_add(1).saturating_mul(walker.stride?);
+        Some(Self { bytes, outer_stride: walker.outer_stride.filter(|&outer| outer / 3 * 2 > bytes)? })
+    }
 }
 
 impl Track {
@@ -95,27 +125,41 @@ fn find_streams(points: &Points, members: &[usize], tracks: &[Track]) -> Vec<Str
     let mut streams: Vec<(&Track, Stream)> = Vec::new();
     for track in tracks {
         // The rows of a stencil are one stream: the first to get there fetches for the others.
-        let is_beside = |other: &Track| {
-            let distances = members
-                .iter()
-                .take(50)
-                .filter_map(|&point| Some(track.address(points, point)?.abs_diff(other.address(points, point)?)));
-            median(distances.collect()).is_some_and(|distance| distance < points.private_cache() / 4)
+        let offset_from = |other: &Track| {
+            let distances = members.iter().take(50).filter_map(|&point| {
+                Some(track.address(points, point)?.wrapping_sub(other.address(points, point)?) as i64)
+            });
+            median(distances.collect()).filter(|distance| distance.unsigned_abs() < points.private_cache() / 4)
         };
-        if let Some((_, stream)) = streams.iter_mut().find(|(first, _)| is_beside(first)) {
+        if let Some((offset, stream)) = streams.iter_mut().find_map(|(first, it)| Some((offset_from(first)?, it))) {
             stream.sites.extend(&track.sites);
+            stream.offsets.extend(stream.runs.map(|runs| offset.rem_euclid(runs.outer_stride as i64) as u64));
             continue;
         }
         let marks = members
             .iter()
             .filter_map(|&point| Some(Mark::new(points.all[point].sample, track.address(points, point)?)));
         let marks: Vec<Mark> = marks.collect();
+        let walked = track.runs.map_or(1.0, |runs| runs.bytes as f64 / runs.outer_stride as f64);
         // An access with long strides moves steadily only within one run, and is judged as scattered.
-        if let Some(pace) = pace::pace_or_drift(&marks).filter(|pace| {
-            pace.per_ns < FASTEST_RATE
-                && track.stride.is_none_or(|stride| stride <= 8 * LINE * track.sites.len() as u64)
-        }) {
-            streams.push((track, Stream { sites: track.sites.clone(), marks, stride: track.stride, pace }));
+        if let Some(pace) = pace::pace_or_drift(&marks)
+            .map(|pace| Pace { per_ns: pace.per_ns * walked, span: pace.span })
+            .filter(|pace| {
+                pace.per_ns < FASTEST_RATE
+                    && track.stride.is_none_or(|stride| stride <= 8 * LINE * track.sites.len() as u64)
+            })
+        {
+            streams.push((
+                track,
+                Stream {
+                    sites: track.sites.clone(),
+                    marks,
+                    stride: track.stride,
+                    pace,
+                    runs: track.runs,
+                    offsets: vec![0],
+                },
+            ));
         }
     }
     streams.into_iter().map(|(_, stream)| stream).collect()
@@ -134,7 +178,16 @@ fn charge_streams(docket: &mut Docket, members: &[usize], streams: &[Stream], lo
     }
     let all_bytes = footprint::covered(marks().map(|mark| mark.value).collect());
     let streaming = describe(points, members, streams, looped, all_bytes);
-    members.iter().for_each(|&point| docket.streaming[point] = Some(streaming));
+    let (stalled, others): (Vec<usize>, Vec<usize>) =
+        members.iter().partition(|&&point| stalls_on(streams, &points.all[point]));
+    // The rate of a loop's small arrays must not pass for that of a large one whose pace was not found.
+    let strided = || looped.iter().flat_map(|looped| &looped.walkers).filter(|walker| walker.stride.is_some());
+    let is_unmeasured = |&&point: &&usize| {
+        points.all[point].stall.is_some_and(|stall| strided().any(|walker| walker.sites.contains(&stall.site)))
+    };
+    if others.iter().filter(is_unmeasured).count() <= stalled.len() {
+        members.iter().for_each(|&point| docket.streaming[point] = Some(streaming));
+    }
     // Many threads that use up the machine's bandwidth each get only a trickle.
     let samples = members.iter().map(|&point| points.all[point].sample);
     let is_saturated = Bandwidth::of(points.recording, samples, streaming).is_used_up();
@@ -142,8 +195,6 @@ fn charge_streams(docket: &mut Docket, members: &[usize], streams: &[Stream], lo
         return;
     }
 
-    let (stalled, others): (Vec<usize>, Vec<usize>) =
-        members.iter().partition(|&&point| stalls_on(streams, &points.all[point]));
     let by_rate = if is_saturated { 1.0 } else { ((rate - RATES[0]) / (RATES[1] - RATES[0])).min(1.0) };
     let slowness = looped.and_then(|looped| {
         let times =
@@ -164,7 +215,8 @@ fn charge_streams(docket: &mut Docket, members: &[usize], streams: &[Stream], lo
     let data =
         points.data.name(first.image, median(streams[0].marks.iter().map(|mark| mark.value).collect()).unwrap_or(0));
     let each = if by_thread.len() > 1 { " a thread" } else { "" };
-    let clue = docket.clue(format!("walks {} of {data} in order at {} GB/s{each}", bytes(all_bytes), rounded(rate)));
+    let part = footprint::part_of(points.recording, all_bytes, &data);
+    let clue = docket.clue(format!("walks {part} in order at {} GB/s{each}", rounded(rate)));
     docket.charge_part(&stalled, fraction, Detail::Bandwidth, clue, sure);
     // With most samples on the accesses, the rest are their skid.
     if stalled.len() > others.len() {
@@ -197,7 +249,16 @@ impl Stream {
     /// Bytes of cache lines fetched in a nanosecond.
     fn rate(&self) -> f64 {
         let touched = self.stride.map_or(1.0, |stride| (self.sites.len() as u64 * LINE) as f64 / stride as f64);
-        self.pace.per_ns * touched.min(1.0)
+        self.pace.per_ns * touched.min(1.0) * self.runs_side_by_side()
+    }
+
+    /// Columns that are walked at once each bring data of their own. The rows of a stencil do not.
+    fn runs_side_by_side(&self) -> f64 {
+        let Some(Runs { bytes, outer_stride }) = self.runs else { return 1.0 };
+        let mut starts = self.offsets.clone();
+        starts.sort_unstable();
+        starts.push(outer_stride);
+        starts.windows(2).map(|pair| (pair[1] - pair[0]).min(bytes)).sum::<u64>() as f64 / bytes as f64
     }
 }
 

@@ -6,15 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use stallscope_evidence::{DataAccess, Level};
 
-use super::{Study, commonest};
+use super::{Study, commonest, heap};
 use crate::Location;
 use crate::data::HEAP;
 use crate::running::footprint::LINE;
-use crate::sorting::{grouped, median};
+use crate::sorting::grouped;
 use crate::units::bytes;
 
-/// Addresses on the heap that lie further apart belong to different objects.
-const WIDEST_HOLE: u64 = 4 << 20;
 const FEWEST_ON_A_LINE: usize = 4;
 
 #[derive(Serialize)]
@@ -106,21 +104,27 @@ impl Study<'_> {
         instruction.map(|(instruction, _)| Location::at(self.recording, instruction)).unwrap_or_default()
     }
 
-    /// A name for each access's data. The heap has no names, so its objects are told by the holes between them.
+    /// A name for each access's data.
     fn objects(&self, accesses: &[DataAccess]) -> Vec<String> {
         let mut names =
             Vec::from_iter(accesses.iter().map(|access| self.points.data.name(access.image, access.address)));
         let on_heap = (0..accesses.len()).filter(|&index| names[index] == HEAP);
-        for mut indexes in grouped(on_heap.map(|index| (self.pid_of(&accesses[index]), index))).into_values() {
-            indexes.sort_by_key(|&index| accesses[index].address);
-            let gap = |a: &usize, b: &usize| accesses[*b].address - accesses[*a].address;
-            let usual = median(indexes.windows(2).map(|pair| gap(&pair[0], &pair[1])).collect()).unwrap_or(0);
-            for object in
-                indexes.chunk_by(|a, b| gap(a, b) <= usual.saturating_mul(30).clamp(WIDEST_HOLE, 64 * WIDEST_HOLE))
-            {
-                let (start, length) = (accesses[object[0]].address, gap(&object[0], &object[object.len() - 1]));
-                let name = format!("{} of the heap at {start:#x}", bytes(length.saturating_add(LINE) / LINE * LINE));
-                object.iter().for_each(|&index| names[index].clone_from(&name));
+        for indexes in grouped(on_heap.map(|index| (self.pid_of(&accesses[index]), index))).into_values() {
+            let objects =
+                heap::objects(indexes.iter().map(|&index| (accesses[index].instruction, accesses[index].address)));
+            for index in indexes {
+                let address = accesses[index].address;
+                let object = objects.get(objects.partition_point(|object| *object.end() < address));
+                names[index] = match object.filter(|object| object.contains(&address)).map(|it| (it.start(), it.end()))
+                {
+                    Some((start, last)) => {
+                        format!(
+                            "{} of the heap at {start:#x}",
+                            bytes((last - start).saturating_add(LINE) / LINE * LINE)
+                        )
+                    }
+                    None => "elsewhere on the heap".into(),
+                };
             }
         }
         names

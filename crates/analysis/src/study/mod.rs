@@ -1,6 +1,7 @@
 //! A recording's evidence in more detail than a verdict: by instruction, by thread and by address.
 
 mod branches;
+mod heap;
 mod instructions;
 mod memory;
 mod timeline;
