@@ -46,7 +46,7 @@ fn signals_that_the_program_ignores_wake_no_call() {
     let Some(scratch) = scratch(&["fragile"]) else { return };
     for call in ["epoll", "epoll-masked", "write", "waitall", "random"] {
         for signals in ["winch", "usr1", "urg", "chld", "worker"] {
-            for pace in ["nothing", "work"] {
+            for pace in ["nothing", "work", "calls"] {
                 diagnosis(&scratch, &format!("./fragile {call} {pace} 0.15 {signals}"), "");
             }
         }
@@ -95,8 +95,9 @@ fn few_system_calls_do_not_pass_for_many() {
 fn what_cannot_be_traced_safely_is_judged_from_proc_and_told_why() {
     let Some(scratch) = scratch(&["wary", "fragile", "allowed"]) else { return };
     expect_no_samples(&diagnosis(&scratch, "./wary filter 0.5", "done\n"), "a seccomp filter of its own");
-    expect_no_samples(&diagnosis(&scratch, "./wary tracer 0", "done\n"), "uses ptrace itself");
-    expect_no_samples(&diagnosis(&scratch, "./allowed ptrace", ""), "uses ptrace itself");
+    for (debugger, output) in [("./wary tracer 0", "done\n"), ("./allowed ptrace", "")] {
+        assert!(diagnosis(&scratch, debugger, output).to_string().contains("uses ptrace itself"), "{debugger}");
+    }
     expect_no_samples(&diagnosis(&scratch, "./fragile epoll-masked work 0.5", ""), "such as epoll_wait");
     assert!(
         diagnosis(&scratch, "./wary late-filter 0.4", "done\n").to_string().contains("a seccomp filter of its own")

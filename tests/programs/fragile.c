@@ -99,7 +99,8 @@ int main(int argc, char **argv) {
     if (argc < 4) return 2;
     call = argv[1], pace = argv[2], end = now() + atof(argv[3]), signals = argc > 4 ? argv[4] : "";
     pid_t own = getpid();
-    pthread_t first = pthread_self(), second;
+    static pthread_t first, second;
+    first = pthread_self();
     connect_peer();
     signal(SIGUSR1, SIG_IGN);
     if ((is(signals, "winch") || is(signals, "usr1") || is(signals, "worker")) && in_child())

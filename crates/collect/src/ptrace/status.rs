@@ -55,6 +55,11 @@ pub(super) fn running_ns(tid: Tid) -> Option<u64> {
     text.split(' ').next()?.parse().ok().filter(|&time_ns| time_ns > 0)
 }
 
+/// True also where the kernel does not list them.
+pub(super) fn has_children(tid: Tid) -> bool {
+    !fs::read(format!("/proc/{0}/task/{0}/children", tid.0)).is_ok_and(|list| list.is_empty())
+}
+
 /// Whether the thread is blocked. One that stands in a stop of ours is not.
 pub(super) fn is_asleep(tid: Tid) -> bool {
     let stat = fs::read(format!("/proc/{0}/task/{0}/stat", tid.0)).unwrap_or_default();

@@ -6,7 +6,7 @@ use super::message::Reason;
 use super::programs::{self, Objection};
 use super::registers::Registers;
 use super::request::{Call, Resume, Stop, Tid};
-use super::status::{Status, bit};
+use super::status::{self, Status, bit};
 use super::thread::{InCall, Leaving, Phase, Shield, Thread, Timer};
 use super::tracer::{Occasion, Tracer};
 
@@ -55,6 +55,7 @@ impl Visit<'_> {
             }
             Stop::Birth | Stop::Vfork(_) => {
                 self.tracer.borrowers.extend(if let Stop::Vfork(child) = stop { Some(child) } else { None });
+                self.thread.has_forked = true;
                 self.bear(STOPS_OF_A_BIRTH, Reason::ManyBirths);
                 self.run_call(None)
             }
@@ -130,11 +131,20 @@ impl Visit<'_> {
             }
             return None;
         }
-        let signal = (tracer.conditions.has_timers && !thread.shuns_timers).then(|| self.timer_signal()).flatten();
+        let may_run_unseen = tracer.conditions.has_timers && !thread.shuns_timers && !self.expects_ignored_signal();
+        let signal = may_run_unseen.then(|| self.timer_signal()).flatten();
         if signal.is_none() {
             self.bear(2, Reason::ManyCalls);
         }
         signal
+    }
+
+    /// Such a signal could break a fragile call that the thread makes while it runs on a timer.
+    fn expects_ignored_signal(&mut self) -> bool {
+        let awaits_child = self.thread.has_forked
+            && self.status().is_some_and(|it| it.ignored & !it.blocked & bit(libc::SIGCHLD) != 0)
+            && status::has_children(self.tid);
+        !self.tracer.takes_risks && (awaits_child || self.tracer.is_sent_ignored_signals(self.thread.pid))
     }
 
     fn timer_signal(&mut self) -> Option<i32> {
@@ -220,13 +230,16 @@ impl Visit<'_> {
 
     fn note_signal(&mut self, number: i32) {
         self.bear(1, Reason::ManySignals);
+        // SIGPIPE comes from the thread's own call, once that is over.
+        if number == libc::SIGPIPE || Status::of(self.tid).is_none_or(|it| it.ignored & bit(number) == 0) {
+            return;
+        }
+        if number != libc::SIGCHLD {
+            self.tracer.note_ignored_signal(self.thread.pid);
+        }
         // While the first thread is stopped, the process's signals go to the others, and only its being traced keeps
         // the ignored ones from being dropped.
-        let may_wake_workers = self.tid.0 == self.thread.pid && self.tracer.has_fragile_worker(self.thread.pid);
-        if may_wake_workers
-            && number != libc::SIGPIPE
-            && Status::of(self.tid).is_some_and(|it| it.ignored & bit(number) != 0)
-        {
+        if self.tid.0 == self.thread.pid && self.tracer.has_fragile_worker(self.thread.pid) {
             self.leave(Reason::FragileCalls);
         }
     }

@@ -59,6 +59,7 @@ struct Process {
     stale_timers: Vec<i32>,
     /// Whether a thread other than the first has made a fragile call.
     has_fragile_worker: bool,
+    is_sent_ignored_signals: bool,
 }
 
 impl Tracer {
@@ -166,6 +167,14 @@ impl Tracer {
 
     pub fn has_fragile_worker(&self, pid: u32) -> bool {
         self.processes.get(&pid).is_some_and(|process| process.has_fragile_worker)
+    }
+
+    pub fn note_ignored_signal(&mut self, pid: u32) {
+        self.processes.entry(pid).or_default().is_sent_ignored_signals = true;
+    }
+
+    pub fn is_sent_ignored_signals(&self, pid: u32) -> bool {
+        self.processes.get(&pid).is_some_and(|process| process.is_sent_ignored_signals)
     }
 
     /// A wide program is sampled a few threads at a time, the same ones throughout a burst.
