@@ -151,3 +151,24 @@ fn real_tables_are_fetched_for_each_vendor() {
         );
     }
 }
+
+#[test]
+fn arms_tables_are_found_through_their_mapping_and_a_missing_vendor_is_named() {
+    let scratch = with_tables();
+    let top = "tables/arm-telemetry-solution/data/pmu/cpu";
+    let table = r#"{"product_configuration": {"major_revision": 0, "minor_revision": 0}, "events": {"MADE_UP": {"code": "0x1234"}}}"#;
+    let set_up = format!(
+        "mkdir tables/linux-pmu-events/arch/arm64; touch tables/linux-pmu-events/arch/arm64/mapfile.csv
+        mkdir -p {top}/specifications/neoverse; echo '{table}' >{top}/specifications/neoverse/made-up.json
+        echo '{{\"0x41d4f\": {{\"name\": \"neoverse/made-up\"}}}}' >{top}/mapping.json"
+    );
+    scratch.run(&set_up).expect(0, "");
+    let fetch = format!("fetch --cpu-model neoverse-v2 --mirror {}", serve(scratch.path("tables"), "nothing"));
+    for (how, message) in [("import tables/arm-telemetry-solution", ""), (&fetch, "No tables of Linux's were found")] {
+        scratch.run(&format!("rm -rf data; stallscope catalog {how}")).expect(0, message);
+        assert!(
+            scratch.run("stallscope events encode --cpu-model neoverse-v2 MADE_UP").stdout.contains("0x1234"),
+            "{how}"
+        );
+    }
+}

@@ -72,3 +72,22 @@ fn bad_input_is_named_and_an_interrupt_reports() {
     running.signal(Signal::SIGINT);
     assert!(running.finish().expect(0, "").stdout.contains("2 pairs of runs"));
 }
+
+#[test]
+fn work_that_outlives_a_command_is_timed_with_it_or_refused() {
+    let scratch = Scratch::with(&[]);
+    for background in ["sleep 0.3 &", "(sleep 0.3 &); true", "sleep 0.3 & >/dev/null"] {
+        let answer = scratch.answer(&format!("stallscope compare --budget 1s --format json '{background}' true"));
+        assert!(measure(&answer, "time")["a"].as_f64().unwrap() >= 0.3, "{answer:#}");
+        assert!(answer["notes"].to_string().contains("timed until that ended"), "{answer:#}");
+    }
+    let waits = "until [ -e over ] || [ ! -e here ]; do sleep 0.1; done";
+    scratch.run(&format!("touch here; stallscope compare true '({waits}) &'")).expect(1, "B ended before its work did");
+    scratch.run("stallscope scale --threads 1,2 -- sh -c 'sleep 0.5 &'").expect(1, "ended before its work did");
+    let line =
+        format!("stallscope compare --budget 1s --format json --prepare 'mkdir once && ({waits}) & true' true true");
+    assert!(!scratch.answer(&line)["notes"].to_string().contains("background"));
+    let line = "stallscope compare --budget 1s --format json 'if mkdir first; then setsid sleep 5 & fi' true";
+    assert!(scratch.answer(line)["notes"].to_string().contains("stays as a daemon"));
+    scratch.run("touch over").expect(0, "");
+}

@@ -8,7 +8,14 @@ use stallscope_testkit::{commands_in, pages, watches_whole_machine};
 use crate::support::Scratch;
 
 /// What an example may lack on the machine that runs the tests.
-const GAPS: [&str; 4] = ["hardware counters", "CAP_PERFMON", "the tables for", "no PMU"];
+const GAPS: [&str; 6] = [
+    "top-down goes to level",
+    "blocks perf_event_open",
+    "hardware counters",
+    "CAP_PERFMON",
+    "the tables for",
+    "no PMU",
+];
 
 const STAND_INS: &str = r#"
 mkdir -p bin target/release perfmon/SKL snapshot/proc snapshot/sys/devices/system/cpu

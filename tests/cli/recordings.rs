@@ -138,3 +138,15 @@ proptest! {
         prop_assert!((0.5..1.0 + 1e-9).contains(&shares), "{shares}");
     }
 }
+
+#[test]
+fn no_size_is_given_that_the_program_had_no_memory_for() {
+    let mut recording = recording("scatter");
+    let evidence = |recording: &Recording| diagnose(recording).leading().unwrap().evidence[0].clone();
+    assert!(evidence(&recording).contains("MB of the global"));
+    recording.run.limits.peak_resident_bytes = 2 << 20;
+    assert!(
+        evidence(&recording).ends_with(" in the global `histogram`")
+            && diagnose(&recording).memory.working_sets.is_empty()
+    );
+}

@@ -84,3 +84,11 @@ fn prometheus_scrapes_us_and_answers_a_query() {
     fs::write(scratch.path("page"), page.split_once("\r\n\r\n").unwrap().1).unwrap();
     scratch.run("promtool check metrics <page").expect(0, "");
 }
+
+#[test]
+fn idle_connections_do_not_shut_a_scrape_out() {
+    let scratch = Scratch::with(&["refuse"]);
+    let (_server, address) = start(&scratch, "");
+    let _idle = Vec::from_iter((0..200).map(|_| TcpStream::connect(&address).unwrap()));
+    assert!(get(&address, "/metrics").starts_with("HTTP/1.1 200"));
+}

@@ -213,3 +213,64 @@ fn a_guests_missing_or_misleading_cache_sizes_give_way_to_measured_ones() {
         );
     }
 }
+
+#[test]
+fn columns_that_are_walked_side_by_side_and_in_blocks_give_the_true_rate() {
+    const RATE: f64 = 9.0;
+    // The columns lie near each other or far apart, and a block is all of a column or a part.
+    for (column, block) in
+        [(16u64 << 10, 16u64 << 10), (48 << 10, 16 << 10), (1 << 20, 1 << 20), (512 << 10, 128 << 10)]
+    {
+        let mut recording = run(1, GIGABYTES, RATE);
+        let (runs, template) = ((900 << 20) / (3 * column), recording.samples.clone());
+        let mut times = Vec::from_iter((1..1000u64).flat_map(|i| [i * 1_913_000, i * 2_171_000]));
+        times.sort_unstable();
+        let samples = times.into_iter().zip(template.iter().cycle()).map(|(time_ns, sample)| {
+            let (mut sample, done) =
+                (Sample { time_ns, ..sample.clone() }, (time_ns as f64 * RATE / 3.0) as u64 / 32 * 32);
+            let start = (1 << 40) + done / block % runs * 3 * column + done / block / runs * block % column;
+            (sample.registers[0], sample.registers[1]) = (done % block, block);
+            [2, 6, 7]
+                .into_iter()
+                .zip(0..)
+                .for_each(|(register, next)| sample.registers[register] = start + next * column);
+            sample
+        });
+        recording.samples = samples.collect();
+        let found = diagnose(&recording).memory.bandwidth.map(|it| it.gb_per_second);
+        assert!(found.is_some_and(|found| (found / RATE - 1.0).abs() < 0.05), "{column}, {block}: {found:?}");
+    }
+}
+
+/// One line that calls three functions of the C library, which take 50, 25 and 25% of the time.
+fn calling_the_library() -> Recording {
+    let mut recording = run(1, GIGABYTES, ALONE);
+    let named = |name: &str| vec![SourceFrame { function: Some(name.into()), file: None, line: None, outlined: false }];
+    let source = (0..).zip(["first", "second", "third"].map(named)).collect();
+    recording.modules.push(Module { path: "/lib/libc.so.6".into(), source, ..Module::default() });
+    recording.frames.extend((0..3).map(|address| Frame { module: ModuleId::new(1), address }));
+    recording.stacks = (3..6).map(|leaf| [leaf, 0].map(FrameId::new).into()).collect();
+    recording
+        .samples
+        .iter_mut()
+        .zip([0, 0, 1, 2].iter().cycle())
+        .for_each(|(it, &stack)| it.stack = StackId::new(stack));
+    recording
+}
+
+#[test]
+fn a_callee_is_given_with_its_own_share_and_not_its_lines() {
+    let evidence = diagnose(&calling_the_library()).findings[0].evidence[0].clone();
+    assert!(evidence.contains("in relax") && evidence.ends_with("50% of the time in first"), "{evidence}");
+}
+
+#[test]
+fn a_run_that_was_starved_of_cpu_does_not_clear_memory() {
+    let mut recording = calling_the_library();
+    for slice in recording.ticks.iter_mut().flat_map(|tick| &mut tick.slices) {
+        (slice.running_us, slice.queued_us) = (slice.running_us / 5, slice.running_us / 5 * 4);
+    }
+    let diagnosis = diagnose(&recording);
+    assert_eq!(diagnosis.verdict.cause, Cause::CpuStarved);
+    assert!(diagnosis.memory.summary.contains("not the first limit"), "{}", diagnosis.memory.summary);
+}

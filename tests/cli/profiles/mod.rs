@@ -4,6 +4,7 @@ mod bad_input;
 mod corpus;
 mod hardware;
 pub mod page;
+mod privacy;
 mod record;
 mod report;
 mod symbols;

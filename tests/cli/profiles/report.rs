@@ -1,4 +1,4 @@
-use stallscope_perfdata::{Map, sample_bit};
+use stallscope_perfdata::{Map, context, encode, flag, kind, misc, sample_bit};
 use stallscope_testkit::{MadeUp, MadeUpSample, is_installed};
 
 use super::{PID, Program, listed};
@@ -126,4 +126,39 @@ fn events_and_their_ratios_are_columns() {
     assert!(
         program.text("stallscope annotate heavy").contains("30.0% of all, 120 samples, IPC 3.00, instructions 75.0%")
     );
+}
+
+#[test]
+fn shares_of_user_code_alone_say_so() {
+    let (program, mut file) = (Program::new(), MadeUp::clock(0));
+    file.events[0].1.flags |= flag::EXCLUDE_KERNEL;
+    let mut file = program.started(file);
+    file.sample(&program.sample(0, &["leaf"]));
+    program.save(&file);
+    assert!(program.text("stallscope report --sort process").contains("Time in the kernel is left out"));
+    assert!(!usual().text("stallscope report --sort process").contains("kernel"));
+}
+
+#[test]
+fn callers_that_the_kernel_wrote_later_are_joined_to_their_samples() {
+    const COOKIE: u64 = 0x1234;
+    let program = Program::new();
+    let mut file = program.started(MadeUp::clock(sample_bit::CALLCHAIN));
+    let thread = u64::from(PID) * (1 << 32 | 1);
+    let sample = [1, program.at("leaf"), thread, 9, 1, 2, context::USER_DEFERRED, COOKIE];
+    file.records.extend(encode::record(kind::SAMPLE, misc::USER, &encode::words(&sample)));
+    let chain = [COOKIE, 3, program.at("leaf"), program.at("heavy"), program.at("main"), thread, 10, 1];
+    file.records.extend(encode::record(kind::DEFERRED_CHAIN, misc::USER, &encode::words(&chain)));
+    program.save(&file);
+    assert!(program.text("stallscope report --format folded").ends_with("main;heavy;leaf 1"));
+}
+
+#[test]
+fn a_folder_that_perf_made_is_read_whole() {
+    let Some(program) = Program::to_record().filter(|_| is_installed("perf")) else { return };
+    program.scratch.run("perf record -qN --threads -m 16 -e cpu-clock:u -o parts ./calls 200").expect(0, "");
+    program.scratch.run("stallscope record -o plain ./calls 200 && mkdir folder && mv plain folder/data").expect(0, "");
+    for input in ["parts", "parts/data", "folder"] {
+        assert_eq!(program.json(&format!("stallscope report -i {input}"))["rows"][0]["function"], "leaf", "{input}");
+    }
 }

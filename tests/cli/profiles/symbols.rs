@@ -1,5 +1,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use stallscope_perfdata::{Map, Mode, encode, kind, misc};
 use stallscope_testkit::{MadeUp, MadeUpSample, is_installed};
@@ -59,18 +61,123 @@ fn a_stripped_binary_is_named_by_its_debug_link_or_build_id() {
     assert_eq!(hottest(&program, "stallscope report --symfs root").0.unwrap(), "leaf");
 }
 
-/// Answers every request with the same file.
+#[test]
+fn debug_information_is_found_when_it_is_shared_packed_or_hidden_in_the_binary() {
+    let calls = stallscope_testkit::in_project("tests/programs/calls.c");
+    let cc = format!("cc -O2 -g -fPIE -pie -Wl,--build-id -Dnoinline=always_inline -w '{}' -o calls", calls.display());
+    for (tool, line, within) in [
+        ("dwz", format!("{cc}; cp calls twin; dwz -m shared -M shared calls twin"), "main"),
+        ("dwp", format!("{cc} -gdwarf-4 -gsplit-dwarf; dwp -e calls -o calls.dwp; rm *.dwo"), "main"),
+        ("xz", "objcopy --only-keep-debug calls mini; objcopy -g mini; xz mini; objcopy -S --add-section .gnu_debugdata=mini.xz calls; rm mini.xz".into(), "leaf"),
+    ] {
+        if !is_installed(tool) {
+            continue;
+        }
+        let mut program = Program::new();
+        program.scratch.run(&format!("set -e; {line}")).expect(0, "");
+        if within == "main" {
+            program.elf = std::fs::read(program.scratch.path("calls")).unwrap();
+        }
+        let (mut file, start) = (program.started(MadeUp::clock(0)), program.at(within));
+        (0..300).for_each(|it| file.sample(&MadeUpSample { stack: vec![start + it], ..program.sample(it, &[]) }));
+        program.save(&file);
+        let report = program.json("stallscope report --symfs / --sort line");
+        assert!(listed(&report["rows"], &["function"]).contains("leaf"), "{tool}: {report:#}");
+    }
+}
+
+#[test]
+fn a_stripped_go_program_has_its_functions_and_lines() {
+    let Some(program) = Program::to_record().filter(|_| is_installed("go")) else { return };
+    let source = "package main\n//go:noinline\nfunc spin() (x int) { for i := 1; i < 1e8; i++ { x += 1e9 / i }; return }\nfunc main() { println(spin()) }";
+    std::fs::write(program.scratch.path("a.go"), source).unwrap();
+    program.scratch.run("GOCACHE=$PWD/.go go build -ldflags='-s -w' a.go && stallscope record ./a").expect(0, "");
+    let report = program.json("stallscope report --sort line");
+    assert!(listed(&report["rows"], &["function", "line"]).starts_with("main.spin 3"), "{report:#}");
+}
+
+#[test]
+fn more_libraries_than_descriptors_all_keep_their_names() {
+    let (program, mut file) = (Program::new(), MadeUp::clock(0));
+    for index in 0..200 {
+        let (path, shift) = (program.scratch.path(format!("lib{index}.so")), index << 24);
+        std::fs::write(&path, &program.elf).unwrap();
+        let Map { start, end, .. } = program.mapping();
+        file.map(
+            0,
+            PID,
+            &Map { start: start + shift, end: end + shift, path: path.display().to_string(), ..program.mapping() },
+        );
+        file.sample(&MadeUpSample { stack: vec![program.at("leaf") + shift], ..program.sample(index, &[]) });
+    }
+    program.save(&file);
+    let report = program.json("ulimit -n 40; stallscope report --sort line");
+    let named =
+        report["rows"].as_array().unwrap().iter().filter(|row| row["function"] == "leaf" && row["line"].is_number());
+    assert_eq!(
+        (named.map(|row| row["samples"].as_u64().unwrap()).sum::<u64>(), listed(&report["notes"], &[])),
+        (200, "".into())
+    );
+}
+
+#[test]
+fn a_silent_debuginfod_is_given_up_on_and_large_files_are_left() {
+    let program = usual();
+    program.scratch.run("rm calls").expect(0, "");
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    for limit in ["TIMEOUT", "MAXTIME"] {
+        let line = format!(
+            "DEBUGINFOD_{limit}=1 DEBUGINFOD_URLS=http://{} timeout 15 stallscope report",
+            silent.local_addr().unwrap()
+        );
+        assert!(hottest(&program, &line).1.contains("The debuginfod server"));
+    }
+    let line = format!("DEBUGINFOD_MAXSIZE=100 DEBUGINFOD_URLS={} stallscope report", serve(program.elf.clone()));
+    assert!(matches!(hottest(&program, &line), (None, notes) if notes.contains("exceed DEBUGINFOD_MAXSIZE")));
+}
+
+#[test]
+fn a_miss_is_remembered_and_a_proxy_does_not_capture_loopback() {
+    let program = usual();
+    program.scratch.run("rm calls").expect(0, "");
+    let (server, asked) = serve_counting(b"not a binary".into());
+    let line = format!(
+        "unset NO_PROXY no_proxy; ALL_PROXY=http://127.0.0.1:1 HTTPS_PROXY=http://127.0.0.1:1 DEBUGINFOD_URLS={server} stallscope report"
+    );
+    let counts = [(); 2].map(|()| (hottest(&program, &line), asked.load(Relaxed)).1);
+    assert!(counts[0] > 0 && counts[1] == counts[0], "{counts:?}");
+}
+
+#[test]
+fn diagnose_asks_debuginfod_for_what_was_stripped() {
+    let Some(program) = Program::to_record().filter(|_| is_installed("strip")) else { return };
+    let line = format!(
+        "strip calls; DEBUGINFOD_URLS={} stallscope diagnose -o out.json -- ./calls 400",
+        serve(program.elf.clone())
+    );
+    program.scratch.run(&line).expect(0, "");
+    assert!(crate::support::functions(&program.scratch.json("out.json")).contains(&"leaf"));
+}
+
 fn serve(content: Vec<u8>) -> String {
+    serve_counting(content).0
+}
+
+/// Answers every request with the same file.
+fn serve_counting(content: Vec<u8>) -> (String, Arc<AtomicUsize>) {
+    let asked = Arc::new(AtomicUsize::new(0));
+    let counter = Arc::clone(&asked);
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
             BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).for_each(drop);
+            counter.fetch_add(1, Relaxed);
             let head = format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", content.len());
             let _ = stream.write_all(&[head.as_bytes(), &content].concat());
         }
     });
-    url
+    (url, asked)
 }
 
 #[test]

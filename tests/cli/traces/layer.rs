@@ -1,5 +1,6 @@
 //! The `tracing` layer inside this process.
 
+use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::sync::Mutex;
 use std::task::{Context, Poll, Waker};
@@ -168,4 +169,33 @@ fn what_was_shed_is_told_to_the_reader() {
         exporter.shed()
     });
     scratch.run("stallscope query -i spans").expect(0, &format!("The programs dropped {shed} span"));
+}
+
+#[test]
+fn a_callers_state_is_passed_on_and_short_ids_are_refused() {
+    traced(Tracer::new("a"), "/dev/null", |_| {
+        let span = info_span!("request");
+        assert!(!trace::join(&span, "00-af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"));
+        assert!(!trace::join(&span, "00-0af7651916cd43dd8448eb211c80319c-1-01"));
+        assert!(trace::join_with_state(&span, CALLER, "one=1 , two=2"));
+        assert_eq!(trace::tracestate(&span.in_scope(|| info_span!("call"))).as_deref(), Some("one=1,two=2"));
+    });
+}
+
+#[test]
+fn spans_that_a_collector_turns_away_count_as_failed() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let (mut client, _) = listener.accept().unwrap();
+        client.read_exact(&mut [0]).unwrap();
+        // The body is `partial_success { rejected_spans: 1 }`.
+        client.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\n\x0a\x02\x08\x01").unwrap();
+        std::io::copy(&mut client, &mut std::io::sink())
+    });
+    traced(Tracer::new("a"), &url, |exporter| {
+        (0..3).for_each(|_| info_span!("request").in_scope(|| {}));
+        exporter.flush();
+        assert_eq!(exporter.failed(), 1);
+    });
 }

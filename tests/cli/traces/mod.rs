@@ -63,3 +63,20 @@ fn a_receiver_that_we_did_not_write_sees_one_trace_across_both_services() {
         "{trace:?}"
     );
 }
+
+#[test]
+fn the_operators_variables_name_the_service_and_switch_tracing_off() {
+    let scratch = Scratch::with(&[]);
+    let run = |variable: &str| {
+        scratch.run(&format!("rm -f spans; {variable} '{}' spans; cat spans || true", shop().display()))
+    };
+    let named = run("OTEL_SERVICE_NAME=renamed").stdout;
+    assert!(named.contains("\"renamed\"") && !named.contains("\"front\""));
+    for off in [
+        "OTEL_SDK_DISABLED=TRUE",
+        "OTEL_TRACES_SAMPLER=always_off",
+        "OTEL_TRACES_SAMPLER=traceidratio OTEL_TRACES_SAMPLER_ARG=0",
+    ] {
+        assert!(!run(off).stdout.contains("spanId"), "{off}");
+    }
+}

@@ -87,12 +87,13 @@ fn a_failed_or_killed_import_leaves_the_database_as_it_was() {
     let other = span(2, [1, 0], "a:b", [0, 1], json!({}));
     let scratch = with(&[
         ("good", &request().concat()),
-        ("bad", &format!("{other}{{\"resourceSpans\": 7}}\n")),
+        ("bad", "{\"resourceSpans\": 7}\n"),
+        ("other", &other),
         ("jaeger", "{\"data\": []}"),
     ]);
     scratch.run("stallscope query --db a.db -i good").expect(0, "");
     let before = fs::read(scratch.path("a.db")).unwrap();
-    scratch.run("stallscope query --db a.db -i bad").expect(1, "a.db is unchanged: cannot load bad: line 2,");
+    scratch.run("stallscope query --db a.db -i other -i bad").expect(1, "a.db is unchanged: cannot load bad: line 1,");
     scratch.run("stallscope query --db a.db -i jaeger").expect(1, "has no resourceSpans");
     scratch.run("stallscope query --db a.db 'DELETE FROM spans RETURNING 1'").expect(1, "only a statement that reads");
     scratch.run("stallscope query --db a.db -o a.db").expect(1, "would overwrite");
@@ -193,4 +194,33 @@ fn a_database_of_version_1_opens_and_a_later_one_is_refused() {
     stored[LAST_BYTE_OF_THE_VERSION] = 99;
     fs::write(scratch.path("a.db"), &stored).unwrap();
     scratch.run("stallscope query --db a.db").expect(1, "upgrade stallscope");
+}
+
+#[test]
+fn a_collectors_files_give_all_that_is_whole_in_them() {
+    let [first, second, third, fourth] = request();
+    let torn = format!("{first}{{}}\n{second}{}{third}{}\n{fourth}", &first[..50], &first[..70]);
+    let scratch = with(&[("torn", &torn), ("float", &first.replace("\"name\"", "\"kind\":2.0,\"name\""))]);
+    let packed = request().map(|line| zstd::encode_all(line.as_bytes(), 1).unwrap());
+    fs::write(scratch.path("stream"), packed.concat()).unwrap();
+    fs::write(scratch.path("framed"), packed.map(|it| [&(it.len() as u32).to_be_bytes(), &it[..]].concat()).concat())
+        .unwrap();
+    for name in ["torn", "stream", "framed"] {
+        assert_eq!(csv(&scratch, &format!("-i {name} {PATH}")), WHOLE_PATH, "{name}");
+    }
+    scratch.run("stallscope query -i torn 'SELECT 1'").expect(0, "left out: 2");
+    assert_eq!(csv(&scratch, "-i float 'SELECT kind FROM spans'"), "kind\nserver\n");
+    fs::write(scratch.path("proto"), b"\0\0\0\x09\x0a\x07\x0a\x00\x12\x03\x0a\x01a").unwrap();
+    scratch.run("stallscope query -i proto 'SELECT 1'").expect(1, "format: json");
+}
+
+#[test]
+fn an_import_that_fails_never_takes_the_database_from_one_that_succeeds() {
+    let scratch = with(&[("good", &request().concat()), ("bad", "not JSON")]);
+    for _ in 0..25 {
+        scratch
+            .run("rm -f a.db*; stallscope query --db a.db -i bad & stallscope query --db a.db -i good && wait")
+            .expect(0, "");
+        assert_eq!(csv(&scratch, &format!("--db a.db {PATH}")), WHOLE_PATH);
+    }
 }

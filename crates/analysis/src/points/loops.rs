@@ -37,7 +37,7 @@ pub(crate) struct Walker {
     pub motion: Motion,
     /// Bytes from one iteration to the next.
     pub stride: Option<u64>,
-    /// Bytes from the start of one run to the next, where runs are briefer than the gaps between samples.
+    /// Bytes from the start of one run to the next, where samples show many runs.
     pub outer_stride: Option<u64>,
     pub size: u16,
     pub stores: bool,

@@ -13,7 +13,7 @@ use crate::sorting::median;
 const CLOSEST_PAIRS: usize = 40;
 const FEWEST_PAIRS: usize = 10;
 
-/// The bytes from the start of one run of the walker in `column` to the next. None if runs outlast samples' gaps.
+/// The bytes from the start of one run of the walker in `column` to the next. None if samples show too few runs.
 pub(super) fn outer_stride(
     function: &Function,
     visits: &[Visit],
@@ -34,6 +34,7 @@ pub(super) fn outer_stride(
         starts.sort_unstable();
         let pairs = starts.windows(2).filter(|pair| pair[0].0 == pair[1].0);
         let mut steps = Vec::from_iter(pairs.map(|pair| (pair[1].1 - pair[0].1, pair[1].2.abs_diff(pair[0].2))));
+        steps.retain(|(_, step)| *step > 0);
         steps.sort_unstable();
         common_step(&Vec::from_iter(steps.into_iter().take(CLOSEST_PAIRS).map(|(_, step)| step)))
     };
@@ -66,8 +67,8 @@ fn lap_at(
 /// six times in ten.
 fn common_step(steps: &[u64]) -> Option<u64> {
     let divisors = steps.iter().zip(steps.iter().skip(steps.len() / 2)).map(|(&a, &b)| greatest_divisor(a, b));
-    let fits = |step: u64| steps.iter().filter(|&&it| it > 0 && it % step == 0).count() * 4 >= steps.len() * 3;
-    let typical = median(divisors.collect()).filter(|&step| step > 0 && steps.len() >= FEWEST_PAIRS)?;
+    let fits = |step: u64| steps.iter().filter(|&&it| it % step == 0).count() * 4 >= steps.len() * 3;
+    let typical = median(divisors.collect()).filter(|_| steps.len() >= FEWEST_PAIRS)?;
     (1..=4).filter(|parts| typical % parts == 0).map(|parts| typical / parts).find(|&step| fits(step))
 }
 
@@ -83,6 +84,6 @@ mod tests {
     fn the_outer_stride_is_found_despite_a_few_jumps_to_other_blocks() {
         let step = |i: u64| if i.is_multiple_of(9) { 77_777 * i + 8 } else { 192_000 * (3 + i * i % 23) };
         assert_eq!(common_step(&Vec::from_iter((0..40).map(step))), Some(192_000));
-        assert_eq!(common_step(&[0; 40]), None, "one long run");
+        assert_eq!(common_step(&[4096; 3]), None, "too few runs");
     }
 }

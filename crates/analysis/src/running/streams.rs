@@ -88,6 +88,13 @@ impl Runs {
         let bytes = looped.trips?.saturating_add(1).saturating_mul(walker.stride?);
         Some(Self { bytes, outer_stride: walker.outer_stride.filter(|&outer| outer / 3 * 2 > bytes)? })
     }
+
+    /// The addresses as they would be if each run began where the one before it ended.
+    fn end_to_end(self, marks: &[Mark]) -> Vec<Mark> {
+        let first = marks.iter().map(|mark| mark.value).min().unwrap_or(0);
+        let closed_up = |offset: u64| offset / self.outer_stride * self.bytes + offset % self.outer_stride;
+        marks.iter().map(|mark| Mark { value: closed_up(mark.value - first), ..*mark }).collect()
+    }
 }
 
 impl Track {
@@ -140,15 +147,12 @@ fn find_streams(points: &Points, members: &[usize], tracks: &[Track]) -> Vec<Str
             .iter()
             .filter_map(|&point| Some(Mark::new(points.all[point].sample, track.address(points, point)?)));
         let marks: Vec<Mark> = marks.collect();
-        let walked = track.runs.map_or(1.0, |runs| runs.bytes as f64 / runs.outer_stride as f64);
+        let walked = track.runs.map_or_else(|| marks.clone(), |runs| runs.end_to_end(&marks));
         // An access with long strides moves steadily only within one run, and is judged as scattered.
-        if let Some(pace) = pace::pace_or_drift(&marks)
-            .map(|pace| Pace { per_ns: pace.per_ns * walked, span: pace.span })
-            .filter(|pace| {
-                pace.per_ns < FASTEST_RATE
-                    && track.stride.is_none_or(|stride| stride <= 8 * LINE * track.sites.len() as u64)
-            })
-        {
+        if let Some(pace) = pace::pace_or_drift(&walked).filter(|pace| {
+            pace.per_ns < FASTEST_RATE
+                && track.stride.is_none_or(|stride| stride <= 8 * LINE * track.sites.len() as u64)
+        }) {
             streams.push((
                 track,
                 Stream {
