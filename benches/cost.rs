@@ -1,4 +1,5 @@
-//! How much watching slows a program, and how soon the answer comes, beside `perf record`.
+//! How much watching slows a program, and how soon the answer comes, beside `perf record`. Words on the command
+//! line choose among the programs.
 
 use std::path::Path;
 use std::process::Command;
@@ -7,11 +8,14 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use stallscope_testkit::{TUNED, build, is_installed, median, seconds_of, undisturbed};
 
 const ROUNDS: usize = 11;
-const WORKLOADS: [(&str, &str, &str); 4] = [
-    ("decoy_chain.c", "slow", "1 thread computing"),
-    ("scatter.c", "slow", "1 thread missing caches"),
-    ("ledger.cpp", "cured", "2 threads computing"),
-    ("barrier.c", "cured", "2 threads with barriers"),
+const WORKLOADS: [(&str, &str, &str); 7] = [
+    ("workloads/decoy_chain.c", "slow", "1 thread computing"),
+    ("workloads/scatter.c", "slow", "1 thread missing caches"),
+    ("workloads/ledger.cpp", "cured", "2 threads computing"),
+    ("workloads/barrier.c", "cured", "2 threads with barriers"),
+    ("benches/habits.c", "few-calls", "1 thread making system calls"),
+    ("benches/habits.c", "switches", "2 processes that do nothing but switch"),
+    ("benches/habits.c", "forks", "1 process that does nothing but fork"),
 ];
 
 /// The program's own time, and the time from its end to the watcher's.
@@ -33,8 +37,9 @@ fn main() {
         watchers.push(("perf record", "perf record -e cpu-clock -F 1000 --call-graph dwarf --".split(' ').collect()));
     }
     let scratch = tempfile::tempdir().unwrap();
-    for (source, mode, about) in WORKLOADS {
-        let program = build(&format!("workloads/{source}"), TUNED, scratch.path());
+    let words = Vec::from_iter(std::env::args().skip(1).filter(|word| !word.starts_with('-')));
+    for (source, mode, about) in WORKLOADS.into_iter().filter(|it| words.iter().all(|word| it.2.contains(word))) {
+        let program = build(source, TUNED, scratch.path());
         let round = || {
             let alone = run(&[], &program, mode).0;
             watchers.iter().map(|(_, watcher)| (alone, run(watcher, &program, mode))).collect::<Vec<_>>()

@@ -94,14 +94,9 @@ pub(super) fn ptrace(host: &Host) -> Check {
     let watched = Loop::Divide.watch(SourceChoice::Ptrace, Duration::from_millis(100));
     match (watched.map(|recording| recording.samples.len()), kernel_setting(&host.root, "yama/ptrace_scope")) {
         (Ok(0), _) => check(Status::Missing, "it is allowed, but a busy child gave no sample".into()),
-        (Ok(_), Some(scope @ 1..)) if !nix::unistd::geteuid().is_root() => check(
-            Status::Limited,
-            format!("commands can be sampled, but not -p, since kernel.yama.ptrace_scope is {scope}"),
-        )
-        .fixed_by("sudo sysctl kernel.yama.ptrace_scope=0"),
         (Ok(samples), _) => check(
             Status::Works,
-            format!("a busy child gave {samples} samples, so `diagnose` works without perf events"),
+            format!("a busy child gave {samples} samples, so `diagnose` can sample a command without perf events"),
         ),
         (Err(Error::SourceRefused { reason, .. }), _) if host.platform().has_seccomp_filter => {
             check(Status::Missing, reason).fixed_by("start the container with `--cap-add SYS_PTRACE`")

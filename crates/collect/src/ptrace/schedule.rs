@@ -65,7 +65,7 @@ impl Schedule {
         let ticks = match now_ns.checked_sub(self.start_ns) {
             None => 25,
             Some(..EAGER_START_NS) => 1,
-            Some(_) => 2,
+            Some(_) => 3,
         };
         ticks * CLOCK_TICK_NS - CLOCK_TICK_NS / 8
     }
