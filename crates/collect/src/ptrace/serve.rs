@@ -22,9 +22,12 @@ use super::schedule::Schedule;
 use super::tracer::Tracer;
 use crate::clock::{MILLISECOND, PromptWaking, nanoseconds};
 
-/// A thread that we have just resumed or interrupted often stops again within this time. Catching it awake spares
-/// it our wake-up, and yielding lets one that shares our CPU get to its stop.
+/// In a burst of calls, as at a program's start, the next stop comes within this time. Catching it awake spares the
+/// thread our wake-up, and yielding lets one that shares our CPU get to its stop.
 const PATIENCE_NS: u64 = 40_000;
+/// So many stops in a row, with gaps below this, make a burst. Otherwise we sleep at once: while we hold a CPU, the
+/// scheduler puts two threads that wake on another one together, and takes milliseconds to part them.
+const BURST: (usize, u64) = (10, 150_000);
 const PATROL_NS: u64 = 50 * MILLISECOND;
 /// With many threads, a patrol takes about one part in fifty of our time.
 const PATROL_NS_A_THREAD: u64 = MILLISECOND;
@@ -58,17 +61,19 @@ pub(super) fn serve(line: UnixStream, pid: u32, start: Start) -> io::Result<()> 
     }
 
     let (mut line, mut next_patrol_ns, mut next_poll_ns, mut active_ns) = (Some(line), 0, 0, 0);
-    let mut holding_since_ns = None;
+    let (mut holding_since_ns, mut stops_in_a_row) = (None, 0);
     loop {
         // All that are waiting get their turn before any gets a second one.
         let stopped = Vec::from_iter(std::iter::from_fn(|| next_stop().ok()?));
         stopped.iter().for_each(|&(tid, stop)| tracer.handle(tid, stop));
         let now_ns = monotonic_ns();
-        active_ns = if stopped.is_empty() { active_ns } else { now_ns };
+        if !stopped.is_empty() {
+            stops_in_a_row = if now_ns - active_ns < BURST.1 { stops_in_a_row + 1 } else { 0 };
+            active_ns = now_ns;
+        }
         if now_ns >= tracer.schedule.next_round_ns && !tracer.is_ending {
             adoption.iter_mut().for_each(|adoption| adoption.proceed(&mut tracer, now_ns));
             tracer.start_round(now_ns);
-            active_ns = if tracer.awaits_interrupts() { monotonic_ns() } else { active_ns };
         }
         if now_ns >= next_patrol_ns {
             next_patrol_ns = now_ns + PATROL_NS.max(tracer.patrol() as u64 * PATROL_NS_A_THREAD);
@@ -76,7 +81,7 @@ pub(super) fn serve(line: UnixStream, pid: u32, start: Start) -> io::Result<()> 
         if !tracer.held.is_empty() && now_ns > *holding_since_ns.get_or_insert(now_ns) + LONGEST_HOLD_NS {
             tracer.held.drain(..).for_each(|tid| tid.resume(Resume::Detached, 0));
         }
-        let is_patient = now_ns < active_ns + PATIENCE_NS;
+        let is_patient = stops_in_a_row >= BURST.0 && now_ns < active_ns + PATIENCE_NS;
         if is_patient && now_ns < next_poll_ns {
             std::thread::yield_now();
             continue;

@@ -289,8 +289,4 @@ impl Tracer {
         self.release(Some(Reason::BlocksTimer), |tid, _| deaf.contains(&tid));
         looks
     }
-
-    pub fn awaits_interrupts(&self) -> bool {
-        self.threads.values().any(|thread| thread.is_interrupted)
-    }
 }
