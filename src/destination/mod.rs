@@ -4,7 +4,7 @@ mod claim;
 mod place;
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -31,6 +31,7 @@ impl Destination {
         if path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
             bail!("cannot write {}: it is a directory; give a file's name", path.display());
         }
+        refuse_slip(path, mode)?;
         let outcome = Place::of(path).and_then(|place| match place {
             Place::Open(_) => Ok(()),
             Place::File(file) if !file.exists() => draft_for(&file, mode).map(drop),
@@ -100,6 +101,18 @@ impl Destination {
         fill(draft.as_file(), content)?;
         draft.persist(path).map(drop).or_else(|refused| in_place(&fs::read(refused.file.path())?))
     }
+}
+
+/// Nobody means to put a report in the place of a recording, or anything of ours in that of a program.
+pub fn refuse_slip(path: &Path, mode: u32) -> Result<()> {
+    let mut start = [0; 8];
+    let _ = path.is_file().then(|| File::open(path).and_then(|mut file| file.read_exact(&mut start)));
+    let what = match &start {
+        [0x7f, b'E', b'L', b'F', ..] => "a program",
+        b"PERFILE2" if mode != PRIVATE => "a recording",
+        _ => return Ok(()),
+    };
+    bail!("that would overwrite {}, which is {what}; give another name, or remove it first", path.display())
 }
 
 fn fill(file: &File, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {

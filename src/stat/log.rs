@@ -8,7 +8,7 @@ use anyhow::{Context, Error, Result};
 use stallscope_collect::{Patient, inherited_for_writing, local_time};
 
 use super::Stat;
-use crate::destination::{Place, overwrite};
+use crate::destination::{Place, SHARED, overwrite, refuse_slip};
 
 #[derive(Default)]
 pub struct Log {
@@ -29,6 +29,7 @@ struct Opening {
 impl Log {
     pub fn open(flags: &Stat) -> Result<Self> {
         if let Some(path) = flags.output.as_deref().filter(|&path| path != Path::new("-")) {
+            refuse_slip(path, SHARED)?;
             let name = path.display().to_string();
             // As perf does, it writes in place, for a caller that already has the file open.
             let open = || File::options().create(true).write(true).append(flags.append).open(path);

@@ -122,3 +122,13 @@ fn a_suggested_command_can_be_pasted_whatever_the_files_name() {
         );
     }
 }
+
+#[test]
+fn a_report_never_takes_the_place_of_a_recording_or_a_program() {
+    let scratch = Scratch::with(&["busy"]);
+    scratch.run("stallscope diagnose --save run -- true; cp run run.kept; cp busy busy.kept").expect(0, "");
+    for line in ["stat -o run", "diagnose -o run", "stat -o busy", "diagnose -o busy", "diagnose --save busy"] {
+        scratch.run(&format!("stallscope {line} -- ./busy 0")).expect(125, "would overwrite");
+    }
+    scratch.run("cmp run run.kept && cmp busy busy.kept").expect(0, "");
+}

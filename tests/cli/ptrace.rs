@@ -45,7 +45,7 @@ fn samples_break_no_system_call() {
 fn signals_that_the_program_ignores_wake_no_call() {
     let Some(scratch) = scratch(&["fragile"]) else { return };
     for call in ["epoll", "epoll-masked", "write", "waitall", "random"] {
-        for signals in ["winch", "usr1", "urg", "chld", "worker"] {
+        for signals in ["winch", "usr1", "urg", "chld", "worker", "sibling", "alrm"] {
             for pace in ["nothing", "work", "calls"] {
                 diagnosis(&scratch, &format!("./fragile {call} {pace} 0.15 {signals}"), "");
             }

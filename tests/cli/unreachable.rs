@@ -1,4 +1,4 @@
-//! Programs that the kernel takes perf events off, and names and numbers of files that break readers.
+//! Programs that are hard to follow: the kernel takes perf events off them, nobody waits for them, or their name is no text.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -37,7 +37,7 @@ fn a_diagnosis_of_such_a_program_has_its_time_and_the_true_reason() {
     let Some(scratch) = with_protected_program() else { return };
     let ran = scratch.run("stallscope diagnose --source perf -- sh -c './busy 0.5; true'");
     ran.expect(0, "Based on /proc and rusage alone, because the command is, or ran, a program that is setuid");
-    assert!(ran.stderr.starts_with("Inconclusive") || ran.stderr.starts_with("CPU-starved"), "{ran:#?}");
+    assert!(ran.stderr.starts_with("Inconclusive") || ran.stderr.starts_with("Starved"), "{ran:#?}");
 }
 
 #[test]
@@ -51,5 +51,19 @@ fn a_program_whose_path_is_not_text_keeps_its_names() {
     if may_use(Ability::Perf) {
         scratch.run("./caf* 1 & sleep 0.1; stallscope record -p $!").expect(0, "");
         assert_eq!(scratch.answer("stallscope report --format json")["rows"][0]["function"], "divide_a_lot");
+    }
+}
+
+#[test]
+fn without_perf_events_children_that_nobody_waits_for_still_count() {
+    let scratch = Scratch::with(&["busy", "refuse"]);
+    for command in
+        ["sh -c '(./busy 0.4 &) | cat'", "perl -e '$SIG{CHLD} = \"IGNORE\"; fork or exec \"./busy 0.4\"; wait'"]
+    {
+        if command.starts_with("sh") || stallscope_testkit::is_installed("perl") {
+            scratch.run(&format!("./refuse perf stallscope stat -x, -o out -e task-clock -- {command}")).expect(0, "");
+            let milliseconds = scratch.read("out").lines().find_map(|line| line.split(',').next()?.parse::<f64>().ok());
+            assert!(milliseconds.unwrap() > 250.0, "{command}: {milliseconds:?}");
+        }
     }
 }

@@ -27,11 +27,11 @@ fn stat_prints_what_perf_does() {
     let modes = on_cpus.chain(in_cgroups).chain(["-e task-clock,page-faults,duration_time".into()]);
     let all = Vec::from_iter(modes.flat_map(|mode| STAT_FORMATS.map(|format| format!("{format} {mode}"))));
     let script = String::from_iter(all.iter().enumerate().map(|(number, flags)| {
-        format!("for tool in stallscope perf; do $tool stat -o $tool{number} {flags} -- sleep 0.25 || true; done\n")
+        format!("for tool in stallscope perf; do $tool stat -o $tool-{number} {flags} -- sleep 0.25 || true; done\n")
     }));
     let files = guest::run_with_perf("6.1", &script);
     for (number, flags) in all.iter().enumerate() {
-        assert_same_shape(flags, files.text(&format!("stallscope{number}")), files.text(&format!("perf{number}")));
+        assert_same_shape(flags, files.text(&format!("stallscope-{number}")), files.text(&format!("perf-{number}")));
     }
 }
 
@@ -61,7 +61,7 @@ fn the_docs_commands_for_the_whole_machine_work() {
     for (number, line) in lines.iter().enumerate() {
         let said = files.text(&number.to_string());
         // The guest has no memory controller to count at.
-        let works = ["status 0\n", "status 130\n"].iter().any(|it| said.ends_with(it))
+        let works = ["status 0", "status 130"].iter().any(|it| said.trim_end().ends_with(it))
             || line.contains("imc/") && said.contains("imc");
         assert!(works, "{line}\n{said}");
     }

@@ -1,7 +1,8 @@
 /* fragile CALL PACE SECONDS [SIGNALS]: repeats a system call that a wake-up would break, and prints each way it broke.
  * PACE is what comes between two of them: "nothing", "work" of a few milliseconds, or many cheap "calls".
  * SIGNALS are ones that the program ignores, sent all the while: "winch" or "usr1" from another process, "urg" from
- * another thread, or "chld" by the ends of children. With "worker" the calls are a second thread's, under "winch". */
+ * another thread, or "chld" by the ends of children. With "worker" the calls are a second thread's, under "winch", and with
+ * "sibling" also, while the first one starts children. "alrm" comes from a timer of its own. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -106,7 +107,13 @@ int main(int argc, char **argv) {
     if ((is(signals, "winch") || is(signals, "usr1") || is(signals, "worker")) && in_child())
         for (;;) kill(own, is(signals, "usr1") ? SIGUSR1 : SIGWINCH), usleep(500);
     if (is(signals, "urg")) pthread_create(&second, NULL, pester, &first);
-    if (is(signals, "worker")) pthread_create(&second, NULL, repeat, NULL), pthread_join(second, NULL);
+    if (is(signals, "alrm")) signal(SIGALRM, SIG_IGN), ualarm(100000, 5000);
+    if (is(signals, "sibling")) {
+        pthread_create(&second, NULL, repeat, NULL), usleep(100000);
+        for (int poller = epoll_create1(0); now() < end; epoll_wait(poller, &(struct epoll_event){0}, 1, 5))
+            if (!fork()) usleep(1000), _exit(0);
+        pthread_join(second, NULL);
+    } else if (is(signals, "worker")) pthread_create(&second, NULL, repeat, NULL), pthread_join(second, NULL);
     else repeat(NULL);
     return broken > 0;
 }

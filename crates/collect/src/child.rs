@@ -137,6 +137,13 @@ impl Child {
         self.ending.is_some() || waitid(Id::Pid(Pid::from_raw(self.pid as i32)), flags) != Ok(WaitStatus::StillAlive)
     }
 
+    /// Reaps what we have adopted, and leaves the command.
+    pub(crate) fn reap_orphans(&self) {
+        let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+        let ended = || waitid(Id::All, flags).ok()?.pid().filter(|pid| pid.as_raw() as u32 != self.pid);
+        std::iter::from_fn(ended).for_each(|pid| _ = waitid(Id::Pid(pid), WaitPidFlag::WEXITED));
+    }
+
     pub(crate) fn reap(&mut self) {
         while let Some((pid, status)) = next_status() {
             self.notice(pid, status);

@@ -42,7 +42,7 @@ fn finding(facts: Facts, cause: Cause, charges: &[(Charge, f64)]) -> Option<Find
     let background = spread
         .into_iter()
         .chain(counted)
-        .chain(wording::background(facts, class))
+        .chain(wording::background(facts, class, functions))
         .reduce(|first, second| format!("{first} {second}"));
     let from_samples = cause.is_inside_the_core() && detail != Some(Detail::Capacity)
         || matches!(

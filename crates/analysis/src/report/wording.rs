@@ -97,7 +97,7 @@ fn mostly_waits_on(facts: Facts, kind: Wait) -> bool {
 }
 
 /// Evidence about the run or the machine, rather than one place.
-pub(super) fn background(facts: Facts, Class { cause, detail }: Class) -> Option<String> {
+pub(super) fn background(facts: Facts, Class { cause, detail }: Class, places: usize) -> Option<String> {
     let Facts { recording, ledger, .. } = facts;
     let (limits, caches) = (&recording.run.limits, &recording.run.machine.caches);
     let elapsed = recording.elapsed_ns() as f64 / 1e9;
@@ -166,7 +166,9 @@ pub(super) fn background(facts: Facts, Class { cause, detail }: Class) -> Option
             )
         }
         (Cause::Syscalls, _) if recording.run.source != (Source::Perf { kernel_samples: true }) => {
-            "This is the system time that page faults do not explain.".into()
+            let weighed =
+                " The places are weighed by how often they call, so a rare, slow call may cost more than it shows.";
+            format!("This is the system time that page faults do not explain.{}", if places > 1 { weighed } else { "" })
         }
         _ => return None,
     })

@@ -17,11 +17,13 @@ pub(super) struct Conditions {
     /// The kernel makes this call by itself to go on with a sleep that was woken.
     pub may_restart: bool,
     pub has_timers: bool,
+    /// The signals that the program inherits as ignored, which says nothing of its own plans.
+    pub ignored: u64,
 }
 
 impl Conditions {
     pub fn find() -> Self {
-        let filters = Status::of(Tid(std::process::id())).unwrap_or_default().filters;
+        let Status { filters, ignored, .. } = Status::of(Tid(std::process::id())).unwrap_or_default();
         let allows = |numbers: &[i64]| filters.mode == 0 || filter_allows(numbers);
         // A thread that runs unseen may add a filter, and without a count that does not show beside ours.
         let shows_new_filters = filters.mode == 0 || filters.count.is_some();
@@ -29,6 +31,7 @@ impl Conditions {
         let tickless = fs::read("/sys/devices/system/cpu/nohz_full").unwrap_or_default();
         Self {
             filters,
+            ignored,
             may_restart: allows(&[libc::SYS_restart_syscall]),
             has_timers: shows_new_filters && !tickless.iter().any(u8::is_ascii_digit) && allows(&detour::NUMBERS),
         }

@@ -33,7 +33,7 @@ pub(super) enum Stop {
     Trap,
     JobControl,
     /// It has started a thread or a process.
-    Birth,
+    Birth(Tid),
     /// It has started a process that borrows its memory, and so can do little but exec.
     Vfork(Tid),
     /// It has taken its process's ID, and had this one before.
@@ -146,7 +146,7 @@ impl Tid {
             (libc::PTRACE_EVENT_STOP, _) => Stop::JobControl,
             (libc::PTRACE_EVENT_EXEC, _) => Stop::Exec(self.other_party()),
             (libc::PTRACE_EVENT_VFORK, _) => Stop::Vfork(self.other_party()),
-            _ => Stop::Birth,
+            _ => Stop::Birth(self.other_party()),
         }
     }
 }

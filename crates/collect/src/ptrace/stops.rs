@@ -6,7 +6,7 @@ use super::message::Reason;
 use super::programs::{self, Objection};
 use super::registers::Registers;
 use super::request::{Call, Resume, Stop, Tid};
-use super::status::{self, Status, bit};
+use super::status::{Status, bit};
 use super::thread::{InCall, Leaving, Phase, Shield, Thread, Timer};
 use super::tracer::{Occasion, Tracer};
 
@@ -53,9 +53,9 @@ impl Visit<'_> {
                 self.thread.phase = Phase::Suspended;
                 Resume::Listening
             }
-            Stop::Birth | Stop::Vfork(_) => {
-                self.tracer.borrowers.extend(if let Stop::Vfork(child) = stop { Some(child) } else { None });
-                self.thread.has_forked = true;
+            Stop::Birth(child) | Stop::Vfork(child) => {
+                self.note_birth(child);
+                self.tracer.borrowers.extend(matches!(stop, Stop::Vfork(_)).then_some(child));
                 self.bear(STOPS_OF_A_BIRTH, Reason::ManyBirths);
                 self.run_call(None)
             }
@@ -141,10 +141,18 @@ impl Visit<'_> {
 
     /// Such a signal could break a fragile call that the thread makes while it runs on a timer.
     fn expects_ignored_signal(&mut self) -> bool {
-        let awaits_child = self.thread.has_forked
-            && self.status().is_some_and(|it| it.ignored & !it.blocked & bit(libc::SIGCHLD) != 0)
-            && status::has_children(self.tid);
-        !self.tracer.takes_risks && (awaits_child || self.tracer.is_sent_ignored_signals(self.thread.pid))
+        const IGNORED_JUST_IN_CASE: [i32; 12] = {
+            use libc::*;
+            [SIGCHLD, SIGCONT, SIGURG, SIGWINCH, SIGPIPE, SIGXFSZ, SIGHUP, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU]
+        };
+        let ignored = self.status().map_or(0, |status| status.ignored & !status.blocked);
+        // Whoever ignores another one, such as SIGALRM, has reason to.
+        let is_on_purpose = IGNORED_JUST_IN_CASE.iter().fold(ignored, |rest, &it| rest & !bit(it))
+            & !self.tracer.conditions.ignored
+            != 0;
+        let awaits_child = ignored & bit(libc::SIGCHLD) != 0 && self.tracer.has_child(self.thread.pid);
+        !self.tracer.takes_risks
+            && (is_on_purpose || awaits_child || self.tracer.is_sent_ignored_signals(self.thread.pid))
     }
 
     fn timer_signal(&mut self) -> Option<i32> {
@@ -226,6 +234,18 @@ impl Visit<'_> {
     fn may_go(&self) -> bool {
         self.thread.leaving.is_some_and(|leaving| !matches!(leaving, Leaving::ByExec(_)))
             && !self.thread.would_catch_timer(self.tid)
+    }
+
+    /// A child's SIGCHLD is dropped if its parent thread is not traced. Otherwise it may wake any thread of the process.
+    fn note_birth(&mut self, child: Tid) {
+        let pid = self.thread.pid;
+        if Status::of(child).is_some_and(|status| status.pid == pid) {
+            return;
+        }
+        self.tracer.note_parent(pid, self.tid);
+        if self.tracer.has_timed_thread(pid) && self.status().is_some_and(|it| it.ignored & bit(libc::SIGCHLD) != 0) {
+            self.leave(Reason::FragileCalls);
+        }
     }
 
     fn note_signal(&mut self, number: i32) {

@@ -18,7 +18,6 @@ pub(super) struct Thread {
     pub timer: Option<Timer>,
     /// Whether it must never get a timer, because none could be made or it would see the signal.
     pub shuns_timers: bool,
-    pub has_forked: bool,
     /// Set once it is to be let go at its next safe stop.
     pub leaving: Option<Leaving>,
 }
@@ -79,7 +78,6 @@ impl Thread {
             allowance: Allowance::default(),
             timer: None,
             shuns_timers: false,
-            has_forked: false,
             leaving: None,
         }
     }

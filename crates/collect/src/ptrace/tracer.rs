@@ -60,6 +60,8 @@ struct Process {
     /// Whether a thread other than the first has made a fragile call.
     has_fragile_worker: bool,
     is_sent_ignored_signals: bool,
+    /// Its threads that have started a process, which may still run.
+    parents: HashSet<Tid>,
 }
 
 impl Tracer {
@@ -150,6 +152,7 @@ impl Tracer {
 
     fn forget(&mut self, tid: Tid, thread: &Thread) {
         self.borrowers.remove(&tid);
+        self.processes.get_mut(&thread.pid).map(|process| process.parents.remove(&tid));
         if tid.0 == thread.pid {
             self.processes.remove(&thread.pid);
         } else if let Some(timer) = thread.timer.filter(|timer| !timer.is_running || thread.leaving.is_none()) {
@@ -175,6 +178,21 @@ impl Tracer {
 
     pub fn is_sent_ignored_signals(&self, pid: u32) -> bool {
         self.processes.get(&pid).is_some_and(|process| process.is_sent_ignored_signals)
+    }
+
+    pub fn note_parent(&mut self, pid: u32, tid: Tid) {
+        self.processes.entry(pid).or_default().parents.insert(tid);
+    }
+
+    /// Only children of threads that are followed count, since the others' signals are dropped as usual.
+    pub fn has_child(&mut self, pid: u32) -> bool {
+        let Some(Process { parents, .. }) = self.processes.get_mut(&pid) else { return false };
+        parents.retain(|&tid| status::has_children(tid));
+        !parents.is_empty()
+    }
+
+    pub fn has_timed_thread(&self, pid: u32) -> bool {
+        self.threads.values().any(|thread| thread.pid == pid && matches!(thread.phase, Phase::Timed))
     }
 
     /// A wide program is sampled a few threads at a time, the same ones throughout a burst.

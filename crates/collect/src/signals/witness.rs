@@ -16,6 +16,8 @@ use crate::helper;
 /// A service manager signals the processes of a cgroup one after another, and `timeout` signals its child and then
 /// the group. Signals this close together are one.
 const SAME_SENDING: Duration = Duration::from_millis(50);
+/// Other signals are sent in one go. The wait for them is shorter, since those that come meanwhile merge.
+const SAME_SENDING_OF_OTHERS: Duration = Duration::from_millis(8);
 
 pub(super) struct Witness {
     /// None if no process could be started. Every signal then counts as ours alone.
@@ -29,11 +31,12 @@ impl Witness {
     }
 
     pub fn has_had(&mut self, number: i32) -> bool {
-        [Duration::ZERO, SAME_SENDING].into_iter().any(|pause| {
+        let window = if super::REQUESTS_TO_END.contains(&number) { SAME_SENDING } else { SAME_SENDING_OF_OTHERS };
+        [Duration::ZERO, window].into_iter().any(|pause| {
             std::thread::sleep(pause);
             let heard = self.line.as_ref().and_then(|line| ask(line).ok()).unwrap_or(0);
             self.last_heard.extend((1..=64).filter(|it| heard >> (it - 1) & 1 == 1).map(|it| (it, Instant::now())));
-            self.last_heard.get(&number).is_some_and(|when| when.elapsed() < SAME_SENDING)
+            self.last_heard.get(&number).is_some_and(|when| when.elapsed() < window)
         })
     }
 }

@@ -63,7 +63,11 @@ impl Ledger {
         let served = Some(Vec::from_iter(served)).filter(|served| !served.is_empty())?;
         let Subject::Threads(threads) = options.target.subject(run.pid()) else { return None };
         let roots = match &options.target {
-            Target::Command if options.inherit => Vec::from_iter(run.pid()),
+            Target::Command if options.inherit => {
+                // Orphans become ours, or their time would be lost to both /proc and rusage.
+                let _ = nix::sys::prctl::set_child_subreaper(true);
+                vec![std::process::id()]
+            }
             Target::Processes(pids) if options.inherit => pids.clone(),
             _ => Vec::new(),
         };
@@ -119,8 +123,11 @@ impl Ledger {
     /// Takes what the command used, once it is reaped.
     pub fn close(&mut self, usage: Usage) {
         self.exact = self.head_start.map(|head_start| usage.figures.since(head_start));
-        let all_ns = self.exact.map_or(0, |exact| exact.0[Figure::CpuNs as usize]);
-        self.now.unseen_ns = self.now.unseen_ns.max(all_ns.saturating_sub(self.now.of(None).0[Figure::CpuNs as usize]));
+        let [all_ns, seen_ns] =
+            [self.exact.unwrap_or_default(), self.now.of(None)].map(|it| it.0[Figure::CpuNs as usize]);
+        // Nobody waited for some child, or one still runs, so rusage lacks what /proc has shown.
+        self.exact.take_if(|_| seen_ns > all_ns + TOLERATED_UNSEEN.0.max((all_ns as f64 * TOLERATED_UNSEEN.1) as u64));
+        self.now.unseen_ns = self.now.unseen_ns.max(all_ns.saturating_sub(seen_ns));
     }
 
     fn look(&mut self) {

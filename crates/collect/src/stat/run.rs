@@ -118,6 +118,7 @@ impl<'a> Run<'a> {
             self.signals.wait_also_for(&others, Duration::from_nanos(wake_ns.saturating_sub(self.clock.now())));
         match received {
             Some(Received::Child) if self.child.as_ref().is_some_and(Child::has_ended) => return Ok(false),
+            Some(Received::Child) => self.child.iter().for_each(Child::reap_orphans),
             Some(Received::End) if self.child.is_none() => {
                 self.is_last = true;
                 return Ok(false);
