@@ -6,7 +6,8 @@ use std::process::Command;
 use serde_json::Value;
 use stallscope_testkit::{TUNED, build, median, seconds_of, undisturbed};
 
-const ROUNDS: usize = 9;
+/// The kernel counts system time by its clock ticks, so one run is off by a few points.
+const ROUNDS: usize = 21;
 const SOURCES: [&str; 2] = ["perf", "ptrace"];
 
 fn diagnosis(source: &str, program: &Path, habit: &str) -> Value {
