@@ -57,7 +57,8 @@ impl Visit<'_> {
                 self.note_birth(child);
                 self.tracer.borrowers.extend(matches!(stop, Stop::Vfork(_)).then_some(child));
                 self.bear(STOPS_OF_A_BIRTH, Reason::ManyBirths);
-                self.run_call(None)
+                // Nothing can break the call any more, and by its exit the child may have ended.
+                if self.may_go() { Resume::Detached } else { self.run_call(None) }
             }
             Stop::Exec(_) => self.exec(),
             Stop::Gone => Resume::Detached,
@@ -102,7 +103,7 @@ impl Visit<'_> {
     fn look_ahead(&mut self, call: &Call, kind: Kind) {
         match () {
             () if !call.is_native => self.leave(Reason::Has32Bits),
-            () if kind == Kind::Unshieldable => self.leave_for_fragile_calls(),
+            () if kind == Kind::Unshieldable => self.leave(Reason::FragileCalls),
             () if programs::execs_privileged(self.tid, call) => self.leave(Reason::Privileged),
             () if programs::prepares_to_trace(call) => {
                 self.leave(Reason::UsesPtrace);
@@ -127,7 +128,7 @@ impl Visit<'_> {
         }
         if !thread.allowance.makes_only_sturdy_calls() && !tracer.takes_risks {
             if !thread.allowance.bears(2, self.now_ns) {
-                self.leave_for_fragile_calls();
+                self.leave(Reason::FragileCalls);
             }
             return None;
         }
@@ -150,7 +151,7 @@ impl Visit<'_> {
         let is_on_purpose = IGNORED_JUST_IN_CASE.iter().fold(ignored, |rest, &it| rest & !bit(it))
             & !self.tracer.conditions.ignored
             != 0;
-        let awaits_child = ignored & bit(libc::SIGCHLD) != 0 && self.tracer.has_child(self.thread.pid);
+        let awaits_child = ignored & bit(libc::SIGCHLD) != 0 && self.tracer.may_get_sigchld(self.thread.pid, self.tid);
         !self.tracer.takes_risks
             && (is_on_purpose || awaits_child || self.tracer.is_sent_ignored_signals(self.thread.pid))
     }
@@ -226,7 +227,7 @@ impl Visit<'_> {
         self.between_calls()
     }
 
-    /// Only here can a thread be let go, since detaching marks it as an interrupt does.
+    /// A thread is let go here and not in a call, since detaching marks it as an interrupt does.
     fn between_calls(&self) -> Resume {
         if self.may_go() { Resume::Detached } else { Resume::ToNextCall }
     }
@@ -243,7 +244,9 @@ impl Visit<'_> {
             return;
         }
         self.tracer.note_parent(pid, self.tid);
-        if self.tracer.has_timed_thread(pid) && self.status().is_some_and(|it| it.ignored & bit(libc::SIGCHLD) != 0) {
+        if (self.tracer.has_fragile_worker(pid) || self.tracer.has_unseen_sibling(pid, self.tid))
+            && self.status().is_some_and(|it| it.ignored & bit(libc::SIGCHLD) != 0)
+        {
             self.leave(Reason::FragileCalls);
         }
     }
@@ -314,14 +317,8 @@ impl Visit<'_> {
         if self.thread.leaving.is_none() {
             self.thread.leaving = Some(Leaving::Because(reason));
             self.tracer.report_release(self.tid, reason);
+            self.tracer.release_addressees(self.thread.pid, reason);
         }
-    }
-
-    /// The process's first thread goes too, or ignored signals could still reach this one.
-    fn leave_for_fragile_calls(&mut self) {
-        self.leave(Reason::FragileCalls);
-        let first = Tid(self.thread.pid);
-        self.tracer.release(Some(Reason::FragileCalls), |tid, _| tid == first);
     }
 
     fn leave_with_process(&mut self, reason: Reason) {

@@ -15,6 +15,7 @@ use super::schedule::Schedule;
 use super::status::{self, Status, bit};
 use super::stops::Visit;
 use super::thread::{InCall, Leaving, Phase, Thread};
+use crate::os::tree::numbered_entries;
 
 const STACK_BYTES: usize = 8192;
 const MOST_THREADS_AT_ONCE: usize = 8;
@@ -184,15 +185,26 @@ impl Tracer {
         self.processes.entry(pid).or_default().parents.insert(tid);
     }
 
-    /// Only children of threads that are followed count, since the others' signals are dropped as usual.
-    pub fn has_child(&mut self, pid: u32) -> bool {
+    /// Only children of threads that are followed count, since the others' signals are dropped as usual. The signal for
+    /// another thread can lie pending after its child is gone.
+    pub fn may_get_sigchld(&mut self, pid: u32, tid: Tid) -> bool {
         let Some(Process { parents, .. }) = self.processes.get_mut(&pid) else { return false };
-        parents.retain(|&tid| status::has_children(tid));
+        parents.retain(|&parent| parent != tid || status::has_children(tid));
         !parents.is_empty()
     }
 
-    pub fn has_timed_thread(&self, pid: u32) -> bool {
-        self.threads.values().any(|thread| thread.pid == pid && matches!(thread.phase, Phase::Timed))
+    /// Whether another thread of the process is out of our sight, or may be starting its timer.
+    pub fn has_unseen_sibling(&self, pid: u32, tid: Tid) -> bool {
+        let is_unseen = |it: &Thread| it.leaving.is_some() || matches!(it.phase, Phase::Timed | Phase::Detour(_));
+        let mut others = numbered_entries(&format!("/proc/{pid}/task")).map(Tid).filter(|&other| other != tid);
+        others.any(|other| self.threads.get(&other).is_none_or(is_unseen))
+    }
+
+    /// For a process that loses a thread. Its signals are addressed to its first thread or to a child's parent, and
+    /// while those are traced the ignored ones are kept, and may wake the thread that nobody shields.
+    pub fn release_addressees(&mut self, pid: u32, reason: Reason) {
+        let parents = self.processes.get(&pid).map(|process| process.parents.clone()).unwrap_or_default();
+        self.release(Some(reason), |tid, _| tid.0 == pid || parents.contains(&tid));
     }
 
     /// A wide program is sampled a few threads at a time, the same ones throughout a burst.
@@ -299,12 +311,13 @@ impl Tracer {
                     let status = look();
                     let is_held_up = status.pending & status.blocked & bit(timer.signal) != 0;
                     timer.times_held_up = if is_held_up { timer.times_held_up + 1 } else { 0 };
-                    deaf.extend((timer.times_held_up > 2).then_some(tid));
+                    deaf.extend((timer.times_held_up > 2).then_some((thread.pid, tid)));
                 }
                 _ => {}
             }
         }
-        self.release(Some(Reason::BlocksTimer), |tid, _| deaf.contains(&tid));
+        self.release(Some(Reason::BlocksTimer), |tid, thread| deaf.contains(&(thread.pid, tid)));
+        deaf.into_iter().for_each(|(pid, _)| self.release_addressees(pid, Reason::BlocksTimer));
         looks
     }
 }
