@@ -28,6 +28,7 @@ fn machine() -> Machine {
     });
     let peak = COUNTS.map(|threads| Peak { threads, gflops: 40.0 * f64::from(threads) });
     Machine {
+        core: None,
         cpu: Cpu {
             arch: Arch::X86_64,
             vendor: "Model".into(),

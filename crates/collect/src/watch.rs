@@ -188,8 +188,7 @@ impl Session {
             why => self.notes.extend(why.map(|why| format!("Some of the work has no samples, because {why}."))),
         }
 
-        let mut machine = Machine::read("/".as_ref(), Arch::HOST);
-        machine.cpu.passed_skid_check = crate::doctor::recall_skid_check(&machine.cpu);
+        let machine = Machine::here(crate::doctor::recall_skid_check);
         let usage = usage.map(|(totals, _)| totals);
         let run = Run {
             command,

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::read_trimmed;
+use crate::{CoreModel, read_trimmed};
 
 /// Sizes in bytes as one core sees them. Guests often report none.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,6 +38,27 @@ impl Caches {
     }
 }
 
+/// Replaces the table's line size, ways and instruction cache with those that sysfs gives.
+pub(crate) fn with_geometry(mut core: CoreModel, folder: &Path) -> CoreModel {
+    for index in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let field = |name: &str| read_trimmed(&index.path().join(name)).unwrap_or_default();
+        let number = |name: &str| field(name).parse::<u32>().ok().filter(|&number| number > 0);
+        let ways = number("ways_of_associativity");
+        match (number("level"), field("type").as_str()) {
+            (Some(1), "Instruction") => {
+                core.instruction_cache_bytes = parse_size(&field("size")).unwrap_or(core.instruction_cache_bytes);
+            }
+            (Some(1), _) => {
+                core.level1_ways = ways.unwrap_or(core.level1_ways);
+                core.line_bytes = number("coherency_line_size").map_or(core.line_bytes, u64::from);
+            }
+            (Some(2), _) => core.level2_ways = ways.unwrap_or(core.level2_ways),
+            _ => {}
+        }
+    }
+    core
+}
+
 /// The kernel always prints KiB.
 pub fn parse_size(text: &str) -> Option<u64> {
     text.strip_suffix('K')?.parse::<u64>().ok()?.checked_mul(1024).filter(|&bytes| bytes > 0)
@@ -64,6 +85,13 @@ mod tests {
         }
         let expected = Caches { level1_data: Some(48 << 10), level2: Some(1280 << 10), last_level: None };
         assert_eq!(Caches::read(root.path()), expected);
+
+        fs::write(root.path().join("index0/coherency_line_size"), "128\n").unwrap();
+        fs::write(root.path().join("index0/ways_of_associativity"), "0\n").unwrap();
+        fs::write(root.path().join("index2/ways_of_associativity"), "20\n").unwrap();
+        let typical = CoreModel::default();
+        let expected = CoreModel { line_bytes: 128, level2_ways: 20, instruction_cache_bytes: 32 << 10, ..typical };
+        assert_eq!(with_geometry(typical, root.path()), expected);
     }
 
     proptest! {

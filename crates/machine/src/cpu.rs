@@ -1,6 +1,4 @@
-//! Which CPU this is, and what is known about it.
-
-use std::ops::RangeInclusive;
+//! Which CPU this is.
 
 use serde::{Deserialize, Serialize};
 
@@ -64,16 +62,6 @@ pub struct Cpu {
     pub passed_skid_check: Option<bool>,
 }
 
-/// CPUs on which timer samples were seen to land right after the instruction that stalled.
-const SKID_CHECKED: &[(&str, u32, RangeInclusive<u32>)] = &[
-    ("GenuineIntel", 6, 0x55..=0x55),    // Skylake-SP
-    ("AuthenticAMD", 0x19, 0x00..=0x0f), // Zen 3
-    ("AuthenticAMD", 0x19, 0x10..=0x1f), // Zen 4
-    ("AuthenticAMD", 0x19, 0x60..=0x7f),
-    ("AuthenticAMD", 0x19, 0xa0..=0xaf),
-    ("AuthenticAMD", 0x1a, 0x00..=0x0f), // Zen 5
-];
-
 impl Cpu {
     pub(crate) fn parse(cpuinfo: &str, arch: Arch) -> Self {
         let field = |names: &[&str]| {
@@ -94,13 +82,6 @@ impl Cpu {
             passed_skid_check: None,
         }
     }
-
-    pub fn skid_is_checked(&self) -> bool {
-        let is_listed = SKID_CHECKED.iter().any(|(vendor, family, models)| {
-            self.vendor == *vendor && self.family == Some(*family) && self.model.is_some_and(|m| models.contains(&m))
-        });
-        self.passed_skid_check.unwrap_or(is_listed)
-    }
 }
 
 #[cfg(test)]
@@ -113,14 +94,11 @@ mod tests {
             "vendor_id\t: GenuineIntel\ncpu family\t: 6\nmodel\t\t: 85\nmodel name\t: Xeon\nflags : fpu hypervisor";
         let cpu = Cpu::parse(text, Arch::X86_64);
         assert_eq!((cpu.model, cpu.name.as_deref(), cpu.virtualized), (Some(85), Some("Xeon"), true));
-        assert!(cpu.skid_is_checked());
-        assert!(!Cpu::parse(&text.replace("85", "62"), Arch::X86_64).skid_is_checked());
     }
 
     #[test]
     fn reads_arm() {
         let cpu = Cpu::parse("CPU implementer\t: 0x41\nCPU architecture: 8\nCPU part\t: 0xd0c\n", Arch::Arm64);
         assert_eq!((cpu.vendor.as_str(), cpu.model), ("0x41", Some(0xd0c)));
-        assert!(!cpu.skid_is_checked());
     }
 }

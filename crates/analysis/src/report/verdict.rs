@@ -98,7 +98,7 @@ fn confidence(facts: Facts, leading: &Finding, findings: &[Finding]) -> Confiden
         lead < 2.0 || leading.share < 0.6 * judged || sure < 0.75,
         in_core && matches!(facts.agreement, Agreement::Overruled(_)),
         in_core
-            && (!run.machine.cpu.skid_is_checked() && !is_confirmed
+            && (!run.machine.core().skid_is_checked && !is_confirmed
                 || facts.recording.samples.len() < FEWEST_SAMPLES[1]),
         // No sample shows a misprediction or a slow fetch; they are inferred from where samples fall.
         matches!(leading.cause, Cause::Branches | Cause::Frontend) && !is_confirmed

@@ -124,7 +124,7 @@ fn verdict(base: Typical, widest: Typical, last: &Point) -> Verdict {
         lead < 0.6,
         error(base, widest).is_none_or(|error| error > NOISE[0]),
         account.limits.steal.is_some_and(|steal| steal > 0.1),
-        class.cause.is_inside_the_core() && !account.machine.cpu.skid_is_checked(),
+        class.cause.is_inside_the_core() && !account.machine.core().skid_is_checked,
         // These are what is left, or rest on the runtime's own code being seen.
         matches!(class.cause, Cause::ExtraWork | Cause::Overhead) || class == Cause::CpuStarved.into(),
         class.cause == Cause::Nothing && last.efficiency < GOOD[0],

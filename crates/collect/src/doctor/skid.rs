@@ -35,7 +35,7 @@ pub(super) fn check(cpu: &Cpu) -> Check {
     let kept =
         cache().place_cache_file(file_name(cpu)).and_then(|path| fs::write(path, if passes { PASSED } else { FAILED }));
     match (passes, kept) {
-        (true, Err(error)) if !cpu.skid_is_checked() => {
+        (true, Err(error)) if !stallscope_machine::CoreModel::of(cpu).skid_is_checked => {
             Check::new(NAME, Status::Limited, format!("{shares}, but this cannot be kept for `diagnose`: {error}"))
                 .fixed_by("set XDG_CACHE_HOME to a folder that you can write")
         }

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use rig::Rig;
 use stallscope_evidence::Ending;
 use stallscope_evidence::profile::Metric;
-use stallscope_machine::{Arch, Machine, online_cpus};
+use stallscope_machine::{Machine, online_cpus};
 use stallscope_meter::{Host, SamplePlan};
 use stallscope_perfdata::Writer;
 use stallscope_profile::Circumstances;
@@ -93,7 +93,7 @@ pub fn record(host: &Host, options: &Options, has_started: impl FnOnce(), outcom
     let whose = target.ids().first().copied().or(pid).unwrap_or(std::process::id());
     let refusal = |error| Error::Impossible(format!("cannot sample: {}", access::explain_perf_refusal(&error, whose)));
     let mut rig = rig.map_err(refusal)?;
-    let machine = Machine::read(Path::new("/"), Arch::HOST);
+    let machine = Machine::here(crate::doctor::recall_skid_check);
     let (features, mut described) = (preamble::features(host, &machine, samplers), rig.described()?);
     described.extend(options.off_cpu.then(|| Waits::described(&samplers[0])));
     let mut circumstances = circumstances(options, machine, whose);

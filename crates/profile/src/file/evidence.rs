@@ -185,8 +185,14 @@ impl SampleFile {
             passed_skid_check: None,
         };
         let has_pmu = self.events().iter().any(|event| event.attr.kind != Attr::SOFTWARE);
-        let told =
-            Machine { cpu, caches, kernel: features.kernel.clone().unwrap_or_default(), has_pmu, measured: None };
+        let told = Machine {
+            cpu,
+            caches,
+            kernel: features.kernel.clone().unwrap_or_default(),
+            has_pmu,
+            measured: None,
+            core: None,
+        };
         let mut flags =
             features.command.iter().take_while(|word| *word != "--").skip(2).filter(|word| word.starts_with('-'));
         let is_of_cpus = match known.machine {
