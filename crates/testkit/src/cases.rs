@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::{TUNED, build, in_project};
+use crate::{Label, TUNED, build, in_project};
 
 /// Our own programs with a planted bottleneck, and other people's.
 pub const TABLES: [&str; 2] = ["cases", "real"];
@@ -15,19 +15,16 @@ pub const TABLES: [&str; 2] = ["cases", "real"];
 pub struct Case {
     pub source: String,
     pub mode: String,
-    pub expected: String,
+    pub expected: Label,
     /// It prints a PID to attach to, and at its end the mean time of a request.
     pub is_server: bool,
     program: PathBuf,
 }
 
 impl Case {
-    pub fn accepts(&self, cause: &str, detail: Option<&str>) -> bool {
-        self.expected.split('|').any(|label| match (label.strip_prefix('!'), label.split_once(':')) {
-            (Some(excluded), _) => cause != excluded && cause != "inconclusive",
-            (None, Some(both)) => both == (cause, detail.unwrap_or_default()),
-            (None, None) => cause == label,
-        })
+    /// The stem of its recordings' names.
+    pub fn name(&self) -> String {
+        name_of(&self.source, &self.mode)
     }
 
     /// `tool` goes before the program.
@@ -52,18 +49,35 @@ impl Case {
     }
 }
 
+fn name_of(source: &str, mode: &str) -> String {
+    let stem = Path::new(source).file_stem().expect("a file").to_string_lossy();
+    format!("{stem} {mode}").replace([' ', '_'], "-")
+}
+
+fn rows(table: &str) -> Vec<Vec<String>> {
+    let text = fs::read_to_string(in_project(&format!("workloads/{table}.tsv"))).expect("a table of cases");
+    text.lines()
+        .filter(|line| !line.starts_with('#'))
+        .map(|line| line.split('\t').map(String::from).collect())
+        .collect()
+}
+
+/// Returns the label of every case, by its name.
+pub fn labels() -> BTreeMap<String, Label> {
+    TABLES.into_iter().flat_map(rows).map(|row| (name_of(&row[0], &row[1]), Label(row[2].clone()))).collect()
+}
+
 /// Builds them into `folder`. With a word on the command line, only those that have it in their table or source.
 pub fn cases(table: &str, folder: &Path) -> Vec<Case> {
     let only = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
-    let text = fs::read_to_string(in_project(&format!("workloads/{table}.tsv"))).expect("a table of cases");
-    let rows = text.lines().filter(|line| !line.starts_with('#')).map(|line| Vec::from_iter(line.split('\t')));
     let mut programs = BTreeMap::new();
-    let case = |row: Vec<&str>| {
-        let [source, mode, expected] = [0, 1, 2].map(|column| row[column].to_owned());
+    let case = |row: Vec<String>| {
+        let [source, mode, expected] = [0, 1, 2].map(|column| row[column].clone());
         let program = programs.entry(source.clone()).or_insert_with(|| prepared(&source, folder)).clone()?;
-        Some(Case { source, mode, expected, is_server: row.get(3) == Some(&"attach"), program })
+        let is_server = row.get(3).is_some_and(|how| how == "attach");
+        Some(Case { source, mode, expected: Label(expected), is_server, program })
     };
-    rows.filter(|row| table == only || row[0].contains(&only)).filter_map(case).collect()
+    rows(table).into_iter().filter(|row| table == only || row[0].contains(&only)).filter_map(case).collect()
 }
 
 /// None if a script cannot get ready, as when its program is not installed.

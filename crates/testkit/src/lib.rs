@@ -7,14 +7,16 @@ mod manual;
 mod needs;
 mod programs;
 mod roots;
+mod score;
 mod stat_shapes;
 mod timing;
 
-pub use cases::{Case, TABLES, cases};
+pub use cases::{Case, TABLES, cases, labels};
 pub use made_up::{MadeUp, MadeUpSample};
 pub use manual::{commands_in, pages, watches_whole_machine};
 pub use needs::{Ability, allows, is_installed, is_met, may_use};
 pub use programs::{FRAGILE_CALLS, TUNED, build, in_project};
 pub use roots::{FakeRoot, in_corpus};
+pub use score::{Hits, Label, Score};
 pub use stat_shapes::{STAT_FORMATS, assert_same_shape};
 pub use timing::{median, seconds_of, undisturbed};
