@@ -3,8 +3,8 @@
 mod read;
 mod write;
 
-pub use read::{ReadError, read};
-pub use write::write;
+pub use read::{ReadError, read, read_section};
+pub use write::{section, write};
 
 const EVIDENCE_MAGIC: &[u8; 12] = b"stallscope\0\0";
 const EVIDENCE_VERSION: u32 = 1;

@@ -40,6 +40,11 @@ pub fn read(mut file: impl Read + Seek) -> Result<Recording, ReadError> {
     let section = Header::read(&mut file)?.section(feature::EVIDENCE).ok_or(ReadError::NoEvidence)?;
     let section = section.map_err(|_| ReadError::Truncated)?;
     file.seek(SeekFrom::Start(section.start))?;
+    read_section(file.take(section.end - section.start))
+}
+
+/// Reads the evidence alone, as `section` wrote it.
+pub fn read_section(mut file: impl Read) -> Result<Recording, ReadError> {
     let (mut magic, mut version) = ([0; 12], [0; 4]);
     file.read_exact(&mut magic)?;
     file.read_exact(&mut version)?;
@@ -48,8 +53,7 @@ pub fn read(mut file: impl Read + Seek) -> Result<Recording, ReadError> {
         EVIDENCE_VERSION => {}
         other => return Err(ReadError::NewerVersion(other)),
     }
-    let mut json =
-        zstd::Decoder::new(file.take((section.end - section.start).saturating_sub(16)))?.take(MOST_EVIDENCE_BYTES);
+    let mut json = zstd::Decoder::new(file)?.take(MOST_EVIDENCE_BYTES);
     let recording: Recording = match serde_json::from_reader(BufReader::new(&mut json)) {
         Ok(recording) => recording,
         Err(_) if json.limit() == 0 => return Err(ReadError::TooLarge),

@@ -20,7 +20,7 @@ pub fn write(recording: &Recording, out: impl Write) -> io::Result<()> {
     let features = [
         (feature::KERNEL, string(&machine.kernel)),
         (feature::ARCH, string(machine.cpu.arch.name())),
-        (feature::EVIDENCE, evidence(recording)?),
+        (feature::EVIDENCE, section(recording, zstd::DEFAULT_COMPRESSION_LEVEL)?),
     ];
     // The records are made twice, since holding them would double our memory.
     let (attr, mut data_size) = (attr(machine.cpu.arch), 0);
@@ -48,8 +48,9 @@ pub fn write(recording: &Recording, out: impl Write) -> io::Result<()> {
     out.flush()
 }
 
-fn evidence(recording: &Recording) -> io::Result<Vec<u8>> {
-    let mut compressor = zstd::Encoder::new([&EVIDENCE_MAGIC[..], &EVIDENCE_VERSION.to_le_bytes()].concat(), 3)?;
+/// Returns the section that holds the evidence. `level` is zstd's.
+pub fn section(recording: &Recording, level: i32) -> io::Result<Vec<u8>> {
+    let mut compressor = zstd::Encoder::new([&EVIDENCE_MAGIC[..], &EVIDENCE_VERSION.to_le_bytes()].concat(), level)?;
     compressor.include_checksum(true)?;
     let mut buffered = BufWriter::new(compressor);
     serde_json::to_writer(&mut buffered, recording)?;

@@ -4,7 +4,8 @@ use stallscope_analysis::scaling::{Scaling, Sweep};
 use stallscope_analysis::study::Study;
 use stallscope_analysis::{Cause, Detail, diagnose};
 use stallscope_evidence::*;
-use stallscope_machine::{Arch, Bandwidth, Caches, Cpu, Machine, Measured, Peak, Tier};
+use stallscope_machine::{Bandwidth, Caches, Machine, Measured, Peak, Tier};
+use stallscope_testkit::timelines;
 
 const CEILING: f64 = 50.0;
 const ALONE: f64 = 10.0;
@@ -27,22 +28,8 @@ fn machine() -> Machine {
         streaming_triad: None,
     });
     let peak = COUNTS.map(|threads| Peak { threads, gflops: 40.0 * f64::from(threads) });
-    Machine {
-        core: None,
-        cpu: Cpu {
-            arch: Arch::X86_64,
-            vendor: "Model".into(),
-            family: None,
-            model: None,
-            name: None,
-            virtualized: false,
-            passed_skid_check: Some(true),
-        },
-        caches: Caches { level1_data: Some(32 << 10), level2: Some(1 << 20), last_level: Some(32 << 20) },
-        kernel: String::new(),
-        has_pmu: false,
-        measured: Some(Measured { bandwidth: bandwidth.into(), peak: peak.into(), ..Measured::default() }),
-    }
+    let measured = Measured { bandwidth: bandwidth.into(), peak: peak.into(), ..Measured::default() };
+    Machine { measured: Some(measured), ..timelines::run(64).machine }
 }
 
 /// Each thread streams `gigabytes` through its own three arrays, at `rate` GB/s.
@@ -85,20 +72,7 @@ fn run(threads: u32, gigabytes: f64, rate: f64) -> Recording {
     Recording {
         regions: Vec::new(),
         off_cpu: None,
-        run: Run {
-            ranks: Default::default(),
-            command: Vec::new(),
-            ending: Ending::Exited(0),
-            machine: machine(),
-            source: Source::Perf { kernel_samples: true },
-            source_reason: None,
-            notes: Vec::new(),
-            usage: None,
-            limits: Limits { cpus: 64, ..Limits::default() },
-            sampled_until_ns: Default::default(),
-            lost_samples: 0,
-            counters: None,
-        },
+        run: Run { machine: machine(), ..timelines::run(64) },
         modules: vec![Module {
             path: "/grid".into(),
             code: [(START, Code(TRIAD.into()))].into(),
