@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use stallscope_counters::trace::Tracer;
 use stallscope_counters::{Counters, is_measured, region};
-use stallscope_events::{Encoding, Levels, Modifiers};
-use stallscope_kernel::{Kernel, Linux, Request, Site};
+use stallscope_event_syntax::{Encoding, Levels, Modifiers};
+use stallscope_perf_sys::{Kernel, Linux, Request, Site};
 use stallscope_testkit::{median, undisturbed};
 use tracing_subscriber::prelude::*;
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use procfs::process::Process;
 use stallscope_evidence::{Recording, Slice, State, Thread, Tick};
-use stallscope_perfdata::Map;
+use stallscope_perf_data::Map;
 use stallscope_profile::{RawSample, Recorder, perf_data};
 use stallscope_testkit::{in_project, is_installed};
 
@@ -94,7 +94,7 @@ fn main() {
 
     let recording = replay_hour(perf_data::read(File::open(seed).unwrap()).unwrap());
     let started = Instant::now();
-    let samples = stallscope_analysis::diagnose(&recording).run.samples;
+    let samples = stallscope_verdict::diagnose(&recording).run.samples;
     let judging = started.elapsed().as_secs_f64();
     perf_data::write(&recording, File::create(&saved).unwrap()).unwrap();
     let (peak, file) = (peak_mb(&Process::myself().unwrap()).unwrap(), size_mb(&saved));

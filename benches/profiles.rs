@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::process::Command;
 
-use stallscope_perfdata::{Described, Header, Stream, Writer, kind, records};
+use stallscope_perf_data::{Described, Header, Stream, Writer, kind, records};
 use stallscope_testkit::{build, median, seconds_of, undisturbed};
 
 const STALLSCOPE: &str = env!("CARGO_BIN_EXE_stallscope");
@@ -45,7 +45,7 @@ fn repeat_samples(from: &str, to: &str, times: usize) {
     while stream.next_chunk(&mut chunk).unwrap() {
         let samples = records(&chunk).filter(|raw| raw.kind == kind::SAMPLE);
         let samples =
-            Vec::from_iter(samples.flat_map(|raw| stallscope_perfdata::encode::record(raw.kind, raw.misc, raw.body)));
+            Vec::from_iter(samples.flat_map(|raw| stallscope_perf_data::encode::record(raw.kind, raw.misc, raw.body)));
         writer.append_round(&mut [chunk.clone(), samples.repeat(times - 1)].concat()).unwrap();
     }
 }

@@ -10,11 +10,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use stallscope_analysis::diagnose;
-use stallscope_code::{Function, Kind};
+use stallscope_disasm::{Function, Kind};
 use stallscope_evidence::{Code, Recording, RegionKind};
 use stallscope_machine::Arch;
 use stallscope_profile::perf_data;
+use stallscope_verdict::diagnose;
 
 const SMALLEST_FILES: i32 = 19;
 /// The analysis knows the sources of standard libraries by these folders.

@@ -4,9 +4,9 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use stallscope_analysis::hotspots::Hotspots;
-use stallscope_analysis::study::Study;
+use stallscope_hotspots::Hotspots;
 use stallscope_profile::{Audience, Detail};
+use stallscope_verdict::study::Study;
 use stallscope_views::profile::annotation;
 
 use crate::exit;

@@ -7,13 +7,14 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use stallscope_catalog::{CpuId, Heading, Store, Table};
-use stallscope_guide::Guide;
+use stallscope_event_guide::Guide;
 use stallscope_views::catalog::{self as views, Installed, Size, Status, TableStatus};
 use stallscope_views::printable;
 
 use crate::exit;
 use crate::flags::{CpuModel, catalog_of, this_cpu};
-use crate::output::{TextOrJson, print};
+use crate::output::TextOrJson;
+use crate::streams::print;
 
 pub const EXAMPLES: &str = "Examples:
   stallscope catalog fetch                    download this CPU's full tables
@@ -72,11 +73,11 @@ fn act(Catalog { action, cpu: CpuModel { cpu_model } }: &Catalog) -> Result<()> 
     let show = |url: &str| drop(io::stderr().is_terminal().then(|| writeln!(io::stderr(), "{}", printable(url))));
     match action {
         Action::Fetch { mirror, place } => {
-            let fetched = stallscope_vendor::fetch(cpu, mirror.as_deref(), &show)?;
-            place.install(&fetched.tables, cpu).map(|()| crate::output::tell(&fetched.notes))
+            let fetched = stallscope_vendor_tables::fetch(cpu, mirror.as_deref(), &show)?;
+            place.install(&fetched.tables, cpu).map(|()| crate::streams::tell(&fetched.notes))
         }
         Action::Import { folder, place } => {
-            place.install(&stallscope_vendor::read_folder(folder, cpu_model.as_ref())?, cpu)
+            place.install(&stallscope_vendor_tables::read_folder(folder, cpu_model.as_ref())?, cpu)
         }
         Action::Status(output) => {
             output.write(|as_json| Ok(if as_json { views::json } else { views::text }(&status(cpu)?)))

@@ -12,6 +12,6 @@ pub const EXAMPLES: &str = "Examples:
   stallscope doctor -o checks.json   the same, for a program";
 
 pub fn run(output: &TextOrJson) -> ExitCode {
-    let render = |as_json| Ok(if as_json { views::json } else { views::text }(&stallscope_collect::check_up()));
+    let render = |as_json| Ok(if as_json { views::json } else { views::text }(&stallscope_doctor::check_up()));
     exit::after(output.write(render))
 }

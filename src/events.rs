@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 use stallscope_catalog::Model;
-use stallscope_guide::Guide;
-use stallscope_meter::Host;
+use stallscope_event_guide::Guide;
+use stallscope_pmu::Host;
 use stallscope_views::events as views;
 
 use crate::exit;

@@ -5,11 +5,12 @@ use std::process::ExitCode;
 
 use anyhow::{Error, Result};
 use nix::errno::Errno;
-use stallscope_collect as collect;
-use stallscope_events::EventError;
+use stallscope_event_syntax::EventError;
 use stallscope_evidence::Ending;
-use stallscope_metrics::MetricError;
+use stallscope_formulas::MetricError;
 use stallscope_views::printable;
+
+use crate::misuse::Misuse;
 
 pub const FAILURE: u8 = 1;
 pub const USAGE: u8 = 2;
@@ -19,13 +20,8 @@ const WE_FAILED: u8 = 125;
 const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
-/// Flags that cannot work as they were given.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Misuse(pub String);
-
 fn is_misuse(error: &Error) -> bool {
-    use stallscope_guide::Error::{Event, Metric, Question};
+    use stallscope_event_guide::Error::{Event, Metric, Question};
     let is_bad_question = matches!(error.downcast_ref(), Some(Event(_) | Metric(_) | Question(_)));
     is_bad_question || error.is::<Misuse>() || error.is::<EventError>() || error.is::<MetricError>()
 }
@@ -37,12 +33,13 @@ pub fn after(outcome: Result<()>) -> ExitCode {
 
 pub fn complain(error: &Error) {
     // Only errors that mark a spot have several lines of their own.
-    let marks_a_spot = error.is::<EventError>() || error.is::<MetricError>() || error.is::<stallscope_guide::Error>();
+    let marks_a_spot =
+        error.is::<EventError>() || error.is::<MetricError>() || error.is::<stallscope_event_guide::Error>();
     let text = match marks_a_spot {
         true => Vec::from_iter(error.to_string().lines().map(printable)).join("\n"),
         false => printable(&with_next_step(format!("{error:#}"))),
     };
-    let _ = crate::output::print(&format!("stallscope: {text}\n"), true);
+    let _ = crate::streams::print(&format!("stallscope: {text}\n"), true);
 }
 
 /// The system's own words for an error do not say what to do.
@@ -71,8 +68,10 @@ pub fn status(outcome: &Result<()>, ending: Option<Ending>, runs_command: bool) 
         (None, Err(error)) if is_misuse(error) => USAGE,
         (_, Err(_)) if !runs_command => FAILURE,
         (_, Err(error)) => match error.downcast_ref() {
-            Some(collect::Error::Start { error, .. }) if error.kind() == io::ErrorKind::NotFound => NOT_FOUND,
-            Some(collect::Error::Start { .. }) => CANNOT_EXECUTE,
+            Some(stallscope_process::Error::Start { error, .. }) if error.kind() == io::ErrorKind::NotFound => {
+                NOT_FOUND
+            }
+            Some(stallscope_process::Error::Start { .. }) => CANNOT_EXECUTE,
             _ => WE_FAILED,
         },
     })

@@ -9,9 +9,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use nix::sys::statfs::{PROC_SUPER_MAGIC, SYSFS_MAGIC, statfs};
-use stallscope_gauge::{self as gauge, Room};
 use stallscope_inventory::{Inventory, LARGEST_TABLE};
 use stallscope_machine::Measured;
+use stallscope_machine_limits::{self as gauge, Allowance};
 use stallscope_views::machine as views;
 
 use crate::exit;
@@ -63,7 +63,7 @@ fn describe(flags: &Machine, as_json: bool) -> Result<String> {
         read.with_context(|| format!("cannot read {}", flags.smbios.as_deref().unwrap_or("/".as_ref()).display()))?;
     let measured = match flags.measure {
         true => Some(measure(&mut inventory.notes)?),
-        false => is_here.then(|| gauge::recall(Room::here)).flatten(),
+        false => is_here.then(|| gauge::recall(Allowance::here)).flatten(),
     };
     Ok(if as_json { views::json } else { views::text }(&inventory, measured.as_ref()))
 }
@@ -95,14 +95,14 @@ fn read_dump(path: &Path) -> Result<Vec<u8>> {
 }
 
 fn measure(notes: &mut Vec<String>) -> Result<Measured> {
-    let (room, status) = (Room::here(), Status::new());
-    let measured = gauge::measure(&room, &mut |stage| status.show(&format!("measuring {stage}")))
+    let (allowance, status) = (Allowance::here(), Status::new());
+    let measured = gauge::measure(&allowance, &mut |stage| status.show(&format!("measuring {stage}")))
         .context("cannot get the threads and memory to measure with")?;
-    notes.extend(stallscope_analysis::steal_note(measured.steal));
-    if room.quota.is_some_and(|cpus| cpus < f64::from(room.most_threads())) {
+    notes.extend(stallscope_verdict::steal_note(measured.steal));
+    if allowance.quota.is_some_and(|cpus| cpus < f64::from(allowance.most_threads())) {
         notes.push("The figures are for bursts; the cgroup's quota allows less over time.".into());
     }
-    if let Err(error) = gauge::keep(&room, &measured) {
+    if let Err(error) = gauge::keep(&allowance, &measured) {
         notes.push(format!(
             "The figures cannot be kept for `diagnose` and `scale` ({}); set XDG_CACHE_HOME.",
             error.kind()

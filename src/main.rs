@@ -12,8 +12,10 @@ mod events;
 mod exit;
 mod flags;
 mod input;
+mod input_file;
 mod machine;
 mod manuals;
+mod misuse;
 mod output;
 mod page;
 mod progress;
@@ -26,6 +28,7 @@ mod rerun;
 mod scale;
 mod serve;
 mod stat;
+mod streams;
 
 use std::process::ExitCode;
 

@@ -3,15 +3,13 @@
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anstream::{AutoStream, ColorChoice};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
-use stallscope_collect::Patient;
-use stallscope_views::printable;
 use stallscope_views::profile::Style;
 
 use crate::destination::{Destination, SHARED};
-use crate::exit::Misuse;
+use crate::misuse::Misuse;
+use crate::streams::{print, unless_closed};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -141,24 +139,5 @@ impl Outlet {
             return unless_closed(content(&mut out).and_then(|()| out.flush()));
         };
         file.write(content)
-    }
-}
-
-pub fn print(text: &str, to_stderr: bool) -> Result<()> {
-    let choice = if to_stderr { AutoStream::choice(&io::stderr()) } else { AutoStream::choice(&io::stdout()) };
-    let text = if choice == ColorChoice::Never { &anstream::adapter::strip_str(text).to_string() } else { text };
-    let (errors, out) = (&mut Patient::new(io::stderr()), &mut Patient::new(io::stdout()));
-    unless_closed(if to_stderr { errors.write_all(text.as_bytes()) } else { out.write_all(text.as_bytes()) })
-}
-
-/// What cannot be said is no reason to stop.
-pub fn tell(sentences: &[String]) {
-    let _ = print(&String::from_iter(sentences.iter().map(|text| format!("stallscope: {}\n", printable(text)))), true);
-}
-
-fn unless_closed(printed: io::Result<()>) -> Result<()> {
-    match printed {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        other => other.context("cannot print the answer; write it elsewhere with -o"),
     }
 }

@@ -1,11 +1,11 @@
 //! Gathers all that a recording's HTML page shows.
 
 use anyhow::Result;
-use stallscope_analysis::Diagnosis;
-use stallscope_analysis::hotspots::Hotspots;
-use stallscope_analysis::study::Study;
 use stallscope_evidence::Filter;
+use stallscope_hotspots::Hotspots;
 use stallscope_profile::{Audience, Detail};
+use stallscope_verdict::Diagnosis;
+use stallscope_verdict::study::Study;
 use stallscope_views::page::{MOST_LISTINGS, Page};
 
 use crate::recorded::{Recorded, notes_of};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use stallscope_collect::Progress;
 
-use crate::output::tell;
+use crate::streams::tell;
 
 const QUIET_START: Duration = Duration::from_secs(1);
 const FIRST_PLAIN_LINE: Duration = Duration::from_secs(10);

@@ -8,16 +8,17 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{ArgGroup, Args};
-use stallscope_analysis::{count, diagnose};
 use stallscope_evidence::Filter;
-use stallscope_perfdata::MAGIC;
-use stallscope_store::{Import, Imported, Slowest, Store};
+use stallscope_perf_data::MAGIC;
+use stallscope_trace_store::{Import, Imported, Slowest, Store};
+use stallscope_verdict::{count, diagnose};
 use stallscope_views as views;
 
 use crate::destination::folder_of;
-use crate::output::{UpToCsv, tell};
+use crate::output::UpToCsv;
 use crate::recorded::{Recorded, Symbols};
-use crate::{exit, input};
+use crate::streams::tell;
+use crate::{exit, input, input_file};
 
 const EXAMPLES: &str = "Examples:
   stallscope query -i spans.jsonl                       the kinds of request, and their times
@@ -130,13 +131,13 @@ fn join_importers(database: &Path) -> Option<File> {
 }
 
 fn add(import: &mut Import, path: &Path) -> Result<()> {
-    let ((file, front), name) = (input::open(path)?, path.to_string_lossy());
+    let ((file, front), name) = (input_file::open(path)?, path.to_string_lossy());
     ensure!(!front.starts_with(b"SQLite"), "it is a database; name it with --db");
     ensure!(!front.starts_with(&[0x1f, 0x8b]), "it is compressed; try `zcat FILE | stallscope query -i -`");
     if front != MAGIC {
         return Ok(import.add_json(&name, Cursor::new(front).chain(file))?);
     }
-    let recorded = Recorded::read(input::seekable(file, &front)?, &Symbols::default(), true)?;
+    let recorded = Recorded::read(input_file::seekable(file, &front)?, &Symbols::default(), true)?;
     Ok(import.add_json(&name, Cursor::new(views::json(&diagnose(&*recorded.evidence(&Filter::default())?))))?)
 }
 

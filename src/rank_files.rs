@@ -6,7 +6,7 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use stallscope_collect::own_rank;
 
 use crate::flags::fill;
-use crate::output::tell;
+use crate::streams::tell;
 
 const PLACEHOLDER: &str = "{rank}";
 

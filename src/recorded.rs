@@ -14,8 +14,8 @@ use stallscope_evidence::{Filter, ModuleId, Recording};
 use stallscope_profile::perf_data::{self, ReadError};
 use stallscope_profile::{Audience, Debuginfod, Detail, Library, SampleFile, Search};
 
-use crate::input;
-use crate::output::tell;
+use crate::input_file;
+use crate::streams::tell;
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Symbols")]
@@ -57,7 +57,7 @@ pub enum Recorded {
 pub fn open_file(path: &Path) -> Result<File> {
     let is_missing = path != Path::new("-") && !path.exists();
     ensure!(!is_missing, "there is no such file; make it with `stallscope record`, or name another with -i");
-    input::open(path).and_then(|(file, front)| input::seekable(file, &front))
+    input_file::open(path).and_then(|(file, front)| input_file::seekable(file, &front))
 }
 
 impl Recorded {

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use stallscope_analysis::describe_ending;
-use stallscope_collect::rerun::{Job, Leftovers, Ran, Runner};
+use stallscope_collect::rerun::{Leftovers, Ran, Runner};
+use stallscope_process::Job;
+use stallscope_verdict::describe_ending;
 
 use crate::flags::{Source, parse_positive_time};
 

@@ -5,14 +5,14 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use stallscope_collect::stat::CgroupSearch;
-use stallscope_exporter::{Station, Wanted};
-use stallscope_meter::Host;
-use stallscope_metrics::{select, topdown};
+use stallscope_formulas::{select, topdown};
+use stallscope_pmu::Host;
+use stallscope_prometheus::{RunningTotals, Wanted};
+use stallscope_stat::CgroupSearch;
 
 use crate::exit;
 use crate::flags::Metrics;
-use crate::output::tell;
+use crate::streams::tell;
 
 const EXAMPLES: &str = "Examples:
   sudo stallscope serve                              for Prometheus, at http://127.0.0.1:9747/metrics
@@ -72,8 +72,8 @@ fn wanted(flags: &Serve) -> Result<Wanted> {
 fn serve(address: SocketAddr, wanted: &Wanted) -> Result<()> {
     let listener = TcpListener::bind(address)
         .with_context(|| format!("cannot listen on {address}; choose another with --listen"))?;
-    let mut station = Station::open(wanted);
-    tell(&station.refusals());
+    let mut running_totals = RunningTotals::open(wanted);
+    tell(&running_totals.refusals());
     tell(&[format!("Serving http://{}/metrics; Ctrl-C stops.", listener.local_addr()?)]);
-    Ok(stallscope_exporter::serve(listener, &mut station)?)
+    Ok(stallscope_prometheus::serve(listener, &mut running_totals)?)
 }

@@ -1,7 +1,7 @@
 //! Machine code, as a recording may hold it.
 #![no_main]
 
-use stallscope_code::{Function, disassemble};
+use stallscope_disasm::{Function, disassemble};
 use stallscope_machine::Arch;
 
 libfuzzer_sys::fuzz_target!(|input: (u64, &[u8])| {

@@ -2,7 +2,7 @@
 #![no_main]
 
 use stallscope_catalog::{Catalog, CpuId};
-use stallscope_events::{Resolver, TracefsGap};
+use stallscope_event_syntax::{Resolver, TracefsGap};
 
 thread_local!(static CATALOG: Catalog = Catalog::of_cpu(CpuId::parse("06-55").expect("an ID")));
 

@@ -1,7 +1,7 @@
 //! Metrics as users define them, and as recordings store them.
 #![no_main]
 
-use stallscope_metrics::{Formula, parse_definitions};
+use stallscope_formulas::{Formula, parse_definitions};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let _ = parse_definitions(text, "metrics.txt");

@@ -3,10 +3,10 @@
 
 use std::io::{Write, sink};
 
-use stallscope_analysis::hotspots::{Hotspots, Key};
-use stallscope_analysis::study::{BranchView, Study};
 use stallscope_evidence::Filter;
+use stallscope_hotspots::{Hotspots, Key};
 use stallscope_profile::{Detail, SampleFile, Search, perf_data};
+use stallscope_verdict::study::{BranchView, Study};
 use stallscope_views::page::Page;
 use stallscope_views::profile::samples::Script;
 use stallscope_views::profile::{Style, exports, hardware};

@@ -7,7 +7,7 @@ use stallscope_catalog::{Catalog, CpuId};
 thread_local!(static CATALOG: Catalog = Catalog::of_cpu(CpuId::parse("06-55").expect("an ID")));
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    if let Ok(log) = CATALOG.with(|catalog| stallscope_statlog::read(text, Some(catalog))) {
-        stallscope_views::text(&stallscope_analysis::diagnose_log(&log));
+    if let Ok(log) = CATALOG.with(|catalog| stallscope_stat_log::read(text, Some(catalog))) {
+        stallscope_views::text(&stallscope_verdict::diagnose_log(&log));
     }
 });

@@ -3,21 +3,23 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
-use stallscope_analysis::comparison::{Changes, Comparison, Series, Unit};
-use stallscope_analysis::study::Study;
-use stallscope_analysis::{SHORTEST_SECONDS, count, seconds, steal_note};
-use stallscope_collect::Counting;
-use stallscope_collect::rerun::{Job, Runner};
+use stallscope_collect::rerun::Runner;
 use stallscope_evidence::Ending;
-use stallscope_gauge::Room;
+use stallscope_formulas::select;
 use stallscope_machine::CpuTime;
-use stallscope_meter::Host;
-use stallscope_metrics::select;
+use stallscope_machine_limits::Allowance;
+use stallscope_pmu::Host;
+use stallscope_process::Job;
+use stallscope_stat::Counting;
+use stallscope_verdict::comparison::{Changes, Comparison, Series, Unit};
+use stallscope_verdict::study::Study;
+use stallscope_verdict::{SHORTEST_SECONDS, count, seconds, steal_note};
 
-use super::{Compare, add_pair, usual_series, usual_values};
-use crate::output::tell;
+use super::Compare;
+use super::series::{add_pair, usual_series, usual_values};
 use crate::progress::Status;
 use crate::rerun::{USUAL_BUDGET, failure, note_on_leftovers, unfinished_work};
+use crate::streams::tell;
 
 /// Whatever they cost, unless the user set the budget. Fewer give too wide an interval to use.
 const FEWEST_PAIRS: usize = 6;
@@ -151,7 +153,7 @@ impl Pairs<'_> {
         for job in &self.jobs {
             if self.flags.repeats.get_ready(&self.runner)? {
                 let mut ran = self.runner.watch(job, self.flags.repeats.source.map(Into::into), None, &mut |_| {})?;
-                ran.measured.run.machine.adopt(stallscope_gauge::recall(Room::here));
+                ran.measured.run.machine.adopt(stallscope_machine_limits::recall(Allowance::here));
                 match failure(&ran).or_else(|| unfinished_work(ran.leftovers.as_ref(), false)) {
                     _ if self.runner.is_interrupted() => {}
                     Some(reason) => bail!("a watched run {reason}"),

@@ -1,21 +1,19 @@
 //! The `compare` command.
 
+mod arguments;
 mod commands;
 mod saved;
+mod series;
 
-use std::ffi::OsString;
+pub use arguments::Compare;
+
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow, ensure};
-use clap::Args;
-use stallscope_analysis::comparison::{Comparison, Series, Unit};
-use stallscope_evidence::Usage;
+use anyhow::{Result, ensure};
 use stallscope_views::comparison as views;
 
 use crate::exit;
-use crate::flags::Metrics;
-use crate::output::{Format, UpToCsv};
-use crate::rerun::Repeats;
+use crate::output::Format;
 
 const EXAMPLES: &str = "Examples:
   stallscope compare './old input' './new input'
@@ -24,31 +22,6 @@ const EXAMPLES: &str = "Examples:
   stallscope compare before.data after.data                      two runs of diagnose --save";
 
 const EVENTS: &str = "Also compare";
-
-#[derive(Args)]
-#[command(before_help = EXAMPLES, args_override_self = true, arg_required_else_help = true)]
-pub struct Compare {
-    /// A shell line, or a recording
-    a: OsString,
-    /// The same for the other side
-    b: OsString,
-    /// What the verdict and --fail-above go by: time, cpu-time, memory, or one of the events and metrics
-    #[arg(long, value_name = "NAME", default_value = "time")]
-    by: String,
-    /// Exit with status 3 if B is measurably above A, by more than this
-    #[arg(long, value_name = "PERCENT", value_parser = parse_threshold)]
-    fail_above: Option<f64>,
-    #[command(flatten)]
-    repeats: Repeats,
-    #[command(flatten)]
-    output: UpToCsv,
-
-    /// Events in perf's syntax
-    #[arg(short, long, value_name = "LIST", help_heading = EVENTS)]
-    event: Vec<String>,
-    #[command(flatten, next_help_heading = EVENTS)]
-    metrics: Metrics,
-}
 
 fn parse_threshold(text: &str) -> Result<f64, &'static str> {
     let percent = text.trim().trim_end_matches('%').trim().parse::<f64>().ok();
@@ -98,45 +71,4 @@ fn compare(flags: &Compare) -> Result<bool> {
 
 fn threshold(share: f64) -> f64 {
     (share * 1e6).round() / 1e4
-}
-
-/// What every run has, in the order of `usual_values`.
-fn usual_series() -> Vec<Series> {
-    vec![Series::new("time", Unit::Seconds), Series::new("cpu-time", Unit::Seconds), Series::new("memory", Unit::Bytes)]
-}
-
-fn usual_values(elapsed_ns: u64, usage: Option<Usage>, resident_bytes: u64) -> [Result<f64, String>; 3] {
-    let cpu_time = usage.map(|it| (it.user_us as f64 + it.system_us as f64) / 1e6);
-    let resident = Some(resident_bytes as f64).filter(|&bytes| bytes > 0.0);
-    [Some(elapsed_ns as f64 / 1e9), cpu_time, resident].map(|value| value.ok_or_else(|| "it was not recorded".into()))
-}
-
-fn add_pair(series: &mut [Series], [a, b]: [Vec<Result<f64, String>>; 2]) {
-    for (series, values) in series.iter_mut().zip(a.into_iter().zip(b)) {
-        match values {
-            (Ok(a), Ok(b)) => series.pairs.push([a, b]),
-            (Err(why), _) | (_, Err(why)) => series.missing = Some(why),
-        }
-    }
-}
-
-impl Compare {
-    /// An event may have got a modifier that was not typed.
-    fn judged_among(&self, series: &[Series]) -> Result<usize> {
-        let find = |name: fn(&Series) -> &str| series.iter().position(|it| name(it).eq_ignore_ascii_case(&self.by));
-        let names = || Vec::from_iter(series.iter().map(|it| it.name.as_str())).join(", ");
-        let found = find(|it| &it.name).or_else(|| find(|it| it.name.trim_end_matches(":u")));
-        found.ok_or_else(|| anyhow!("--by {} is none of {}; add it with -e or -M", self.by, names()))
-    }
-
-    fn conclude(
-        &self,
-        mut series: Vec<Series>,
-        changes: stallscope_analysis::comparison::Changes,
-        notes: Vec<String>,
-    ) -> Result<Comparison> {
-        let judged = self.judged_among(&series)?;
-        series[..=judged].rotate_right(1);
-        Ok(Comparison::of([&self.a, &self.b].map(|side| side.to_string_lossy().into_owned()), &series, changes, notes))
-    }
 }

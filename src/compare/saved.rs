@@ -4,17 +4,18 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use stallscope_analysis::comparison::{Changes, Comparison, Series, Unit};
-use stallscope_analysis::describe_ending;
-use stallscope_analysis::study::Study;
 use stallscope_evidence::{Ending, Recording};
-use stallscope_perfdata::MAGIC;
+use stallscope_perf_data::MAGIC;
+use stallscope_verdict::comparison::{Changes, Comparison, Series, Unit};
+use stallscope_verdict::describe_ending;
+use stallscope_verdict::study::Study;
 
-use super::{Compare, add_pair, usual_series, usual_values};
+use super::Compare;
+use super::series::{add_pair, usual_series, usual_values};
 use crate::recorded::{Recorded, Symbols, open_file};
 
 pub fn is_recording(path: &Path) -> bool {
-    path != "-" && path.is_file() && crate::input::open(path).is_ok_and(|(_, front)| front == MAGIC)
+    path != "-" && path.is_file() && crate::input_file::open(path).is_ok_and(|(_, front)| front == MAGIC)
 }
 
 fn read(path: &Path) -> Result<Recording> {

@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use tempfile::TempPath;
 
-use super::{Destination, PRIVATE, Place, draft_for, identity, restrict};
+use super::paths::identity;
+use super::{Destination, PRIVATE, Place, draft_for, restrict};
 
 pub struct Claim {
     /// Where the recording is to be found.

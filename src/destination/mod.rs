@@ -1,6 +1,7 @@
 //! A file that is checked before a run, and written once that is over.
 
 mod claim;
+mod paths;
 mod place;
 
 use std::fs::{self, File, Permissions};
@@ -9,11 +10,14 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-pub use claim::Claim;
 use nix::unistd::{AccessFlags, access, geteuid};
-pub use place::{Place, overwrite};
-use stallscope_collect::{Patient, open_patiently};
+use paths::identity;
+use stallscope_process::{Patient, open_patiently};
 use tempfile::NamedTempFile;
+
+pub use claim::Claim;
+pub use paths::folder_of;
+pub use place::{Place, overwrite};
 
 pub const SHARED: u32 = 0o666;
 /// Registers and stacks can hold secrets, so a recording is private, as perf's are.
@@ -133,14 +137,6 @@ fn restrict(file: &File, mode: u32) -> io::Result<()> {
         }
         () => file.set_permissions(Permissions::from_mode(status.mode() & mode)),
     }
-}
-
-fn identity(file: fs::Metadata) -> (u64, u64) {
-    (file.dev(), file.ino())
-}
-
-pub fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref())
 }
 
 fn draft_for(path: &Path, mode: u32) -> io::Result<NamedTempFile> {

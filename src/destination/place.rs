@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
 use nix::sys::resource::{Resource, getrlimit};
-use stallscope_collect::inherited_for_writing;
+use stallscope_process::inherited_for_writing;
 
-use super::{folder_of, identity};
+use super::paths::{folder_of, identity};
 
 pub enum Place {
     /// A descriptor that we were started with. Opening its file again would wipe what the program wrote to it.

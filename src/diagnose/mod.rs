@@ -6,12 +6,12 @@ mod ranks;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-pub use arguments::Diagnose;
-use stallscope_analysis::{Diagnosis, diagnose_log};
-use stallscope_collect::{self as collect, Child, Options, Target, Watched};
+use stallscope_collect::{self as collect, Options, Target, Watched};
 use stallscope_evidence::{Filter, Recording};
-use stallscope_gauge::Room;
+use stallscope_machine_limits::Allowance;
+use stallscope_process::Child;
 use stallscope_profile::perf_data;
+use stallscope_verdict::{Diagnosis, diagnose_log};
 use stallscope_views as views;
 use stallscope_views::page::Page;
 
@@ -21,6 +21,8 @@ use crate::output::Format;
 use crate::progress::ProgressLine;
 use crate::recorded::Recorded;
 use crate::{exit, rank_files};
+
+pub use arguments::Diagnose;
 
 enum Subject {
     Recorded(Recorded),
@@ -80,7 +82,7 @@ fn watch(arguments: &Diagnose, child: &mut Option<Child>) -> Result<Recording> {
     let mut line = ProgressLine::new(arguments.pid.is_none());
     let Watched { mut recording, child: started } = collect::watch(&options, &mut |progress| line.show(progress))?;
     *child = started;
-    recording.run.machine.adopt(stallscope_gauge::recall(Room::here));
+    recording.run.machine.adopt(stallscope_machine_limits::recall(Allowance::here));
     Ok(recording)
 }
 
@@ -96,7 +98,7 @@ fn judge(subject: &Subject, wants_page: bool) -> Result<(Diagnosis, Option<Strin
             crate::page::of(recorded, &Filter::default(), false).map(|(diagnosis, page)| (diagnosis, Some(page)))
         }
         Subject::Recorded(recorded) => {
-            Ok((stallscope_analysis::diagnose(&*recorded.evidence(&Filter::default())?), None))
+            Ok((stallscope_verdict::diagnose(&*recorded.evidence(&Filter::default())?), None))
         }
     }
 }

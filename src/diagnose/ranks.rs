@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
-use stallscope_analysis::{Diagnosis, diagnose, diagnose_ranks};
 use stallscope_evidence::Filter;
+use stallscope_verdict::{Diagnosis, diagnose, diagnose_ranks};
 use stallscope_views::ranks_of_report;
 
 use crate::input::Input;

@@ -33,7 +33,7 @@ pub fn catalog_of(cpu: CpuId) -> Catalog {
 impl ExtraTables {
     pub fn add_to(&self, catalog: &mut Catalog) -> Result<()> {
         if let Some(folder) = &self.folder {
-            catalog.extra_tables = stallscope_vendor::read_folder(folder, Some(catalog.cpu()))?;
+            catalog.extra_tables = stallscope_vendor_tables::read_folder(folder, Some(catalog.cpu()))?;
         }
         Ok(())
     }

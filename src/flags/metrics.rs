@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::Args;
 use stallscope_catalog::Catalog;
-use stallscope_metrics::{parse_definition, parse_definitions};
+use stallscope_formulas::{parse_definition, parse_definitions};
 
 use super::ExtraTables;
 

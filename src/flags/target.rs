@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use clap::{Args, value_parser};
-use stallscope_collect::stat::Target;
-use stallscope_events::Levels;
+use stallscope_event_syntax::Levels;
 use stallscope_machine::parse_cpu_list;
+use stallscope_stat::Target;
 
 #[derive(Args)]
 pub struct Whose {

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, value_parser};
-use stallscope_meter::CallGraph;
-use stallscope_perfdata::branch_bit;
+use stallscope_perf_data::branch_bit;
+use stallscope_pmu::CallGraph;
 
 use crate::flags::{Metrics, Modes, Whose, parse_positive_time};
 

@@ -7,23 +7,24 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, bail, ensure};
-pub use arguments::Record;
-use stallscope_analysis::{bytes, count};
 use stallscope_collect::record::{self, Options, Outcome, Summary};
-use stallscope_collect::stat::Target;
-use stallscope_collect::{Child, shell_word};
-use stallscope_events::Event;
+use stallscope_event_syntax::Event;
 use stallscope_evidence::profile::Metric as Column;
+use stallscope_formulas::{Metric, select};
 use stallscope_machine::{Arch, online_cpus};
-use stallscope_meter::{CallGraph, Host, Rate, SamplePlan, Wish};
-use stallscope_metrics::{Metric, select};
-use stallscope_perfdata::branch_bit;
+use stallscope_perf_data::branch_bit;
+use stallscope_pmu::{CallGraph, Host, Rate, SamplePlan, Wish};
+use stallscope_process::{Child, shell_word};
 use stallscope_profile::registers;
+use stallscope_stat::Target;
+use stallscope_verdict::{bytes, count};
 use stallscope_views::profile::losses;
 
 use crate::destination::Claim;
 use crate::exit;
-use crate::output::tell;
+use crate::streams::tell;
+
+pub use arguments::Record;
 
 pub fn run(flags: &Record) -> ExitCode {
     let (mut host, target) = (Host::live(), target(flags));

@@ -6,23 +6,25 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-pub use choice::Choice;
 use clap::{ArgGroup, Args, ValueEnum};
-use stallscope_analysis::OffCpuSummary;
-use stallscope_analysis::hotspots::{Hotspots, Key};
-use stallscope_analysis::study::{BranchView, Study};
 use stallscope_evidence::profile::Profile;
 use stallscope_evidence::{Filter, OffCpu};
-use stallscope_perfdata::sample_bit;
+use stallscope_hotspots::{Hotspots, Key};
+use stallscope_perf_data::sample_bit;
 use stallscope_profile::{Detail, SampleFile};
+use stallscope_verdict::OffCpuSummary;
+use stallscope_verdict::study::{BranchView, Study};
 use stallscope_views as views;
 use stallscope_views::profile::samples::{Script, Sheet};
 use stallscope_views::profile::table::{Relatives, Table};
 use stallscope_views::profile::{exports, hardware, losses};
 
 use crate::exit;
-use crate::output::{AnyFormat, Format, Outlet, print};
+use crate::output::{AnyFormat, Format, Outlet};
 use crate::recorded::{Recorded, notes_of, open_file};
+use crate::streams::print;
+
+pub use choice::Choice;
 
 const EXAMPLES: &str = "Examples:
   stallscope report                           the hottest functions in perf.data

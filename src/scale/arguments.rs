@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 use regex_lite::Regex;
-use stallscope_collect::rerun::Job;
+use stallscope_process::Job;
 
 use crate::flags::{fill, parse_positive_time};
 use crate::output::UpToHtml;

@@ -7,19 +7,21 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
-pub use arguments::Scale;
-use stallscope_analysis::scaling::{Failure, Scaling, Sweep};
-use stallscope_analysis::study::Study;
-use stallscope_analysis::{count, precise_seconds, seconds};
 use stallscope_collect::rerun::Runner;
-use stallscope_gauge::Room;
 use stallscope_machine::Measured;
+use stallscope_machine_limits::Allowance;
+use stallscope_verdict::scaling::{Failure, Scaling, Sweep};
+use stallscope_verdict::study::Study;
+use stallscope_verdict::{count, precise_seconds, seconds};
 use stallscope_views::scaling as views;
 
 use crate::exit;
-use crate::output::{Format, Outlet, tell};
+use crate::output::{Format, Outlet};
 use crate::progress::Status;
 use crate::rerun::{USUAL_BUDGET, failure, unfinished_work};
+use crate::streams::tell;
+
+pub use arguments::Scale;
 
 /// After the first, for a rate to mean anything.
 const FEWEST_LINES: u64 = 3;
@@ -30,19 +32,19 @@ pub fn run(flags: &Scale) -> ExitCode {
 
 fn scale(flags: &Scale) -> Result<()> {
     let report = flags.output.open()?;
-    let room = Room::here();
-    let counts = flags.threads.clone().map_or_else(|| room.thread_counts(), |counts| counts.0);
+    let allowance = Allowance::here();
+    let counts = flags.threads.clone().map_or_else(|| allowance.thread_counts(), |counts| counts.0);
     let mut sweep = Sweep::default();
     sweep.command = flags.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     (sweep.is_of_lines, sweep.has_placeholder, sweep.cores) =
-        (flags.progress.is_some(), flags.has_placeholder(), room.cores);
-    let cpus = room.most_threads();
+        (flags.progress.is_some(), flags.has_placeholder(), allowance.cores);
+    let cpus = allowance.most_threads();
     if cpus == 1 {
         sweep
             .notes
             .push("Affinity or the cgroup allows it a single CPU, so more threads cannot run at once here.".into());
     }
-    let measured = stallscope_gauge::recall(|| room);
+    let measured = stallscope_machine_limits::recall(|| allowance);
     let mut job = Sweeper {
         flags,
         report: &report,

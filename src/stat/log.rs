@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
 use anyhow::{Context, Error, Result};
-use stallscope_collect::{Patient, inherited_for_writing, local_time};
+use stallscope_process::{Patient, inherited_for_writing, local_time};
 
 use super::Stat;
 use crate::destination::{Place, SHARED, overwrite, refuse_slip};

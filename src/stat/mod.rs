@@ -11,14 +11,16 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-pub use arguments::Stat;
 use log::Log;
 use report::Report;
-use stallscope_collect::stat::{self, Control, Options, Outcome};
-use stallscope_meter::Host;
-use stallscope_metrics::Metric;
+use stallscope_formulas::Metric;
+use stallscope_pmu::Host;
+use stallscope_stat as stat;
+use stallscope_stat::{Control, Options, Outcome};
 
 use crate::exit;
+
+pub use arguments::Stat;
 
 pub fn run(flags: &Stat) -> ExitCode {
     let (mut host, runs_command) = (Host::live(), !flags.command.is_empty());

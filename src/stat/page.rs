@@ -1,10 +1,10 @@
 //! Gathers the intervals of `stat -I` for one page.
 
-use stallscope_analysis::{Diagnosis, diagnose_log};
 use stallscope_catalog::Catalog;
-use stallscope_events::Event;
-use stallscope_metrics::Metric;
-use stallscope_tally::{Place, Ratios, Summary, Table, metric_rows};
+use stallscope_event_syntax::Event;
+use stallscope_formulas::Metric;
+use stallscope_readings::{Place, Ratios, Summary, Table, metric_rows};
+use stallscope_verdict::{Diagnosis, diagnose_log};
 use stallscope_views::page::{Page, Plots};
 use stallscope_views::stat::{Layout, Printer};
 
@@ -43,7 +43,7 @@ impl<'a> Series<'a> {
                 true => self.plots.add(&event.name, "CPUs", &line, each_ns),
                 false => self.plots.add(&event.name, &format!("{}/s", event.unit), &line, 1e9 * each_ns * event.scale),
             }
-            let is_of_partner = stallscope_events::RatioRule::of(event).is_some();
+            let is_of_partner = stallscope_event_syntax::RatioRule::of(event).is_some();
             if let Some((value, ratio)) =
                 ratio.filter(|it| is_of_partner && !it.label.ends_with("/sec")).and_then(|it| Some((it.value?, it)))
             {
@@ -56,7 +56,7 @@ impl<'a> Series<'a> {
     /// The verdict is what `diagnose -i` would make of the totals.
     pub fn judge(&mut self, summary: &Summary, subject: String) {
         let log = Printer::new(self.events, &[], false, Layout::Text { groups_digits: false }).total(summary, &subject);
-        self.diagnosis = stallscope_statlog::read(&log, Some(self.catalog)).ok().map(|log| diagnose_log(&log));
+        self.diagnosis = stallscope_stat_log::read(&log, Some(self.catalog)).ok().map(|log| diagnose_log(&log));
         self.subject = Some(subject);
     }
 

@@ -6,12 +6,12 @@ use std::ops::ControlFlow;
 
 use anyhow::{Result, bail};
 use stallscope_catalog::Catalog;
-use stallscope_collect::stat::{Options, Target, Update};
-use stallscope_events::Event;
+use stallscope_event_syntax::Event;
+use stallscope_formulas::Metric;
 use stallscope_machine::format_cpu_list;
-use stallscope_meter::Plan;
-use stallscope_metrics::Metric;
-use stallscope_tally::{Note, Table, metric_rows};
+use stallscope_pmu::Plan;
+use stallscope_readings::{Note, Table, metric_rows};
+use stallscope_stat::{Options, Target, Update};
 use stallscope_views::printable;
 use stallscope_views::stat::{Layout, Printer, Remarks};
 

@@ -2,10 +2,10 @@
 
 use anyhow::{Result, bail, ensure};
 use stallscope_catalog::{Catalog, MetricInfo};
-use stallscope_collect::stat::{Target, in_cgroups, in_each_cgroup};
-use stallscope_events::{Event, Pool};
-use stallscope_meter::{Host, Split};
-use stallscope_metrics::{Metric, select, topdown};
+use stallscope_event_syntax::{Event, Pool};
+use stallscope_formulas::{Metric, select, topdown};
+use stallscope_pmu::{Host, Split};
+use stallscope_stat::{Target, in_cgroups, in_each_cgroup};
 
 use super::Stat;
 

@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::io::Cursor;
 
 use serde_json::{Value, json};
-use stallscope_analysis::{Cause, Confidence, Diagnosis};
 use stallscope_evidence::Counters;
 use stallscope_profile::perf_data;
 use stallscope_testkit::{in_corpus, in_project};
+use stallscope_verdict::{Cause, Confidence, Diagnosis};
 
 use crate::support::Scratch;
 
@@ -148,7 +148,7 @@ fn with_counters(name: &str, frontend: f64, wasted: f64, memory: f64) -> Diagnos
     recording.run.counters =
         Some(Counters { metrics: metrics.map(|(name, share)| (name.into(), share)).into(), ..Counters::default() });
     recording.run.machine.cpu.passed_skid_check = Some(false);
-    stallscope_analysis::diagnose(&recording)
+    stallscope_verdict::diagnose(&recording)
 }
 
 #[test]

@@ -67,14 +67,16 @@ fn a_wrong_name_is_an_error_with_a_suggestion() {
 }
 
 #[test]
-fn the_library_needs_no_command_line_database_or_debug_info() {
+fn the_library_needs_no_command_line_database_debug_info_or_perf_data() {
     let mut tree = std::process::Command::new(env!("CARGO"));
     tree.args(["tree", "--frozen", "-p", "stallscope-counters", "-e", "normal", "--prefix", "none"]);
     let listed = String::from_utf8(tree.current_dir(in_project("")).output().unwrap().stdout).unwrap();
     let has = |name: &str| listed.lines().any(|line| line.starts_with(name));
     assert!(
-        has("stallscope-kernel")
-            && !["clap", "rusqlite", "gimli", "addr2line", "object", "opentel"].into_iter().any(has),
+        has("stallscope-perf-sys")
+            && !["clap", "rusqlite", "gimli", "addr2line", "object", "opentel", "zstd", "stallscope-perf-data"]
+                .into_iter()
+                .any(has),
         "{listed}"
     );
 }

@@ -5,10 +5,10 @@ use std::io::Cursor;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use stallscope_analysis::{Cause, Confidence, diagnose};
 use stallscope_evidence::{Code, Recording};
 use stallscope_profile::perf_data::{self, ReadError};
 use stallscope_testkit::{in_project, is_installed};
+use stallscope_verdict::{Cause, Confidence, diagnose};
 
 use crate::support::{Scratch, all_sources, sampling_sources};
 

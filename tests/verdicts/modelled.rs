@@ -1,11 +1,11 @@
 //! Sweeps to 64 threads on a modelled machine, whose memory gives 50 GB/s and no more than 10 to one thread.
 
-use stallscope_analysis::scaling::{Scaling, Sweep};
-use stallscope_analysis::study::Study;
-use stallscope_analysis::{Cause, Detail, diagnose};
 use stallscope_evidence::*;
 use stallscope_machine::{Bandwidth, Caches, Machine, Measured, Peak, Tier};
 use stallscope_testkit::timelines;
+use stallscope_verdict::scaling::{Scaling, Sweep};
+use stallscope_verdict::study::Study;
+use stallscope_verdict::{Cause, Detail, diagnose};
 
 const CEILING: f64 = 50.0;
 const ALONE: f64 = 10.0;

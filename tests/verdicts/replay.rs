@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::sync::LazyLock;
 
-use stallscope_analysis::{Confidence, Diagnosis, diagnose};
 use stallscope_testkit::{Replay, Score, in_project, replay_corpus};
+use stallscope_verdict::{Confidence, Diagnosis, diagnose};
 
 const SNAPSHOT: &str = "tests/replay/verdicts.tsv";
 

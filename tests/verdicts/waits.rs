@@ -1,9 +1,9 @@
 //! Teams of 4 to 128 threads, each with a CPU of its own, whose waits are known exactly.
 
-use stallscope_analysis::{Cause, Detail, Diagnosis, diagnose};
 use stallscope_evidence::Wait;
 use stallscope_testkit::timelines::Doing::{self, Block, Queue, Spin, Work};
 use stallscope_testkit::timelines::Timeline;
+use stallscope_verdict::{Cause, Detail, Diagnosis, diagnose};
 
 const WIDTHS: [u32; 4] = [4, 16, 64, 128];
 const MILLISECONDS: u64 = 600;

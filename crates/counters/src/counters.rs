@@ -3,8 +3,8 @@
 use std::fmt;
 use std::time::Instant;
 
-use stallscope_kernel::Reading;
-use stallscope_kernel::own::OwnCounters;
+use stallscope_perf_sys::Reading;
+use stallscope_perf_sys::own::OwnCounters;
 
 use crate::selection::Selection;
 use crate::{Counts, Error};
@@ -35,8 +35,9 @@ impl Counters {
             return Err(Error::of("name an event or a metric, as in `instructions,ipc`"));
         }
         let selection = Selection::of(names)?;
-        let direct = (0..selection.events.len()).map(|event| selection.kit.sole_probe(event).unwrap_or(usize::MAX));
-        Ok(Self { own: OwnCounters::open(&selection.kit.probes).choosing(direct.collect()), selection })
+        let direct =
+            (0..selection.events.len()).map(|event| selection.thread_counters.sole_probe(event).unwrap_or(usize::MAX));
+        Ok(Self { own: OwnCounters::open(&selection.thread_counters.probes).choosing(direct.collect()), selection })
     }
 
     /// Counts what `work` does on this thread.

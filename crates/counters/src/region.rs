@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use stallscope_regions::{Channel, Marker, Ticket, VARIABLE};
+use stallscope_region_channel::{Channel, Marker, Ticket, VARIABLE};
 
 /// Set once the first region has found nobody listening.
 static IS_ALONE: AtomicBool = AtomicBool::new(false);

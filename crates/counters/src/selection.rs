@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use stallscope_kernel::Reading;
-use stallscope_meter::{Host, Kit, Plan};
-use stallscope_metrics::{Metric, select};
-use stallscope_tally::{Place, Reason, metric_rows};
+use stallscope_formulas::{Metric, select};
+use stallscope_perf_sys::Reading;
+use stallscope_pmu::{Host, Plan, ThreadCounters};
+use stallscope_readings::{Place, Reason, metric_rows};
 
 use crate::{Counts, Error, Value};
 
 pub(crate) struct Selection {
-    pub kit: Kit,
-    /// Those that were typed, each with the factor to its unit. The metrics' own follow them in the kit.
+    pub thread_counters: ThreadCounters,
+    /// Those that were typed, each with the factor to its unit. The metrics' own follow them in `counters`.
     pub events: Vec<(String, f64)>,
     metrics: Vec<Metric>,
 }
@@ -37,15 +37,16 @@ impl Selection {
         let named = events[..typed].iter().map(|it| (it.name.clone(), if it.is_clock() { 1.0 } else { it.scale }));
         let named = named.collect();
         host.narrow_to_what_is_allowed(&mut events);
-        let mut kit = Kit::new(&host, &events, &Plan::new(&host, &events, false).passes.concat());
-        kit.vet(&host, &events);
-        Ok(Self { kit, events: named, metrics })
+        let mut thread_counters =
+            ThreadCounters::new(&host, &events, &Plan::new(&host, &events, false).passes.concat());
+        thread_counters.vet(&host, &events);
+        Ok(Self { thread_counters, events: named, metrics })
     }
 
     /// The names that will have no value on any thread, each with the reason.
     #[cfg(feature = "trace")]
     pub fn missing(&self) -> impl Iterator<Item = (&str, String)> {
-        let reason = |event: usize| self.kit.lasting_reason(event).map(Reason::to_string);
+        let reason = |event: usize| self.thread_counters.lasting_reason(event).map(Reason::to_string);
         let events = self.events.iter().enumerate().map(move |(event, (name, _))| (name, reason(event)));
         let metrics = self.metrics.iter().map(move |metric| {
             (&metric.label, metric.formula.as_ref().err().cloned().or(metric.events.iter().copied().find_map(reason)))
@@ -54,9 +55,9 @@ impl Selection {
     }
 
     pub fn counts(&self, readings: &[Option<Reading>], elapsed: Duration) -> Counts {
-        let table = self.kit.table(readings, elapsed.as_nanos() as u64, &Place::Whole, true);
+        let table = self.thread_counters.table(readings, elapsed.as_nanos() as u64, &Place::Whole, true);
         let of_events = self.events.iter().zip(&table.rows).map(|((name, scale), row)| {
-            use stallscope_tally::Value::*;
+            use stallscope_readings::Value::*;
             let coverage = row.count.coverage;
             let value = match &row.count.value {
                 Measured(count) => Value::Measured(count * scale),
@@ -69,7 +70,7 @@ impl Selection {
         let of_metrics = metric_rows(&self.metrics, &table).into_iter().map(|row| {
             let (Metric { label, info, events, .. }, coverage) = (&self.metrics[row.metric], row.coverage);
             let mut inputs = events.iter().filter_map(|&event| Some(&table.rows.get(event)?.count));
-            let is_partial = inputs.clone().any(|count| matches!(count.value, stallscope_tally::Value::Partial(_)));
+            let is_partial = inputs.clone().any(|count| matches!(count.value, stallscope_readings::Value::Partial(_)));
             let value = match row.trusted().map(|value| info.in_unit(value)) {
                 Ok(value) if is_partial => Value::Partial { value, coverage },
                 Ok(value) if coverage < 1.0 => Value::Estimated { value, coverage },

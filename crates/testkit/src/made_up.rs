@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::path::Path;
 
-use stallscope_perfdata::encode::{self, halves, record, words};
-use stallscope_perfdata::sample_bit::*;
-use stallscope_perfdata::{Attr, Described, Map, Writer, context, feature, flag, kind, misc};
+use stallscope_perf_data::encode::{self, halves, record, words};
+use stallscope_perf_data::sample_bit::*;
+use stallscope_perf_data::{Attr, Described, Map, Writer, context, feature, flag, kind, misc};
 
 /// Records are in the order of the calls. An event's ID is its place plus one.
 #[derive(Default)]

@@ -1,6 +1,6 @@
 use std::fs;
 
-use stallscope_perfdata::{encode, kind};
+use stallscope_perf_data::{encode, kind};
 use stallscope_testkit::MadeUp;
 
 use super::report::usual;

@@ -1,7 +1,7 @@
 //! Precise samples and branch records, made up to the kernel's layouts.
 
 use serde_json::Value;
-use stallscope_perfdata::{branch_bit, sample_bit::*};
+use stallscope_perf_data::{branch_bit, sample_bit::*};
 use stallscope_testkit::{MadeUp, MadeUpSample};
 
 use super::{BASE, PID, Program, listed};

@@ -13,7 +13,7 @@ use std::fs;
 
 use object::{Object, ObjectSymbol};
 use serde_json::Value;
-use stallscope_perfdata::Map;
+use stallscope_perf_data::Map;
 use stallscope_testkit::{Ability, MadeUp, MadeUpSample, build, may_use};
 
 use crate::support::Scratch;

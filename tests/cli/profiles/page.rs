@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use stallscope_perfdata::{Map, sample_bit};
+use stallscope_perf_data::{Map, sample_bit};
 use stallscope_testkit::{MadeUp, MadeUpSample, is_installed};
 
 use super::report::usual;

@@ -1,6 +1,6 @@
 //! A recording, a binary or a perf map from someone else never leads to a private file.
 
-use stallscope_perfdata::Map;
+use stallscope_perf_data::Map;
 use stallscope_testkit::{Ability, MadeUp, MadeUpSample, may_use};
 
 use super::{PID, Program};

@@ -1,4 +1,4 @@
-use stallscope_perfdata::{Map, context, encode, flag, kind, misc, sample_bit};
+use stallscope_perf_data::{Map, context, encode, flag, kind, misc, sample_bit};
 use stallscope_testkit::{MadeUp, MadeUpSample, is_installed};
 
 use super::{PID, Program, listed};

@@ -3,7 +3,7 @@ use std::net::TcpListener;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use stallscope_perfdata::{Map, Mode, encode, kind, misc};
+use stallscope_perf_data::{Map, Mode, encode, kind, misc};
 use stallscope_testkit::{MadeUp, MadeUpSample, is_installed};
 
 use super::report::usual;

@@ -10,7 +10,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 use serde_json::Value;
 use stallscope_counters::trace::{self, Exporter, Tracer};
-use stallscope_kernel::own::cpu_ns;
+use stallscope_perf_sys::own::cpu_ns;
 use tracing::{Instrument, info_span};
 use tracing_subscriber::prelude::*;
 

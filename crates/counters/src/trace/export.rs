@@ -15,7 +15,7 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
 use opentelemetry_sdk::trace::{SpanData, SpanExporter};
 use prost::Message;
-use stallscope_web::{Client, Limits};
+use stallscope_http::{Client, Limits};
 
 use super::queue::Tally;
 use crate::Error;

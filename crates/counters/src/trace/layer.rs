@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use opentelemetry::trace::TraceContextExt;
 use opentelemetry::{Context as Trace, KeyValue};
-use stallscope_kernel::Reading;
-use stallscope_kernel::own::{OwnCounters, cpu_ns, monotonic_ns};
+use stallscope_perf_sys::Reading;
+use stallscope_perf_sys::own::{OwnCounters, cpu_ns, monotonic_ns};
 use tracing::dispatcher::WeakDispatch;
 use tracing::span::{Attributes, Id};
 use tracing::{Dispatch, Subscriber};
@@ -85,7 +85,7 @@ impl Counting {
     }
 
     fn nothing(&self) -> Spent {
-        Spent::nothing(self.selection.kit.probes.len())
+        Spent::nothing(self.selection.thread_counters.probes.len())
     }
 
     fn on_thread<T>(&self, act: impl FnOnce(&mut Thread) -> Option<T>) -> Option<T> {
@@ -93,7 +93,7 @@ impl Counting {
             let mut threads = threads.try_borrow_mut().ok()?;
             threads.retain(|thread| thread.counters.are_own());
             let index = threads.iter().position(|thread| thread.layer == self.number).unwrap_or_else(|| {
-                let counters = OwnCounters::open(&self.selection.kit.probes);
+                let counters = OwnCounters::open(&self.selection.thread_counters.probes);
                 threads.push(Thread { layer: self.number, counters, stays: Vec::new() });
                 threads.len() - 1
             });
@@ -111,7 +111,7 @@ impl Counting {
             ("stallscope.suspended_ns", duration_ns.saturating_sub(total.elapsed_ns)),
         ];
         let mut all = Vec::from_iter(times.map(|(key, time)| KeyValue::new(key, time as i64)));
-        if self.selection.kit.probes.is_empty() {
+        if self.selection.thread_counters.probes.is_empty() {
             return all;
         }
         let own = total.readings.iter().zip(&in_others.readings).map(|(all, others)| Some((*all)?.since((*others)?)));

@@ -9,7 +9,7 @@ use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{BatchConfigBuilder, BatchSpanProcessor, Span, SpanData, SpanExporter, SpanProcessor};
-use stallscope_kernel::own::Generation;
+use stallscope_perf_sys::own::Generation;
 
 const BATCH: usize = 512;
 const LONGEST_DELAY: Duration = Duration::from_secs(1);

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use opentelemetry::trace::{Link, SpanKind, TraceId};
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::trace::{Sampler, SamplingDecision, SamplingResult, ShouldSample};
-use stallscope_kernel::own::monotonic_ns;
+use stallscope_perf_sys::own::monotonic_ns;
 
 /// By rate, and then by a token bucket.
 #[derive(Clone, Debug)]

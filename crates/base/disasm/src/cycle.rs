@@ -1,0 +1,213 @@
+//! One iteration of a loop: how its addresses move, and how fast it could run from the cache.
+
+use std::collections::VecDeque;
+
+use foldhash::{HashMap, HashMapExt};
+
+use crate::Function;
+use crate::function::MOST_VISITS;
+use crate::instruction::{Effect, Instruction, Kind, Operand, Operator, Register};
+
+/// Instructions that a typical core of either architecture retires in a cycle.
+const ISSUE_WIDTH: f64 = 4.0;
+
+/// How a value changes from one iteration to the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Motion {
+    Fixed,
+    Stride(i64),
+    /// By a stride that is only known at run time, as down a column of a matrix.
+    Regular,
+    Irregular,
+}
+
+#[derive(Clone, Debug)]
+pub struct Cycle {
+    /// Instructions in the order they run, from the lowest address.
+    pub path: Vec<usize>,
+    /// Each instruction that accesses memory, and how its address moves.
+    pub accesses: Vec<(usize, Motion)>,
+    /// General registers that go up or down by a constant, with that step.
+    pub counters: Vec<(usize, i64)>,
+    /// Clock cycles that the longest chain carried from one iteration to the next takes.
+    pub chain_latency: f64,
+}
+
+impl Function {
+    /// The shortest way from an instruction back to itself: one iteration of its innermost loop.
+    pub fn cycle_through(&self, index: usize) -> Option<Cycle> {
+        let mut reached_from = HashMap::new();
+        let mut frontier = VecDeque::from([index]);
+        while let Some(current) = frontier.pop_front().filter(|_| reached_from.len() < MOST_VISITS) {
+            for next in self.successors(current) {
+                if next == index {
+                    let mut path: Vec<usize> =
+                        std::iter::successors(Some(current), |at| reached_from.get(at).copied()).collect();
+                    path.reverse();
+                    return Some(Cycle::new(self, path));
+                }
+                reached_from.entry(next).or_insert_with(|| {
+                    frontier.push_back(next);
+                    current
+                });
+            }
+        }
+        None
+    }
+}
+
+impl Cycle {
+    pub(crate) fn new(function: &Function, mut path: Vec<usize>) -> Self {
+        let lowest = (0..path.len()).min_by_key(|&position| path[position]).unwrap_or_default();
+        path.rotate_left(lowest);
+        let body: Vec<&Instruction> = path.iter().map(|&index| &function.instructions[index]).collect();
+
+        let inductions: [Motion; 64] = std::array::from_fn(|register| induction(&body, register as Register));
+        let counters = inductions.iter().enumerate().filter_map(|(register, motion)| match motion {
+            Motion::Stride(step) if register != function.arch.stack_pointer() => Some((register, *step)),
+            _ => None,
+        });
+        // The second pass sees values that the end of one iteration leaves for the next.
+        let mut motions = inductions;
+        let mut accesses = Vec::new();
+        for _ in 0..2 {
+            accesses.clear();
+            for (&index, instruction) in path.iter().zip(&body) {
+                accesses.extend(advance(&mut motions, &inductions, instruction, &body).map(|motion| (index, motion)));
+            }
+        }
+        Self { accesses, counters: counters.collect(), chain_latency: chain_latency(&body), path }
+    }
+
+    pub fn motion_of(&self, site: usize) -> Option<Motion> {
+        self.accesses.iter().find(|(index, _)| *index == site).map(|(_, motion)| *motion)
+    }
+
+    /// Clock cycles that issuing one iteration takes.
+    pub fn issue_cycles(&self) -> f64 {
+        (self.path.len() as f64 / ISSUE_WIDTH).max(1.0)
+    }
+
+    /// The fewest clock cycles an iteration takes with all its data in the first-level cache.
+    pub fn fewest_cycles(&self) -> f64 {
+        self.issue_cycles().max(self.chain_latency)
+    }
+}
+
+impl Motion {
+    fn plus(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Irregular, _) | (_, Self::Irregular) => Self::Irregular,
+            (Self::Fixed, other) | (other, Self::Fixed) => other,
+            (Self::Stride(a), Self::Stride(b)) => Self::Stride(1).times(a.wrapping_add(b)),
+            _ => Self::Regular,
+        }
+    }
+
+    fn times(self, factor: i64) -> Self {
+        match self {
+            Self::Stride(step) if step.wrapping_mul(factor) == 0 => Self::Fixed,
+            Self::Stride(step) => Self::Stride(step.wrapping_mul(factor)),
+            other => other,
+        }
+    }
+}
+
+/// The motion of a register that the loop changes only by adding to it.
+fn induction(body: &[&Instruction], register: Register) -> Motion {
+    let is_written = |register: Register| body.iter().any(|instruction| instruction.writes.contains(register));
+    let step = |operand: Operand| match operand {
+        Operand::Constant(step) => Motion::Stride(1).times(step),
+        Operand::Register { number, .. } if !is_written(number) => Motion::Regular,
+        _ => Motion::Irregular,
+    };
+    let writers = body.iter().filter(|instruction| instruction.writes.contains(register));
+    writers.fold(Motion::Fixed, |total, instruction| {
+        total.plus(match instruction.effect.filter(|e| e.target == register && e.left.register() == Some(register)) {
+            Some(Effect { operator: Operator::Add, right, addend, .. }) => step(right).plus(step(addend)),
+            Some(Effect { operator: Operator::Subtract, right, .. }) => step(right).times(-1),
+            _ => Motion::Irregular,
+        })
+    })
+}
+
+/// Carries the registers' motions over one instruction, and returns that of its address.
+fn advance(
+    motions: &mut [Motion; 64],
+    inductions: &[Motion; 64],
+    instruction: &Instruction,
+    body: &[&Instruction],
+) -> Option<Motion> {
+    let of = |operand: Operand| match operand {
+        Operand::Register { number, shift: shift @ 0.., .. } => motions[usize::from(number)].times(1 << (shift & 63)),
+        Operand::Register { number, .. } if motions[usize::from(number)] != Motion::Fixed => Motion::Irregular,
+        _ => Motion::Fixed,
+    };
+    let address = instruction.access.map(|access| {
+        access.terms.map_or(Motion::Irregular, |terms| terms.into_iter().map(of).fold(Motion::Fixed, Motion::plus))
+    });
+    let computed = instruction.effect.map(|effect| {
+        let (left, right) = (of(effect.left), of(effect.right));
+        let result = match (effect.operator, effect.right) {
+            (Operator::Either, _) => Motion::Irregular,
+            (Operator::Add, _) => left.plus(right),
+            (Operator::Subtract, _) => left.plus(right.times(-1)),
+            (Operator::Multiply, Operand::Constant(factor)) => left.times(factor),
+            (Operator::ShiftLeft, Operand::Constant(count)) => left.times(1 << (count & 63)),
+            _ if left == Motion::Fixed && right == Motion::Fixed => Motion::Fixed,
+            (Operator::Multiply, _) if left == Motion::Fixed || right == Motion::Fixed => {
+                Motion::Regular.plus(left).plus(right)
+            }
+            _ => Motion::Irregular,
+        };
+        (effect.target, result.plus(of(effect.addend)))
+    });
+    // Unoptimized code reloads its pointers from slots that the loop never stores to.
+    let terms = instruction.access.and_then(|access| access.terms);
+    let reloads = address == Some(Motion::Fixed)
+        && !instruction.is_call()
+        && instruction.reads.iter().all(|register| motions[usize::from(register)] == Motion::Fixed)
+        && !body.iter().any(|other| other.access.is_some_and(|access| access.stores && access.terms == terms));
+    for register in instruction.writes.iter().filter(|&register| inductions[usize::from(register)] == Motion::Irregular)
+    {
+        motions[usize::from(register)] = match computed {
+            Some((target, motion)) if target == register => motion,
+            _ if reloads => Motion::Fixed,
+            _ => Motion::Irregular,
+        };
+    }
+    address
+}
+
+/// Runs the loop on a core of unlimited width, and sees how much later each iteration ends.
+fn chain_latency(body: &[&Instruction]) -> f64 {
+    const LOAD_LATENCY: f64 = 4.0;
+    const ITERATIONS: usize = 8;
+    let mut ready = [0.0f64; 64];
+    let mut halfway = ready;
+    for iteration in 0..2 * ITERATIONS {
+        if iteration == ITERATIONS {
+            halfway = ready;
+        }
+        for instruction in body {
+            let address = instruction.address_registers().map(|r| ready[usize::from(r)]).fold(0.0, f64::max);
+            let data = instruction.reads.iter().map(|r| ready[usize::from(r)]).fold(0.0, f64::max);
+            let loaded =
+                if instruction.access.is_some_and(|access| access.loads) { address + LOAD_LATENCY } else { 0.0 };
+            let latency = match instruction.kind {
+                Kind::Multiply | Kind::FloatAdd => 3.0,
+                Kind::FloatMultiply => 4.0,
+                Kind::Divide => 13.0,
+                // Register copies are renamed away.
+                _ if instruction.reads.0.count_ones() == 1 && instruction.reads != instruction.writes => 0.0,
+                _ => 1.0,
+            };
+            for register in instruction.writes.iter() {
+                let updates_base =
+                    instruction.access.is_some() && instruction.effect.is_some_and(|e| e.target == register);
+                ready[usize::from(register)] = if updates_base { address + 1.0 } else { data.max(loaded) + latency };
+            }
+        }
+    }
+    ready.iter().zip(halfway).map(|(end, half)| (end - half) / ITERATIONS as f64).fold(0.0, f64::max)
+}

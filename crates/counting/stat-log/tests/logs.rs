@@ -1,0 +1,243 @@
+//! One run, in every form in which people paste it.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use stallscope_catalog::{Catalog, Model};
+use stallscope_evidence::CounterLog;
+
+/// Each half of a run of 2 s: its value, unit and event.
+const HALF: [(f64, &str, &str); 4] = [
+    (1000.25, "msec", "task-clock"),
+    (2_000_000_000.0, "", "cycles:u"),
+    (500_000_000.0, "", "instructions:u"),
+    (1_200_000_000.0, "", "cpu/event=0xa3,umask=0x6,cmask=6/u"),
+];
+
+fn read(text: &str, cpu: Option<&str>) -> Result<CounterLog, String> {
+    let catalog = cpu.map(|cpu| Catalog::of_cpu(Model::find_cpu(cpu).unwrap()));
+    stallscope_stat_log::read(text, catalog.as_ref()).map_err(|error| error.to_string())
+}
+
+#[track_caller]
+fn expect_the_run(text: &str) {
+    let log = read(text, Some("skylakex")).unwrap_or_else(|error| panic!("{error}:\n{text}"));
+    let metrics = ["ipc", "l3_miss_stalls"].map(|name| log.counters.metrics.get(name).copied());
+    assert_eq!((metrics, log.events), ([Some(0.25), Some(0.6)], 4), "{text}");
+    assert!(log.cpu_seconds.is_none_or(|time| (time - 2.0005).abs() < 1e-9) && log.coverage == 0.5, "{log:?}\n{text}");
+}
+
+fn number(value: f64, decimals: usize, [group, point]: [&str; 2]) -> String {
+    let text = format!("{value:.decimals$}");
+    let (whole, fraction) =
+        text.split_once('.').map_or((&*text, String::new()), |(whole, rest)| (whole, format!("{point}{rest}")));
+    Vec::from_iter(whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy)).join(group) + &fraction
+}
+
+/// `starts` has what precedes the values of each half, with `|` between its fields.
+fn lines(starts: [&str; 2], point: &str, line: impl Fn(&[String], f64, &str, &str) -> String) -> String {
+    let halves = if starts[0].is_empty() { vec![("", 2.0)] } else { starts.map(|start| (start, 1.0)).into() };
+    let rows = halves
+        .into_iter()
+        .flat_map(|(start, times)| HALF.map(|(value, unit, event)| (start, value * times, unit, event)));
+    let fields = |start: &str| {
+        Vec::from_iter(start.split('|').filter(|field| !field.is_empty()).map(|field| field.replace('.', point)))
+    };
+    rows.map(|(start, value, unit, event)| line(&fields(start), value, unit, event) + "\n").collect()
+}
+
+const STARTS: [[&str; 2]; 6] = [
+    ["", ""],
+    ["1.000100200", "2.000200300"],
+    ["CPU0", "CPU1"],
+    ["1.000100200|CPU10", "1.000100200|CPU11"],
+    ["S0-D0-C0|2", "S0-D0-C1|2"],
+    ["1.000100200|worker-71", "1.000100200|worker-72"],
+];
+
+#[test]
+fn text_in_every_locale_and_layout() {
+    for locale in [["", "."], [",", "."], [".", ","], [" ", ","], ["\u{202f}", ","], ["\u{a0}", ","], ["'", "."]] {
+        for (starts, [open, close]) in STARTS.into_iter().zip([["(", ")"], ["[", "]"]].into_iter().cycle()) {
+            let rows = lines(starts, locale[1], |start, value, unit, event| {
+                let (value, percent) =
+                    (number(value, if unit.is_empty() { 0 } else { 2 }, locale), number(50.0, 2, locale));
+                format!(
+                    "  {}  {value:>18} {unit:4} {event:32} #    1.5 M/sec  ( +-  0.10% )  {open}{percent}%{close}",
+                    start.join("   ")
+                )
+            });
+            let elapsed = number(2.0, 9, locale);
+            expect_the_run(&rows);
+            expect_the_run(&format!(
+                "$ perf stat ./a\n7 cycles:u\n Performance counter stats for './a':\n\n{rows}  <not counted>  branches:u  (0.00%)\n\n  {elapsed} seconds time elapsed\n\n9 instructions:u\n$ "
+            ).replace('\n', "\r\n"));
+        }
+    }
+}
+
+#[test]
+fn csv_and_json_with_any_separator_and_decimal_mark() {
+    for (starts, point) in STARTS.into_iter().flat_map(|starts| [(starts, "."), (starts, ",")]) {
+        let plain = |value, decimals| number(value, decimals, ["", point]);
+        for (separator, spread) in [(",", false), (",", true), (";", false), ("\t", true), ("|", false)] {
+            expect_the_run(&lines(starts, point, |start, value, unit, event| {
+                let count = [plain(value, if unit.is_empty() { 0 } else { 2 }), unit.into(), event.into()];
+                let spread = Vec::from_iter(spread.then(|| plain(1.25, 2) + "%"));
+                let rest = ["1000250000".into(), plain(50.0, 2), plain(0.524, 3), "CPUs utilized".into()];
+                [start, &count, &spread, &rest].concat().join(separator)
+            }));
+        }
+        expect_the_run(&lines(starts, point, |start, value, unit, event| {
+            let start = start.iter().map(|field| {
+                if field.starts_with(char::is_numeric) && field.len() > 1 {
+                    format!("\"interval\" : {field}, ")
+                } else {
+                    format!("\"thread\" : \"{field}\", ")
+                }
+            });
+            let (start, value, percent) = (String::from_iter(start), plain(value, 6), plain(50.0, 2));
+            format!(
+                r#"{{{start}"counter-value" : "{value}", "unit" : "{unit}", "event" : "{event}", "event-runtime" : 1, "pcnt-running" : {percent}, "metric-value" : 0, "metric-unit" : ""}}"#
+            )
+        }));
+    }
+}
+
+#[test]
+fn csv_that_a_spreadsheet_saved_again() {
+    for cycles in ["\"2,000,000,000\"", "2E+09", "2000000000.0", "2 000 000 000"] {
+        let log =
+            read(&format!("{cycles},,cycles,{cycles},100,,\n500000000,,instructions,1,100,,\n#N/A,,cs,1,100,,"), None)
+                .unwrap();
+        assert!(
+            log.counters.metrics["ipc"] == 0.25 && log.notes.concat().contains("Line 3 could not be read"),
+            "{log:?}"
+        );
+    }
+}
+
+#[test]
+fn repeated_events_are_averaged_and_modes_never_mixed() {
+    let log = read("100 cycles:u\n50 instructions:u\n300 cpu-cycles:u\n9000 cycles:k\n", Some("zen3")).unwrap();
+    assert_eq!(log.counters.metrics["ipc"], 0.25);
+}
+
+#[test]
+fn runs_of_one_command_are_joined_and_others_left_out() {
+    let run = |command: &str, row: &str| {
+        format!(" Performance counter stats for '{command}':\n\n {row}\n\n 1.0 seconds time elapsed\n")
+    };
+    let log =
+        read(&[run("b", "1 cycles"), run("a", "400 cycles"), run("a", "100 instructions")].concat(), None).unwrap();
+    assert!(log.counters.metrics["ipc"] == 0.25 && log.notes[0].contains("has 3 runs"), "{log:?}");
+    let before_and_after = [run("a", "9000 cycles\n900 instructions"), run("a", "1000 cycles\n2 branches")].concat();
+    assert!(read(&before_and_after, None).unwrap().counters.metrics.is_empty());
+    let prompts = "$ perf stat -x, a\n9000,,cycles,1,100.00\n$ perf stat -x, b\n100,,instructions,1,100.00\n";
+    assert!(read(prompts, None).unwrap().counters.metrics.is_empty());
+}
+
+#[test]
+fn older_layouts_prefixes_and_gaps_give_the_same_ipc() {
+    for text in [
+        "4000,cycles\n1000,instructions",
+        "2025-01-31T10:00:00.1Z  4,000 cycles\n[node1] > 1,000 instructions",
+        "25 cycles\n4000000 cycles\n1000000 instructions",
+        "CPU0,4000,,cycles,1,100.00\nCPU1,4000,,cycles,1,100.00\nCPU0,1000,,instructions,1,100.00\nCPU1,<not counted>,,instructions,0,0.00",
+        "4000 armv8_pmuv3_0/cpu_cycles/\n1000 armv8_pmuv3_0/inst_retired/",
+    ] {
+        assert_eq!(read(text, None).unwrap().counters.metrics["ipc"], 0.25, "{text}");
+    }
+    for clock in
+        ["2000.000000 task-clock # 0.5 CPUs utilized", "2,000,000,000 task-clock", "2000.00,,task-clock,1,100.00"]
+    {
+        assert_eq!(read(clock, None).unwrap().cpu_seconds, Some(2.0), "{clock}");
+    }
+    assert_eq!(read("2000.00,msec,task-clock,1,100.00,0.500,CPUs utilized", None).unwrap().seconds, Some(4.0));
+}
+
+#[test]
+fn printed_metrics_serve_where_there_are_no_counts() {
+    for text in [
+        "   1,000  slots  #  61.0 %  tma_backend_bound\n      #  20.0 %  tma_retiring  (50.00%)\n",
+        "1000,,slots,5,100.00,61.0,%  tma_backend_bound\n,,,,,20.0,%  tma_retiring\n",
+        r#"{"%  tma_backend_bound" : "61.0", "%  tma_retiring" : "20.0"}"#,
+        "100 topdown-total-slots\n20 topdown-slots-retired\n25 topdown-slots-issued\n10 topdown-fetch-bubbles\n4 topdown-recovery-bubbles",
+        " %  tma_backend_bound %  tma_retiring\n    61,0    20,0\n",
+        "            retiring      backend bound\nS0-C0  2   10.0%   51.0%\nS0-C1  2   30.0%   71.0%\n",
+    ] {
+        let metrics = read(text, None).unwrap().counters.metrics;
+        assert!((metrics["backend_bound"] - 0.61).abs() + (metrics["retiring"] - 0.2).abs() < 1e-9, "{text}");
+    }
+}
+
+#[test]
+fn a_hybrid_log_is_of_the_cores_that_ran_most() {
+    let text = "9000 cpu_core/cycles:u/ (1.00%)\n9000 cpu_core/instructions:u/ (1.00%)\n4000 cpu_atom/cycles:u/ (99.00%)\n1000 cpu_atom/instructions:u/ (99.00%)";
+    for cpu in [Some("alderlake"), None] {
+        let counters = read(text, cpu).unwrap().counters;
+        assert_eq!((counters.metrics["ipc"], counters.core.as_deref()), (0.25, Some("cpu_atom")));
+    }
+}
+
+#[test]
+fn without_a_model_only_what_all_fitting_cpus_agree_on_is_used() {
+    let text = "1000 cycles\n600 CYCLE_ACTIVITY.STALLS_L3_MISS\n2000 IDQ_UOPS_NOT_DELIVERED.CORE";
+    let log = read(text, None).unwrap();
+    assert_eq!(Vec::from_iter(log.counters.metrics.keys()), ["l3_miss_stalls"]);
+    assert!(log.notes[0].contains("--cpu-model"));
+    assert_eq!(read(text, Some("skylake")).unwrap().counters.metrics["frontend_bound"], 0.5);
+}
+
+#[test]
+fn the_command_that_it_offers_gives_a_log_with_all_of_top_down() {
+    for cpu in ["ivybridge", "skylake", "icelakex", "sapphirerapids", "alderlake", "zen4", "zen5", "neoverse-v2"] {
+        let command = read("1000 cycles", Some(cpu)).unwrap().fuller_command.unwrap();
+        let list = command.split('\'').nth(1).unwrap().replace(['{', '}'], "");
+        let mut slashes = 0;
+        let events = list.split(|character| {
+            slashes += usize::from(character == '/');
+            character == ',' && slashes % 2 == 0
+        });
+        let row = |event: &str| {
+            let name = event.split_once("name=").map_or(event, |(_, name)| name.trim_end_matches('/'));
+            let count = if ["cycles", "slots"].iter().any(|whole| name.contains(whole) && !name.contains('.')) {
+                100_000
+            } else {
+                100
+            };
+            format!("{count} {name}\n")
+        };
+        let metrics = read(&events.map(row).collect::<String>(), Some(cpu)).unwrap().counters.metrics;
+        assert!(
+            ["frontend_bound", "bad_speculation", "retiring", "memory_bound"]
+                .iter()
+                .all(|name| metrics.contains_key(*name)),
+            "{command}: {metrics:?}"
+        );
+    }
+}
+
+#[test]
+fn what_cannot_be_read_is_named() {
+    assert!(read("hello\n", None).unwrap_err().contains("nor the output of `perf stat`"));
+    assert!(
+        read("\n1,234 msec task-clock\n", None).unwrap_err().starts_with("line 2: `1,234` may have a decimal mark")
+    );
+    assert!(
+        read("1000 cycles\n9000 IDQ_UOPS_NOT_DELIVERED.CORE", Some("skylake")).unwrap().notes[0]
+            .contains("225%, which is impossible")
+    );
+    let hostile = read(" Performance counter stats for 'a; rm -r x':\n1 cycles", Some("zen4")).unwrap();
+    assert!(hostile.fuller_command.unwrap().ends_with("-- COMMAND"));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn any_text_gives_finite_metrics_or_an_error(
+        text in r#"(cycles|instructions|msec|CPU0|<not counted>|000|1|\.000000000| seconds time|retiring  backend bound|\{"counter-value" :|name=|[-,.;:%#()/ \n\u{a0}é]){0,24}"#,
+    ) {
+        prop_assert!(read(&text, Some("skylake")).ok().is_none_or(|log| log.counters.metrics.values().all(|value| value.is_finite())));
+    }
+}

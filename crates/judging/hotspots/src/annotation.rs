@@ -1,0 +1,143 @@
+//! A function's samples by instruction, each charged to the instruction that caused it.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use stallscope_disasm::{Flow, Function};
+use stallscope_evidence::profile::{Listed, Listing, Tally};
+use stallscope_evidence::{Frame, ModuleId, SourceFrame};
+use stallscope_verdict::study::Insight;
+use stallscope_verdict::{Cause, culprit, is_system_source};
+
+use super::Hotspots;
+use super::columns::Amount;
+use super::table::rounded;
+
+/// An access with a smaller share of its function is not described.
+const WORTH_DESCRIBING: f64 = 0.03;
+
+pub struct Annotation<'a> {
+    pub listing: &'a Listing,
+    /// An index into `Hotspots::functions`.
+    pub function: usize,
+    /// Of the whole profile.
+    pub share: f64,
+    pub samples: u64,
+    pub values: Vec<Option<f64>>,
+    pub instructions: Vec<Annotated<'a>>,
+}
+
+pub struct Annotated<'a> {
+    pub listed: &'a Listed,
+    /// Its innermost place outside system headers.
+    pub source: Option<&'a SourceFrame>,
+    /// Of the function.
+    pub share: f64,
+    pub samples: u64,
+    /// One for each column. An event's is its share of the function's count.
+    pub values: Vec<Option<f64>>,
+    /// Whether it is in a loop that has samples.
+    pub is_looped: bool,
+    pub cause: Option<Cause>,
+    pub pattern: Option<String>,
+    pub working_set: Option<u64>,
+    pub data: Option<String>,
+}
+
+#[derive(Clone, Default)]
+struct Sums {
+    share: f64,
+    samples: u64,
+    amounts: Vec<Amount>,
+}
+
+impl Hotspots<'_> {
+    /// The stretches of code that have samples, the largest share first, each with its index into `functions`.
+    /// A function has several if the compiler cloned or split it, or if it is overloaded.
+    pub fn sampled_code(&self) -> Vec<(usize, ModuleId, Range<u64>)> {
+        self.code_of(|_| true)
+    }
+
+    /// The same for some functions, including the code that they were inlined into.
+    pub fn code_holding(&self, functions: &[usize]) -> Vec<(usize, ModuleId, Range<u64>)> {
+        self.code_of(|at_spot| at_spot.iter().any(|&function| functions.contains(&(function as usize))))
+    }
+
+    fn code_of(&self, is_wanted: impl Fn(&[u32]) -> bool) -> Vec<(usize, ModuleId, Range<u64>)> {
+        let mut shares = BTreeMap::new();
+        for tally in &self.profile.tallies {
+            let (spot, call) = (self.profile.leaf(tally), self.profile.calls[tally.origin.call.index()]);
+            let functions = Some(self.functions.at(call.spot)).filter(|functions| is_wanted(functions));
+            if let Some((code, &function)) = spot.function.as_ref().zip(functions.and_then(<[u32]>::last)) {
+                let key = (spot.frame.module, code.start, code.end);
+                shares.entry(key).or_insert((0.0, function as usize)).0 += self.columns.share(tally).unwrap_or(0.0);
+            }
+        }
+        let mut all = Vec::from_iter(shares);
+        all.sort_by(|a, b| rounded(b.1.0).total_cmp(&rounded(a.1.0)));
+        all.into_iter().map(|((module, start, end), (_, function))| (function, module, start..end)).collect()
+    }
+
+    pub fn annotate<'a>(
+        &self,
+        function: usize,
+        listing: &'a Listing,
+        insights: &BTreeMap<Frame, Insight>,
+    ) -> Annotation<'a> {
+        let code = Function::decode(listing.arch, listing.start.address, &listing.code);
+        let (mut sums, mut whole) = (vec![Sums::default(); code.instructions.len()], Sums::default());
+        let (mut cycles, mut motions) = (BTreeMap::new(), BTreeMap::new());
+        for tally @ Tally { origin, .. } in &self.profile.tallies {
+            let frame = self.profile.leaf(tally).frame;
+            let Some(landed) = code.index_of(frame.address).filter(|_| frame.module == listing.start.module) else {
+                continue;
+            };
+            let cycle = cycles.entry(landed).or_insert_with(|| code.cycle_through(landed)).as_ref();
+            let event = &self.profile.events[usize::from(origin.event)];
+            // What is read with a timer's sample moves with it.
+            let is_late = !origin.is_exact && (event.is_time || event.is_read);
+            let retired = || {
+                landed
+                    .checked_sub(1)
+                    .filter(|&it| code.instructions[it].flow == Flow::Next && code.jump_sources(landed).is_empty())
+            };
+            let charged =
+                if is_late { culprit(&code, cycle, landed).or_else(retired).unwrap_or(landed) } else { landed };
+            for sums in [&mut sums[charged], &mut whole] {
+                sums.share += self.columns.share(tally).unwrap_or(0.0);
+                sums.samples += if event.is_read { 0 } else { tally.samples };
+                self.columns.add(&mut sums.amounts, tally);
+            }
+            motions.extend(cycle.and_then(|cycle| Some((charged, cycle.motion_of(charged)?))));
+        }
+        let looped = std::collections::BTreeSet::from_iter(cycles.values().flatten().flat_map(|cycle| &cycle.path));
+        let values = self.columns.values(&whole.amounts);
+
+        let instructions = listing.instructions.iter().zip(sums).enumerate().map(|(index, (listed, own))| {
+            let share = if whole.share > 0.0 { rounded(own.share / whole.share) } else { 0.0 };
+            let insight =
+                insights.get(&Frame { address: listed.address, ..listing.start }).filter(|_| share >= WORTH_DESCRIBING);
+            let Insight { cause, motion, follows_links, working_set, data } = insight.cloned().unwrap_or_default();
+            let motion = motion.or(motions.get(&index).copied()).filter(|_| share >= WORTH_DESCRIBING);
+            let within = self.columns.values(&own.amounts).into_iter().zip(&self.columns.all).zip(&values);
+            let values = within.map(|((own, column), all)| match column.measure {
+                super::Measure::Event => Some(own? / (*all)?).filter(|share| share.is_finite()),
+                _ => own,
+            });
+            Annotated {
+                listed,
+                source: listed.source.iter().find(|source| !is_system_source(source)).or(listed.source.last()),
+                share,
+                samples: own.samples,
+                values: values.collect(),
+                is_looped: looped.contains(&index),
+                cause: cause.filter(|cause| !matches!(cause, Cause::Compute | Cause::Inconclusive)),
+                pattern: Insight { motion, follows_links, ..Insight::default() }.pattern(),
+                working_set,
+                data,
+            }
+        });
+        let instructions = instructions.collect();
+        Annotation { listing, function, share: rounded(whole.share), samples: whole.samples, values, instructions }
+    }
+}

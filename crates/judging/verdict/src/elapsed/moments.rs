@@ -1,0 +1,177 @@
+//! Cuts the timeline into moments, and says how each thread spent each.
+
+use std::collections::BTreeMap;
+
+use stallscope_evidence::{Recording, StackId, State, ThreadId, Tick, Wait};
+
+use super::work::{Counted, Work, WorkSplitter};
+
+use crate::runtime::Roles;
+
+const MOST_MOMENTS: u64 = 400;
+
+pub(super) struct Moment {
+    pub length_ns: f64,
+    pub parts: Vec<Part>,
+    /// Whether a thread ended in it.
+    pub has_exits: bool,
+}
+
+/// One thread's moment. Amounts are fractions of the moment.
+pub(super) struct Part {
+    pub thread: ThreadId,
+    pub running: f64,
+    pub queued: f64,
+    /// Sums to `running`.
+    pub work: Vec<Work>,
+    pub waits: Vec<Waited>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Waited {
+    pub wait: Wait,
+    pub stack: Option<StackId>,
+    pub amount: f64,
+}
+
+#[derive(Default)]
+struct Totals {
+    counted: Counted,
+    queued_ns: f64,
+    blocked_ns: f64,
+    is_new: bool,
+    looks: Vec<(Wait, Option<StackId>)>,
+}
+
+pub(super) fn cut(recording: &Recording, splitter: &WorkSplitter, roles: &Roles, shortest_ns: u64) -> Vec<Moment> {
+    let shortest_ns = shortest_ns.max(recording.elapsed_ns() / MOST_MOMENTS);
+
+    // How long a thread was blocked is known exactly, and why only from looks. Between looks, the
+    // last one stands, and before any, the first.
+    let mut last_looks = vec![(Wait::Unknown, None); recording.threads.len()];
+    for slice in recording.ticks.iter().rev().flat_map(|tick| &tick.slices) {
+        last_looks[slice.thread.index()] = look_of(slice.state, roles).unwrap_or(last_looks[slice.thread.index()]);
+    }
+    let mut is_born = vec![false; recording.threads.len()];
+
+    let (mut moments, mut rest, mut start_ns) = (Vec::new(), &recording.ticks[..], 0);
+    while start_ns < recording.elapsed_ns() {
+        let reach_ns =
+            if recording.elapsed_ns() - start_ns < shortest_ns * 3 / 2 { u64::MAX } else { start_ns + shortest_ns };
+        let (ticks, later) = rest.split_at(rest.len().min(rest.partition_point(|tick| tick.end_ns < reach_ns) + 1));
+        let end_ns = ticks[ticks.len() - 1].end_ns;
+        let length_ns = (end_ns - start_ns) as f64;
+        let parts = add_up(ticks, start_ns, roles, &mut is_born).into_iter().map(|(thread, mut totals)| {
+            let last = &mut last_looks[thread.index()];
+            *last = totals.looks.last().copied().unwrap_or(*last);
+            totals.looks.extend(totals.looks.is_empty().then_some(*last));
+            totals.looks.sort_unstable();
+            let each = totals.blocked_ns / length_ns / totals.looks.len() as f64;
+            let waits = totals.looks.chunk_by(|a, b| a == b).map(|same| Waited {
+                wait: same[0].0,
+                stack: same[0].1,
+                amount: each * same.len() as f64,
+            });
+            Part {
+                thread,
+                running: totals.counted.running_ns / length_ns,
+                queued: totals.queued_ns / length_ns,
+                work: splitter.work(thread, start_ns..end_ns, totals.counted),
+                waits: waits.filter(|waited| waited.amount > 0.0).collect(),
+            }
+        });
+        let has_exits = ticks.iter().flat_map(|tick| &tick.slices).any(|slice| slice.state == State::Exited);
+        moments.push(Moment { length_ns, parts: parts.collect(), has_exits });
+        (rest, start_ns) = (later, end_ns);
+    }
+    add_unseen(recording, splitter, &mut moments);
+    moments
+}
+
+/// Without perf records, threads and processes that live between two looks are never seen. Their
+/// time is in the run's totals, and is put where threads ended or nothing else was running.
+fn add_unseen(recording: &Recording, splitter: &WorkSplitter, moments: &mut [Moment]) {
+    let running_ns = splitter.unseen.running_ns;
+    let room_ns = |moment: &Moment| {
+        let quiet = (1.0 - moment.parts.iter().map(|part| part.running).sum::<f64>()).max(0.0);
+        let awaits_others = moment
+            .parts
+            .iter()
+            .any(|part| part.waited(|wait| matches!(wait, Wait::Child | Wait::Join | Wait::Pipe)) > 0.0);
+        moment.length_ns * (0.01 + if moment.has_exits || awaits_others { quiet + 0.1 } else { 0.0 })
+    };
+    let (all_room_ns, mut start_ns) = (moments.iter().map(room_ns).sum::<f64>(), 0);
+    let Some(brief) = recording.threads.iter().position(|thread| thread.pid == 0).map(ThreadId::new) else { return };
+    for moment in moments.iter_mut().filter(|_| running_ns > 0.03 * recording.elapsed_ns() as f64) {
+        let (part, end_ns) = (room_ns(moment) / all_room_ns, start_ns + moment.length_ns as u64);
+        let counted = Counted { running_ns: running_ns * part, is_brief: true, ..Counted::default() };
+        let work = splitter.work(brief, start_ns..end_ns, counted);
+        moment.parts.push(Part {
+            thread: brief,
+            running: counted.running_ns / moment.length_ns,
+            queued: 0.0,
+            work,
+            waits: Vec::new(),
+        });
+        start_ns = end_ns;
+    }
+}
+
+fn add_up(ticks: &[Tick], mut start_ns: u64, roles: &Roles, is_born: &mut [bool]) -> BTreeMap<ThreadId, Totals> {
+    let mut all = BTreeMap::<ThreadId, Totals>::new();
+    for tick in ticks {
+        for slice in &tick.slices {
+            let totals = all.entry(slice.thread).or_default();
+            let [running_ns, queued_ns, system_ns] =
+                [slice.running_us, slice.queued_us, slice.system_us].map(|time| time as f64 * 1e3);
+            // A thread lives for about half of its first tick and of its last.
+            let is_new = !std::mem::replace(&mut is_born[slice.thread.index()], true) && start_ns > 0;
+            let lived = 1.0 - 0.5 * f64::from(u8::from(is_new) + u8::from(slice.state == State::Exited));
+            totals.blocked_ns += ((tick.end_ns - start_ns) as f64 - running_ns - queued_ns).max(0.0) * lived;
+            totals.is_new |= is_new;
+            totals.counted.is_brief = totals.is_new && slice.state == State::Exited;
+            totals.queued_ns += queued_ns;
+            totals.counted.running_ns += running_ns;
+            totals.counted.system_ns += system_ns;
+            totals.counted.faults += slice.faults as f64;
+            totals.looks.extend(look_of(slice.state, roles));
+        }
+        start_ns = tick.end_ns;
+    }
+    all
+}
+
+/// A futex's value only hints at its purpose, so the names on the stack overrule it.
+fn look_of(state: State, roles: &Roles) -> Option<(Wait, Option<StackId>)> {
+    let State::Blocked(wait, stack) = state else { return None };
+    let role = stack.map(|stack| roles.at(stack)).unwrap_or_default();
+    let wait = match wait {
+        _ if role.mpi => Wait::Reply,
+        Wait::Condition | Wait::TimedCondition | Wait::Join if role.lock => Wait::Lock,
+        Wait::Lock | Wait::Join if role.barrier || role.condition && !role.lock => Wait::Condition,
+        other => other,
+    };
+    Some((wait, stack))
+}
+
+impl Moment {
+    /// Whether no one thread did nearly all of its work.
+    pub fn is_shared_out(&self) -> bool {
+        let amounts = self.parts.iter().map(Part::useful_amount);
+        amounts.clone().fold(0.0, f64::max) < 0.85 * amounts.sum::<f64>()
+    }
+}
+
+impl Part {
+    pub fn useful_amount(&self) -> f64 {
+        self.useful().map(|work| work.amount).sum()
+    }
+
+    pub fn waited(&self, is_wanted: impl Fn(Wait) -> bool) -> f64 {
+        self.waits.iter().filter(|waited| is_wanted(waited.wait)).map(|waited| waited.amount).sum()
+    }
+
+    pub fn useful(&self) -> impl Iterator<Item = &Work> + Clone {
+        self.work.iter().filter(|work| work.is_useful())
+    }
+}

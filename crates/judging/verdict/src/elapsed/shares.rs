@@ -1,0 +1,277 @@
+//! Divides one moment.
+//!
+//! With N lanes, a wait of w threads takes w / (N - 1) of the moment: the time for which the team
+//! would be down to one thread, were the waiting all in one stretch. That is Amdahl's serial
+//! fraction, and it reaches 1 when the threads achieve no more than one alone would.
+
+use std::collections::BTreeSet;
+
+use stallscope_evidence::{Recording, Thread, Wait};
+
+use super::Ledger;
+use super::moments::{Moment, Part, Waited};
+use super::overlap::Overlap;
+use super::team::Team;
+use super::waits;
+use super::work::Work;
+use crate::stalls::Charge;
+use crate::trust::NOTABLE_STEAL;
+
+use crate::{Cause, Detail};
+
+pub(super) struct Divider<'a> {
+    pub recording: &'a Recording,
+
+    pub team: &'a Team,
+    pub overlap: &'a Overlap,
+    /// For each thread, how much longer than the others it has waited for locks.
+    pub arrears_ns: Vec<f64>,
+}
+
+/// A moment's totals, in threads. Time in the run queue counts as what the thread went on to do.
+struct Load {
+    /// The part of `useful` that had a CPU.
+    working: f64,
+    useful: f64,
+    on_locks: f64,
+    outside: f64,
+    running: f64,
+    queued: f64,
+}
+
+/// Fractions of a moment.
+#[derive(Default)]
+struct Split {
+    locks: f64,
+    outside: f64,
+    vacant: f64,
+    working: f64,
+    idle: f64,
+}
+
+impl Divider<'_> {
+    /// `weight` is the moment's share of the run.
+    pub fn divide(&mut self, moment: &Moment, weight: f64, ledger: &mut Ledger) {
+        let load = self.load(moment);
+        let split = if self.team.is_server { split_for_server(&load) } else { self.split_for_job(moment, &load) };
+        ledger.working += weight * load.working;
+        ledger.running += weight * load.running;
+        ledger.queued += weight * load.queued;
+        ledger.on_locks += weight * load.on_locks;
+
+        let steal = self.recording.run.limits.steal.filter(|&steal| steal >= NOTABLE_STEAL).unwrap_or(0.0);
+        let unserved = load.queued / (load.running + load.queued).max(f64::MIN_POSITIVE);
+        // Spinning for a thread that has no CPU is starvation too.
+        let waits_unserved = if load.queued > 0.5 && unserved > 0.4 { 1.0 } else { unserved };
+        let starved = split.working * unserved + split.vacant * waits_unserved;
+        ledger.add(
+            weight * starved,
+            Charge::unplaced(if self.is_throttled() { Detail::Quota } else { Detail::Oversubscribed }),
+        );
+        ledger.add(weight * split.working * (1.0 - unserved) * steal, Charge::unplaced(Detail::Steal));
+
+        let useful = moment.parts.iter().flat_map(Part::useful).map(|work| (work.charge, work.amount));
+        ledger.spread(weight * split.working * (1.0 - unserved) * (1.0 - steal), useful);
+        ledger.spread(weight * split.locks, self.lock_waits(moment));
+        let late = self.settle_arrears(moment, split.vacant);
+        ledger.add(weight * late * (1.0 - waits_unserved), Charge::unplaced(Cause::Locks));
+        self.charge_vacancy(moment, weight * (split.vacant - late) * (1.0 - waits_unserved), ledger);
+        self.charge_outside(moment, split.outside, weight, ledger);
+        let listening =
+            all_waits(moment).filter(|(_, waited)| matches!(waited.wait, Wait::Requests | Wait::RequestsOrReply));
+        let listening = listening.map(|(_, waited)| (self.charge_of(waited), waited.amount));
+        ledger.spread(weight * split.idle, listening.chain([(Charge::unplaced(Cause::Idle), 1e-9)]));
+    }
+
+    fn is_throttled(&self) -> bool {
+        self.recording.run.limits.quota.is_some_and(|quota| quota.throttled_periods.saturating_mul(5) > quota.periods)
+    }
+
+    fn load(&self, moment: &Moment) -> Load {
+        let sum = |amount: &dyn Fn(&Part) -> f64| moment.parts.iter().map(amount).sum::<f64>();
+        let demanded = |part: &Part, amount: f64| {
+            if part.running > 0.0 { amount * (1.0 + part.queued / part.running) } else { part.queued }
+        };
+        let of_kind = |kind: Wait| {
+            sum(&|part| if self.team.counts(part.thread) { part.waited(|wait| wait == kind) } else { 0.0 })
+        };
+        let outside = waits::BY_BLAME.into_iter().filter(|&wait| waits::holds_up_a_worker(wait)).map(of_kind);
+        Load {
+            useful: sum(&|part| demanded(part, part.useful_amount())),
+            working: sum(&Part::useful_amount),
+            on_locks: self.lock_waits(moment).map(|(_, amount)| amount).sum(),
+            // A server's tiers wait for each other, so their waits overlap.
+            outside: if self.team.is_server { outside.fold(0.0, f64::max) } else { outside.sum() },
+            running: sum(&|part| part.running),
+            queued: sum(&|part| part.queued),
+        }
+    }
+
+    fn split_for_job(&self, moment: &Moment, load: &Load) -> Split {
+        let lanes = self.team.lanes as f64;
+        let others = (lanes - 1.0).max(1.0);
+        let free = (lanes - load.useful).max(0.0);
+        let wasted = (lanes - load.working).max(0.0);
+        // Waiting for a lock costs nothing while other threads fill every CPU.
+        let contenders = load.useful + load.on_locks + load.outside;
+        let locks = (load.on_locks / (contenders - 1.0).max(others)).min(wasted / others).min(1.0);
+
+        let waits_outside =
+            all_waits(moment).any(|(_, waited)| waits::BY_BLAME.contains(&waited.wait) && waited.amount > 0.05);
+        let quiet = if waits_outside || lanes < 2.0 || load.useful < 0.05 { (1.0 - load.useful).max(0.0) } else { 0.0 };
+        let outside = quiet.max(load.outside.min(free) / lanes) * (1.0 - locks);
+        let unused = (free - load.on_locks - load.outside.max(lanes * quiet)).max(0.0);
+        let vacant = if lanes < 2.0 { 0.0 } else { (unused / others).min(1.0 - locks - outside) };
+        Split { locks, outside, vacant, working: (1.0 - locks - outside - vacant).max(0.0), idle: 0.0 }
+    }
+
+    fn lock_waits<'m>(&'m self, moment: &'m Moment) -> impl Iterator<Item = (Charge, f64)> + Clone {
+        // A thread that gets the lock seldom does too little to look like a worker.
+        let contenders = moment.parts.iter().filter(|part| self.team.counts(part.thread) || part.running > 0.0);
+        contenders.flat_map(|part| self.lock_waits_of(part))
+    }
+
+    fn lock_waits_of<'m>(&'m self, part: &'m Part) -> impl Iterator<Item = (Charge, f64)> + Clone {
+        let asleep = part
+            .waits
+            .iter()
+            .filter(|waited| waited.wait == Wait::Lock)
+            .map(|waited| (self.charge_of(waited), waited.amount));
+        let awake = part
+            .work
+            .iter()
+            .filter(|work| work.charge.class.cause == Cause::Locks)
+            .map(|work| (work.charge, work.amount * (1.0 + part.queued / part.running)));
+        asleep.chain(awake)
+    }
+
+    fn charge_of(&self, waited: &Waited) -> Charge {
+        waits::charge(waited, &self.recording.run.limits)
+    }
+
+    /// The blame for idle lanes goes to the code that ran meanwhile.
+    fn charge_vacancy(&self, moment: &Moment, share: f64, ledger: &mut Ledger) {
+        if share <= 0.0 {
+            return;
+        }
+        let members = || moment.parts.iter().filter(|part| self.team.counts(part.thread));
+        if self.team.takes_turns && moment.is_shared_out() {
+            let spinning = members()
+                .flat_map(|part| &part.work)
+                .filter(|work| !work.is_useful())
+                .map(|work| (work.charge, work.amount));
+            let asleep = members()
+                .flat_map(|part| &part.waits)
+                .filter(|waited| matches!(waited.wait, Wait::Condition | Wait::TimedCondition));
+            let waiting = spinning.chain(asleep.map(|waited| (self.charge_of(waited), waited.amount)));
+            let placed =
+                waiting.map(|(charge, amount)| (Charge { class: Cause::Locks.into(), sure: false, ..charge }, amount));
+            return ledger
+                .spread(share, placed.chain([(Charge { sure: false, ..Charge::unplaced(Cause::Locks) }, 1e-9)]));
+        }
+        let is_main = |thread: &Thread| thread.tid == thread.pid;
+        let is_before_threads =
+            matches!(&moment.parts[..], [only] if is_main(&self.recording.threads[only.thread.index()]));
+        let work = members().flat_map(Part::useful).map(|work: &Work| {
+            let is = |property: &[bool]| work.sample.is_some_and(|sample| property[sample]);
+            let cause = if is(&self.overlap.is_serial) || work.sample.is_none() && is_before_threads {
+                Cause::Serial
+            } else {
+                Cause::Imbalance
+            };
+            let sure = work.sample.is_some() && !self.team.may_be_helpers;
+            let charge = Charge { class: cause.into(), clue: None, sure, ..work.charge };
+            // Serial code is alone by nature, even where it runs too briefly for samples to show it.
+            (charge, work.amount * if is(&self.overlap.is_alone) || cause == Cause::Serial { 1.0 } else { 0.05 })
+        });
+        ledger.spread(share, work);
+    }
+
+    /// A thread that was kept from a lock falls behind and finishes alone, which is still the lock's
+    /// doing. Returns how much of the vacancy that explains.
+    fn settle_arrears(&mut self, moment: &Moment, vacant: f64) -> f64 {
+        let members: Vec<&Part> = moment.parts.iter().filter(|part| self.team.counts(part.thread)).collect();
+        let on_locks = |part: &Part| self.lock_waits_of(part).map(|(_, amount)| amount).sum::<f64>();
+        let waits: Vec<f64> = members.iter().map(|part| on_locks(part)).collect();
+        let (all_waits, working) =
+            (waits.iter().sum::<f64>(), members.iter().map(|part| part.useful_amount()).sum::<f64>());
+        let mut settled = 0.0;
+        for (part, own) in members.iter().zip(&waits) {
+            let arrears_ns = &mut self.arrears_ns[part.thread.index()];
+            let paid =
+                (vacant * part.useful_amount() / working.max(f64::MIN_POSITIVE)).min(*arrears_ns / moment.length_ns);
+            let others = (all_waits - own) / (members.len() - 1).max(1) as f64;
+            *arrears_ns = (*arrears_ns + (own - others - paid) * moment.length_ns).max(0.0);
+            settled += paid;
+        }
+        settled.min(vacant)
+    }
+
+    /// Returns how much of `most` they explain.
+    fn charge_waits<'m>(
+        &self,
+        waits: impl Iterator<Item = &'m Waited>,
+        most: f64,
+        weight: f64,
+        ledger: &mut Ledger,
+    ) -> f64 {
+        let charges = Vec::from_iter(waits.map(|waited| (self.charge_of(waited), waited.amount)));
+        let taken = most.min(charges.iter().map(|(_, amount)| amount).sum());
+        ledger.spread(weight * taken, charges.into_iter());
+        taken
+    }
+
+    /// The other end of a pipe is most likely another of its processes, whose own wait is then the reason.
+    fn behind_pipes<'m>(&self, moment: &'m Moment) -> impl Iterator<Item = &'m Waited> {
+        let pid = |part: &Part| self.recording.threads[part.thread.index()].pid;
+        let at_pipes = all_waits(moment).filter(|(_, waited)| waited.wait == Wait::Pipe).map(|(part, _)| pid(part));
+        let at_pipes = BTreeSet::from_iter(at_pipes);
+        let is_beyond = move |(part, waited): &(&Part, &Waited)| {
+            waits::holds_up_a_worker(waited.wait) && !at_pipes.contains(&pid(part))
+        };
+        all_waits(moment).filter(is_beyond).map(|(_, waited)| waited)
+    }
+
+    /// Workers' waits come before helpers', and then by how likely each kind is the reason.
+    fn charge_outside(&self, moment: &Moment, mut fraction: f64, weight: f64, ledger: &mut Ledger) {
+        let kinds = |of_workers: bool| waits::BY_BLAME.into_iter().map(move |wait| (of_workers, wait));
+        let is_disk = |(_, wait): &(bool, Wait)| matches!(wait, Wait::Paging | Wait::Disk);
+        let order = kinds(false).filter(is_disk).chain(kinds(true)).chain(kinds(false).filter(|kind| !is_disk(kind)));
+        let order =
+            order.filter(|&(of_workers, wait)| !self.team.is_server || of_workers && waits::holds_up_a_worker(wait));
+        // A helper that never wakes is not what the others wait for, unless nothing ever does.
+        for must_have_run in [true, false] {
+            for (of_workers, wait) in order.clone() {
+                let chosen = all_waits(moment).filter(|(part, waited)| {
+                    waited.wait == wait
+                        && self.team.counts(part.thread) == of_workers
+                        && (of_workers || part.running > 0.0) == must_have_run
+                });
+                if wait == Wait::Pipe && chosen.clone().next().is_some() {
+                    fraction -= self.charge_waits(self.behind_pipes(moment), fraction, weight, ledger);
+                }
+                fraction -= self.charge_waits(chosen.map(|(_, waited)| waited), fraction, weight, ledger);
+            }
+        }
+        // Nothing outside is in sight: a signal, a process that we cannot see, or a deadlock.
+        if fraction > 0.5 {
+            ledger.spread(
+                weight * fraction,
+                all_waits(moment).map(|(_, waited)| (self.charge_of(waited), waited.amount)),
+            );
+        }
+    }
+}
+
+/// Only the time in which some request is in hand is judged. The rest is idleness.
+fn split_for_server(load: &Load) -> Split {
+    let in_hand = load.useful + load.outside;
+    let serving = in_hand.max(load.on_locks).min(1.0);
+    let locks = (load.on_locks / (in_hand + load.on_locks - 1.0).max(1.0)).min(serving);
+    let outside = (serving - locks) * load.outside / in_hand.max(f64::MIN_POSITIVE);
+    Split { locks, outside, working: serving - locks - outside, idle: 1.0 - serving, ..Split::default() }
+}
+
+fn all_waits(moment: &Moment) -> impl Iterator<Item = (&Part, &Waited)> + Clone {
+    moment.parts.iter().flat_map(|part| part.waits.iter().map(move |waited| (part, waited)))
+}

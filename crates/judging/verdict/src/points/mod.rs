@@ -1,0 +1,163 @@
+//! Reads the machine code under each sample, and keeps the facts that the causes are judged on.
+//!
+//! Decoded code is large, so functions are decoded one at a time and dropped.
+
+mod arms;
+mod loops;
+mod runs;
+mod stall;
+
+use std::collections::BTreeMap;
+
+use stallscope_disasm::{Function, Kind, Snapshot, Spin};
+use stallscope_evidence::{Frame, ModuleId, Recording, Sample, Source};
+
+pub(crate) use arms::{Arm, Fork};
+pub(crate) use loops::{Loop, Walker};
+pub(crate) use stall::Stall;
+pub use stall::culprit;
+
+use crate::data::DataNames;
+
+pub(crate) struct Points<'a> {
+    pub recording: &'a Recording,
+    /// One for each sample.
+    pub all: Vec<Point<'a>>,
+    pub loops: Vec<Loop>,
+    pub routines: Vec<Routine>,
+    pub data: DataNames<'a>,
+}
+
+pub(crate) struct Point<'a> {
+    pub sample: &'a Sample,
+    pub next_of_thread: Option<usize>,
+    /// The index of its routine, and of the instruction that was about to run there.
+    pub position: Option<(usize, usize)>,
+    pub stall: Option<Stall>,
+    /// Its innermost loop, as an index into `loops`.
+    pub looped: Option<usize>,
+    /// The next address of each of that loop's walkers.
+    pub ahead: Vec<Option<u64>>,
+    pub spin: Option<Spin>,
+    /// Set right after a system call instruction, to its number if the code shows it.
+    pub syscall: Option<Option<u64>>,
+}
+
+/// A function in which samples landed.
+pub(crate) struct Routine {
+    pub points: Vec<usize>,
+    pub forks: Vec<Fork>,
+    pub instructions: usize,
+    /// Whether it has neither loops nor calls, so that its length bounds its work.
+    pub is_straight: bool,
+}
+
+impl<'a> Points<'a> {
+    pub fn read(recording: &'a Recording) -> Self {
+        let blank = |sample| Point {
+            sample,
+            next_of_thread: None,
+            position: None,
+            stall: None,
+            looped: None,
+            ahead: Vec::new(),
+            spin: None,
+            syscall: None,
+        };
+        let mut all: Vec<Point> = recording.samples.iter().map(blank).collect();
+        let mut latest = vec![None; recording.threads.len()];
+        for (index, point) in all.iter_mut().enumerate().rev() {
+            point.next_of_thread = latest[point.sample.thread.index()].replace(index);
+        }
+        let mut points =
+            Self { recording, all, loops: Vec::new(), routines: Vec::new(), data: DataNames::new(recording) };
+
+        let mut by_function = BTreeMap::new();
+        for (index, sample) in recording.samples.iter().enumerate() {
+            let Some(leaf) = recording.frames_of(sample.stack).next() else { continue };
+            let Some((address, code)) = recording.module(leaf.module).code_at(leaf.address) else { continue };
+            by_function.entry(Frame { address, ..*leaf }).or_insert((code, Vec::new())).1.push((index, leaf.address));
+        }
+        for (start, (code, sampled)) in by_function {
+            points.read_function(
+                start.module,
+                &Function::decode(recording.run.machine.cpu.arch, start.address, code),
+                &sampled,
+            );
+        }
+        points
+    }
+
+    fn read_function(&mut self, module: ModuleId, function: &Function, sampled: &[(usize, u64)]) {
+        let mut by_instruction: BTreeMap<usize, Vec<(usize, Snapshot)>> = BTreeMap::new();
+        for &(point, address) in sampled {
+            let Some(next) = function.index_of(address) else { continue };
+            let sample = self.all[point].sample;
+            let snapshot = Snapshot { next, registers: &sample.registers, bias: sample.ip.wrapping_sub(address) };
+            by_instruction.entry(next).or_default().push((point, snapshot));
+        }
+
+        let mut loops: BTreeMap<usize, Vec<loops::Visit>> = BTreeMap::new();
+        for (&next, snapshots) in &by_instruction {
+            let cycle = function.cycle_through(next);
+            let before = next.checked_sub(1).map(|before| (before, function.instructions[before].kind));
+            let pauses = before.is_some_and(|(_, kind)| kind == Kind::Pause).then_some(Spin::Flag);
+            let spin = cycle.as_ref().and_then(|cycle| function.spin(cycle)).or(pauses);
+            let syscall =
+                before.filter(|(_, kind)| *kind == Kind::Syscall).map(|(call, _)| function.syscall_number(call));
+            let culprit = match self.recording.run.source {
+                Source::File(sampled) if sampled.is_exact => {
+                    stall::can_stall(&function.instructions[next]).then_some(next)
+                }
+                _ => culprit(function, cycle.as_ref(), next),
+            };
+            for (index, snapshot) in snapshots {
+                let point = &mut self.all[*index];
+                (point.position, point.spin, point.syscall) = (Some((self.routines.len(), next)), spin, syscall);
+                point.stall = culprit.map(|site| Stall::at(function, cycle.as_ref(), site, snapshot));
+            }
+            self.forget_unmoving_guesses(&Vec::from_iter(snapshots.iter().map(|(index, _)| *index)));
+            if let Some(cycle) = cycle {
+                loops.entry(cycle.path[0]).or_default().push(loops::Visit { cycle, snapshots });
+            }
+        }
+        for visits in loops::merge_arms(loops.into_values()) {
+            let found = Loop::read(module, function, &visits, self.loops.len(), &mut self.all);
+            self.loops.push(found);
+        }
+
+        let mut points: Vec<usize> = by_instruction.values().flatten().map(|(point, _)| *point).collect();
+        points.sort_unstable();
+        let mut is_sampled = vec![false; function.instructions.len()];
+        by_instruction.keys().for_each(|&index| is_sampled[index] = true);
+        let forks = arms::forks(function, |index| is_sampled[index]);
+        let goes_onward = |index: usize| {
+            !function.instructions[index].is_call() && function.target_of(index).is_none_or(|target| target > index)
+        };
+        let instructions = function.instructions.len();
+        self.routines.push(Routine { points, forks, instructions, is_straight: (0..instructions).all(goes_onward) });
+    }
+
+    /// A guess at an address that comes out the same every time has lost the index, and is only the array's start.
+    fn forget_unmoving_guesses(&mut self, at_one_instruction: &[usize]) {
+        const TOO_MANY_FOR_CHANCE: usize = 8;
+        let stalls = at_one_instruction.iter().filter_map(|&index| self.all[index].stall);
+        let guesses = Vec::from_iter(stalls.filter(|stall| stall.address.is_none()).filter_map(|stall| stall.vicinity));
+        if guesses.len() >= TOO_MANY_FOR_CHANCE && guesses.iter().all(|&guess| guess == guesses[0]) {
+            for &index in at_one_instruction {
+                self.all[index].stall.iter_mut().for_each(|stall| stall.vicinity = stall.address);
+            }
+        }
+    }
+
+    /// The instruction that a point stalled on.
+    pub fn stalled_at(&self, point: &Point) -> Option<Frame> {
+        Some(Frame { address: point.stall?.instruction, ..*self.recording.frames_of(point.sample.stack).next()? })
+    }
+
+    /// The size of the largest cache that a core has to itself.
+    pub fn private_cache(&self) -> u64 {
+        const TYPICAL: u64 = 1 << 20;
+        self.recording.run.machine.caches.level2.unwrap_or(TYPICAL).min(1 << 40)
+    }
+}

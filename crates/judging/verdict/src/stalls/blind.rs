@@ -1,0 +1,38 @@
+//! Withholds a cause where a file of samples lacks what would show it.
+//!
+//! A live run always has registers, code and counts of faults. Without them, what is left over
+//! cannot be called computation, nor time in the kernel a system call.
+
+use std::ops::Range;
+
+use stallscope_evidence::{Context, Source};
+
+use super::{Charge, Claims, Clue};
+use crate::Cause;
+
+pub(super) fn withhold(claims: &mut Claims, charges: &mut [Charge], measured: &Range<Clue>) {
+    let points = claims.points;
+    if !matches!(points.recording.run.source, Source::File(_)) {
+        return;
+    }
+    let faults = claims.clue("enters the kernel without a system call".into());
+    let in_kernel = claims.clue("is in the kernel, for a system call or a page fault".into());
+    let unread = claims.clue("runs code that is not at hand".into());
+    let no_address = claims.clue("waits for an access whose address was not recorded".into());
+    for (charge, point) in charges.iter_mut().zip(&points.all) {
+        let is_guessed = matches!(charge.class.cause, Cause::Compute | Cause::Branches | Cause::Frontend)
+            && !charge.clue.is_some_and(|clue| measured.contains(&clue));
+        let accesses = point.stall.is_some_and(|stall| stall.access.is_some());
+        let (cause, clue) = match point.sample.context {
+            Context::Kernel if charge.class.cause != Cause::Syscalls || point.syscall.is_some() => continue,
+            Context::Kernel if point.position.is_some() => (Cause::PageFaults, faults),
+            Context::Kernel => (Cause::Inconclusive, in_kernel),
+            Context::User if is_guessed && point.position.is_none() => (Cause::Inconclusive, unread),
+            Context::User if is_guessed && accesses && point.sample.registers.is_empty() => {
+                (Cause::Inconclusive, no_address)
+            }
+            Context::User => continue,
+        };
+        *charge = Charge { class: cause.into(), clue, sure: false, ..*charge };
+    }
+}

@@ -1,0 +1,39 @@
+//! Code that is too spread out for the instruction cache.
+
+use super::Claims;
+use super::footprint;
+use super::pace::{self, Mark};
+use crate::Cause;
+use crate::sorting::grouped;
+use crate::units::bytes;
+
+/// Twice the largest instruction caches, since the sizes are noisy.
+const COLD_CODE: u64 = 128 << 10;
+
+pub(super) fn charge(claims: &mut Claims) {
+    let points = claims.points;
+    let open = points.all.iter().enumerate().filter(|&(index, _)| claims.is_open(index));
+    let mut cold = Vec::new();
+    for members in grouped(open.map(|(index, point)| ((point.sample.thread, point.sample.image), index))).into_values()
+    {
+        let marks: Vec<Mark> =
+            members.iter().map(|&index| Mark::new(points.all[index].sample, points.all[index].sample.ip)).collect();
+        let Some(sizes) = footprint::around_each(&marks.iter().map(|mark| mark.value).collect::<Vec<_>>()) else {
+            continue;
+        };
+        // Code that is run piece by piece, each for a while, stays in the cache.
+        if footprint::at_short_gaps(&pace::steps(marks)).is_none_or(|size| size > COLD_CODE) {
+            cold.extend(members.into_iter().zip(sizes).filter(|&(_, size)| size > COLD_CODE).map(|(index, _)| index));
+        }
+    }
+    // After a load or a division, the sample has another explanation.
+    let waits_for_data = |&index: &usize| {
+        points.all[index].stall.zip(points.all[index].position).is_some_and(|(stall, (_, next))| stall.site + 1 == next)
+    };
+    let (unclear, fetching): (Vec<usize>, Vec<usize>) = cold.iter().copied().partition(waits_for_data);
+    let size = footprint::covered(cold.iter().map(|&index| points.all[index].sample.ip).collect());
+    let clue = claims.clue(format!("is part of {} of code that takes turns in the instruction cache", bytes(size)));
+    claims.charge_part(&fetching, 1.0, Cause::Frontend, clue, false);
+    // With the pipeline empty, even a load that hits is felt in full.
+    claims.charge_part(&unclear, 0.4, Cause::Frontend, clue, false);
+}

@@ -1,0 +1,163 @@
+//! Sampled accesses by the level that served them, by data, by code, and by shared cache line.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use stallscope_evidence::{DataAccess, Level};
+
+use super::{Study, commonest, heap};
+use crate::Location;
+use crate::data::HEAP;
+use crate::sorting::grouped;
+use crate::stalls::footprint::LINE;
+use crate::units::bytes;
+
+const FEWEST_ON_A_LINE: usize = 4;
+
+#[derive(Serialize)]
+pub struct MemoryView {
+    pub accesses: usize,
+    /// False if the addresses come from the registers of timer samples, which give no level or latency.
+    pub is_measured: bool,
+    pub levels: Vec<MemoryRow>,
+    pub objects: Vec<MemoryRow>,
+    pub instructions: Vec<MemoryRow>,
+    pub shared_lines: Vec<SharedLine>,
+}
+
+#[derive(Serialize)]
+pub struct MemoryRow {
+    pub name: String,
+    pub accesses: usize,
+    /// Of the latency of all accesses, or of their number where they have none.
+    pub share: f64,
+    /// The mean, in cycles.
+    pub latency: Option<f64>,
+    /// The one that costs most.
+    pub level: Option<Level>,
+    /// The commonest among its accesses.
+    pub location: Location,
+    pub object: String,
+}
+
+#[derive(Serialize)]
+pub struct SharedLine {
+    pub address: u64,
+    pub object: String,
+    pub accesses: usize,
+    pub writes: usize,
+    pub from_other_cores: Option<usize>,
+    /// Whether no two threads were seen to use the same place in it.
+    pub is_false: bool,
+    /// For each thread, the offsets that it uses.
+    pub offsets: BTreeMap<u32, BTreeSet<u64>>,
+    pub location: Location,
+}
+
+type Named<'a> = (&'a DataAccess, &'a str);
+
+impl Study<'_> {
+    pub fn memory(&self) -> MemoryView {
+        let (accesses, is_measured) = self.accesses();
+        let objects = self.objects(&accesses);
+        let named = Vec::from_iter(accesses.iter().zip(objects.iter().map(String::as_str)));
+        let has_latency = accesses.iter().any(|access| access.latency.is_some());
+        let cost = |access: &DataAccess| if has_latency { access.latency.unwrap_or(0).into() } else { 1.0 };
+        let all_cost: f64 = accesses.iter().map(cost).sum();
+        let row = |name: String, own: &[Named]| {
+            let latencies = Vec::from_iter(own.iter().filter_map(|(access, _)| access.latency).map(f64::from));
+            let levels = grouped(own.iter().filter_map(|(access, _)| Some((access.level?, cost(access)))));
+            let weight = |(_, costs): &(Level, Vec<f64>)| (costs.iter().sum::<f64>() as u64, costs.len());
+            MemoryRow {
+                name,
+                accesses: own.len(),
+                share: own.iter().map(|(access, _)| cost(access)).sum::<f64>() / all_cost,
+                latency: (!latencies.is_empty()).then(|| latencies.iter().sum::<f64>() / latencies.len() as f64),
+                level: levels.into_iter().max_by_key(weight).map(|(level, _)| level),
+                location: self.usual_location(own),
+                object: commonest(own.iter().map(|(_, object)| *object)).unwrap_or_default().0.into(),
+            }
+        };
+        let ranked = |mut rows: Vec<MemoryRow>| {
+            rows.sort_by(|a, b| b.share.total_cmp(&a.share).then(b.accesses.cmp(&a.accesses)));
+            rows
+        };
+        let by_level = grouped(named.iter().map(|&it| ((it.0.level.is_none(), it.0.level), it)));
+        let by_level = by_level.into_iter().filter(|_| accesses.iter().any(|access| access.level.is_some()));
+        let by_object = grouped(named.iter().map(|&it| (it.1, it)));
+        let by_code = grouped(named.iter().map(|&it| (it.0.instruction, it)));
+        MemoryView {
+            accesses: accesses.len(),
+            is_measured,
+            levels: by_level.map(|((_, level), own)| row(level.map_or("unknown", Level::name).into(), &own)).collect(),
+            objects: ranked(by_object.into_iter().map(|(name, own)| row(name.into(), &own)).collect()),
+            instructions: ranked(
+                by_code.into_iter().map(|(at, own)| row(format!("{:#x}", at.address), &own)).collect(),
+            ),
+            shared_lines: self.shared_lines(&named),
+        }
+    }
+
+    fn usual_location(&self, own: &[Named]) -> Location {
+        let instruction = commonest(own.iter().map(|(access, _)| access.instruction));
+        instruction.map(|(instruction, _)| Location::at(self.recording, instruction)).unwrap_or_default()
+    }
+
+    /// A name for each access's data.
+    fn objects(&self, accesses: &[DataAccess]) -> Vec<String> {
+        let mut names =
+            Vec::from_iter(accesses.iter().map(|access| self.points.data.name(access.image, access.address)));
+        let on_heap = (0..accesses.len()).filter(|&index| names[index] == HEAP);
+        for indexes in grouped(on_heap.map(|index| (self.pid_of(&accesses[index]), index))).into_values() {
+            let objects =
+                heap::objects(indexes.iter().map(|&index| (accesses[index].instruction, accesses[index].address)));
+            for index in indexes {
+                let address = accesses[index].address;
+                let object = objects.get(objects.partition_point(|object| *object.end() < address));
+                names[index] = match object.filter(|object| object.contains(&address)).map(|it| (it.start(), it.end()))
+                {
+                    Some((start, last)) => {
+                        format!(
+                            "{} of the heap at {start:#x}",
+                            bytes((last - start).saturating_add(LINE) / LINE * LINE)
+                        )
+                    }
+                    None => "elsewhere on the heap".into(),
+                };
+            }
+        }
+        names
+    }
+
+    fn pid_of(&self, access: &DataAccess) -> u32 {
+        if access.address >> 56 == 0xff { 0 } else { self.recording.images[access.image.index()].pid }
+    }
+
+    fn shared_lines(&self, named: &[Named]) -> Vec<SharedLine> {
+        let lines = grouped(named.iter().map(|&it| ((self.pid_of(it.0), it.0.address / LINE), it)));
+        let shared = lines.into_iter().filter_map(|((_, line), own)| {
+            let count =
+                |is_counted: fn(&DataAccess) -> bool| own.iter().filter(|(access, _)| is_counted(access)).count();
+            let (writes, taken) =
+                (count(|access| access.writes), count(|access| access.level == Some(Level::OtherCore)));
+            let uses = own.iter().map(|(it, _)| (self.recording.threads[it.thread.index()].tid, it.address % LINE));
+            let offsets =
+                BTreeMap::from_iter(grouped(uses).into_iter().map(|(tid, all)| (tid, BTreeSet::from_iter(all))));
+            let distinct = BTreeSet::from_iter(offsets.values().flatten()).len();
+            (offsets.len() > 1 && (taken > 0 || writes > 0 && own.len() >= FEWEST_ON_A_LINE)).then(|| SharedLine {
+                address: line * LINE,
+                object: own[0].1.into(),
+                accesses: own.len(),
+                writes,
+                from_other_cores: (count(|access| access.level.is_some()) > 0).then_some(taken),
+                is_false: distinct == offsets.values().map(BTreeSet::len).sum::<usize>(),
+                offsets,
+                location: self.usual_location(&own),
+            })
+        });
+        let mut shared = Vec::from_iter(shared);
+        shared.sort_by_key(|line| Reverse((line.from_other_cores, line.accesses)));
+        shared
+    }
+}

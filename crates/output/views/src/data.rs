@@ -1,0 +1,72 @@
+//! A diagnosis for programs and spreadsheets.
+
+use serde::{Deserialize, Serialize};
+use stallscope_verdict::{Basis, Cause, Detail, Diagnosis, Ranks};
+
+use crate::printable;
+
+#[derive(Serialize)]
+struct Document<T> {
+    schema: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+pub fn json(diagnosis: &Diagnosis) -> String {
+    document(diagnosis)
+}
+
+/// Reads back what `json` wrote of them.
+pub fn ranks_of_report(text: &str) -> serde_json::Result<Option<Ranks>> {
+    #[derive(Deserialize)]
+    struct Report {
+        ranks: Option<Ranks>,
+    }
+    serde_json::from_str(text).map(|Report { ranks }| ranks)
+}
+
+pub(crate) fn document(content: impl Serialize) -> String {
+    serde_json::to_string_pretty(&Document { schema: 1, content }).expect("keys are text or numbers") + "\n"
+}
+
+const COLUMNS: [&str; 11] =
+    ["cause", "detail", "share", "basis", "function", "file", "line", "module", "offset", "evidence", "advice"];
+
+#[derive(Serialize)]
+struct Row(Cause, Option<Detail>, f64, Basis, String, String, Option<u32>, String, Option<u64>, String, String);
+
+/// One row for each finding.
+pub fn csv(diagnosis: &Diagnosis) -> String {
+    let mut out = Vec::new();
+    let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(&mut out);
+    let written = writer.write_record(COLUMNS).and_then(|()| {
+        diagnosis.findings.iter().try_for_each(|finding| {
+            let at = &finding.location;
+            let [function, file, module] =
+                [&at.function, &at.file, &at.module].map(|text| cell(text.as_deref().unwrap_or_default()));
+            let (evidence, advice) = (cell(&finding.evidence.join("; ")), cell(&finding.advice));
+            writer.serialize(Row(
+                finding.cause,
+                finding.detail,
+                finding.share,
+                finding.basis,
+                function,
+                file,
+                at.line,
+                module,
+                at.offset,
+                evidence,
+                advice,
+            ))
+        })
+    });
+    written.expect("rows of equal length can be written to memory");
+    drop(writer);
+    String::from_utf8_lossy(&out).into_owned()
+}
+
+/// Spreadsheets run a cell that starts like a formula.
+pub(crate) fn cell(text: &str) -> String {
+    let guard = if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
+    format!("{guard}{}", printable(text))
+}

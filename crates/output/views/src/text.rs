@@ -1,0 +1,104 @@
+//! A diagnosis on one screen. The styles are stripped where the output is not a terminal.
+
+use stallscope_verdict::{Cause, Diagnosis, Finding, Place, RunSummary, Verdict, count, percent, seconds};
+
+use crate::grid::Grid;
+use crate::labels::label;
+use crate::lines::{DIM, WIDTH, bold, wrapped};
+use crate::{notes, printable};
+
+const LONGEST_NAME: usize = 60;
+/// Findings after the leading one are spelled out if they have this share, up to this many.
+const SECONDARY: (f64, usize) = (0.15, 2);
+
+/// The verdict alone, and any notes that qualify it.
+pub fn verdict(diagnosis: &Diagnosis) -> String {
+    headline(&diagnosis.verdict) + &notes(&diagnosis.notes)
+}
+
+pub fn text(diagnosis: &Diagnosis) -> String {
+    let mut paragraphs = vec![headline(&diagnosis.verdict)];
+    paragraphs.extend(diagnosis.leading().map(|finding| details(finding, usize::MAX) + &advice(finding)));
+    let others = diagnosis
+        .findings
+        .iter()
+        .filter(|finding| finding.cause != diagnosis.verdict.cause && finding.share >= SECONDARY.0);
+    paragraphs.extend(others.take(SECONDARY.1).map(|finding| {
+        let is_said = diagnosis.leading().is_some_and(|leading| leading.advice == finding.advice);
+        let advice = if is_said { String::new() } else { advice(finding) };
+        wrapped(&format!("Also: {}", finding.summary), "  ", "  ") + &details(finding, 1) + &advice
+    }));
+
+    paragraphs.extend(crate::parts::grids(diagnosis, false).iter().flat_map(|(.., grids)| grids).map(Grid::plain));
+
+    let shares =
+        diagnosis.findings.iter().map(|finding| format!("{}\u{a0}{}", label(finding.cause), percent(finding.share)));
+    let shares = wrapped(&shares.collect::<Vec<_>>().join("   "), "  ", "  ").replace('\u{a0}', " ");
+    let memory = if diagnosis.verdict.cause == Cause::Memory {
+        String::new()
+    } else {
+        wrapped(&diagnosis.memory.summary, "  ", "  ")
+    };
+    let is_wait = |cause| {
+        use Cause::*;
+        matches!(cause, Locks | Imbalance | Serial | Waiting | CpuStarved | Idle)
+    };
+    let waits_matter = diagnosis.findings.iter().any(|finding| is_wait(finding.cause) && finding.share >= 0.05);
+    let waits =
+        diagnosis.off_cpu.as_ref().filter(|it| it.basis != "os" && waits_matter).map(|it| format!(" {}", it.method));
+    let method = wrapped(&(method(&diagnosis.run) + &waits.unwrap_or_default()), "  ", "  ");
+    let counted = wrapped(diagnosis.counted.as_deref().unwrap_or_default(), "  ", "  ");
+    paragraphs.push(format!("{shares}{memory}{counted}{DIM}{method}{DIM:#}{}", notes(&diagnosis.notes)));
+    let command = diagnosis.next_command.iter();
+    paragraphs.extend(
+        command.map(|command| format!("  To settle it, run this and diagnose its output:\n  {}\n", printable(command))),
+    );
+    paragraphs.join("\n")
+}
+
+/// How large the run was, and what the evidence is.
+pub(crate) fn method(run: &RunSummary) -> String {
+    let processes =
+        run.processes.filter(|&number| number > 1).map(|number| format!(" in {}", count(number, "process")));
+    let threads = run.threads.map(|number| count(number, "thread") + &processes.unwrap_or_default());
+    let size = Vec::from_iter(threads.into_iter().chain(run.seconds.map(seconds))).join(", ");
+    format!("{size}. {}", run.method).trim_start_matches(". ").into()
+}
+
+pub(crate) fn headline(verdict: &Verdict) -> String {
+    match verdict.cause {
+        Cause::Inconclusive => bold(&verdict.summary),
+        _ => bold(&format!("{}   confidence:\u{a0}{}", verdict.summary, verdict.confidence.name())),
+    }
+}
+
+fn details(finding: &Finding, most_places: usize) -> String {
+    let places: Vec<(&Place, String)> =
+        finding.places.iter().take(most_places).map(|place| (place, shortened(&place.location.to_string()))).collect();
+    let width = places.iter().map(|(_, name)| name.chars().count()).max().unwrap_or(0);
+    let mut out = String::new();
+    for (place, name) in places {
+        let start = format!("  {name:width$}  {:>4}   ", percent(place.share));
+        let hanging = " ".repeat(start.chars().count());
+        out += &match &place.clue {
+            None => format!("{}\n", start.trim_end()),
+            Some(clue) if hanging.len() <= WIDTH / 2 => wrapped(clue, &start, &hanging),
+            Some(clue) => format!("{}\n{}", start.trim_end(), wrapped(clue, "      ", "      ")),
+        };
+    }
+    out.extend(finding.background.iter().filter(|_| most_places > 1).map(|background| wrapped(background, "  ", "  ")));
+    out
+}
+
+fn advice(finding: &Finding) -> String {
+    wrapped(&finding.advice, "  Try: ", "       ")
+}
+
+/// Keeps the end, which has the innermost name and the line.
+fn shortened(name: &str) -> String {
+    let name = printable(name);
+    match name.chars().count().checked_sub(LONGEST_NAME) {
+        Some(excess @ 1..) => format!("…{}", name.chars().skip(excess + 1).collect::<String>()),
+        _ => name,
+    }
+}

@@ -1,0 +1,25 @@
+//! Internal to stallscope: runs or attaches to a program and gathers evidence about it.
+#![allow(unsafe_code)]
+
+mod access;
+mod off_cpu;
+mod options;
+mod os;
+mod perf;
+mod precise;
+mod ptrace;
+mod ranks;
+pub mod record;
+mod regions;
+pub mod rerun;
+mod sampler;
+mod session;
+pub mod skid_record;
+mod subject;
+mod tasks;
+mod watch;
+
+pub use options::{Options, SourceChoice, Target};
+pub use ranks::own_rank;
+pub use session::Progress;
+pub use watch::{Watched, watch};

@@ -1,0 +1,27 @@
+//! What to watch, and how.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub target: Target,
+    /// None takes the best source that works.
+    pub source: Option<SourceChoice>,
+    pub delay: Duration,
+    pub duration: Option<Duration>,
+    pub debuginfod: stallscope_profile::Debuginfod,
+}
+
+#[derive(Clone, Debug)]
+pub enum Target {
+    Command(Vec<OsString>),
+    Process(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SourceChoice {
+    Perf,
+    Ptrace,
+    Os,
+}

@@ -1,0 +1,173 @@
+//! Looks at every watched thread once a tick.
+
+use std::collections::HashMap;
+
+use stallscope_evidence::{State, Wait};
+use stallscope_process::clock::MILLISECOND;
+use stallscope_process::tree;
+use stallscope_profile::{Recorder, UnwindStart, read_memory};
+
+use super::descriptors::Descriptors;
+use super::syscall::{self, Look};
+use super::{maps, waits};
+use crate::ranks::Ranks;
+use crate::tasks::{Task, Tasks};
+
+const BLOCKED_STACK_BYTES: usize = 4096;
+const MOST_EARLY_LOOKS: usize = 4;
+
+pub(crate) struct Poller {
+    /// The process whose descendants are watched: ours, if we started the command.
+    root: u32,
+    /// Whether perf records announce threads and mappings, so that we need not search for them.
+    announced: bool,
+    newest_id: Option<u32>,
+    spaces: HashMap<u32, Space>,
+    descriptors: Descriptors,
+    pub ranks: Ranks,
+    /// How many threads may keep their files open.
+    open_budget: usize,
+}
+
+struct Space {
+    layout: (u64, u64),
+    first_seen_ns: u64,
+    next_read_ns: u64,
+}
+
+impl Poller {
+    pub fn new(root: u32, announced: bool, open_budget: usize) -> Self {
+        Self {
+            root,
+            announced,
+            newest_id: None,
+            spaces: HashMap::new(),
+            descriptors: Descriptors::default(),
+            ranks: Ranks::default(),
+            open_budget,
+        }
+    }
+
+    /// Takes in a program that is already running. What it has used so far does not count.
+    pub fn join(&mut self, tasks: &mut Tasks, recorder: &mut Recorder) {
+        self.discover(tasks, recorder);
+        for task in tasks.iter_mut() {
+            let Some(reading) = task.files.read() else { continue };
+            task.files.close();
+            task.baseline = reading.counters;
+            self.spaces.entry(task.pid).or_insert_with(|| {
+                maps::record(task.pid, task.tid, true, recorder);
+                self.ranks.look_at(task.pid);
+                Space { layout: reading.layout, first_seen_ns: 0, next_read_ns: 0 }
+            });
+        }
+    }
+
+    pub fn poll(&mut self, now_ns: u64, tasks: &mut Tasks, recorder: &mut Recorder) {
+        // A thread that wakes every few microseconds soon queues behind us, and is then never seen
+        // blocked. So those are looked at before anything else.
+        let elusive = tasks.iter().filter(|task| task.is_elusive).take(MOST_EARLY_LOOKS);
+        let mut early: HashMap<u32, Look> =
+            elusive.map(|task| (task.tid, syscall::look(task.files.folder()))).collect();
+        early.retain(|_, look| matches!(look, Look::Blocked(_)));
+        if tasks.take_missed_records() || !self.announced && self.may_have_new_threads() {
+            self.discover(tasks, recorder);
+        }
+        for (count, task) in tasks.iter_mut().enumerate() {
+            self.look_at(task, early.remove(&task.tid), now_ns, recorder);
+            if count >= self.open_budget {
+                task.files.close();
+            }
+        }
+    }
+
+    pub fn forget(&mut self, pid: u32) {
+        self.spaces.remove(&pid);
+    }
+
+    fn may_have_new_threads(&mut self) -> bool {
+        let newest = tree::newest_id();
+        std::mem::replace(&mut self.newest_id, newest) != newest || newest.is_none()
+    }
+
+    fn discover(&mut self, tasks: &mut Tasks, recorder: &mut Recorder) {
+        for (pid, tid) in tree::threads_under(self.root) {
+            let is_alive =
+                || super::counters::TaskFiles::new(pid, tid).read().is_some_and(|reading| reading.state != 'Z');
+            if tasks.get(tid).is_none() && is_alive() {
+                tasks.ensure(pid, tid, recorder);
+            }
+        }
+    }
+
+    fn look_at(&mut self, task: &mut Task, early: Option<Look>, now_ns: u64, recorder: &mut Recorder) {
+        let was_blocked = matches!(task.state, State::Blocked(..));
+        if was_blocked && task.reading.as_ref().is_some_and(|earlier| task.files.has_not_run_since(earlier)) {
+            return;
+        }
+        let Some(reading) = task.files.read().filter(|reading| !matches!(reading.state, 'Z' | 'X')) else {
+            if !self.announced && task.state == State::Runnable {
+                task.ran_until_exit = true;
+            }
+            if std::mem::replace(&mut task.vanished, true) || !self.announced {
+                task.state = State::Exited;
+            }
+            return;
+        };
+        task.rename(&reading.name, recorder);
+        self.follow_space(task, reading.layout, now_ns, recorder);
+        task.state = match (reading.state, early) {
+            ('S' | 'D' | 'I', _) => {
+                self.blocked_state(task, syscall::look(task.files.folder()), reading.state == 'D', recorder)
+            }
+            ('T', _) => State::Blocked(Wait::Stopped, None),
+            // A traced thread shows the same state in job control as in the brief stops of sampling.
+            ('t', _) if task.reading.as_ref().is_some_and(|it| it.state == 't' && it.counters == reading.counters) => {
+                State::Blocked(Wait::Stopped, None)
+            }
+            (_, Some(look)) => self.blocked_state(task, look, false, recorder),
+            _ => State::Runnable,
+        };
+        task.reading = Some(reading);
+    }
+
+    /// Rereads the mappings after an exec, and ever more rarely as the process ages.
+    fn follow_space(&mut self, task: &Task, layout: (u64, u64), now_ns: u64, recorder: &mut Recorder) {
+        let fresh = Space { layout, first_seen_ns: now_ns, next_read_ns: now_ns + 50 * MILLISECOND };
+        let space = match self.spaces.get_mut(&task.pid) {
+            Some(space) if space.layout == layout || layout.0 == 0 => space,
+            _ => {
+                if !self.announced {
+                    recorder.exec(task.pid);
+                }
+                self.ranks.look_at(task.pid);
+                self.spaces.entry(task.pid).insert_entry(fresh).into_mut()
+            }
+        };
+        if now_ns >= space.next_read_ns {
+            // In the middle of an exec, the environment is still empty.
+            if now_ns - space.first_seen_ns < 100 * MILLISECOND {
+                self.ranks.look_at(task.pid);
+            }
+            space.next_read_ns = now_ns + (now_ns - space.first_seen_ns).clamp(50 * MILLISECOND, 5000 * MILLISECOND);
+            maps::record(task.pid, task.tid, !self.announced, recorder);
+        }
+    }
+
+    fn blocked_state(&mut self, task: &mut Task, look: Look, uninterruptible: bool, recorder: &mut Recorder) -> State {
+        let call = match look {
+            Look::Blocked(call) => call,
+            Look::Running => return State::Runnable,
+            Look::Refused => {
+                return State::Blocked(waits::classify_by_channel(task.files.folder(), uninterruptible), None);
+            }
+        };
+        let stack = read_memory(task.tid, call.stack_pointer, BLOCKED_STACK_BYTES);
+        let wait = waits::classify(&call, uninterruptible, task.tid, &mut self.descriptors);
+        if !recorder.has_code_at(task.pid, call.ip) {
+            maps::record(task.pid, task.tid, true, recorder);
+        }
+        let start = UnwindStart { ip: call.ip, stack_pointer: call.stack_pointer, ..UnwindStart::default() };
+        State::Blocked(wait, Some(recorder.blocked_stack(task.pid, start, &stack)))
+    }
+}

@@ -1,0 +1,107 @@
+//! Samples by ptrace, for machines that refuse perf events. `docs/ptrace.md` explains the method.
+//!
+//! No sample may land in a system call, because to a call an interrupt is a signal. So a thread is followed from its
+//! birth and stops before each call, and is interrupted only between calls. One that makes too many calls for that
+//! gets a timer on its user time, which can fire only in its own code. Where neither is safe, it is let go.
+
+mod adoption;
+mod allowance;
+mod calls;
+mod conditions;
+mod detour;
+mod dispatch;
+mod message;
+mod programs;
+mod reasons;
+mod registers;
+mod request;
+mod schedule;
+mod serve;
+mod start;
+mod status;
+mod stops;
+mod thread;
+mod tracer;
+
+pub(crate) use start::Start;
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+
+use message::{Message, Reason, Snapshot};
+use stallscope_process::clock::{Clock, GRACE};
+use stallscope_process::helper;
+use stallscope_profile::{RawSample, Recorder};
+
+use crate::os::maps;
+use crate::tasks::Tasks;
+
+pub(crate) struct PtraceSampler {
+    line: UnixStream,
+    unread: Vec<u8>,
+    pub start: Start,
+    /// By TID, when on our clock each thread was let go, and why.
+    released: BTreeMap<u32, (u64, Reason)>,
+}
+
+impl PtraceSampler {
+    pub fn start(pid: u32, start: Start) -> io::Result<Self> {
+        let mut line = helper::start(c"sample-tracer", |line| _ = serve::serve(line, pid, start))?;
+        let mut first = Message::Attached { errno: 0 }.encode();
+        line.read_exact(&mut first)?;
+        if let Some(Message::Attached { errno: errno @ 1.. }) = Message::decode(&mut &first[..]) {
+            return Err(io::Error::from_raw_os_error(errno));
+        }
+        line.set_nonblocking(true)?;
+        Ok(Self { line, unread: Vec::new(), start, released: BTreeMap::new() })
+    }
+
+    pub fn drain(&mut self, clock: Clock, tasks: &mut Tasks, recorder: &mut Recorder) {
+        // What arrived before the error is kept, and the error only says that no more has.
+        let _ = self.line.read_to_end(&mut self.unread);
+        let mut rest = &self.unread[..];
+        while let Some(message) = Message::decode(&mut rest) {
+            match message {
+                Message::Sample(snapshot) => record(snapshot, clock, tasks, recorder),
+                Message::Released { time_ns, tid, reason } => {
+                    self.released.insert(tid, (clock.since_start(time_ns), reason));
+                    tasks.stop_sampling(tid);
+                }
+                Message::Attached { .. } => {}
+            }
+        }
+        self.unread.drain(..self.unread.len() - rest.len());
+    }
+
+    /// Takes the last samples. The tracer ends by itself once it has let every thread go.
+    pub fn stop(&mut self, clock: Clock, tasks: &mut Tasks, recorder: &mut Recorder) {
+        let _ = self.line.shutdown(Shutdown::Write);
+        let _ = self.line.set_nonblocking(false).and(self.line.set_read_timeout(Some(GRACE)));
+        self.drain(clock, tasks, recorder);
+    }
+
+    pub fn released_at(&self) -> BTreeMap<u32, u64> {
+        self.released.iter().map(|(&tid, &(time_ns, _))| (tid, time_ns)).collect()
+    }
+
+    /// Words that follow "because", if any thread was let go.
+    pub fn why_released(&self) -> Option<String> {
+        reasons::explain(self.released.values().map(|&(_, reason)| reason))
+    }
+}
+
+fn record(snapshot: Snapshot, clock: Clock, tasks: &mut Tasks, recorder: &mut Recorder) {
+    let Snapshot { time_ns, running_ns, pid, tid, context, ip, registers, stack } = snapshot;
+    if !recorder.has_code_at(pid, ip) {
+        maps::record(pid, tid, true, recorder);
+    }
+    // A process that has ended meanwhile has taken its mappings with it.
+    if recorder.has_code_at(pid, ip) {
+        let task = tasks.ensure(pid, tid, recorder);
+        task.is_sampled = true;
+        let (time_ns, thread) = (clock.since_start(time_ns), task.id);
+        recorder.sample(RawSample { time_ns, running_ns, pid, thread, context, ip, registers, stack: &stack });
+    }
+}

@@ -1,0 +1,73 @@
+//! Chooses the best source of samples that the machine allows.
+
+use std::time::Duration;
+
+use stallscope_evidence::Source;
+use stallscope_process::Error;
+
+use crate::perf::PerfSampler;
+use crate::ptrace::{PtraceSampler, Start};
+use crate::{SourceChoice, access};
+
+const ATTACHING_IS_UNSAFE: &str =
+    "attaching by ptrace can break a system call of a running program (--source ptrace takes that risk)";
+
+pub(crate) enum Sampler {
+    Perf(Box<PerfSampler>),
+    Ptrace(PtraceSampler),
+    None,
+}
+
+/// How far a process has got when its source is chosen.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stage {
+    /// It is our fork, and is to be watched from this long after its exec.
+    BeforeExec {
+        delay: Duration,
+    },
+    Running,
+}
+
+impl Sampler {
+    /// Also returns why nothing better was chosen.
+    pub fn choose(choice: Option<SourceChoice>, pid: u32, stage: Stage) -> Result<(Self, Option<String>), Error> {
+        let perf = || {
+            PerfSampler::open(pid, stage == Stage::BeforeExec { delay: Duration::ZERO })
+                .map(|it| Self::Perf(it.into()))
+                .map_err(|error| access::explain_perf_refusal(&error, pid))
+        };
+        let ptrace = || {
+            access::ptrace_refusal(pid).map_or(Ok(()), Err)?;
+            let start = match stage {
+                Stage::BeforeExec { delay } => Start::BeforeExec { delay },
+                Stage::Running if choice.is_some() => Start::AtRisk,
+                Stage::Running => return Err(ATTACHING_IS_UNSAFE.into()),
+            };
+            PtraceSampler::start(pid, start)
+                .map(Self::Ptrace)
+                .map_err(|error| format!("ptrace failed ({})", error.kind()))
+        };
+        let refused = |name| move |reason| Error::SourceRefused { name, reason };
+        Ok(match choice {
+            Some(SourceChoice::Perf) => (perf().map_err(refused("perf"))?, None),
+            Some(SourceChoice::Ptrace) => {
+                (ptrace().map_err(refused("ptrace"))?, Some("--source ptrace was given".into()))
+            }
+            Some(SourceChoice::Os) => (Self::None, Some("--source os was given".into())),
+            None => match perf().map_err(|no_perf| (no_perf, ptrace())) {
+                Ok(sampler) => (sampler, None),
+                Err((no_perf, Ok(sampler))) => (sampler, Some(no_perf)),
+                Err((no_perf, Err(no_ptrace))) if no_perf == no_ptrace => (Self::None, Some(no_perf)),
+                Err((no_perf, Err(no_ptrace))) => (Self::None, Some(format!("{no_perf}, and {no_ptrace}"))),
+            },
+        })
+    }
+
+    pub fn source(&self) -> Source {
+        match self {
+            Self::Perf(perf) => Source::Perf { kernel_samples: perf.kernel_samples },
+            Self::Ptrace(_) => Source::Ptrace,
+            Self::None => Source::Os,
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! A sample's call stack, from frame pointers, a copy of the stack, or branch records.
+
+use foldhash::HashSet;
+use stallscope_evidence::ModuleId;
+use stallscope_perf_data::{Attr, Mode, Sample, Words, context};
+
+use super::SampleFile;
+use super::history::{KERNEL, NOWHERE, SpaceId};
+use crate::library::Library;
+use crate::registers;
+use crate::unwind::{UnwindStart, Unwinder, Walk};
+
+/// Of frames found by unwinding. A corrupt stack can loop.
+const DEEPEST: usize = 512;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Step {
+    /// For a return address, the byte before it, which is in the call.
+    pub address: u64,
+    pub space: SpaceId,
+    pub is_return: bool,
+}
+
+pub(super) struct Chains<'a> {
+    file: &'a SampleFile,
+    /// Innermost first.
+    steps: Vec<Step>,
+    unwinder: Option<(Unwinder, HashSet<ModuleId>)>,
+}
+
+impl<'a> Chains<'a> {
+    pub fn new(file: &'a SampleFile) -> Self {
+        Self { file, steps: Vec::new(), unwinder: None }
+    }
+
+    /// Innermost first, and never empty. `user` is the address space of the sample's process.
+    #[inline]
+    pub fn of(&mut self, sample: &Sample, attr: &Attr, user: SpaceId) -> &[Step] {
+        let mut space = match sample.mode {
+            Mode::User => user,
+            Mode::Kernel => KERNEL,
+            Mode::Other => NOWHERE,
+        };
+        self.steps.clear();
+        self.steps.push(Step { address: sample.ip, space, is_return: false });
+        // The chain begins with where the interrupt landed, which a precise sample's own address improves on.
+        let (mut is_return, mut is_first) = (false, true);
+        let (mut own, mut deferred) = (sample.chain.iter(), [].iter());
+        while let Some(mut entry) = deferred.next().copied().or_else(|| own.next()) {
+            if entry == context::USER_DEFERRED {
+                deferred =
+                    own.next().map_or(&[][..], |cookie| self.file.survey.deferred.get(sample.tid, cookie)).iter();
+                (entry, own) = (context::USER, Words::default().iter());
+            }
+            if entry >= context::LOWEST {
+                is_return = false;
+                space = match entry {
+                    context::USER => user,
+                    context::KERNEL => KERNEL,
+                    _ => NOWHERE,
+                };
+                continue;
+            }
+            let is_skid = std::mem::take(&mut is_first) && (space == self.steps[0].space || entry == sample.ip);
+            if space == KERNEL && sample.mode == Mode::User {
+                is_first = true;
+            } else if !is_skid && entry != 0 {
+                self.steps.push(Step { address: entry - u64::from(is_return), space, is_return });
+            }
+            is_return = true;
+        }
+        if attr.has_branch_call_stack() {
+            self.follow_branches(sample, user);
+        } else if !sample.stack.is_empty() {
+            self.unwind(sample, user);
+        }
+        &self.steps
+    }
+
+    /// Keeps the kernel's frames and the first of the user's. False if there is none of those.
+    fn cut_after_first_user_frame(&mut self, user: SpaceId) -> bool {
+        let first = self.steps.iter().position(|step| step.space == user);
+        self.steps.truncate(first.map_or(usize::MAX, |first| first + 1));
+        first.is_some()
+    }
+
+    fn follow_branches(&mut self, sample: &Sample, user: SpaceId) {
+        let Some(latest) = sample.branches().next() else { return };
+        let step = |address| Step { address, space: user, is_return: false };
+        if !self.cut_after_first_user_frame(user) {
+            self.steps.push(step(latest.to));
+        }
+        self.steps.extend(sample.branches().map(|call| step(call.from)));
+    }
+
+    fn unwind(&mut self, sample: &Sample, user: SpaceId) -> Option<()> {
+        let SampleFile { history, library, .. } = self.file;
+        let arch = self.file.arch()?;
+        let mut walk = Walk::new(UnwindStart::of_registers(arch, sample.user_registers?)?, sample.stack);
+        if !self.cut_after_first_user_frame(user) {
+            self.steps.push(Step { address: walk.address?, space: user, is_return: false });
+        }
+        let (unwinder, loaded) = self.unwinder.get_or_insert_with(|| (Unwinder::new(arch), HashSet::default()));
+        for depth in 0..DEEPEST {
+            let address = walk.address?;
+            let frame = Some(history.locate(user, address, library)).filter(|it| it.module != Library::UNKNOWN)?;
+            self.steps.extend((depth > 0).then_some(Step { address, space: user, is_return: true }));
+            if loaded.insert(frame.module) {
+                library.unwind_tables(frame.module).inspect(|tables| unwinder.add(frame.module, tables));
+            }
+            walk.leave(frame, unwinder);
+        }
+        Some(())
+    }
+
+    /// The user's part of the stack alone, and the registers there if they were sampled.
+    pub fn of_user(&mut self, sample: &Sample, attr: &Attr, user: SpaceId) -> (&[Step], Option<Box<[u64]>>) {
+        self.of(sample, attr, user);
+        self.steps.retain(|step| step.space == user);
+        let sampled = sample.user_registers.or(sample.interrupt_registers.filter(|_| sample.mode == Mode::User));
+        let general = self.file.arch().zip(sampled).and_then(|(arch, sampled)| registers::general(arch, sampled));
+        if let Some((address, _)) = general.as_ref().filter(|_| self.steps.is_empty()) {
+            self.steps.push(Step { address: *address, space: user, is_return: false });
+        }
+        // A precise sample's registers are from a later instruction than its address.
+        let fitting = general.filter(|(ip, _)| self.steps.first().is_some_and(|step| step.address == *ip));
+        (&self.steps, fitting.map(|(_, values)| values))
+    }
+}

@@ -1,0 +1,203 @@
+//! Adds up all samples by call stack, on all cores. Memory grows with the distinct stacks alone.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use foldhash::HashMap;
+use indexmap::IndexSet;
+use stallscope_evidence::profile::{Call, Origin, Profile, SampledEvent, Tally};
+use stallscope_evidence::{CallId, Filter, Frame, FrameId, OFF_CPU_EVENT};
+use stallscope_perf_data::{Error, flag, kind, records, sample_bit};
+
+use super::SampleFile;
+use super::chain::{Chains, Step};
+use super::events::Readings;
+use super::parts::Records;
+use crate::parallel;
+
+const MOST_CALLS: usize = 64 << 20;
+/// What a worker remembers on its own is bounded, since every worker may see every stack.
+const MOST_REMEMBERED: usize = 1 << 17;
+
+type Set<T> = IndexSet<T, foldhash::fast::RandomState>;
+type Sums = HashMap<Origin, (u64, u64)>;
+
+/// What a profile tells apart. Each costs time and memory.
+#[derive(Clone, Copy, Default)]
+pub struct Detail {
+    pub callers: bool,
+    /// And inlined functions.
+    pub lines: bool,
+    pub cpus: bool,
+}
+
+#[derive(Default)]
+struct Tree {
+    frames: Set<Frame>,
+    calls: Set<Call>,
+    sums: Sums,
+    samples: u64,
+    unreadable: u64,
+    /// The events that took samples of their own.
+    leaders: Set<usize>,
+}
+
+/// One worker's way into the tree.
+#[derive(Default)]
+struct Shortcuts {
+    known: HashMap<(u64, u64), CallId>,
+    /// The stack before, outermost first. The next mostly begins alike.
+    latest: Vec<(Step, CallId)>,
+}
+
+const USER_ONLY: &str = "Time in the kernel is left out: only user code was sampled, so the shares are of that.";
+
+impl SampleFile {
+    pub fn profile(&self, filter: &Filter, detail: Detail) -> Result<Profile, Error> {
+        self.check(filter, detail.cpus)?;
+        let (stream, tree) = (Mutex::new(self.records()?), Mutex::new(Tree::default()));
+        let needs_order = self.events().iter().any(|event| event.attr.samples(sample_bit::READ));
+        let workers = if needs_order { 1 } else { parallel::workers().min(1 + self.survey.samples as usize / 5000) };
+        let outcomes = parallel::run(workers, || self.add_up(&stream, &tree, filter, detail));
+        outcomes.into_iter().collect::<Result<(), Error>>()?;
+
+        let Tree { frames, calls, sums, samples, unreadable, leaders } = std::mem::take(&mut *lock(&tree));
+        let tally = |(origin, (samples, period))| Tally { origin, samples, period };
+        let events = self.sampled_events().into_iter().enumerate();
+        let mut profile = Profile {
+            command: self.command(),
+            cpu: self.header.features.cpu_name.clone(),
+            span_ns: self.survey.span_ns.clone(),
+            events: events.map(|(index, event)| SampledEvent { is_read: !leaders.contains(&index), ..event }).collect(),
+            metrics: self.circumstances.metrics.clone(),
+            samples: if *filter == Filter::default() { self.survey.samples } else { samples },
+            lost: self.survey.lost,
+            throttled: self.survey.throttled,
+            notes: self.notes(),
+            has_stacks: self
+                .events()
+                .iter()
+                .any(|it| it.attr.samples(sample_bit::CALLCHAIN) && (it.name == OFF_CPU_EVENT) == filter.off_cpu),
+            modules: self.library.entries.iter().map(|entry| entry.module.clone()).collect(),
+            tasks: self.history.tasks.clone(),
+            tallies: sums.into_iter().map(tally).collect(),
+            calls: Vec::from_iter(calls),
+            spots: self.library.spots(&Vec::from_iter(frames), detail.lines),
+        };
+        let mut sampled = self.events().iter().filter(|event| event.name != OFF_CPU_EVENT && !event.attr.is_dummy());
+        let is_user_only =
+            sampled.clone().next().is_some() && sampled.all(|event| event.attr.has(flag::EXCLUDE_KERNEL));
+        profile.notes.extend((is_user_only && !filter.off_cpu).then(|| USER_ONLY.into()));
+        profile.notes.extend((unreadable > 0).then(|| format!("Samples that are damaged and left out: {unreadable}.")));
+        profile.notes.extend(self.library.notes(&module_shares(&profile), true));
+        Ok(profile)
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        let is_unfinished = self.circumstances.machine.is_some() && self.circumstances.ending.is_none();
+        let unfinished = is_unfinished.then(|| "`record` did not finish; this covers what it wrote.".into());
+        self.survey.notes(&self.header).into_iter().chain(unfinished).chain(self.circumstances.notes.clone()).collect()
+    }
+
+    fn add_up(
+        &self,
+        stream: &Mutex<Records>,
+        tree: &Mutex<Tree>,
+        filter: &Filter,
+        detail: Detail,
+    ) -> Result<(), Error> {
+        let (mut chains, mut shortcuts, mut readings) = (Chains::new(self), Shortcuts::default(), Readings::default());
+        let (mut chunk, mut latest, mut sums, mut samples, mut unreadable) = (Vec::new(), None, Sums::default(), 0, 0);
+        let (events, mut leads) = (&self.header.events, vec![false; self.events().len()]);
+        while lock(stream).next_chunk(&mut chunk)? {
+            for raw in records(&chunk).filter(|raw| raw.kind == kind::SAMPLE) {
+                let read = events.sample(raw).and_then(|read| Some((self.history.find(&read.1, &mut latest)?, read)));
+                let Some((at, (event, mut sample))) = read else {
+                    unreadable += 1;
+                    continue;
+                };
+                if !self.keeps(filter, &sample, at) {
+                    readings.each_period(events, event, &sample, |_, _| {});
+                    continue;
+                }
+                if !detail.callers {
+                    (sample.chain, sample.stack) = Default::default();
+                }
+                let steps = chains.of(&sample, &events.all[event].attr, at.space);
+                let call = shortcuts.follow(if detail.callers { steps } else { &steps[..1] }, self, tree)?;
+                let (cpu, is_exact) = (sample.cpu.filter(|_| detail.cpus).map(|cpu| cpu as u16), sample.is_exact);
+                (samples, leads[event]) = (samples + 1, true);
+                readings.each_period(events, event, &sample, |event, period| {
+                    add(&mut sums, Origin { call, task: at.task, cpu, event: event as u16, is_exact }, (1, period))
+                });
+            }
+            if sums.len() > MOST_REMEMBERED {
+                lock(tree).take_in(&mut sums);
+            }
+        }
+        let mut tree = lock(tree);
+        tree.take_in(&mut sums);
+        tree.leaders.extend((0..leads.len()).filter(|&event| leads[event]));
+        (tree.samples, tree.unreadable) = (tree.samples + samples, tree.unreadable + unreadable);
+        Ok(())
+    }
+}
+
+impl Shortcuts {
+    /// `steps` is not empty.
+    #[inline]
+    fn follow(&mut self, steps: &[Step], file: &SampleFile, tree: &Mutex<Tree>) -> Result<CallId, Error> {
+        let shared =
+            self.latest.iter().zip(steps.iter().rev()).take_while(|((earlier, _), step)| earlier == *step).count();
+        self.latest.truncate(shared);
+        let mut held = None;
+        for &step in steps.iter().rev().skip(shared) {
+            let caller = self.latest.last().map(|(_, call)| *call);
+            let key = (step.address, u64::from(step.space) << 32 | caller.map_or(0, |call| call.index() as u64 + 1));
+            let call = *self.known.entry(key).or_insert_with(|| {
+                let frame = file.history.locate(step.space, step.address, &file.library);
+                let tree = held.get_or_insert_with(|| lock(tree));
+                let spot = FrameId::new(tree.frames.insert_full(frame).0);
+                CallId::new(tree.calls.insert_full(Call { caller, spot }).0)
+            });
+            self.latest.push((step, call));
+        }
+        if self.known.len() > MOST_REMEMBERED {
+            self.known.clear();
+        }
+        match held.is_some_and(|tree| tree.calls.len() > MOST_CALLS) {
+            true => Err(Error::TooLarge("64 million distinct calls")),
+            false => Ok(self.latest[steps.len() - 1].1),
+        }
+    }
+}
+
+impl Tree {
+    fn take_in(&mut self, sums: &mut Sums) {
+        if self.sums.is_empty() {
+            std::mem::swap(&mut self.sums, sums);
+        }
+        sums.drain().for_each(|(origin, amounts)| add(&mut self.sums, origin, amounts));
+    }
+}
+
+#[inline]
+fn add(sums: &mut Sums, origin: Origin, (samples, period): (u64, u64)) {
+    let sum = sums.entry(origin).or_default();
+    *sum = (sum.0 + samples, sum.1.saturating_add(period));
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// For each module, its share of the samples and the share that has no name.
+fn module_shares(profile: &Profile) -> Vec<(f64, f64)> {
+    let all = profile.tallies.iter().map(|tally| tally.samples).sum::<u64>() as f64;
+    let mut shares = vec![(0.0, 0.0); profile.modules.len()];
+    for tally in &profile.tallies {
+        let (spot, share) = (profile.leaf(tally), tally.samples as f64 / all);
+        let sums = &mut shares[spot.frame.module.index()];
+        *sums = (sums.0 + share, sums.1 + if spot.source.is_empty() { share } else { 0.0 });
+    }
+    shares
+}

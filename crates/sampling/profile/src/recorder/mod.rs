@@ -1,0 +1,256 @@
+//! Builds a recording from events as they arrive, in bounded memory. Every source feeds this.
+
+mod finish;
+mod labels;
+pub(crate) mod stacks;
+mod thinning;
+pub(crate) mod timeline;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use stallscope_evidence::{
+    Context, Image, ImageId, NamedRegion, OffCpuSums, Region, Sample, StackId, State, Thread, ThreadId, Tick,
+};
+use stallscope_machine::Arch;
+use stallscope_perf_data::Map;
+
+use crate::hardware::Gatherer;
+use crate::modules::Modules;
+use crate::unwind::{self, StackCopy, UnwindStart};
+use labels::Labels;
+use stacks::Stacks;
+pub use thinning::SAMPLING_WINDOW_NS;
+use thinning::Thinning;
+use timeline::Timeline;
+
+pub(crate) const MOST_SAMPLES: usize = 32_000;
+
+pub struct RawSample<'a> {
+    pub time_ns: u64,
+    pub running_ns: Option<u64>,
+    pub pid: u32,
+    pub thread: ThreadId,
+    pub context: Context,
+    pub ip: u64,
+    pub registers: Box<[u64]>,
+    pub stack: StackCopy<'a>,
+}
+
+/// Identifiers are never reused while recording; `finish` renumbers those still needed.
+pub struct Recorder {
+    arch: Arch,
+    modules: Modules,
+    images: BTreeMap<ImageId, Image>,
+    current_images: HashMap<u32, ImageId>,
+    threads: BTreeMap<ThreadId, Thread>,
+    identifiers_issued: usize,
+    stacks: Stacks,
+    samples: Vec<Sample>,
+    samples_seen: u64,
+    thinning: Thinning,
+    hardware: Gatherer,
+    samples_all_loads: bool,
+    timeline: Timeline,
+    labels: Labels,
+    pub off_cpu: OffCpuSums,
+    pub debuginfod: crate::Debuginfod,
+    /// Stacks that sums may yet name.
+    held_stacks: HashSet<StackId>,
+    /// Table entries left after the last sweep for unused ones.
+    entries_after_sweep: usize,
+}
+
+impl Recorder {
+    pub fn new(arch: Arch) -> Self {
+        let brief_threads = Thread { name: "brief threads".into(), ..Thread::default() };
+        Self {
+            arch,
+            modules: Modules::new(arch),
+            images: BTreeMap::new(),
+            current_images: HashMap::new(),
+            threads: BTreeMap::from([(timeline::BRIEF_THREADS, brief_threads)]),
+            identifiers_issued: 0,
+            stacks: Stacks::default(),
+            samples: Vec::new(),
+            samples_seen: 0,
+            thinning: Thinning::default(),
+            hardware: Gatherer::default(),
+            samples_all_loads: false,
+            timeline: Timeline::default(),
+            labels: Labels::default(),
+            off_cpu: OffCpuSums::default(),
+            debuginfod: Default::default(),
+            held_stacks: HashSet::new(),
+            entries_after_sweep: 0,
+        }
+    }
+
+    /// The thread must have a slice in every tick until one says that it exited.
+    pub fn add_thread(&mut self, thread: Thread) -> ThreadId {
+        let id = ThreadId::new(self.issue_identifier());
+        self.threads.insert(id, thread);
+        id
+    }
+
+    pub fn thread_mut(&mut self, id: ThreadId) -> Option<&mut Thread> {
+        self.threads.get_mut(&id)
+    }
+
+    pub fn fork(&mut self, parent: u32, child: u32) {
+        let inherited = self.current_images.get(&parent).and_then(|id| self.images.get(id)).cloned();
+        self.start_image(Image { pid: child, ..inherited.unwrap_or_default() });
+    }
+
+    pub fn exec(&mut self, pid: u32) {
+        self.start_image(Image { pid, ..Image::default() });
+    }
+
+    pub fn exit(&mut self, pid: u32) {
+        self.current_images.remove(&pid);
+    }
+
+    pub fn map_code(&mut self, pid: u32, entry: &Map) {
+        let mapping = self.modules.map(pid, entry);
+        let mappings = &mut self.image_of(pid).1.mappings;
+        mappings.retain(|earlier| earlier.start < mapping.start || mapping.end < earlier.end);
+        mappings.push(mapping);
+    }
+
+    pub fn has_code_at(&self, pid: u32, address: u64) -> bool {
+        let image = self.current_images.get(&pid).and_then(|id| self.images.get(id));
+        image.is_some_and(|image| unwind::locate(&image.mappings, address).is_some())
+    }
+
+    pub fn set_regions(&mut self, pid: u32, regions: Vec<Region>) {
+        self.image_of(pid).1.regions = regions;
+    }
+
+    /// Whether samples taken at this time can still be kept. Sources rest while they cannot.
+    pub fn wants_samples_at(&self, time_ns: u64) -> bool {
+        self.thinning.keeps_any(time_ns)
+    }
+
+    pub fn samples_seen(&self) -> u64 {
+        self.samples_seen
+    }
+
+    /// Ticks shorter than this would be merged.
+    pub fn tick_length_ns(&self) -> u64 {
+        self.timeline.shortest_tick_ns()
+    }
+
+    pub fn sample(&mut self, raw: RawSample) {
+        let RawSample { time_ns, running_ns, pid, thread, context, ip, registers, stack } = raw;
+        self.samples_seen += 1;
+        if !self.thinning.keeps(time_ns, thread) {
+            return;
+        }
+        let (image, stack) = self.unwind_in(pid, UnwindStart::of_sample(self.arch, ip, &registers), stack);
+        if let Some(leaf) = self.stacks.leaf(stack) {
+            self.modules.keep_code(pid, leaf);
+        }
+        let region = self.threads.get(&thread).and_then(|thread| self.labels.at(thread.tid, time_ns));
+        self.samples.push(Sample { time_ns, running_ns, thread, image, context, ip, registers, stack, region });
+        while self.samples.len() > MOST_SAMPLES && self.thinning.halve() {
+            self.samples.retain(|sample| self.thinning.keeps(sample.time_ns, sample.thread));
+        }
+    }
+
+    pub fn forget_samples(&mut self) {
+        self.samples.clear();
+    }
+
+    /// Takes a sample that has a data address or branch records.
+    pub fn hardware_sample(&mut self, time_ns: u64, thread: ThreadId, sample: &stallscope_perf_data::Sample) {
+        let image = self.image_of(sample.pid).0;
+        let locate = |address| unwind::locate(&self.images[&image].mappings, address);
+        self.hardware.access(sample, || Some((time_ns, thread, image, locate(sample.ip)?)));
+        self.hardware.branches(sample.branches(), locate);
+    }
+
+    /// Whether the accesses are a fair draw of all loads.
+    pub fn set_all_loads_are_sampled(&mut self, are_sampled: bool) {
+        self.samples_all_loads = are_sampled;
+    }
+
+    /// The stack of a blocked thread, for the next tick.
+    pub fn blocked_stack(&mut self, pid: u32, start: UnwindStart, stack: StackCopy) -> StackId {
+        self.unwind_in(pid, start, stack).1
+    }
+
+    /// As `blocked_stack`, for sums that come later.
+    pub fn held_stack(&mut self, pid: u32, start: UnwindStart, stack: StackCopy) -> StackId {
+        let stack = self.blocked_stack(pid, start, stack);
+        self.held_stacks.insert(stack);
+        stack
+    }
+
+    /// The instruction pointer and then each return address, as mapped. It keeps nothing of them.
+    pub fn return_addresses(&mut self, pid: u32, start: UnwindStart, stack: StackCopy) -> Vec<u64> {
+        let image = self.image_of(pid).0;
+        let callers = unwind::unwind(&mut self.modules, &self.images[&image].mappings, start, stack).skip(1);
+        [start.ip].into_iter().chain(callers.map(|(address, _)| address.wrapping_add(1))).collect()
+    }
+
+    /// `labeller` gives a number for the region that a thread was in, which `name_region` explains at the end.
+    pub fn label_with(&mut self, labeller: impl FnMut(u32, u64) -> Option<u32> + 'static) {
+        self.labels.labeller = Some(Box::new(labeller));
+    }
+
+    pub fn name_region(&mut self, region: NamedRegion, labels: Vec<u32>) {
+        self.labels.name(region, labels);
+    }
+
+    pub fn tick(&mut self, tick: Tick) {
+        for (thread, state) in tick.slices.iter().filter_map(|it| Some((self.threads.get(&it.thread)?, it.state))) {
+            self.labels.look(thread.tid, tick.end_ns, state);
+        }
+        self.timeline.push(tick);
+        let entries = |recorder: &Self| recorder.images.len() + recorder.threads.len() + recorder.stacks.len();
+        if entries(self) > 10_000 + self.entries_after_sweep * 3 / 2 {
+            self.drop_unused();
+            self.entries_after_sweep = entries(self);
+        }
+    }
+
+    fn unwind_in(&mut self, pid: u32, start: UnwindStart, stack: StackCopy) -> (ImageId, StackId) {
+        let image = self.image_of(pid).0;
+        let frames = unwind::unwind(&mut self.modules, &self.images[&image].mappings, start, stack);
+        (image, self.stacks.intern(frames.map(|(_, frame)| frame).collect()))
+    }
+
+    fn issue_identifier(&mut self) -> usize {
+        self.identifiers_issued += 1;
+        self.identifiers_issued
+    }
+
+    fn start_image(&mut self, image: Image) -> ImageId {
+        let id = ImageId::new(self.issue_identifier());
+        self.current_images.insert(image.pid, id);
+        self.images.insert(id, image);
+        id
+    }
+
+    fn image_of(&mut self, pid: u32) -> (ImageId, &mut Image) {
+        let current = self.current_images.get(&pid).copied();
+        let id = current.unwrap_or_else(|| self.start_image(Image { pid, ..Image::default() }));
+        (id, self.images.entry(id).or_default())
+    }
+
+    fn drop_unused(&mut self) {
+        let slices = || self.timeline.ticks().iter().flat_map(|tick| &tick.slices);
+        let blocked =
+            slices().filter_map(|slice| if let State::Blocked(_, stack) = slice.state { stack } else { None });
+        let blocked = blocked.chain(self.off_cpu.stacks()).chain(self.held_stacks.iter().copied());
+        self.stacks.retain(&self.samples.iter().map(|sample| sample.stack).chain(blocked).collect());
+
+        let sampled = self.samples.iter().map(|sample| (sample.thread, sample.image));
+        let accessed = self.hardware.accesses.iter().map(|access| (access.thread, access.image));
+        let (mut threads, mut images): (HashSet<_>, HashSet<_>) = sampled.chain(accessed).unzip();
+        threads.extend(slices().map(|slice| slice.thread));
+        self.threads.retain(|id, _| threads.contains(id) || *id == timeline::BRIEF_THREADS);
+
+        images.extend(self.current_images.values().copied());
+        self.images.retain(|id, _| images.contains(id));
+    }
+}

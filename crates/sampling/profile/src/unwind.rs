@@ -1,0 +1,153 @@
+//! Walks a copy of a thread's stack by `.eh_frame`, or by frame pointers where there is none.
+
+use std::sync::Arc;
+
+use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64};
+use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
+use framehop::{ExplicitModuleSectionInfo, FrameAddress, Unwinder as _};
+use stallscope_evidence::{Frame, Mapping, ModuleId};
+use stallscope_machine::Arch;
+
+use crate::binary::UnwindTables;
+use crate::modules::Modules;
+
+const DEEPEST_STACK: usize = 64;
+
+/// Every module gets a range of its own in one made-up address space, so that all processes
+/// share one unwinder and its cache, wherever they load the module.
+const MODULE_SPAN: u64 = 1 << 32;
+
+/// The registers that unwinding needs; 0 where they are unknown.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct UnwindStart {
+    pub ip: u64,
+    pub stack_pointer: u64,
+    pub frame_pointer: u64,
+    pub link_register: u64,
+}
+
+/// The bytes from the stack pointer up.
+pub type StackCopy<'a> = &'a [u8];
+
+pub(crate) enum Unwinder {
+    X86_64(UnwinderX86_64<Arc<[u8]>>, CacheX86_64),
+    Arm64(UnwinderAarch64<Arc<[u8]>>, CacheAarch64),
+}
+
+impl UnwindStart {
+    /// None for 32-bit code, or if a register that is needed was not sampled.
+    pub(crate) fn of_registers(arch: Arch, sampled: stallscope_perf_data::Registers) -> Option<Self> {
+        let get = |ours: usize| sampled.get(crate::registers::numbers(arch).nth(ours)?);
+        Some(Self {
+            ip: get(arch.register_count()).filter(|_| sampled.is_64_bit)?,
+            stack_pointer: get(arch.stack_pointer())?,
+            frame_pointer: get(arch.frame_pointer())?,
+            link_register: if arch == Arch::Arm64 { get(30)? } else { 0 },
+        })
+    }
+
+    pub(crate) fn of_sample(arch: Arch, ip: u64, registers: &[u64]) -> Self {
+        let link_register = if arch == Arch::Arm64 { registers[30] } else { 0 };
+        Self {
+            ip,
+            stack_pointer: registers[arch.stack_pointer()],
+            frame_pointer: registers[arch.frame_pointer()],
+            link_register,
+        }
+    }
+}
+
+impl Unwinder {
+    pub fn new(arch: Arch) -> Self {
+        match arch {
+            Arch::X86_64 => Self::X86_64(UnwinderX86_64::new(), CacheX86_64::new()),
+            Arch::Arm64 => Self::Arm64(UnwinderAarch64::new(), CacheAarch64::new()),
+        }
+    }
+
+    pub fn add(&mut self, id: ModuleId, tables: &UnwindTables) {
+        let (eh_frame_hdr_svma, eh_frame_hdr) = tables.eh_frame_hdr.clone().unzip();
+        let (eh_frame_svma, eh_frame) = Some(tables.eh_frame.clone()).unzip();
+        let sections = ExplicitModuleSectionInfo {
+            eh_frame_svma,
+            eh_frame,
+            eh_frame_hdr_svma,
+            eh_frame_hdr,
+            ..Default::default()
+        };
+        let base = shared_address(Frame { module: id, address: 0 });
+        let module = framehop::Module::new(String::new(), base..base + MODULE_SPAN, base, sections);
+        match self {
+            Self::X86_64(unwinder, _) => unwinder.add_module(module),
+            Self::Arm64(unwinder, _) => unwinder.add_module(module),
+        }
+    }
+}
+
+fn shared_address(frame: Frame) -> u64 {
+    (frame.module.index() as u64 + 1) * MODULE_SPAN + frame.address % MODULE_SPAN
+}
+
+/// Later mappings replace earlier ones at the same address.
+pub(crate) fn locate(mappings: &[Mapping], address: u64) -> Option<Frame> {
+    let mapping = mappings.iter().rev().find(|mapping| (mapping.start..mapping.end).contains(&address))?;
+    Some(Frame { module: mapping.module, address: address.wrapping_sub(mapping.bias) })
+}
+
+/// The frames of a live process, innermost first, each with its mapped address.
+pub(crate) fn unwind(
+    modules: &mut Modules,
+    mappings: &[Mapping],
+    start: UnwindStart,
+    stack: StackCopy,
+) -> impl Iterator<Item = (u64, Frame)> {
+    let mut walk = Walk::new(start, stack);
+    let steps = std::iter::from_fn(move || {
+        let address = walk.address?;
+        let frame = locate(mappings, address)?;
+        modules.load_unwind_tables(frame.module);
+        walk.leave(frame, &mut modules.unwinder);
+        Some((address, frame))
+    });
+    steps.take(DEEPEST_STACK)
+}
+
+/// A way up a stack, for as far as its copy reaches.
+pub(crate) struct Walk<'a> {
+    /// The mapped address in the current frame: for a caller, the last byte of its call.
+    pub address: Option<u64>,
+    is_innermost: bool,
+    stack: StackCopy<'a>,
+    stack_start: u64,
+    x86_64: UnwindRegsX86_64,
+    arm64: UnwindRegsAarch64,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(start: UnwindStart, stack: StackCopy<'a>) -> Self {
+        let UnwindStart { ip, stack_pointer, frame_pointer, link_register } = start;
+        let x86_64 = UnwindRegsX86_64::new(ip, stack_pointer, frame_pointer);
+        let user_addresses = PtrAuthMask::from_max_known_address((1 << 48) - 1);
+        let arm64 =
+            UnwindRegsAarch64::new_with_ptr_auth_mask(user_addresses, link_register, stack_pointer, frame_pointer);
+        Self { address: Some(ip), is_innermost: true, stack, stack_start: stack_pointer, x86_64, arm64 }
+    }
+
+    /// Goes to the caller. `frame` is where `address` lies, and the unwinder has its module's tables if there are any.
+    pub fn leave(&mut self, frame: Frame, unwinder: &mut Unwinder) {
+        let mut read = |address: u64| {
+            let offset = usize::try_from(address.wrapping_sub(self.stack_start)).map_err(drop)?;
+            self.stack.get(offset..).and_then(<[u8]>::first_chunk).map(|word| u64::from_le_bytes(*word)).ok_or(())
+        };
+        let address = match FrameAddress::from_return_address(shared_address(frame) + 1) {
+            Some(return_address) if !self.is_innermost => return_address,
+            _ => FrameAddress::from_instruction_pointer(shared_address(frame)),
+        };
+        let caller = match unwinder {
+            Unwinder::X86_64(unwinder, cache) => unwinder.unwind_frame(address, &mut self.x86_64, cache, &mut read),
+            Unwinder::Arm64(unwinder, cache) => unwinder.unwind_frame(address, &mut self.arm64, cache, &mut read),
+        };
+        self.address = caller.ok().flatten().map(|return_address| return_address.wrapping_sub(1));
+        self.is_innermost = false;
+    }
+}

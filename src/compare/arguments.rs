@@ -1,0 +1,58 @@
+//! The flags of `compare`.
+
+use std::ffi::OsString;
+
+use anyhow::{Result, anyhow};
+use clap::Args;
+use stallscope_verdict::comparison::{Comparison, Series};
+
+use super::{EVENTS, EXAMPLES, parse_threshold};
+use crate::flags::Metrics;
+use crate::output::UpToCsv;
+use crate::rerun::Repeats;
+
+#[derive(Args)]
+#[command(before_help = EXAMPLES, args_override_self = true, arg_required_else_help = true)]
+pub struct Compare {
+    /// A shell line, or a recording
+    pub(super) a: OsString,
+    /// The same for the other side
+    pub(super) b: OsString,
+    /// What the verdict and --fail-above go by: time, cpu-time, memory, or one of the events and metrics
+    #[arg(long, value_name = "NAME", default_value = "time")]
+    pub(super) by: String,
+    /// Exit with status 3 if B is measurably above A, by more than this
+    #[arg(long, value_name = "PERCENT", value_parser = parse_threshold)]
+    pub(super) fail_above: Option<f64>,
+    #[command(flatten)]
+    pub(super) repeats: Repeats,
+    #[command(flatten)]
+    pub(super) output: UpToCsv,
+
+    /// Events in perf's syntax
+    #[arg(short, long, value_name = "LIST", help_heading = EVENTS)]
+    pub(super) event: Vec<String>,
+    #[command(flatten, next_help_heading = EVENTS)]
+    pub(super) metrics: Metrics,
+}
+
+impl Compare {
+    /// An event may have got a modifier that was not typed.
+    pub(super) fn judged_among(&self, series: &[Series]) -> Result<usize> {
+        let find = |name: fn(&Series) -> &str| series.iter().position(|it| name(it).eq_ignore_ascii_case(&self.by));
+        let names = || Vec::from_iter(series.iter().map(|it| it.name.as_str())).join(", ");
+        let found = find(|it| &it.name).or_else(|| find(|it| it.name.trim_end_matches(":u")));
+        found.ok_or_else(|| anyhow!("--by {} is none of {}; add it with -e or -M", self.by, names()))
+    }
+
+    pub(super) fn conclude(
+        &self,
+        mut series: Vec<Series>,
+        changes: stallscope_verdict::comparison::Changes,
+        notes: Vec<String>,
+    ) -> Result<Comparison> {
+        let judged = self.judged_among(&series)?;
+        series[..=judged].rotate_right(1);
+        Ok(Comparison::of([&self.a, &self.b].map(|side| side.to_string_lossy().into_owned()), &series, changes, notes))
+    }
+}
