@@ -33,7 +33,7 @@ fn size_mb(path: &Path) -> f64 {
 /// Every thread replays the seed's samples at 1 kHz. Stacks are filled with its code addresses,
 /// so that each unwinds to the full depth and hardly two are alike.
 fn replay_hour(seed: Recording) -> Recording {
-    let (pid, mut recorder) = (std::process::id(), Recorder::new(seed.run.machine.cpu.arch));
+    let (pid, mut recorder) = (std::process::id(), Recorder::new(seed.run.machine.cpu.arch, Default::default()));
     let image = seed.samples[seed.samples.len() / 2].image;
     for mapping in &seed.images[image.index()].mappings {
         let path = seed.module(mapping.module).path.clone();

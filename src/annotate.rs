@@ -46,7 +46,9 @@ fn annotate(flags: &Annotate) -> Result<()> {
     let (hotspots, mut notes) = (Hotspots::of(&profile, true), notes_of(&profile));
     let explained = |problem: String| [problem].into_iter().chain(notes.iter().cloned()).collect::<Vec<_>>().join(" ");
     let mut code = match &flags.function {
-        Some(name) => hotspots.code_holding(&hotspots.find(name).map_err(|it| anyhow::Error::msg(explained(it)))?),
+        Some(name) => hotspots.code_holding(
+            &hotspots.find(name).map_err(|it| anyhow::Error::msg(explained(annotation::no_function(name, &it))))?,
+        ),
         None => hotspots.sampled_code(),
     };
     code.truncate(if flags.function.is_some() { MOST_PARTS } else { 64 });

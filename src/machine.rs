@@ -98,7 +98,7 @@ fn measure(notes: &mut Vec<String>) -> Result<Measured> {
     let (allowance, status) = (Allowance::here(), Status::new());
     let measured = gauge::measure(&allowance, &mut |stage| status.show(&format!("measuring {stage}")))
         .context("cannot get the threads and memory to measure with")?;
-    notes.extend(stallscope_verdict::steal_note(measured.steal));
+    notes.extend(stallscope_views::wording::steal_note(measured.steal));
     if allowance.quota.is_some_and(|cpus| cpus < f64::from(allowance.most_threads())) {
         notes.push("The figures are for bursts; the cgroup's quota allows less over time.".into());
     }

@@ -4,16 +4,16 @@ use anyhow::Result;
 use stallscope_evidence::Filter;
 use stallscope_hotspots::Hotspots;
 use stallscope_profile::{Audience, Detail};
-use stallscope_verdict::Diagnosis;
 use stallscope_verdict::study::Study;
+use stallscope_views::Report;
 use stallscope_views::page::{MOST_LISTINGS, Page};
 
 use crate::recorded::{Recorded, notes_of};
 
-pub fn of(recorded: &Recorded, filter: &Filter, inline: bool) -> Result<(Diagnosis, String)> {
+pub fn of(recorded: &Recorded, filter: &Filter, inline: bool) -> Result<(Report, String)> {
     let recording = recorded.evidence(&Filter::default())?;
     let study = Study::of(&recording);
-    let (diagnosis, insights) = (study.diagnosis(), study.insights());
+    let (diagnosis, insights) = (Report::from(study.diagnosis()), study.insights());
     let profile = recorded.profile(filter, Detail { callers: true, lines: inline, cpus: false })?;
     let hotspots = Hotspots::of(&profile, inline);
     let listings =

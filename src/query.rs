@@ -11,8 +11,9 @@ use clap::{ArgGroup, Args};
 use stallscope_evidence::Filter;
 use stallscope_perf_data::MAGIC;
 use stallscope_trace_store::{Import, Imported, Slowest, Store};
-use stallscope_verdict::{count, diagnose};
+use stallscope_verdict::diagnose;
 use stallscope_views as views;
+use stallscope_views::units::count;
 
 use crate::destination::folder_of;
 use crate::output::UpToCsv;
@@ -138,7 +139,7 @@ fn add(import: &mut Import, path: &Path) -> Result<()> {
         return Ok(import.add_json(&name, Cursor::new(front).chain(file))?);
     }
     let recorded = Recorded::read(input_file::seekable(file, &front)?, &Symbols::default(), true)?;
-    Ok(import.add_json(&name, Cursor::new(views::json(&diagnose(&*recorded.evidence(&Filter::default())?))))?)
+    Ok(import.add_json(&name, Cursor::new(views::json(&diagnose(&*recorded.evidence(&Filter::default())?).into())))?)
 }
 
 fn sentences(

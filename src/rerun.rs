@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 use stallscope_collect::rerun::{Leftovers, Ran, Runner};
 use stallscope_process::Job;
-use stallscope_verdict::describe_ending;
+use stallscope_views::wording::describe_ending;
 
 use crate::flags::{Source, parse_positive_time};
 

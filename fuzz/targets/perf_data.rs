@@ -31,7 +31,7 @@ fn view(bytes: &[u8]) -> Option<()> {
     let study = Study::of(&recording);
     hardware::memory(&hotspots, &study.memory(), &[], Style::Text);
     hardware::branches(&hotspots, &BranchView::of(&recording), &[], Style::Text);
-    let diagnosis = study.diagnosis();
+    let diagnosis = study.diagnosis().into();
     Page { diagnosis: Some(&diagnosis), study: Some(&study), hotspots: Some(&hotspots), ..Page::default() }.html();
     Some(())
 }

@@ -8,6 +8,6 @@ thread_local!(static CATALOG: Catalog = Catalog::of_cpu(CpuId::parse("06-55").ex
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(log) = CATALOG.with(|catalog| stallscope_stat_log::read(text, Some(catalog))) {
-        stallscope_views::text(&stallscope_verdict::diagnose_log(&log));
+        stallscope_views::text(&stallscope_verdict::diagnose_log(&log).into());
     }
 });

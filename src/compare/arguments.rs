@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use anyhow::{Result, anyhow};
 use clap::Args;
 use stallscope_verdict::comparison::{Comparison, Series};
+use stallscope_views::comparison::ComparisonReport;
 
-use super::{EVENTS, EXAMPLES, parse_threshold};
 use crate::flags::Metrics;
 use crate::output::UpToCsv;
 use crate::rerun::Repeats;
@@ -50,9 +50,26 @@ impl Compare {
         mut series: Vec<Series>,
         changes: stallscope_verdict::comparison::Changes,
         notes: Vec<String>,
-    ) -> Result<Comparison> {
+    ) -> Result<ComparisonReport> {
         let judged = self.judged_among(&series)?;
         series[..=judged].rotate_right(1);
-        Ok(Comparison::of([&self.a, &self.b].map(|side| side.to_string_lossy().into_owned()), &series, changes, notes))
+        let sides = [&self.a, &self.b].map(|side| side.to_string_lossy().into_owned());
+        Ok(ComparisonReport::new(Comparison::of(sides, &series, changes), notes))
     }
+}
+
+const EXAMPLES: &str = "Examples:
+  stallscope compare './old input' './new input'
+  stallscope compare --fail-above 3% ./old ./new                 for CI: status 3 if B is slower
+  stallscope compare -e instructions --by instructions ./old ./new
+  stallscope compare before.data after.data                      two runs of diagnose --save";
+
+const EVENTS: &str = "Also compare";
+
+fn parse_threshold(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim().trim_end_matches('%').trim().parse::<f64>().ok();
+    percent
+        .filter(|it| it.is_finite() && *it >= 0.0)
+        .map(|it| it / 100.0)
+        .ok_or("expected a percentage, such as 3% or 0.5")
 }

@@ -11,9 +11,11 @@ use stallscope_machine_limits::Allowance;
 use stallscope_pmu::Host;
 use stallscope_process::Job;
 use stallscope_stat::Counting;
-use stallscope_verdict::comparison::{Changes, Comparison, Series, Unit};
+use stallscope_verdict::comparison::{Changes, Series, Unit};
 use stallscope_verdict::study::Study;
-use stallscope_verdict::{SHORTEST_SECONDS, count, seconds, steal_note};
+use stallscope_views::comparison::ComparisonReport;
+use stallscope_views::units::{count, seconds};
+use stallscope_views::wording::steal_note;
 
 use super::Compare;
 use super::series::{add_pair, usual_series, usual_values};
@@ -27,7 +29,7 @@ const FEWEST_PAIRS: usize = 6;
 const LONGEST_WARM_UP: Duration = Duration::from_secs(10);
 
 /// A failure after some pairs comes with what those showed.
-pub fn compare(flags: &Compare) -> Result<(Comparison, Result<()>)> {
+pub fn compare(flags: &Compare) -> Result<(ComparisonReport, Result<()>)> {
     let mut series = usual_series();
     let counting = counting(flags, &mut series)?;
     let judged = flags.judged_among(&series)?;
@@ -41,7 +43,11 @@ pub fn compare(flags: &Compare) -> Result<(Comparison, Result<()>)> {
     let mut notes = Vec::from_iter(steal_note(before.and_then(CpuTime::steal_since)));
     notes.extend(pairs.leftovers.iter().flatten().cloned());
     let time = series[0].measure();
-    let times = time.a.zip(time.b).map(<[f64; 2]>::from).filter(|[a, b]| a.max(*b) >= SHORTEST_SECONDS);
+    let times = time
+        .a
+        .zip(time.b)
+        .map(<[f64; 2]>::from)
+        .filter(|[a, b]| a.max(*b) >= stallscope_verdict::Policy::USUAL.shortest_seconds);
     let differs = [0, 1, judged].iter().any(|&index| series[index].measure().differs != Some(false));
     let changes = times.filter(|_| differs && outcome.is_ok()).map(|times| pairs.changes(times)).transpose();
     notes.extend(changes.as_ref().err().map(|error| format!("What changed is not known: {error}.")));

@@ -15,22 +15,6 @@ use stallscope_views::comparison as views;
 use crate::exit;
 use crate::output::Format;
 
-const EXAMPLES: &str = "Examples:
-  stallscope compare './old input' './new input'
-  stallscope compare --fail-above 3% ./old ./new                 for CI: status 3 if B is slower
-  stallscope compare -e instructions --by instructions ./old ./new
-  stallscope compare before.data after.data                      two runs of diagnose --save";
-
-const EVENTS: &str = "Also compare";
-
-fn parse_threshold(text: &str) -> Result<f64, &'static str> {
-    let percent = text.trim().trim_end_matches('%').trim().parse::<f64>().ok();
-    percent
-        .filter(|it| it.is_finite() && *it >= 0.0)
-        .map(|it| it / 100.0)
-        .ok_or("expected a percentage, such as 3% or 0.5")
-}
-
 pub fn run(flags: &Compare) -> ExitCode {
     match compare(flags) {
         Ok(true) => exit::THRESHOLD_CROSSED.into(),
@@ -49,7 +33,8 @@ fn compare(flags: &Compare) -> Result<bool> {
     let (mut comparison, outcome) =
         if are_saved[0] { (saved::compare(flags)?, Ok(())) } else { commands::compare(flags)? };
 
-    let (judged, exceeds) = (&comparison.measures[0], flags.fail_above.is_some_and(|share| comparison.exceeds(share)));
+    let (judged, exceeds) =
+        (&comparison.values.measures[0], flags.fail_above.is_some_and(|share| comparison.values.exceeds(share)));
     let is_open = |share: &f64| !exceeds && judged.interval.is_some_and(|[_, high]| high > *share);
     let remark = match flags.fail_above {
         Some(share) if exceeds => Some(format!("That is above the {}% of --fail-above.", threshold(share))),

@@ -6,9 +6,10 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use stallscope_evidence::{Ending, Recording};
 use stallscope_perf_data::MAGIC;
-use stallscope_verdict::comparison::{Changes, Comparison, Series, Unit};
-use stallscope_verdict::describe_ending;
+use stallscope_verdict::comparison::{Changes, Series, Unit};
 use stallscope_verdict::study::Study;
+use stallscope_views::comparison::ComparisonReport;
+use stallscope_views::wording::describe_ending;
 
 use super::Compare;
 use super::series::{add_pair, usual_series, usual_values};
@@ -27,7 +28,7 @@ fn read(path: &Path) -> Result<Recording> {
     }
 }
 
-pub fn compare(flags: &Compare) -> Result<Comparison> {
+pub fn compare(flags: &Compare) -> Result<ComparisonReport> {
     let Compare { event, metrics, repeats, .. } = flags;
     let runs_again = !(event.is_empty() && metrics.is_empty()) || repeats.prepare.is_some();
     ensure!(!runs_again, "recordings are not run again, so -e, -M and --prepare need two commands");

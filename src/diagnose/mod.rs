@@ -11,8 +11,9 @@ use stallscope_evidence::{Filter, Recording};
 use stallscope_machine_limits::Allowance;
 use stallscope_process::Child;
 use stallscope_profile::perf_data;
-use stallscope_verdict::{Diagnosis, diagnose_log};
+use stallscope_verdict::diagnose_log;
 use stallscope_views as views;
+use stallscope_views::Report;
 use stallscope_views::page::Page;
 
 use crate::destination::{Destination, PRIVATE};
@@ -27,7 +28,7 @@ pub use arguments::Diagnose;
 enum Subject {
     Recorded(Recorded),
     /// A log or several ranks, which have no code to show.
-    Judged(Box<Diagnosis>),
+    Judged(Box<Report>),
 }
 
 pub fn run(arguments: &Diagnose) -> ExitCode {
@@ -50,8 +51,10 @@ fn diagnose(arguments: &Diagnose, child: &mut Option<Child>) -> Result<()> {
     let subject = match inputs.next().transpose()? {
         None => Subject::Recorded(Recorded::of_evidence(watch(arguments, child)?, None, &arguments.symbols)),
         Some((_, Input::Recorded(recorded))) if inputs.len() == 0 => Subject::Recorded(recorded),
-        Some((_, Input::Log(log))) if inputs.len() == 0 => Subject::Judged(diagnose_log(&log).into()),
-        Some(first) => Subject::Judged(ranks::judge_together([Ok(first)].into_iter().chain(inputs))?.into()),
+        Some((_, Input::Log(log))) if inputs.len() == 0 => Subject::Judged(Report::from(diagnose_log(&log)).into()),
+        Some(first) => {
+            Subject::Judged(Report::from(ranks::judge_together([Ok(first)].into_iter().chain(inputs))?).into())
+        }
     };
     let (diagnosis, page) = judge(&subject, outlet.format == Format::Html)?;
     let rendered = match outlet.format {
@@ -86,10 +89,10 @@ fn watch(arguments: &Diagnose, child: &mut Option<Child>) -> Result<Recording> {
     Ok(recording)
 }
 
-fn judge(subject: &Subject, wants_page: bool) -> Result<(Diagnosis, Option<String>)> {
+fn judge(subject: &Subject, wants_page: bool) -> Result<(Report, Option<String>)> {
     match subject {
         Subject::Judged(diagnosis) => {
-            let diagnosis = Diagnosis::clone(diagnosis);
+            let diagnosis = Report::clone(diagnosis);
             let page = Page { title: diagnosis.run.command.join(" "), diagnosis: Some(&diagnosis), ..Page::default() };
             let page = wants_page.then(|| page.html());
             Ok((diagnosis, page))
@@ -98,7 +101,7 @@ fn judge(subject: &Subject, wants_page: bool) -> Result<(Diagnosis, Option<Strin
             crate::page::of(recorded, &Filter::default(), false).map(|(diagnosis, page)| (diagnosis, Some(page)))
         }
         Subject::Recorded(recorded) => {
-            Ok((stallscope_verdict::diagnose(&*recorded.evidence(&Filter::default())?), None))
+            Ok((stallscope_verdict::diagnose(&*recorded.evidence(&Filter::default())?).into(), None))
         }
     }
 }

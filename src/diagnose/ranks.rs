@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use stallscope_evidence::Filter;
 use stallscope_verdict::{Diagnosis, diagnose, diagnose_ranks};
 use stallscope_views::ranks_of_report;
+use stallscope_views::wording::describe_ranks_error;
 
 use crate::input::Input;
 
@@ -26,5 +27,5 @@ pub fn judge_together<'a>(inputs: impl Iterator<Item = Result<(&'a Path, Input)>
         };
         accounts.extend(ranks.each);
     }
-    diagnose_ranks(accounts).map_err(|why| anyhow!("cannot judge the files together: {why}"))
+    diagnose_ranks(accounts).map_err(|why| anyhow!("cannot judge the files together: {}", describe_ranks_error(&why)))
 }

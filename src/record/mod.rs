@@ -17,8 +17,8 @@ use stallscope_pmu::{CallGraph, Host, Rate, SamplePlan, Wish};
 use stallscope_process::{Child, shell_word};
 use stallscope_profile::registers;
 use stallscope_stat::Target;
-use stallscope_verdict::{bytes, count};
 use stallscope_views::profile::losses;
+use stallscope_views::units::{bytes, count};
 
 use crate::destination::Claim;
 use crate::exit;

@@ -15,6 +15,7 @@ use stallscope_profile::{Detail, SampleFile};
 use stallscope_verdict::OffCpuSummary;
 use stallscope_verdict::study::{BranchView, Study};
 use stallscope_views as views;
+use stallscope_views::profile::annotation::no_function;
 use stallscope_views::profile::samples::{Script, Sheet};
 use stallscope_views::profile::table::{Relatives, Table};
 use stallscope_views::profile::{exports, hardware, losses};
@@ -187,7 +188,8 @@ fn view(
         "the recording has no call stacks; record with -g or --call-graph dwarf"
     );
     if let Some(name) = relative {
-        let (functions, are_callers) = (hotspots.find(name).map_err(anyhow::Error::msg)?, flags.callers.is_some());
+        let (functions, are_callers) =
+            (hotspots.find(name).map_err(|why| anyhow::Error::msg(no_function(name, &why)))?, flags.callers.is_some());
         let tree = if are_callers { hotspots.callers(&functions, false) } else { hotspots.callees(&functions) };
         let name = hotspots.functions()[functions[0]].name.as_deref().unwrap_or(name);
         let least_share = least_share * tree.nodes[0].share;
@@ -212,7 +214,7 @@ fn view(
     // They are sums of the whole recording.
     let threads = summed.filter(|_| filter.stretches.is_empty() && filter.cpus.is_empty()).map(|all| {
         let rows = all.rows.iter().filter(|row| filter.keeps_thread(&row.thread)).cloned().collect();
-        OffCpuSummary::of_threads(&OffCpu { rows, ..all.clone() })
+        OffCpuSummary::of_threads(&OffCpu { rows, ..all.clone() }).into()
     });
     let off_cpu = threads.as_ref();
     Ok(Table { hotspots, keys: &keys, rows: &rows, least_share, least_total, with_callers, notes: &notes, off_cpu }

@@ -19,17 +19,6 @@ const EXAMPLES: &str = "Examples:
   stallscope scale --duration 20s --progress '^step' -- ./long-job";
 
 const PLACEHOLDER: &str = "{n}";
-const THREAD_COUNTS: [&str; 9] = [
-    "OMP_NUM_THREADS",
-    "RAYON_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "BLIS_NUM_THREADS",
-    "NUMEXPR_NUM_THREADS",
-    "NUMBA_NUM_THREADS",
-    "JULIA_NUM_THREADS",
-    "GOMAXPROCS",
-];
 const MOST_POINTS: usize = 256;
 
 #[derive(Args)]
@@ -70,7 +59,11 @@ impl Scale {
 
     /// With `{n}`, the environment stays as it is: n processes of n threads each would not be n threads.
     pub fn job(&self, threads: u32) -> Job {
-        let names = THREAD_COUNTS.into_iter().filter(|_| !self.has_placeholder());
+        let names = stallscope_runtimes::RUNTIMES
+            .iter()
+            .flat_map(|runtime| runtime.thread_counts)
+            .copied()
+            .filter(|_| !self.has_placeholder());
         Job {
             may_start_servers: false,
             command: self

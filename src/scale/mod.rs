@@ -10,10 +10,10 @@ use anyhow::{Result, bail};
 use stallscope_collect::rerun::Runner;
 use stallscope_machine::Measured;
 use stallscope_machine_limits::Allowance;
-use stallscope_verdict::scaling::{Failure, Scaling, Sweep};
+use stallscope_verdict::scaling::Sweep;
 use stallscope_verdict::study::Study;
-use stallscope_verdict::{count, precise_seconds, seconds};
-use stallscope_views::scaling as views;
+use stallscope_views::units::{count, precise_seconds, seconds};
+use stallscope_views::{Failure, ScalingReport, SweepLog, scaling as views};
 
 use crate::exit;
 use crate::output::{Format, Outlet};
@@ -34,14 +34,13 @@ fn scale(flags: &Scale) -> Result<()> {
     let report = flags.output.open()?;
     let allowance = Allowance::here();
     let counts = flags.threads.clone().map_or_else(|| allowance.thread_counts(), |counts| counts.0);
-    let mut sweep = Sweep::default();
-    sweep.command = flags.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let (mut sweep, mut log) = (Sweep::default(), SweepLog::default());
+    log.command = flags.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     (sweep.is_of_lines, sweep.has_placeholder, sweep.cores) =
         (flags.progress.is_some(), flags.has_placeholder(), allowance.cores);
     let cpus = allowance.most_threads();
     if cpus == 1 {
-        sweep
-            .notes
+        log.notes
             .push("Affinity or the cgroup allows it a single CPU, so more threads cannot run at once here.".into());
     }
     let measured = stallscope_machine_limits::recall(|| allowance);
@@ -50,6 +49,7 @@ fn scale(flags: &Scale) -> Result<()> {
         report: &report,
         runner: Runner::new()?,
         sweep,
+        log,
         measured,
         cpus,
         started: Instant::now(),
@@ -57,13 +57,12 @@ fn scale(flags: &Scale) -> Result<()> {
     };
     let outcome = job.first_pass(&counts).and_then(|()| job.repeat());
 
-    let Sweeper { mut sweep, runner, .. } = job;
-    sweep
-        .notes
+    let Sweeper { sweep, mut log, runner, .. } = job;
+    log.notes
         .extend(runner.is_interrupted().then(|| "It was interrupted; this covers the runs that had ended.".into()));
     let Some(scaling) = sweep.judge() else {
         outcome?;
-        match sweep.failures.first() {
+        match log.failures.first() {
             Some(Failure { threads, reason }) => {
                 bail!(
                     "no run succeeded. With {} it {reason}. Run it alone to see why",
@@ -73,10 +72,11 @@ fn scale(flags: &Scale) -> Result<()> {
             None => bail!("it was interrupted before any run had ended; for a long job, use --duration and --progress"),
         }
     };
+    let scaling = ScalingReport::new(scaling, log);
     report.finish(&render(&scaling, report.format), &views::verdict(&scaling), &views::text(&scaling)).and(outcome)
 }
 
-fn render(scaling: &Scaling, format: Format) -> String {
+fn render(scaling: &ScalingReport, format: Format) -> String {
     match format {
         Format::Json => views::json(scaling),
         Format::Csv => views::csv(scaling),
@@ -90,6 +90,7 @@ struct Sweeper<'a> {
     report: &'a Outlet,
     runner: Runner,
     sweep: Sweep,
+    log: SweepLog,
     measured: Option<Measured>,
     cpus: u32,
     started: Instant,
@@ -114,7 +115,7 @@ impl Sweeper<'_> {
                 && index > 0
                 && narrowest.is_some_and(|cost| 1.5 * cost > self.time_left());
             if must_skip {
-                self.sweep.notes.push(format!("The budget left no time for {}.", count(threads as usize, "thread")));
+                self.log.notes.push(format!("The budget left no time for {}.", count(threads as usize, "thread")));
                 continue;
             }
             let was_first = self.costs.is_empty();
@@ -187,7 +188,7 @@ impl Sweeper<'_> {
         if let Some(reason) = failure(&ran).or_else(|| (progress.is_some() && marks.is_none()).then(too_few)) {
             tell(&[format!("With {name} it {reason}")]);
             self.costs.remove(&threads);
-            self.sweep.failures.push(Failure { threads, reason });
+            self.log.failures.push(Failure { threads, reason });
         } else {
             let (from_ns, nanoseconds) = marks.map_or((0, ran.measured.elapsed_ns() as f64), |it| {
                 (it.first_ns, (it.last_ns - it.first_ns) as f64 / it.later as f64)
@@ -206,7 +207,7 @@ impl Sweeper<'_> {
         if self.report.file.as_ref().is_some_and(|file| file.is_replaced_whole())
             && let Some(scaling) = self.sweep.judge()
         {
-            let _ = self.report.deliver(&render(&scaling, self.report.format));
+            let _ = self.report.deliver(&render(&ScalingReport::new(scaling, self.log.clone()), self.report.format));
         }
         Ok(())
     }

@@ -4,7 +4,8 @@ use stallscope_catalog::Catalog;
 use stallscope_event_syntax::Event;
 use stallscope_formulas::Metric;
 use stallscope_readings::{Place, Ratios, Summary, Table, metric_rows};
-use stallscope_verdict::{Diagnosis, diagnose_log};
+use stallscope_verdict::diagnose_log;
+use stallscope_views::Report;
 use stallscope_views::page::{Page, Plots};
 use stallscope_views::stat::{Layout, Printer};
 
@@ -16,7 +17,7 @@ pub struct Series<'a> {
     plots: Plots,
     /// What was counted, once there are totals.
     subject: Option<String>,
-    diagnosis: Option<Diagnosis>,
+    diagnosis: Option<Report>,
     pub notes: Vec<String>,
 }
 
@@ -56,7 +57,7 @@ impl<'a> Series<'a> {
     /// The verdict is what `diagnose -i` would make of the totals.
     pub fn judge(&mut self, summary: &Summary, subject: String) {
         let log = Printer::new(self.events, &[], false, Layout::Text { groups_digits: false }).total(summary, &subject);
-        self.diagnosis = stallscope_stat_log::read(&log, Some(self.catalog)).ok().map(|log| diagnose_log(&log));
+        self.diagnosis = stallscope_stat_log::read(&log, Some(self.catalog)).ok().map(|log| diagnose_log(&log).into());
         self.subject = Some(subject);
     }
 

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use stallscope_evidence::Counters;
 use stallscope_profile::perf_data;
 use stallscope_testkit::{in_corpus, in_project};
-use stallscope_verdict::{Cause, Confidence, Diagnosis};
+use stallscope_verdict::{Cause, Confidence};
+use stallscope_views::Report;
 
 use crate::support::Scratch;
 
@@ -133,7 +134,7 @@ fn real_logs_give_their_authors_conclusions() {
 }
 
 /// A recording from a CPU whose skid is unchecked, as if these shares had been counted beside it.
-fn with_counters(name: &str, frontend: f64, wasted: f64, memory: f64) -> Diagnosis {
+fn with_counters(name: &str, frontend: f64, wasted: f64, memory: f64) -> Report {
     let bytes =
         zstd::decode_all(File::open(in_project(&format!("tests/recordings/{name}.data.zst"))).unwrap()).unwrap();
     let mut recording = perf_data::read(Cursor::new(bytes)).unwrap();
@@ -148,12 +149,12 @@ fn with_counters(name: &str, frontend: f64, wasted: f64, memory: f64) -> Diagnos
     recording.run.counters =
         Some(Counters { metrics: metrics.map(|(name, share)| (name.into(), share)).into(), ..Counters::default() });
     recording.run.machine.cpu.passed_skid_check = Some(false);
-    stallscope_verdict::diagnose(&recording)
+    stallscope_verdict::diagnose(&recording).into()
 }
 
 #[test]
 fn counters_confirm_overrule_or_dispute_the_samples() {
-    let outcome = |diagnosis: &Diagnosis| (diagnosis.verdict.cause, diagnosis.verdict.confidence);
+    let outcome = |diagnosis: &Report| (diagnosis.verdict.cause, diagnosis.verdict.confidence);
     let confirmed = with_counters("scatter", 0.0, 0.0, 0.85);
     assert_eq!(outcome(&confirmed), (Cause::Memory, Confidence::High));
     assert!(confirmed.findings[0].evidence.concat().contains("85% of the issue slots wait for loads"));

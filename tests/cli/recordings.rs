@@ -8,7 +8,8 @@ use proptest::test_runner::RngSeed;
 use stallscope_evidence::{Code, Recording};
 use stallscope_profile::perf_data::{self, ReadError};
 use stallscope_testkit::{in_project, is_installed};
-use stallscope_verdict::{Cause, Confidence, diagnose};
+use stallscope_verdict::{Cause, Confidence};
+use stallscope_views::Report;
 
 use crate::support::{Scratch, all_sources, sampling_sources};
 
@@ -18,6 +19,10 @@ fn bytes_of(name: &str) -> Vec<u8> {
 
 fn recording(name: &str) -> Recording {
     perf_data::read(Cursor::new(bytes_of(name))).unwrap()
+}
+
+fn diagnose(recording: &Recording) -> Report {
+    stallscope_verdict::diagnose(recording).into()
 }
 
 #[test]

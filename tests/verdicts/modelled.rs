@@ -3,9 +3,10 @@
 use stallscope_evidence::*;
 use stallscope_machine::{Bandwidth, Caches, Machine, Measured, Peak, Tier};
 use stallscope_testkit::timelines;
-use stallscope_verdict::scaling::{Scaling, Sweep};
+use stallscope_verdict::scaling::Sweep;
 use stallscope_verdict::study::Study;
-use stallscope_verdict::{Cause, Detail, diagnose};
+use stallscope_verdict::{Cause, Detail, NoVerdict};
+use stallscope_views::{Report, ScalingReport, place_of};
 
 const CEILING: f64 = 50.0;
 const ALONE: f64 = 10.0;
@@ -93,19 +94,23 @@ fn shared_out(threads: u32) -> Recording {
     run(threads, GIGABYTES / f64::from(threads), ALONE.min(CEILING / f64::from(threads)))
 }
 
-fn sweep(counts: &[u32], run: impl Fn(u32) -> Recording) -> Scaling {
+fn sweep(counts: &[u32], run: impl Fn(u32) -> Recording) -> ScalingReport {
     let mut sweep = Sweep::default();
     sweep.cores = 64;
     for &threads in counts {
         let recording = run(threads);
         sweep.add(threads, recording.elapsed_ns() as f64 / 1e9, Study::of(&recording).account(threads, 0));
     }
-    sweep.judge().unwrap()
+    ScalingReport::new(sweep.judge().unwrap(), Default::default())
 }
 
 #[track_caller]
 fn assert_near(found: f64, due: f64) {
     assert!((found / due - 1.0).abs() < 0.02, "{found} should be {due}");
+}
+
+fn diagnose(recording: &Recording) -> Report {
+    stallscope_verdict::diagnose(recording).into()
 }
 
 #[test]
@@ -120,7 +125,7 @@ fn the_ceiling_is_found_with_its_knee_its_place_and_its_roofline() {
     }
     let loss = &scaling.points[6].losses[0];
     assert_near(loss.speedup, 59.0);
-    assert_eq!(loss.place(), "relax, grid.c:7, in a parallel region");
+    assert_eq!(place_of(loss), "relax, grid.c:7, in a parallel region");
     assert_near(scaling.pop.unwrap().computation, 5.0 / 64.0);
     let roofed = &scaling.roofline.unwrap().loops[0];
     assert_near(roofed.flops_per_byte, 8.0 / 96.0);
@@ -172,7 +177,7 @@ fn times_that_scatter_give_no_verdict() {
     for (threads, seconds) in [(1, 2.0), (1, 3.0), (1, 2.2), (2, 1.0), (2, 1.6), (2, 2.4)] {
         sweep.add(threads, seconds, Study::of(&shared_out(threads)).account(threads, 0));
     }
-    assert!(!sweep.is_steady(2) && sweep.judge().unwrap().verdict.summary.starts_with("Too noisy to judge"));
+    assert!(!sweep.is_steady(2) && matches!(sweep.judge().unwrap().verdict.withheld, Some(NoVerdict::TooNoisy { .. })));
 }
 
 #[test]
@@ -212,7 +217,7 @@ fn columns_that_are_walked_side_by_side_and_in_blocks_give_the_true_rate() {
             sample
         });
         recording.samples = samples.collect();
-        let found = diagnose(&recording).memory.bandwidth.map(|it| it.gb_per_second);
+        let found = diagnose(&recording).memory.bandwidth.as_ref().map(|it| it.gb_per_second);
         assert!(found.is_some_and(|found| (found / RATE - 1.0).abs() < 0.05), "{column}, {block}: {found:?}");
     }
 }

@@ -8,8 +8,10 @@ mod check;
 mod code;
 mod counters;
 mod filter;
+mod gaps;
 mod hardware;
 mod ids;
+mod location;
 mod off_cpu;
 mod parts;
 pub mod profile;
@@ -17,6 +19,9 @@ mod timeline;
 
 use std::collections::BTreeMap;
 
+pub use gaps::{Distrust, Gap, Obstacle, Release};
+pub use location::Location;
+pub use location::without_type_arguments;
 use serde::{Deserialize, Serialize};
 use stallscope_machine::Machine;
 pub use stallscope_machine::Quota;
@@ -60,10 +65,9 @@ pub struct Run {
     pub ending: Ending,
     pub machine: Machine,
     pub source: Source,
-    /// Why no better source was used, in words that follow "because".
-    pub source_reason: Option<String>,
-    /// Other gaps in the evidence, each a sentence with its remedy.
-    pub notes: Vec<String>,
+    /// Why no better source was used.
+    pub source_reason: Option<Obstacle>,
+    pub notes: Vec<Gap>,
     /// Totals from rusage, which include processes too brief to be seen. Only for a whole run.
     pub usage: Option<Usage>,
     pub limits: Limits,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{StackId, Thread};
+use crate::{Obstacle, StackId, Thread};
 
 /// Past this, rows lose their IDs, and past twice this their names and stacks too.
 const MOST_ROWS: usize = 10_000;
@@ -13,8 +13,8 @@ pub const OFF_CPU_EVENT: &str = "offcpu-time";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct OffCpu {
-    /// Why eBPF was not used, in words that follow "because".
-    pub without_bpf: Option<String>,
+    /// Why eBPF was not used.
+    pub without_bpf: Option<Obstacle>,
     /// Empty where the timeline says as much.
     pub rows: Vec<OffCpuRow>,
     /// Waits that are missing from the rows.

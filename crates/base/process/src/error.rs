@@ -2,6 +2,8 @@
 
 use std::io;
 
+use stallscope_evidence::Obstacle;
+
 use crate::shell_word;
 
 #[derive(Debug, thiserror::Error)]
@@ -11,7 +13,7 @@ pub enum Error {
     #[error("no process {0} is running; look up its PID with `ps` or `pgrep`")]
     NoProcess(u32),
     #[error("cannot use --source {name}: {reason}. Leave the flag out to use the best source that works")]
-    SourceRefused { name: &'static str, reason: String },
+    SourceRefused { name: &'static str, reason: Obstacle },
     #[error("cannot read /proc, which stallscope needs; mount it with `mount -t proc proc /proc`")]
     NoProc,
     #[error("cannot set up the watch: {0}")]

@@ -23,7 +23,7 @@ impl Regions {
 
     pub fn add_to(mut self, mut counted: Counted, host: &Host, options: &Options) -> Counted {
         let heard = self.listener.heard();
-        counted.table.notes.extend(crate::region_notes::notes(&heard, false).map(Note::general));
+        counted.table.notes.extend(crate::region_notes::notes(&heard, false).map(|gap| Note::general(gap.to_string())));
         if heard.regions.is_empty() {
             return counted;
         }

@@ -41,6 +41,11 @@ const RULES: &[RatioRule] = &[
 ];
 
 impl RatioRule {
+    /// Returns the heading of its column in a profile, where `event` is the generic name of what is divided.
+    pub fn heading(&self, event: &str) -> String {
+        if self.kind == RatioKind::Share { event.replace("-misses", " miss") + " rate" } else { "IPC".into() }
+    }
+
     pub fn of(event: &Event) -> Option<&'static Self> {
         Self::named(event.generic_name()?)
     }

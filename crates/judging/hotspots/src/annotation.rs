@@ -6,8 +6,9 @@ use std::ops::Range;
 use stallscope_disasm::{Flow, Function};
 use stallscope_evidence::profile::{Listed, Listing, Tally};
 use stallscope_evidence::{Frame, ModuleId, SourceFrame};
-use stallscope_verdict::study::Insight;
-use stallscope_verdict::{Cause, culprit, is_system_source};
+use stallscope_machine::CoreModel;
+use stallscope_verdict::study::{Insight, Pattern};
+use stallscope_verdict::{Cause, DataName, culprit, is_system_source};
 
 use super::Hotspots;
 use super::columns::Amount;
@@ -39,9 +40,9 @@ pub struct Annotated<'a> {
     /// Whether it is in a loop that has samples.
     pub is_looped: bool,
     pub cause: Option<Cause>,
-    pub pattern: Option<String>,
+    pub pattern: Option<Pattern>,
     pub working_set: Option<u64>,
-    pub data: Option<String>,
+    pub data: Option<DataName>,
 }
 
 #[derive(Clone, Default)]
@@ -117,8 +118,8 @@ impl Hotspots<'_> {
             let share = if whole.share > 0.0 { rounded(own.share / whole.share) } else { 0.0 };
             let insight =
                 insights.get(&Frame { address: listed.address, ..listing.start }).filter(|_| share >= WORTH_DESCRIBING);
-            let Insight { cause, motion, follows_links, working_set, data } = insight.cloned().unwrap_or_default();
-            let motion = motion.or(motions.get(&index).copied()).filter(|_| share >= WORTH_DESCRIBING);
+            let Insight { cause, pattern, working_set, data } = insight.cloned().unwrap_or_default();
+            let from_code = motions.get(&index).map(|&motion| Pattern::of(motion, CoreModel::default().line_bytes));
             let within = self.columns.values(&own.amounts).into_iter().zip(&self.columns.all).zip(&values);
             let values = within.map(|((own, column), all)| match column.measure {
                 super::Measure::Event => Some(own? / (*all)?).filter(|share| share.is_finite()),
@@ -132,7 +133,7 @@ impl Hotspots<'_> {
                 values: values.collect(),
                 is_looped: looped.contains(&index),
                 cause: cause.filter(|cause| !matches!(cause, Cause::Compute | Cause::Inconclusive)),
-                pattern: Insight { motion, follows_links, ..Insight::default() }.pattern(),
+                pattern: pattern.or(from_code).filter(|_| share >= WORTH_DESCRIBING),
                 working_set,
                 data,
             }

@@ -152,9 +152,9 @@ fn ratio(events: &[SampledEvent], sampled: &[usize], above: usize) -> Option<(St
     let below = *sampled
         .iter()
         .find(|&&other| events[other].generic_name == rule.over && events[other].scope == event.scope)?;
-    let (name, measure) = match rule.kind {
-        RatioKind::Share => (event.generic_name.replace("-misses", " miss") + " rate", Measure::Share),
-        _ => ("IPC".into(), Measure::Number),
-    };
+    let (name, measure) = (
+        rule.heading(&event.generic_name),
+        if rule.kind == RatioKind::Share { Measure::Share } else { Measure::Number },
+    );
     Some((format!("{} {name}", core_of(event)).trim_start().into(), measure, Rule::Quotient([above, below])))
 }

@@ -13,6 +13,7 @@ use columns::Columns;
 pub use columns::{Column, Measure};
 pub use functions::Function;
 use functions::Functions;
+pub use search::NoFunction;
 use stallscope_evidence::profile::{Profile, Tally};
 pub use table::{Key, Row};
 pub use tree::{Node, Tree};

@@ -2,9 +2,16 @@
 
 use indexmap::IndexSet;
 
+/// Why a typed name gives no function. Each case has the hottest names that could be meant.
+#[derive(Debug)]
+pub enum NoFunction {
+    Several(Vec<String>),
+    Unknown(Vec<String>),
+}
+
 impl super::Hotspots<'_> {
-    /// The functions of one name, which may be several. The error says what else could be meant.
-    pub fn find(&self, typed: &str) -> Result<Vec<usize>, String> {
+    /// The functions of one name, which may be several.
+    pub fn find(&self, typed: &str) -> Result<Vec<usize>, NoFunction> {
         const MOST_SUGGESTIONS: usize = 5;
         let all = &self.functions.all;
         let labels = Vec::from_iter(all.iter().map(|function| function.label(self.profile)));
@@ -28,11 +35,7 @@ impl super::Hotspots<'_> {
         let names = IndexSet::<_>::from_iter(
             by_share.filter(|it| found.as_ref().is_none_or(|found| found.contains(it))).map(name),
         );
-        let names = Vec::from_iter(names.into_iter().take(MOST_SUGGESTIONS)).join(", ");
-        Err(match found {
-            Some(_) => format!("`{typed}` fits several functions, such as {names}."),
-            None if names.is_empty() => "there are no samples.".into(),
-            None => format!("no sampled function is named `{typed}`; the hottest are {names}."),
-        })
+        let names = names.into_iter().take(MOST_SUGGESTIONS).map(String::from).collect();
+        Err(if found.is_some() { NoFunction::Several(names) } else { NoFunction::Unknown(names) })
     }
 }

@@ -1,58 +1,105 @@
-//! What a program's time can go to. The names are part of the JSON output.
+//! What a program's time can go to. A cause is one row here, and the rest of the crate asks for its properties.
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Cause {
-    Memory,
-    Compute,
-    Branches,
-    Frontend,
-    Sharing,
-    Locks,
-    Imbalance,
-    Serial,
-    CpuStarved,
-    PageFaults,
-    Syscalls,
-    Waiting,
-    Communication,
-    Idle,
-    Inconclusive,
-    // Only `scale` gives these.
-    Overhead,
-    ExtraWork,
-    #[serde(rename = "none")]
-    Nothing,
+/// Where a cause's time is spent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Spent {
+    /// The thread runs the program's code, and the core works or stalls.
+    InCore,
+    InKernel,
+    /// The thread runs a runtime's code, which does none of the program's work.
+    InRuntime,
+    InMpi,
+    /// The thread sleeps or spins until another of its team is done.
+    OnTeammates,
+    /// The thread is ready, and waits for a CPU.
+    InQueue,
+    /// The thread sleeps until something outside the program happens.
+    Outside,
+    Unknown,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Detail {
-    Bandwidth,
-    Latency,
-    Tlb,
-    Numa,
-    Capacity,
-    Division,
-    Dependency,
-    Throughput,
-    Atomics,
-    Denormals,
-    False,
-    True,
-    Oversubscribed,
-    Quota,
-    Steal,
-    Sleep,
-    Disk,
-    Pipe,
-    Network,
+/// What shows a cause, where there are no hardware counters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ShownBy {
+    /// Samples show the addresses of the data that is waited for.
+    Addresses,
+    /// No sample shows it. It is inferred from the instructions on which samples gather.
+    Landing,
+    /// It is what remains when no other cause is found.
+    Elimination,
+    /// Stacks show it, and without them the timeline hints at it.
+    Stacks,
+    /// The timeline alone shows it.
+    Timeline,
 }
 
+macro_rules! causes {
+    ($($cause:ident $name:literal $spent:ident $shown:ident [$($detail:ident $detail_name:literal),*],)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub enum Cause { $(#[serde(rename = $name)] $cause,)* }
+
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub enum Detail { $($(#[serde(rename = $detail_name)] $detail,)*)* }
+
+        impl Cause {
+            pub const ALL: &[Self] = &[$(Self::$cause,)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$cause => $name,)* }
+            }
+
+            pub fn spent(self) -> Spent {
+                match self { $(Self::$cause => Spent::$spent,)* }
+            }
+
+            pub(crate) fn shown_by(self) -> ShownBy {
+                match self { $(Self::$cause => ShownBy::$shown,)* }
+            }
+        }
+
+        impl Detail {
+            pub const ALL: &[Self] = &[$($(Self::$detail,)*)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $($(Self::$detail => $detail_name,)*)* }
+            }
+
+            fn cause(self) -> Cause {
+                match self { $($(Self::$detail => Cause::$cause,)*)* }
+            }
+        }
+    };
+}
+
+// The names are part of the JSON output. Only `scale` gives the last three.
+causes! {
+    Memory        "memory"        InCore      Addresses
+        [Bandwidth "bandwidth", Latency "latency", Tlb "tlb", Numa "numa", Capacity "capacity"],
+    Compute       "compute"       InCore      Elimination
+        [Division "division", Dependency "dependency", Throughput "throughput", Atomics "atomics", Denormals "denormals"],
+    Branches      "branches"      InCore      Landing     [],
+    Frontend      "frontend"      InCore      Landing     [],
+    Sharing       "sharing"       InCore      Addresses   [False "false", True "true"],
+    Locks         "locks"         OnTeammates Stacks      [],
+    Imbalance     "imbalance"     OnTeammates Stacks      [],
+    Serial        "serial"        OnTeammates Stacks      [],
+    CpuStarved    "cpu-starved"   InQueue     Timeline    [Oversubscribed "oversubscribed", Quota "quota", Steal "steal"],
+    PageFaults    "page-faults"   InKernel    Stacks      [],
+    Syscalls      "syscalls"      InKernel    Stacks      [],
+    Waiting       "waiting"       Outside     Timeline    [Sleep "sleep", Disk "disk", Pipe "pipe", Network "network"],
+    Communication "communication" InMpi       Stacks      [],
+    Idle          "idle"          Outside     Timeline    [],
+    Inconclusive  "inconclusive"  Unknown     Elimination [],
+    Overhead      "overhead"      InRuntime   Stacks      [],
+    ExtraWork     "extra-work"    Unknown     Elimination [],
+    Nothing       "none"          Unknown     Timeline    [],
+}
+
+/// A cause, with its detail where that is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Class {
+pub struct Class {
     pub cause: Cause,
     pub detail: Option<Detail>,
 }
@@ -65,70 +112,35 @@ impl From<Cause> for Class {
 
 impl From<Detail> for Class {
     fn from(detail: Detail) -> Self {
-        use Detail::*;
-        let cause = match detail {
-            Bandwidth | Latency | Tlb | Numa | Capacity => Cause::Memory,
-            Division | Dependency | Throughput | Atomics | Denormals => Cause::Compute,
-            False | True => Cause::Sharing,
-            Oversubscribed | Quota | Steal => Cause::CpuStarved,
-            Sleep | Disk | Pipe | Network => Cause::Waiting,
-        };
-        Self { cause, detail: Some(detail) }
+        Self { cause: detail.cause(), detail: Some(detail) }
     }
 }
 
 impl Cause {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Memory => "memory",
-            Self::Compute => "compute",
-            Self::Branches => "branches",
-            Self::Frontend => "frontend",
-            Self::Sharing => "sharing",
-            Self::Locks => "locks",
-            Self::Imbalance => "imbalance",
-            Self::Serial => "serial",
-            Self::CpuStarved => "cpu-starved",
-            Self::PageFaults => "page-faults",
-            Self::Syscalls => "syscalls",
-            Self::Waiting => "waiting",
-            Self::Communication => "communication",
-            Self::Idle => "idle",
-            Self::Inconclusive => "inconclusive",
-            Self::Overhead => "overhead",
-            Self::ExtraWork => "extra-work",
-            Self::Nothing => "none",
-        }
+    /// Computing is what a program is for, and unexplained time may be that too. Every other cause is a loss.
+    pub(crate) fn is_work(self) -> bool {
+        self.shown_by() == ShownBy::Elimination
     }
 
-    /// Whether telling it from its neighbours rests on which instruction a sample lands on.
-    pub(crate) fn is_inside_the_core(self) -> bool {
-        matches!(self, Self::Memory | Self::Compute | Self::Branches | Self::Frontend | Self::Sharing)
+    /// Whether it names a thread that gets nothing done, be it asleep or spinning.
+    pub fn is_wait(self) -> bool {
+        matches!(self.spent(), Spent::OnTeammates | Spent::InQueue | Spent::Outside)
+    }
+
+    /// Whether it lies in the core, and is told without the address of any data.
+    pub(crate) fn is_read_from_code(self) -> bool {
+        self.spent() == Spent::InCore && self.shown_by() != ShownBy::Addresses
     }
 }
 
-impl Detail {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Bandwidth => "bandwidth",
-            Self::Latency => "latency",
-            Self::Tlb => "tlb",
-            Self::Numa => "numa",
-            Self::Capacity => "capacity",
-            Self::Division => "division",
-            Self::Dependency => "dependency",
-            Self::Throughput => "throughput",
-            Self::Atomics => "atomics",
-            Self::Denormals => "denormals",
-            Self::False => "false",
-            Self::True => "true",
-            Self::Oversubscribed => "oversubscribed",
-            Self::Quota => "quota",
-            Self::Steal => "steal",
-            Self::Sleep => "sleep",
-            Self::Disk => "disk",
-            Self::Pipe => "pipe",
-            Self::Network => "network",
-        }
+impl Class {
+    /// A shortage of memory is the one detail that differs from its cause: the thread sleeps until its page is back.
+    pub(crate) fn spent(self) -> Spent {
+        if self.detail == Some(Detail::Capacity) { Spent::Outside } else { self.cause.spent() }
+    }
+
+    /// Whether telling it from its neighbours rests on which instruction a sample lands on.
+    pub(crate) fn is_in_core(self) -> bool {
+        self.spent() == Spent::InCore
     }
 }

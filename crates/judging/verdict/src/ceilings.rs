@@ -6,22 +6,15 @@ use serde::Serialize;
 use stallscope_evidence::{Recording, Sample};
 use stallscope_machine::Tier;
 
-use crate::Location;
-use crate::places;
 use crate::sorting::grouped;
 use crate::stalls::{Stalls, Streaming};
-use crate::units::{count, rounded};
+use crate::{Location, Policy, places};
 
-/// Rates from samples are good to about a fifth, and no ordinary loop gets quite what a benchmark does.
-const USED_UP: f64 = 0.75;
-const BEYOND_BELIEF: f64 = 1.5;
-/// Of all samples, for a loop to be worth a word.
-const LEAST_SHARE: f64 = 0.1;
 const MOST_LOOPS: usize = 4;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Bandwidth {
-    /// Of all threads together, while the loop runs.
+    /// It is that of all threads together, while the loop runs.
     pub gb_per_second: f64,
     pub threads: u32,
     pub level: Tier,
@@ -29,8 +22,8 @@ pub struct Bandwidth {
     pub limit: Option<f64>,
 }
 
-/// In double precision.
-#[derive(Clone, Debug, Serialize)]
+/// Its arithmetic is in double precision.
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Roofline {
     pub threads: u32,
     pub peak_gflops: f64,
@@ -38,7 +31,7 @@ pub struct Roofline {
     pub loops: Vec<RoofedLoop>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct RoofedLoop {
     pub location: Location,
     pub flops_per_byte: f64,
@@ -46,7 +39,12 @@ pub struct RoofedLoop {
 }
 
 impl Bandwidth {
-    pub(crate) fn of<'a>(recording: &Recording, samples: impl Iterator<Item = &'a Sample>, each: Streaming) -> Self {
+    pub(crate) fn of<'a>(
+        recording: &Recording,
+        samples: impl Iterator<Item = &'a Sample>,
+        each: Streaming,
+        policy: &Policy,
+    ) -> Self {
         // Long enough for a sample of every thread that runs.
         const WINDOW_NS: u64 = 8_000_000;
         let present = BTreeSet::from_iter(samples.map(|sample| (sample.time_ns / WINDOW_NS, sample.thread)));
@@ -57,41 +55,28 @@ impl Bandwidth {
         let level =
             if machine.caches.last_level.is_some_and(|size| each.bytes <= size) { Tier::L3 } else { Tier::Memory };
         let limit = machine.measured.as_ref().and_then(|it| it.bandwidth_of(level, threads, each.writes));
-        Self { gb_per_second, threads, level, limit: limit.filter(|limit| gb_per_second < BEYOND_BELIEF * limit) }
-    }
-
-    pub(crate) fn is_used_up(&self) -> bool {
-        self.limit.is_some_and(|limit| self.gb_per_second >= USED_UP * limit)
-    }
-
-    pub(crate) fn sentence(&self, was_measured: bool) -> String {
-        let (own, threads, level) =
-            (rounded(self.gb_per_second), count(self.threads as usize, "thread"), self.level.name());
-        match self.limit.map(rounded) {
-            Some(limit) if own > 1.1 * limit => format!(
-                "It streams {own} GB/s, which is above the {limit} that {threads} got from {level} when measured."
-            ),
-            Some(limit) if own > limit => {
-                format!("It streams all of the {limit} GB/s that {threads} can get from {level}.")
-            }
-            Some(limit) => format!("It streams {own} of the {limit} GB/s that {threads} can get from {level}."),
-            None if was_measured => format!("It streams {own} GB/s, so the caches must serve a part of it."),
-            None => format!(
-                "It streams {own} GB/s; after `stallscope machine --measure`, this says how near the limit that is."
-            ),
+        Self {
+            gb_per_second,
+            threads,
+            level,
+            limit: limit.filter(|limit| gb_per_second < policy.beyond_belief * limit),
         }
+    }
+
+    pub(crate) fn is_used_up(&self, policy: &Policy) -> bool {
+        self.limit.is_some_and(|limit| self.gb_per_second >= policy.used_up * limit)
     }
 }
 
 /// The bandwidth of the busiest loop that streams, and the roofline of those whose arithmetic is known.
-pub(crate) fn find(recording: &Recording, running: &Stalls) -> (Option<Bandwidth>, Option<Roofline>) {
-    let streaming = running.samples.iter().zip(&recording.samples).filter(|(judged, _)| judged.streaming.is_some());
+pub(crate) fn find(recording: &Recording, stalls: &Stalls, policy: &Policy) -> (Option<Bandwidth>, Option<Roofline>) {
+    let streaming = stalls.samples.iter().zip(&recording.samples).filter(|(judged, _)| judged.streaming.is_some());
     let mut loops = Vec::from_iter(grouped(streaming.map(|pair| (pair.0.code, pair))).into_values());
-    loops.retain(|samples| samples.len() as f64 >= LEAST_SHARE * recording.samples.len() as f64);
+    loops.retain(|samples| samples.len() as f64 >= policy.notable_share * recording.samples.len() as f64);
     loops.sort_by_key(|samples| std::cmp::Reverse(samples.len()));
     let each = loops.iter().take(MOST_LOOPS).filter_map(|samples| {
         let (typical, _) = samples[samples.len() / 2];
-        let bandwidth = Bandwidth::of(recording, samples.iter().map(|(_, sample)| *sample), typical.streaming?);
+        let bandwidth = Bandwidth::of(recording, samples.iter().map(|(_, sample)| *sample), typical.streaming?, policy);
         Some((bandwidth, typical))
     });
     let each = Vec::from_iter(each);
@@ -109,16 +94,4 @@ pub(crate) fn find(recording: &Recording, running: &Stalls) -> (Option<Bandwidth
         Some(Roofline { threads, peak_gflops, gb_per_second: limit?, loops })
     });
     (each.first().map(|(bandwidth, _)| bandwidth.clone()), roofline)
-}
-
-impl Roofline {
-    pub fn sentence(&self) -> String {
-        let Some(RoofedLoop { flops_per_byte, gflops, .. }) = self.loops.first() else { return String::new() };
-        format!(
-            "Roofline: {flops_per_byte:.2} FLOPs a byte give {} GFLOP/s. The peak of {} takes {} FLOPs a byte.",
-            rounded(*gflops),
-            rounded(self.peak_gflops),
-            rounded(self.peak_gflops / self.gb_per_second)
-        )
-    }
 }

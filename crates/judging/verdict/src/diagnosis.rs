@@ -1,117 +1,62 @@
-//! The answer. Its serialized fields are the JSON output, which `docs/diagnose.md` describes.
+//! The answer, as values. The views word it.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use stallscope_evidence::{Counters, Obstacle, Sampled};
 
-use crate::units::percent;
-use crate::{Bandwidth, Cause, Detail, OffCpuSummary, Ranks, RegionSummary, Roofline};
+use crate::{Bandwidth, Basis, Cause, Finding, Note, OffCpuSummary, Policy, Ranks, RegionSummary, Roofline, Verdict};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Diagnosis {
     pub verdict: Verdict,
-    /// Largest share first.
+    /// The largest share comes first.
     pub findings: Vec<Finding>,
     pub memory: MemoryAnswer,
     pub run: RunSummary,
-    /// Gaps in the evidence and surprises about the run, each with its remedy.
-    pub notes: Vec<String>,
-    pub topdown: Option<TopDown>,
+    pub notes: Vec<Note>,
+    /// These are the hardware's metrics, if there are any to trust.
+    pub counters: Option<Counters>,
     pub roofline: Option<Roofline>,
     pub regions: Vec<RegionSummary>,
     pub off_cpu: Option<OffCpuSummary>,
     pub ranks: Option<Ranks>,
-    /// A command whose output would settle what a log leaves open.
+    /// This command's output would settle what a log leaves open.
     pub next_command: Option<String>,
-    /// The main figures from hardware counters, as a sentence.
-    #[serde(skip)]
-    pub counted: Option<String>,
-}
-
-/// Shares of the core's issue slots.
-#[derive(Clone, Debug, Serialize)]
-pub struct TopDown {
-    pub frontend_bound: Option<f64>,
-    pub bad_speculation: Option<f64>,
-    pub backend_bound: Option<f64>,
-    pub retiring: Option<f64>,
-    pub memory_bound: Option<f64>,
-    pub core_bound: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Verdict {
-    pub cause: Cause,
-    pub detail: Option<Detail>,
-    pub confidence: Confidence,
-    pub summary: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Confidence {
-    Low,
-    Medium,
-    High,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Finding {
-    pub cause: Cause,
-    pub detail: Option<Detail>,
-    /// Of elapsed time.
-    pub share: f64,
-    pub basis: Basis,
-    pub location: Location,
-    pub evidence: Vec<String>,
-    pub advice: String,
-    #[serde(skip)]
-    pub summary: String,
-    /// Evidence that belongs to no one place.
-    #[serde(skip)]
-    pub background: Option<String>,
-    /// The first is `location`.
-    #[serde(skip)]
-    pub places: Vec<Place>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Basis {
-    Counters,
-    PreciseSamples,
-    TimerSamples,
-    PtraceSamples,
-    #[default]
-    Os,
-}
-
-#[derive(Clone, Debug)]
-pub struct Place {
-    pub location: Location,
-    pub share: f64,
-    /// What was seen there, as words that follow the place's name.
-    pub clue: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Location {
-    pub function: Option<String>,
-    pub file: Option<String>,
-    pub line: Option<u32>,
-    pub module: Option<String>,
-    /// The address in the module, as `objdump` and `addr2line` take it.
-    pub offset: Option<u64>,
-}
-
-#[derive(Clone, Debug, Default, Serialize)]
 pub struct MemoryAnswer {
-    /// None when the evidence cannot tell.
+    /// It is None when the evidence cannot tell.
     pub is_limit: Option<bool>,
-    pub summary: String,
+    #[serde(skip)]
+    pub reading: MemoryReading,
     pub working_sets: Vec<WorkingSet>,
-    /// Of the busiest loop that streams.
+    /// It is that of the busiest loop that streams.
     pub bandwidth: Option<Bandwidth>,
-    /// The least share of the accesses that go to another NUMA node.
+    /// At least this share of the accesses goes to another NUMA node.
     pub remote_share: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MemoryReading {
+    Limit,
+    Unknown,
+    /// This part of the samples cannot rule it out.
+    NotRuledOut {
+        part: f64,
+    },
+    Lesser {
+        share: f64,
+    },
+    /// Waits come first, and the code that runs stalls on memory in this part of the samples.
+    BehindWaits {
+        part: f64,
+    },
+    BehindStarvation,
+    InAnotherCore,
+    FitsCaches {
+        bytes: u64,
+    },
+    NoLimit,
 }
 
 /// Roughly how much data a thread was working through during a stretch of the run.
@@ -123,7 +68,7 @@ pub struct WorkingSet {
     pub bytes: u64,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct RunSummary {
     pub command: Vec<String>,
     pub seconds: Option<f64>,
@@ -131,65 +76,76 @@ pub struct RunSummary {
     pub processes: Option<usize>,
     pub samples: usize,
     pub basis: Basis,
-    /// Which evidence was used, and why nothing better was.
-    pub method: String,
+    #[serde(skip)]
+    pub evidence: Method,
+}
+
+/// Which evidence was used, and why nothing better was.
+#[derive(Clone, Debug)]
+pub enum Method {
+    Timer { has_kernel: bool, precise: PreciseCounts, counters: CounterUse },
+    Ptrace(Option<Obstacle>),
+    Proc(Option<Obstacle>),
+    File { sampled: Sampled, has_registers: bool, precise: PreciseCounts },
+    Log { events: usize, cpu: Option<String> },
+    Ranks { hosts: usize },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct PreciseCounts {
+    pub accesses: u64,
+    pub branches: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum CounterUse {
+    Used,
+    Unused,
+    NoneInVm,
+    NoneOnMachine,
 }
 
 impl Diagnosis {
-    /// With nothing else to say.
-    pub(crate) fn of(verdict: Verdict, findings: Vec<Finding>) -> Self {
-        let (memory, run, notes, topdown, roofline, regions, off_cpu, ranks, next_command, counted) =
-            Default::default();
+    /// Returns one with nothing else to say.
+    pub(crate) fn of(verdict: Verdict, findings: Vec<Finding>, memory: MemoryReading, run: RunSummary) -> Self {
+        let (notes, counters, roofline, regions, off_cpu, ranks, next_command) = Default::default();
         Self {
             verdict,
             findings,
-            memory,
+            memory: memory.into(),
             run,
             notes,
-            topdown,
+            counters,
             roofline,
             regions,
             off_cpu,
             ranks,
             next_command,
-            counted,
         }
     }
 
-    /// The finding that the verdict is about.
+    /// Returns the finding that the verdict is about.
     pub fn leading(&self) -> Option<&Finding> {
         self.findings.iter().find(|finding| finding.cause == self.verdict.cause)
     }
 }
 
-impl Place {
-    pub(crate) fn sentence(&self) -> String {
-        let clue = self.clue.as_ref().map(|clue| format!(": {clue}")).unwrap_or_default();
-        format!("{} of the time in {}{clue}", percent(self.share), self.location)
-    }
-}
-
-impl MemoryAnswer {
-    /// From the verdict and memory's share alone.
-    pub(crate) fn by_share(verdict: Cause, share: f64) -> Self {
-        let (is_limit, summary) = match verdict {
-            Cause::Memory => (Some(true), "Memory is the limit.".into()),
-            Cause::Inconclusive => (None, "Whether memory is the limit is not known.".into()),
-            _ if share >= 0.1 => {
-                (Some(false), format!("Memory is not the main limit, but takes {} of the time.", percent(share)))
-            }
-            _ => (Some(false), "Memory is not the limit.".into()),
-        };
-        Self { is_limit, summary, ..Self::default() }
-    }
-}
-
-impl Confidence {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Low => "low",
-            Self::Medium => "medium",
-            Self::High => "high",
+impl MemoryReading {
+    /// Goes by the verdict and by memory's share among the findings alone.
+    pub(crate) fn by_share(verdict: Cause, findings: &[Finding], policy: &Policy) -> Self {
+        let notable = findings.iter().find(|it| it.cause == Cause::Memory && it.share >= policy.notable_share);
+        match verdict {
+            Cause::Memory => Self::Limit,
+            Cause::Inconclusive => Self::Unknown,
+            _ => notable.map_or(Self::NoLimit, |finding| Self::Lesser { share: finding.share }),
         }
+    }
+}
+
+impl From<MemoryReading> for MemoryAnswer {
+    fn from(reading: MemoryReading) -> Self {
+        let is_known = !matches!(reading, MemoryReading::Unknown | MemoryReading::NotRuledOut { .. });
+        let is_limit = is_known.then_some(reading == MemoryReading::Limit);
+        Self { is_limit, reading, working_sets: Vec::new(), bandwidth: None, remote_share: None }
     }
 }

@@ -1,50 +1,64 @@
-//! Internal to stallscope: turns evidence into findings. It does no I/O.
+//! Internal to stallscope: turns evidence into a verdict. It does no I/O, and its results are values, never words.
 //!
-//! `points` reads the code under each sample, `running` says what held each sample up, `elapsed`
-//! divides the elapsed time among those causes and the threads' waits, `counters` holds that against the
-//! hardware's counts, and `report` words it. `hotspots` and `study` are what people look at after the verdict,
-//! and `scaling` and `comparison` hold runs against each other.
+//! `points` reads the code under each sample, `stalls` says what held each sample up, `elapsed` divides the elapsed
+//! time among those causes and the threads' waits, and `counters` holds that against the hardware's counts. `answer`
+//! ranks the findings, and `confidence` says how far to trust the first. `study` has what people look at after the
+//! verdict, and `ranks`, `scaling` and `comparison` hold runs against each other. `docs/verdicts.md` has the ideas.
 #![forbid(unsafe_code)]
 
+mod account;
+mod advice;
+mod analysis;
+mod answer;
 mod cause;
 mod ceilings;
+mod charge;
+mod clue;
 pub mod comparison;
+mod confidence;
 mod counters;
-mod data;
+mod data_names;
 mod diagnosis;
 mod elapsed;
+mod finding;
+mod log;
+mod note;
 mod off_cpu;
 mod placement;
 mod places;
 mod points;
+mod policy;
 mod ranks;
 mod regions;
-mod report;
-mod runtime;
+mod roles;
 pub mod scaling;
 mod sorting;
 mod stalls;
 mod statistics;
 pub mod study;
-mod trust;
-mod units;
+mod verdict;
 
-use stallscope_evidence::Recording;
-
-pub use cause::{Cause, Detail};
+pub use account::Account;
+pub use advice::Advice;
+pub use cause::{Cause, Class, Detail, Spent};
 pub use ceilings::{Bandwidth, RoofedLoop, Roofline};
-pub use counters::diagnose_log;
-pub use diagnosis::*;
-pub use elapsed::Account;
-pub use off_cpu::{OffCpuSummary, Waits, WokenBy};
+pub use clue::{Clue, Extent};
+pub use confidence::{Confidence, Doubt};
+pub use counters::{TopDown, is_impossible};
+pub use data_names::DataName;
+pub use diagnosis::{
+    CounterUse, Diagnosis, MemoryAnswer, MemoryReading, Method, PreciseCounts, RunSummary, WorkingSet,
+};
+pub use finding::{Basis, Callee, Fact, Finding, Form, Place};
+pub use log::diagnose_log;
+pub use note::{Note, RanksError};
+pub use off_cpu::{OffCpuSummary, WaitBasis, Waits, WakerKind, WokenBy};
+pub use placement::{CrowdedCore, RemoteMemory};
 pub use places::is_system_source;
 pub use points::culprit;
+pub use policy::Policy;
 pub use ranks::{MpiCall, RankAccount, RankFinding, Ranks, diagnose_ranks};
 pub use regions::RegionSummary;
-pub use report::describe_ending;
-pub use trust::{SHORTEST_SECONDS, steal_note};
-pub use units::{bytes, count, percent, precise_seconds, rounded, seconds};
-
-pub fn diagnose(recording: &Recording) -> Diagnosis {
-    study::Study::of(recording).diagnosis()
-}
+pub use stallscope_evidence::Location;
+pub use study::diagnose;
+pub use verdict::{NoVerdict, StallHint, Verdict};

@@ -1,12 +1,11 @@
 //! Where threads block, what wakes them, and how long they then queue for a CPU.
 
 use serde::Serialize;
-use stallscope_evidence::{OffCpu, OffCpuRow, Recording, Source, Waker};
+use stallscope_evidence::{Obstacle, OffCpu, OffCpuRow, Recording, Source, Waker};
 
-use crate::places::{self, Site};
+use crate::charge::Site;
 use crate::sorting::grouped;
-use crate::units::count;
-use crate::{Finding, Location};
+use crate::{Finding, Location, places};
 
 const MOST_STACKS: usize = 50;
 const MOST_THREADS: usize = 200;
@@ -14,10 +13,12 @@ const MOST_WAKERS: usize = 5;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct OffCpuSummary {
-    /// `ebpf`, `switch-records` or `os`.
-    pub basis: &'static str,
-    /// Which evidence was used, and why nothing better was.
-    pub method: String,
+    pub basis: WaitBasis,
+    #[serde(skip)]
+    pub without_bpf: Option<Obstacle>,
+    /// The tables of eBPF had no room for this many waits.
+    #[serde(skip)]
+    pub lost: u64,
     /// Of all threads together.
     pub blocked_seconds: f64,
     pub queued_seconds: f64,
@@ -27,6 +28,24 @@ pub struct OffCpuSummary {
     /// One for all the stacks that end at a place.
     #[serde(skip)]
     pub places: Vec<BlockedStack>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WaitBasis {
+    Ebpf,
+    SwitchRecords,
+    Os,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WakerKind {
+    Thread,
+    Timer,
+    Network,
+    Disk,
+    Interrupt,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -46,6 +65,7 @@ pub struct BlockedStack {
 #[derive(Clone, Debug, Serialize)]
 pub struct BlockedThread {
     pub pid: u32,
+    /// It is 0 for all the threads that were too many to keep apart, which have no name.
     pub tid: u32,
     pub name: String,
     #[serde(flatten)]
@@ -63,8 +83,7 @@ pub struct Waits {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct WokenBy {
-    /// `thread`, `timer`, `network`, `disk` or `interrupt`.
-    pub kind: &'static str,
+    pub kind: WakerKind,
     pub pid: Option<u32>,
     pub tid: Option<u32>,
     pub name: Option<String>,
@@ -75,25 +94,21 @@ pub struct WokenBy {
 impl OffCpuSummary {
     /// Of a file of samples, whose stacks are in the samples.
     pub fn of_threads(off_cpu: &OffCpu) -> Self {
-        Self::of(off_cpu, &off_cpu.rows, off_cpu.without_bpf.as_ref().map_or("ebpf", |_| "switch-records"))
+        Self::of(
+            off_cpu,
+            &off_cpu.rows,
+            off_cpu.without_bpf.as_ref().map_or(WaitBasis::Ebpf, |_| WaitBasis::SwitchRecords),
+        )
     }
 
-    fn of(off_cpu: &OffCpu, rows: &[OffCpuRow], basis: &'static str) -> Self {
-        let method = match (&off_cpu.without_bpf, off_cpu.lost) {
-            (Some(why), _) => format!("Waits are from switch records and have no wakers, because {why}."),
-            _ if basis == "os" => "Waits are from /proc, and have no wakers.".into(),
-            (None, 0) => "Waits were summed by eBPF.".into(),
-            (None, lost) => {
-                format!("Waits were summed by eBPF, whose tables had no room for {}.", count(lost as usize, "wait"))
-            }
-        };
+    fn of(off_cpu: &OffCpu, rows: &[OffCpuRow], basis: WaitBasis) -> Self {
         let by_thread = grouped(rows.iter().map(|row| ((row.thread.pid, row.thread.tid), row))).into_iter();
         let mut threads = Vec::from_iter(by_thread.map(|((pid, tid), rows)| {
             let longest = rows.iter().max_by_key(|row| row.blocked_ns).filter(|_| tid != 0);
             BlockedThread {
                 pid,
                 tid,
-                name: longest.map_or("others".into(), |row| row.thread.name.clone()),
+                name: longest.map(|row| row.thread.name.clone()).unwrap_or_default(),
                 waits: Waits::of(&rows),
             }
         }));
@@ -101,7 +116,16 @@ impl OffCpuSummary {
         threads.sort_by(|a, b| off(b).total_cmp(&off(a)));
         threads.truncate(MOST_THREADS);
         let Waits { blocked_seconds, queued_seconds, .. } = Waits::of(&Vec::from_iter(rows));
-        Self { basis, method, blocked_seconds, queued_seconds, stacks: Vec::new(), threads, places: Vec::new() }
+        Self {
+            basis,
+            without_bpf: off_cpu.without_bpf.clone(),
+            lost: off_cpu.lost,
+            blocked_seconds,
+            queued_seconds,
+            stacks: Vec::new(),
+            threads,
+            places: Vec::new(),
+        }
     }
 }
 
@@ -114,9 +138,9 @@ pub(crate) fn summarize(
     let off_cpu = recording.off_cpu.as_ref()?;
     let (basis, rows) = match recording.run.source {
         Source::File(_) => return Some(OffCpuSummary::of_threads(off_cpu)),
-        Source::Perf { .. } if off_cpu.without_bpf.is_none() => ("ebpf", &off_cpu.rows),
-        Source::Perf { .. } => ("switch-records", &from_timeline()),
-        Source::Ptrace | Source::Os => ("os", &from_timeline()),
+        Source::Perf { .. } if off_cpu.without_bpf.is_none() => (WaitBasis::Ebpf, &off_cpu.rows),
+        Source::Perf { .. } => (WaitBasis::SwitchRecords, &from_timeline()),
+        Source::Ptrace | Source::Os => (WaitBasis::Os, &from_timeline()),
     };
     let by_stack = grouped(rows.iter().filter(|row| row.blocked_ns > 0).map(|row| (row.stack, row)));
     let described = Vec::from_iter(by_stack.into_iter().map(|(stack, rows)| {
@@ -167,11 +191,11 @@ impl Waits {
 impl WokenBy {
     fn of(waker: &Waker, seconds: f64) -> Self {
         let (kind, thread) = match waker {
-            Waker::Thread(thread) => ("thread", Some(thread)),
-            Waker::Timer => ("timer", None),
-            Waker::Network => ("network", None),
-            Waker::Disk => ("disk", None),
-            Waker::Interrupt => ("interrupt", None),
+            Waker::Thread(thread) => (WakerKind::Thread, Some(thread)),
+            Waker::Timer => (WakerKind::Timer, None),
+            Waker::Network => (WakerKind::Network, None),
+            Waker::Disk => (WakerKind::Disk, None),
+            Waker::Interrupt => (WakerKind::Interrupt, None),
         };
         let (pid, tid) = thread.filter(|thread| thread.tid != 0).map(|thread| (thread.pid, thread.tid)).unzip();
         Self { kind, pid, tid, name: thread.map(|thread| thread.name.clone()), seconds }

@@ -1,43 +1,11 @@
-//! Finds the place in the user's own code that a stack or a data address stands for.
+//! Finds the place in the user's own code that a stack stands for.
 
-use std::fmt;
-
-use stallscope_evidence::{Frame, Module, Recording, SourceFrame, StackId};
+use stallscope_evidence::{Frame, Module, Recording, SourceFrame, StackId, without_type_arguments};
+use stallscope_runtimes::{RUNTIMES, Runtime, runtime_of};
 
 use crate::Location;
-use crate::runtime::{bare, mpi};
-
-const RUNTIME_LIBRARIES: &[&str] = &[
-    "libc.",
-    "libc-",
-    "ld-",
-    "libm.",
-    "libm-",
-    "libmvec",
-    "libpthread",
-    "librt.",
-    "libdl.",
-    "libgcc_s",
-    "libstdc++",
-    "libc++",
-    "libatomic",
-    "libgomp",
-    "libomp",
-    "libiomp",
-    "libgfortran",
-    "libstd-",
-    "[vdso]",
-];
-const SYSTEM_SOURCES: &[&str] =
-    &["/usr/include/", "/rustc/", "/rust/deps/", "/include/c++/", "/lib/gcc/", "/lib/clang/", "/lib/rustlib/"];
-const SYSTEM_NAMESPACES: &[&str] = &["std::", "core::", "alloc::", "gnu_cxx::"];
-
-/// A stack, and whether the time belongs to the instruction before its innermost address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Site {
-    pub stack: StackId,
-    pub just_before: bool,
-}
+use crate::charge::Site;
+use crate::roles::mpi;
 
 pub(crate) struct Found {
     pub location: Location,
@@ -98,14 +66,15 @@ pub(crate) fn is_system(module: &Module, source: Option<&SourceFrame>) -> bool {
 }
 
 pub(crate) fn is_runtime_library(path: &str) -> bool {
-    let name = path.rsplit('/').next().unwrap_or_default();
-    RUNTIME_LIBRARIES.iter().any(|library| name.starts_with(library)) || mpi::is_library(name)
+    runtime_of(path).is_some_and(Runtime::is_system)
 }
 
 pub fn is_system_source(source: &SourceFrame) -> bool {
     match (&source.file, &source.function) {
-        (Some(file), _) => SYSTEM_SOURCES.iter().any(|folder| file.contains(folder)),
-        (None, Some(function)) => SYSTEM_NAMESPACES.iter().any(|namespace| bare(function).starts_with(namespace)),
+        (Some(file), _) => RUNTIMES.iter().flat_map(|it| it.source_folders).any(|folder| file.contains(folder)),
+        (None, Some(function)) => {
+            RUNTIMES.iter().flat_map(|it| it.namespaces).any(|namespace| bare(function).starts_with(namespace))
+        }
         (None, None) => false,
     }
 }
@@ -120,52 +89,9 @@ fn familiar(name: &str) -> String {
     mpi::standard_name(name).unwrap_or_else(|| without_type_arguments(&name[..variant.unwrap_or(name.len())]))
 }
 
-pub(crate) fn without_type_arguments(name: &str) -> String {
-    let mut depth = 0usize;
-    let kept = name.char_indices().filter(|&(position, character)| {
-        let opens = character == '<' && position > 0 && !name[..position].trim_end_matches('<').ends_with("operator");
-        let was_inside = depth > 0;
-        depth = if opens { depth + 1 } else { depth.saturating_sub(usize::from(character == '>')) };
-        !opens && !was_inside
-    });
-    kept.map(|(_, character)| character).collect::<String>().trim_end_matches("::").to_owned()
-}
-
-impl Location {
-    pub(crate) fn of(module: &Module, address: u64, source: Option<&SourceFrame>) -> Self {
-        let text = |text: &Option<std::sync::Arc<str>>| text.as_deref().map(str::to_owned);
-        Self {
-            function: source.and_then(|source| text(&source.function)),
-            file: source.and_then(|source| text(&source.file)),
-            line: source.and_then(|source| source.line),
-            module: Some(module.path.clone()),
-            offset: Some(address),
-        }
-    }
-
-    pub(crate) fn at(recording: &Recording, frame: Frame) -> Self {
-        const LONGEST_INSTRUCTION: u64 = 15;
-        let module = recording.module(frame.module);
-        // Of an instruction that stalled, only the last byte is sure to have been named.
-        let named = module.source.range(frame.address..frame.address.saturating_add(LONGEST_INSTRUCTION)).next();
-        Self::of(module, frame.address, named.and_then(|(_, source)| source.first()))
-    }
-}
-
-/// Short enough for a line of text: `relax, jacobi.f90:24`, or `libz.so.1+0x4a10`.
-impl fmt::Display for Location {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let last_part =
-            |path: &Option<String>| path.as_deref().and_then(|path| path.rsplit('/').next()).map(str::to_owned);
-        if let Some(function) = &self.function {
-            write!(out, "{}, ", without_type_arguments(function))?;
-        }
-        match (last_part(&self.file).zip(self.line), last_part(&self.module).zip(self.offset)) {
-            (Some((file, line)), _) => write!(out, "{file}:{line}"),
-            (None, Some((module, offset))) => write!(out, "{module}+{offset:#x}"),
-            (None, None) => write!(out, "unknown code"),
-        }
-    }
+/// A name without glibc's internal prefixes or the bracket of a Rust method.
+pub(crate) fn bare(name: &str) -> &str {
+    name.trim_start_matches("__GI_").trim_start_matches(['_', '<'])
 }
 
 #[cfg(test)]

@@ -5,15 +5,13 @@ use stallscope_evidence::{NamedRegion, Recording};
 
 use crate::cause::Class;
 use crate::elapsed::class_of_wait;
-use crate::report::heaviest;
-use crate::sorting::grouped;
+use crate::sorting::{grouped, heaviest};
 use crate::stalls::Stalls;
-use crate::units::percent;
-use crate::{Cause, Detail};
+use crate::{Cause, Detail, Policy};
 
 const FEWEST_SAMPLES: usize = 30;
 const FEWEST_LOOKS: f64 = 8.0;
-/// Of a call, for reading the clock twice and keeping the books.
+/// Each call takes this long to read the clock twice and keep the books.
 const CALL_COST_NS: f64 = 100.0;
 
 #[derive(Clone, Debug, Serialize)]
@@ -33,8 +31,8 @@ pub struct RegionSummary {
     pub cause_share: Option<f64>,
 }
 
-pub(crate) fn summarize(recording: &Recording, running: &Stalls) -> Vec<RegionSummary> {
-    let labelled = recording.samples.iter().zip(&running.samples);
+pub(crate) fn summarize(recording: &Recording, stalls: &Stalls) -> Vec<RegionSummary> {
+    let labelled = recording.samples.iter().zip(&stalls.samples);
     let samples = grouped(labelled.filter_map(|(sample, judged)| Some((sample.region? as usize, judged.charge.class))));
     let summary = |(index, region): (usize, &NamedRegion)| {
         let is_inside =
@@ -74,14 +72,9 @@ fn leading_class(recording: &Recording, family: &[NamedRegion], samples: &[Class
     Some((heaviest(shares.iter().copied())?, shares.iter().map(|(_, share)| share).sum::<f64>().min(1.0)))
 }
 
-/// Says so if they are so brief that marking them changes the program.
-pub(crate) fn cost_note(recording: &Recording) -> Option<String> {
+/// Returns the share of the time that marking them may take, if they are so brief that it changes the program.
+pub(crate) fn marking_cost(recording: &Recording, policy: &Policy) -> Option<f64> {
     let calls = |region: &NamedRegion| region.calls as f64 / region.thread_ns.len().max(1) as f64;
     let share: f64 = recording.regions.iter().map(|it| calls(it) * CALL_COST_NS / it.span_ns.max(1) as f64).sum();
-    (share > 0.05).then(|| {
-        format!(
-            "Its regions are so brief that marking them may take {} of the time. Mark longer ones.",
-            percent(share.min(1.0))
-        )
-    })
+    (share > policy.notable_loss).then_some(share.min(1.0))
 }

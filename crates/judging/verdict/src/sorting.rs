@@ -1,4 +1,4 @@
-//! Groups and medians.
+//! Groups, medians and majorities.
 
 use std::collections::BTreeMap;
 
@@ -15,4 +15,17 @@ pub(crate) fn grouped<K: Ord, V>(items: impl IntoIterator<Item = (K, V)>) -> BTr
         groups.entry(key).or_default().push(value);
     }
     groups
+}
+
+pub(crate) fn heaviest<K: Ord>(weighted: impl Iterator<Item = (K, f64)>) -> Option<K> {
+    let mut totals = BTreeMap::new();
+    for (key, weight) in weighted {
+        *totals.entry(key).or_insert(0.0) += weight;
+    }
+    totals.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(key, _)| key)
+}
+
+/// The key that comes up most often, and how often.
+pub(crate) fn commonest<K: Ord>(keys: impl Iterator<Item = K>) -> Option<(K, usize)> {
+    grouped(keys.map(|key| (key, ()))).into_iter().map(|(key, all)| (key, all.len())).max_by_key(|(_, count)| *count)
 }

@@ -1,20 +1,35 @@
 //! A comparison of A and B, as text, JSON and CSV.
 
+use serde::Serialize;
 use stallscope_verdict::comparison::{Change, Comparison, Measure, Unit};
-use stallscope_verdict::{count, precise_seconds};
 
 use crate::data::document;
 use crate::grid::{Cell, Grid, clipped, digits, paragraphs};
 use crate::labels::label;
 use crate::lines::{DIM, bold};
+use crate::units::{count, precise_seconds};
 use crate::{notes, printable};
 
-pub fn json(comparison: &Comparison) -> String {
+#[derive(Debug, Serialize)]
+pub struct ComparisonReport {
+    pub summary: String,
+    #[serde(flatten)]
+    pub values: Comparison,
+    pub notes: Vec<String>,
+}
+
+impl ComparisonReport {
+    pub fn new(values: Comparison, notes: Vec<String>) -> Self {
+        Self { summary: summary(&values.measures[0], values.pairs), values, notes }
+    }
+}
+
+pub fn json(comparison: &ComparisonReport) -> String {
     document(comparison)
 }
 
-pub fn csv(comparison: &Comparison) -> String {
-    let grid = Grid::whole(&comparison.measures, |it| {
+pub fn csv(comparison: &ComparisonReport) -> String {
+    let grid = Grid::whole(&comparison.values.measures, |it| {
         let [low, high] = [0, 1].map(|end| Cell::Number(it.interval.map(|ends| ends[end])));
         let [a, b, change] = [it.a, it.b, it.change].map(Cell::Number);
         [
@@ -30,12 +45,12 @@ pub fn csv(comparison: &Comparison) -> String {
     grid.csv()
 }
 
-pub fn verdict(comparison: &Comparison) -> String {
+pub fn verdict(comparison: &ComparisonReport) -> String {
     bold(&comparison.summary) + &notes(&comparison.notes)
 }
 
-pub fn text(comparison: &Comparison) -> String {
-    let Comparison { a, b, changes, measures, pairs, .. } = comparison;
+pub fn text(comparison: &ComparisonReport) -> String {
+    let Comparison { a, b, changes, measures, pairs, .. } = &comparison.values;
     let sides =
         [("A", a), ("B", b)].map(|(side, name)| format!("  {side}: {}\n", clipped(&printable(name), 300))).concat();
     let table = Grid::whole(measures, |it| {
@@ -97,4 +112,46 @@ fn changed(heading: &'static str, changes: &[Change]) -> String {
         ]
     })
     .plain()
+}
+
+fn summary(measure: &Measure, pairs: usize) -> String {
+    /// An interval this wide hides what people would want to know.
+    const VAGUE: f64 = 0.2;
+    let name = &measure.name;
+    let (Some(a), Some(b)) = (measure.a, measure.b) else {
+        return format!(
+            "No value of {name}: {}.",
+            measure.missing.as_deref().unwrap_or("no pair of runs was finished")
+        );
+    };
+    let (is_time, size) =
+        (name == "time", measure.change.map_or(String::new(), |it| format!("{:.1}% ", 100.0 * it.abs())));
+    let is_more = measure.change.map_or(b > a, |change| change > 0.0);
+    let claim = match is_time {
+        true if is_more => {
+            format!("B is slower: it takes {size}more time, {} against {}", precise_seconds(b), precise_seconds(a))
+        }
+        true if b * 1.5 < a => {
+            format!("B is {:.2} times as fast: {} against {}", a / b, precise_seconds(b), precise_seconds(a))
+        }
+        true => {
+            format!("B is faster: it takes {size}less time, {} against {}", precise_seconds(b), precise_seconds(a))
+        }
+        false => format!("B has {size}{} {name}", if is_more { "more" } else { "less" }),
+    };
+    let range = measure.interval.map_or(String::new(), |[low, high]| {
+        format!(" B is within {:+.1}% to {:+.1}% of A.", 100.0 * low, 100.0 * high)
+    });
+    match measure.differs {
+        Some(true) => format!("{claim}."),
+        None if a == b => format!("No measurable difference in {name}."),
+        None => format!("In one run of each, {claim}. That may be chance."),
+        Some(false) if measure.interval.is_some_and(|[low, high]| high - low > VAGUE) => {
+            format!(
+                "No measurable difference in {name}, but {} are too noisy to judge; raise --budget.{range}",
+                count(pairs, "pair")
+            )
+        }
+        Some(false) => format!("No measurable difference in {name}.{range}"),
+    }
 }

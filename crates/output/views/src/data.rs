@@ -1,9 +1,11 @@
 //! A diagnosis for programs and spreadsheets.
 
 use serde::{Deserialize, Serialize};
-use stallscope_verdict::{Basis, Cause, Detail, Diagnosis, Ranks};
+use stallscope_evidence::Gap;
+use stallscope_verdict::{Advice, Basis, Cause, Detail, Note, Ranks};
 
-use crate::printable;
+use crate::report::WordedRanks;
+use crate::{Report, printable};
 
 #[derive(Serialize)]
 struct Document<T> {
@@ -12,17 +14,19 @@ struct Document<T> {
     content: T,
 }
 
-pub fn json(diagnosis: &Diagnosis) -> String {
+pub fn json(diagnosis: &Report) -> String {
     document(diagnosis)
 }
 
 /// Reads back what `json` wrote of them.
 pub fn ranks_of_report(text: &str) -> serde_json::Result<Option<Ranks>> {
     #[derive(Deserialize)]
-    struct Report {
-        ranks: Option<Ranks>,
+    struct WithRanks {
+        ranks: Option<WordedRanks>,
     }
-    serde_json::from_str(text).map(|Report { ranks }| ranks)
+    let notes = |notes: Vec<String>| notes.into_iter().map(Gap::Worded).map(Note::Gap).collect();
+    let WithRanks { ranks } = serde_json::from_str(text)?;
+    Ok(ranks.map(|ranks| ranks.map(|_, words| Advice::Worded(words), notes)))
 }
 
 pub(crate) fn document(content: impl Serialize) -> String {
@@ -36,7 +40,7 @@ const COLUMNS: [&str; 11] =
 struct Row(Cause, Option<Detail>, f64, Basis, String, String, Option<u32>, String, Option<u64>, String, String);
 
 /// One row for each finding.
-pub fn csv(diagnosis: &Diagnosis) -> String {
+pub fn csv(diagnosis: &Report) -> String {
     let mut out = Vec::new();
     let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(&mut out);
     let written = writer.write_record(COLUMNS).and_then(|()| {

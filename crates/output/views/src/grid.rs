@@ -135,7 +135,7 @@ pub(crate) fn paragraphs(all: impl IntoIterator<Item = String>) -> String {
 }
 
 pub(crate) fn digits(count: u64) -> String {
-    let mut text = stallscope_verdict::count(count as usize, "");
+    let mut text = crate::units::count(count as usize, "");
     text.truncate(text.find(' ').unwrap_or(text.len()));
     text
 }

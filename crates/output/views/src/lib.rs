@@ -14,11 +14,17 @@ pub mod page;
 mod parts;
 pub mod profile;
 pub mod query;
+mod report;
 pub mod scaling;
+mod scaling_report;
 pub mod stat;
 mod text;
+pub mod units;
+pub mod wording;
 
 pub use data::{csv, json, ranks_of_report};
 pub use lines::notes;
 pub use lines::printable;
+pub use report::{Report, WithMethod};
+pub use scaling_report::{Failure, ScalingReport, SweepLog, place_of};
 pub use text::{text, verdict};

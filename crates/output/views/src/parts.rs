@@ -1,14 +1,17 @@
 //! The tables under a diagnosis: its ranks, its regions and its waits.
 
 use stallscope_verdict::{
-    Cause, Diagnosis, OffCpuSummary, RankAccount, Ranks, RegionSummary, Waits, WokenBy, percent, precise_seconds,
+    Cause, OffCpuSummary, RankAccount, Ranks, RegionSummary, WaitBasis, Waits, WakerKind, WokenBy,
 };
 
+use crate::Report;
 use crate::grid::{Cell, Grid};
 use crate::labels::label;
+use crate::report::WordedRanks;
+use crate::units::{percent, precise_seconds};
 
 /// Each with its anchor and title. A screen has room for fewer rows than a page, and for waits only if they matter.
-pub(crate) fn grids(diagnosis: &Diagnosis, is_page: bool) -> Vec<(&'static str, &'static str, Vec<Grid>)> {
+pub(crate) fn grids(diagnosis: &Report, is_page: bool) -> Vec<(&'static str, &'static str, Vec<Grid>)> {
     let most = if is_page { 50 } else { 8 };
     let ranks = diagnosis.ranks.iter().filter(|ranks| ranks.each.len() > 1).map(|it| ranks(it, most));
     let waits = diagnosis.off_cpu.iter().flat_map(|off_cpu| match is_page {
@@ -23,13 +26,13 @@ pub(crate) fn grids(diagnosis: &Diagnosis, is_page: bool) -> Vec<(&'static str, 
     all.into_iter().filter(|(.., grids)| grids.iter().any(|grid| !grid.rows.is_empty())).collect()
 }
 
-fn waits_that_matter(diagnosis: &Diagnosis, off_cpu: &OffCpuSummary) -> Option<Grid> {
+fn waits_that_matter(diagnosis: &Report, off_cpu: &OffCpuSummary) -> Option<Grid> {
     let matters = |cause| {
         diagnosis.verdict.cause == cause || diagnosis.findings.iter().any(|it| it.cause == cause && it.share >= 0.15)
     };
     match () {
         // Without eBPF, they add nothing to the findings.
-        () if off_cpu.basis != "ebpf" => None,
+        () if off_cpu.basis != WaitBasis::Ebpf => None,
         () if matters(Cause::CpuStarved) => Some(threads(off_cpu, 4)),
         () if off_cpu.places.is_empty() && matters(Cause::Inconclusive) => Some(threads(off_cpu, 4)),
         () if matters(Cause::Locks) || matters(Cause::Waiting) => {
@@ -47,12 +50,12 @@ fn time(seconds: f64) -> Cell {
     Cell::Amount(if seconds == 0.0 { "0".into() } else { precise_seconds(seconds) })
 }
 
-fn ranks(Ranks { each, outliers, .. }: &Ranks, most: usize) -> Grid {
+fn ranks(Ranks { each, outliers, .. }: &WordedRanks, most: usize) -> Grid {
     let mut sorted = Vec::from_iter(each);
     sorted.sort_by(|a, b| {
         outliers.contains(&b.rank).cmp(&outliers.contains(&a.rank)).then(b.work_seconds().total_cmp(&a.work_seconds()))
     });
-    let row = |account: &&RankAccount| {
+    let row = |account: &&RankAccount<String, String>| {
         headed([
             ("Rank", Cell::Count(account.rank.into())),
             ("Host", Cell::Text(account.host.clone())),
@@ -120,7 +123,7 @@ fn with_waits(first: (&str, Cell), waits: &Waits, off_cpu: &OffCpuSummary) -> Ve
         ("Waits", waits.count.map_or(Cell::Blank, Cell::Count)),
         ("Woken by", Cell::Text(wakers.join(", "))),
     ]);
-    cells.truncate(if off_cpu.basis == "ebpf" { 5 } else { 3 });
+    cells.truncate(if off_cpu.basis == WaitBasis::Ebpf { 5 } else { 3 });
     cells
 }
 
@@ -128,8 +131,10 @@ fn name(waker: &WokenBy) -> String {
     match (&waker.name, waker.tid, waker.kind) {
         (Some(name), Some(tid), _) => format!("{name} ({tid})"),
         (Some(name), None, _) => name.clone(),
-        (_, _, "timer") => "a timer".into(),
-        (_, _, "interrupt") => "an interrupt".into(),
-        (_, _, kind) => format!("the {kind}"),
+        (_, _, WakerKind::Timer) => "a timer".into(),
+        (_, _, WakerKind::Interrupt) => "an interrupt".into(),
+        (_, _, WakerKind::Network) => "the network".into(),
+        (_, _, WakerKind::Disk) => "the disk".into(),
+        (_, _, WakerKind::Thread) => "a thread".into(),
     }
 }

@@ -1,24 +1,26 @@
 //! A sweep over thread counts, as text, JSON and CSV.
 
-use stallscope_verdict::scaling::{Loss, Point, Scaling};
-use stallscope_verdict::{Cause, count, percent, precise_seconds};
+use stallscope_verdict::Cause;
 
 use crate::data::document;
 use crate::grid::{Cell, Grid, paragraphs};
 use crate::labels::label;
 use crate::lines::{DIM, wrapped};
-use crate::notes;
+use crate::scaling_report::{Loss, Point};
 use crate::text::headline;
+use crate::units::{count, percent, precise_seconds};
+use crate::wording::facts::under_roof;
+use crate::{ScalingReport, notes, place_of};
 
 /// Of the ideal speed-up. Smaller losses are lumped together.
 const LEAST_LOSS: f64 = 0.02;
 
-pub fn json(scaling: &Scaling) -> String {
+pub fn json(scaling: &ScalingReport) -> String {
     document(scaling)
 }
 
 /// A row for each point, and a column for each loss.
-pub fn csv(scaling: &Scaling) -> String {
+pub fn csv(scaling: &ScalingReport) -> String {
     let causes =
         std::collections::BTreeSet::from_iter(scaling.points.iter().flat_map(|it| &it.losses).map(|it| it.cause));
     let row = |point: &Point| {
@@ -32,15 +34,15 @@ pub fn csv(scaling: &Scaling) -> String {
     Grid::of("", &scaling.points, |_, _| true, row).csv()
 }
 
-pub fn verdict(scaling: &Scaling) -> String {
+pub fn verdict(scaling: &ScalingReport) -> String {
     headline(&scaling.verdict) + &wrapped(&scaling.memory.summary, "  ", "  ") + &notes(&scaling.notes)
 }
 
-pub fn text(scaling: &Scaling) -> String {
+pub fn text(scaling: &ScalingReport) -> String {
     let advice = leading(scaling).map(|loss| wrapped(&loss.advice, "  Try: ", "       ")).unwrap_or_default();
     let sentences = [scaling.memory.summary.clone()]
         .into_iter()
-        .chain(scaling.roofline.iter().map(|it| it.sentence()))
+        .chain(scaling.roofline.iter().map(under_roof))
         .chain(outlook(scaling));
     let quiet = pop(scaling).into_iter().chain([scaling.method.clone()]).map(|it| wrapped(&it, "  ", "  "));
     let closing = String::from_iter(sentences.map(|it| wrapped(&it, "  ", "  ")))
@@ -53,7 +55,7 @@ pub fn text(scaling: &Scaling) -> String {
     ])
 }
 
-pub(crate) fn leading(scaling: &Scaling) -> Option<&Loss> {
+pub(crate) fn leading(scaling: &ScalingReport) -> Option<&Loss> {
     scaling.points.last()?.losses.iter().find(|loss| loss.cause == scaling.verdict.cause)
 }
 
@@ -61,7 +63,7 @@ pub(crate) fn notable(point: &Point) -> impl Iterator<Item = &Loss> {
     point.losses.iter().filter(|loss| loss.speedup >= LEAST_LOSS * point.speedup / point.efficiency)
 }
 
-pub(crate) fn points(scaling: &Scaling) -> Grid {
+pub(crate) fn points(scaling: &ScalingReport) -> Grid {
     let is_judged = scaling.verdict.cause != Cause::Inconclusive;
     Grid::whole(&scaling.points, |point| {
         let lost = notable(point)
@@ -83,10 +85,10 @@ pub(crate) fn points(scaling: &Scaling) -> Grid {
 }
 
 /// Of the widest point, unless nothing is wrong with it.
-pub(crate) fn losses(scaling: &Scaling) -> Grid {
+pub(crate) fn losses(scaling: &ScalingReport) -> Grid {
     let Some(point) = scaling.points.last().filter(|_| leading(scaling).is_some()) else { return Grid::default() };
     let mut rows = Vec::from_iter(
-        notable(point).map(|loss| (loss.speedup, label(loss.cause).replace('\u{a0}', " "), loss.place())),
+        notable(point).map(|loss| (loss.speedup, label(loss.cause).replace('\u{a0}', " "), place_of(loss))),
     );
     let rest: f64 = point.losses.iter().skip(rows.len()).map(|loss| loss.speedup).sum();
     rows.extend((rest >= 0.005).then(|| (rest, "the rest".into(), String::new())));
@@ -100,7 +102,7 @@ pub(crate) fn losses(scaling: &Scaling) -> Grid {
 }
 
 /// What a fix would gain, and where threads stop paying.
-pub(crate) fn outlook(scaling: &Scaling) -> Vec<String> {
+pub(crate) fn outlook(scaling: &ScalingReport) -> Vec<String> {
     let Some(widest) = scaling.points.last().filter(|_| scaling.verdict.cause != Cause::Inconclusive) else {
         return Vec::new();
     };
@@ -120,7 +122,7 @@ pub(crate) fn outlook(scaling: &Scaling) -> Vec<String> {
     fix.into_iter().chain([knee]).collect()
 }
 
-pub(crate) fn pop(scaling: &Scaling) -> Option<String> {
+pub(crate) fn pop(scaling: &ScalingReport) -> Option<String> {
     let pop = scaling.pop.as_ref()?;
     let [balance, synchronization, computation] = [pop.load_balance, pop.synchronization, pop.computation].map(percent);
     Some(format!(

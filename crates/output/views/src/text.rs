@@ -1,22 +1,24 @@
 //! A diagnosis on one screen. The styles are stripped where the output is not a terminal.
 
-use stallscope_verdict::{Cause, Diagnosis, Finding, Place, RunSummary, Verdict, count, percent, seconds};
+use stallscope_verdict::{Cause, RunSummary, WaitBasis};
 
 use crate::grid::Grid;
 use crate::labels::label;
 use crate::lines::{DIM, WIDTH, bold, wrapped};
-use crate::{notes, printable};
+use crate::report::{WordedFinding, WordedPlace, WordedVerdict};
+use crate::units::{count, percent, seconds};
+use crate::{Report, WithMethod, notes, printable};
 
 const LONGEST_NAME: usize = 60;
 /// Findings after the leading one are spelled out if they have this share, up to this many.
 const SECONDARY: (f64, usize) = (0.15, 2);
 
 /// The verdict alone, and any notes that qualify it.
-pub fn verdict(diagnosis: &Diagnosis) -> String {
+pub fn verdict(diagnosis: &Report) -> String {
     headline(&diagnosis.verdict) + &notes(&diagnosis.notes)
 }
 
-pub fn text(diagnosis: &Diagnosis) -> String {
+pub fn text(diagnosis: &Report) -> String {
     let mut paragraphs = vec![headline(&diagnosis.verdict)];
     paragraphs.extend(diagnosis.leading().map(|finding| details(finding, usize::MAX) + &advice(finding)));
     let others = diagnosis
@@ -39,13 +41,13 @@ pub fn text(diagnosis: &Diagnosis) -> String {
     } else {
         wrapped(&diagnosis.memory.summary, "  ", "  ")
     };
-    let is_wait = |cause| {
-        use Cause::*;
-        matches!(cause, Locks | Imbalance | Serial | Waiting | CpuStarved | Idle)
-    };
-    let waits_matter = diagnosis.findings.iter().any(|finding| is_wait(finding.cause) && finding.share >= 0.05);
-    let waits =
-        diagnosis.off_cpu.as_ref().filter(|it| it.basis != "os" && waits_matter).map(|it| format!(" {}", it.method));
+
+    let waits_matter = diagnosis.findings.iter().any(|finding| finding.cause.is_wait() && finding.share >= 0.05);
+    let waits = diagnosis
+        .off_cpu
+        .as_ref()
+        .filter(|it| it.basis != WaitBasis::Os && waits_matter)
+        .map(|it| format!(" {}", it.method));
     let method = wrapped(&(method(&diagnosis.run) + &waits.unwrap_or_default()), "  ", "  ");
     let counted = wrapped(diagnosis.counted.as_deref().unwrap_or_default(), "  ", "  ");
     paragraphs.push(format!("{shares}{memory}{counted}{DIM}{method}{DIM:#}{}", notes(&diagnosis.notes)));
@@ -57,7 +59,7 @@ pub fn text(diagnosis: &Diagnosis) -> String {
 }
 
 /// How large the run was, and what the evidence is.
-pub(crate) fn method(run: &RunSummary) -> String {
+pub(crate) fn method(run: &WithMethod<RunSummary>) -> String {
     let processes =
         run.processes.filter(|&number| number > 1).map(|number| format!(" in {}", count(number, "process")));
     let threads = run.threads.map(|number| count(number, "thread") + &processes.unwrap_or_default());
@@ -65,15 +67,16 @@ pub(crate) fn method(run: &RunSummary) -> String {
     format!("{size}. {}", run.method).trim_start_matches(". ").into()
 }
 
-pub(crate) fn headline(verdict: &Verdict) -> String {
-    match verdict.cause {
-        Cause::Inconclusive => bold(&verdict.summary),
-        _ => bold(&format!("{}   confidence:\u{a0}{}", verdict.summary, verdict.confidence.name())),
-    }
+pub(crate) fn headline(verdict: &WordedVerdict) -> String {
+    let sentence = match verdict.cause {
+        Cause::Inconclusive => verdict.summary.clone(),
+        _ => format!("{}   confidence:\u{a0}{}", verdict.summary, verdict.confidence.name()),
+    };
+    bold(&sentence) + &wrapped(&verdict.doubts_in_words().unwrap_or_default(), "  ", "  ")
 }
 
-fn details(finding: &Finding, most_places: usize) -> String {
-    let places: Vec<(&Place, String)> =
+fn details(finding: &WordedFinding, most_places: usize) -> String {
+    let places: Vec<(&WordedPlace, String)> =
         finding.places.iter().take(most_places).map(|place| (place, shortened(&place.location.to_string()))).collect();
     let width = places.iter().map(|(_, name)| name.chars().count()).max().unwrap_or(0);
     let mut out = String::new();
@@ -90,7 +93,7 @@ fn details(finding: &Finding, most_places: usize) -> String {
     out
 }
 
-fn advice(finding: &Finding) -> String {
+fn advice(finding: &WordedFinding) -> String {
     wrapped(&finding.advice, "  Try: ", "       ")
 }
 

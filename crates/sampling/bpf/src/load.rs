@@ -7,6 +7,7 @@ use std::path::Path;
 use aya::EbpfLoader;
 use aya::programs::RawTracePoint;
 use procfs::process::Process;
+use stallscope_evidence::Obstacle;
 
 use crate::{Settings, Tracer};
 
@@ -29,20 +30,16 @@ const FIRST_PID_NAMESPACE: u64 = 0xefff_fffc;
 const FIRST_USER_NAMESPACE: u64 = 0xefff_fffd;
 
 impl Tracer {
-    /// The error is words that follow "because".
-    pub fn start(settings: Settings) -> Result<Self, String> {
+    pub fn start(settings: Settings) -> Result<Self, Obstacle> {
         if !is_privileged() {
-            return Err("eBPF needs root, or CAP_BPF and CAP_PERFMON".into());
+            return Err(Obstacle::BpfNeedsPrivilege);
         } else if !Path::new("/sys/kernel/btf/vmlinux").exists() {
-            return Err("eBPF needs a kernel with BTF".into());
+            return Err(Obstacle::BpfNeedsBtf);
         }
         load(settings).map_err(|error| {
             let causes = std::iter::successors(Some(&*error), |&error| error.source());
             let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-            format!(
-                "the kernel refused the eBPF program, which needs Linux 5.15 ({})",
-                cause.lines().next().unwrap_or("")
-            )
+            Obstacle::BpfRefused { error: cause.lines().next().unwrap_or("").into() }
         })
     }
 }

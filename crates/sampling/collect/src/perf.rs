@@ -4,18 +4,18 @@ use std::collections::{BTreeMap, HashSet};
 use std::io;
 
 use stallscope_bpf::Settings;
-use stallscope_evidence::{Context, OffCpuRow, StackId};
+use stallscope_evidence::{Context, Obstacle, OffCpuRow, StackId};
 use stallscope_machine::{Arch, online_cpus};
 use stallscope_perf_data::{Attr, Body, Mode, Raw, Record, Sample, flag, kind, sample_bit};
 use stallscope_perf_sys::{Event, Ring, Timer};
+use stallscope_process::clock::Clock;
+use stallscope_process::descriptors::check_spare;
+use stallscope_process::tree;
 use stallscope_profile::{RawSample, Recorder, registers};
 
 use crate::off_cpu::{Blocked, KernelSums};
 use crate::precise::Precise;
 use crate::tasks::{Switched, Tasks};
-use stallscope_process::clock::Clock;
-use stallscope_process::descriptors::check_spare;
-use stallscope_process::tree;
 
 /// Two timers that together take about 1,000 samples a second. They drift past each other, so the
 /// gaps between samples cover every length down to microseconds. Short gaps reveal how fast a loop
@@ -183,7 +183,7 @@ impl PerfSampler {
     }
 
     /// The error is words that follow "because".
-    pub fn sum_waits(&mut self, root: u32, at_exec: bool) -> Result<(), String> {
+    pub fn sum_waits(&mut self, root: u32, at_exec: bool) -> Result<(), Obstacle> {
         const ABOUT_A_SECOND: u32 = 30;
         let settings = Settings { watches_all: false, watches_children: true, period_bits: ABOUT_A_SECOND };
         let waits = self.waits.insert(KernelSums::start(settings)?);

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use stallscope_evidence::NamedRegion;
+use stallscope_evidence::{Gap, NamedRegion};
 use stallscope_process::clock::Clock;
 use stallscope_profile::Recorder;
 use stallscope_region_channel::{Listener, RegionTotals};
@@ -30,7 +30,7 @@ impl RegionWatch {
     }
 
     /// Returns the notes.
-    pub fn finish(self, recorder: &mut Recorder) -> Vec<String> {
+    pub fn finish(self, recorder: &mut Recorder) -> Vec<Gap> {
         let (heard, span_ns) = (self.listener.borrow().heard(), self.since.now());
         let notes = stallscope_stat::region_notes::notes(&heard, true).collect();
         for RegionTotals { path, calls, open, times_ns, places, .. } in heard.regions {

@@ -2,15 +2,12 @@
 
 use std::time::Duration;
 
-use stallscope_evidence::Source;
+use stallscope_evidence::{Obstacle, Source};
 use stallscope_process::Error;
 
 use crate::perf::PerfSampler;
 use crate::ptrace::{PtraceSampler, Start};
 use crate::{SourceChoice, access};
-
-const ATTACHING_IS_UNSAFE: &str =
-    "attaching by ptrace can break a system call of a running program (--source ptrace takes that risk)";
 
 pub(crate) enum Sampler {
     Perf(Box<PerfSampler>),
@@ -30,7 +27,7 @@ pub(crate) enum Stage {
 
 impl Sampler {
     /// Also returns why nothing better was chosen.
-    pub fn choose(choice: Option<SourceChoice>, pid: u32, stage: Stage) -> Result<(Self, Option<String>), Error> {
+    pub fn choose(choice: Option<SourceChoice>, pid: u32, stage: Stage) -> Result<(Self, Option<Obstacle>), Error> {
         let perf = || {
             PerfSampler::open(pid, stage == Stage::BeforeExec { delay: Duration::ZERO })
                 .map(|it| Self::Perf(it.into()))
@@ -41,24 +38,22 @@ impl Sampler {
             let start = match stage {
                 Stage::BeforeExec { delay } => Start::BeforeExec { delay },
                 Stage::Running if choice.is_some() => Start::AtRisk,
-                Stage::Running => return Err(ATTACHING_IS_UNSAFE.into()),
+                Stage::Running => return Err(Obstacle::AttachingIsUnsafe),
             };
             PtraceSampler::start(pid, start)
                 .map(Self::Ptrace)
-                .map_err(|error| format!("ptrace failed ({})", error.kind()))
+                .map_err(|error| Obstacle::PtraceFailed { error: error.kind().to_string() })
         };
         let refused = |name| move |reason| Error::SourceRefused { name, reason };
+        let asked_for = |name: &str| Some(Obstacle::NotChosen { source_name: name.into() });
         Ok(match choice {
             Some(SourceChoice::Perf) => (perf().map_err(refused("perf"))?, None),
-            Some(SourceChoice::Ptrace) => {
-                (ptrace().map_err(refused("ptrace"))?, Some("--source ptrace was given".into()))
-            }
-            Some(SourceChoice::Os) => (Self::None, Some("--source os was given".into())),
+            Some(SourceChoice::Ptrace) => (ptrace().map_err(refused("ptrace"))?, asked_for("ptrace")),
+            Some(SourceChoice::Os) => (Self::None, asked_for("os")),
             None => match perf().map_err(|no_perf| (no_perf, ptrace())) {
                 Ok(sampler) => (sampler, None),
                 Err((no_perf, Ok(sampler))) => (sampler, Some(no_perf)),
-                Err((no_perf, Err(no_ptrace))) if no_perf == no_ptrace => (Self::None, Some(no_perf)),
-                Err((no_perf, Err(no_ptrace))) => (Self::None, Some(format!("{no_perf}, and {no_ptrace}"))),
+                Err((no_perf, Err(no_ptrace))) => (Self::None, Obstacle::all([no_perf, no_ptrace])),
             },
         })
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use stallscope_evidence::OffCpu;
+use stallscope_evidence::{Gap, OffCpu};
 use stallscope_process::child::Child;
 use stallscope_process::clock::{Clock, GRACE, Jitter, MILLISECOND, own_cpu_ns};
 use stallscope_process::signals::Received;
@@ -31,7 +31,7 @@ pub(crate) struct Session {
     pub recorder: Recorder,
     pub limits: LimitWatch,
     pub off_cpu: Option<OffCpu>,
-    pub notes: Vec<String>,
+    pub notes: Vec<Gap>,
 }
 
 impl Session {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use procfs::process::Process;
-use stallscope_evidence::{Counters, Ending, OffCpu, Recording, Run, Source, Usage};
+use stallscope_evidence::{Counters, Ending, Gap, Obstacle, OffCpu, Recording, Run, Source, Usage};
 use stallscope_machine::{Arch, Machine};
 use stallscope_process::child::{self, Child};
 use stallscope_process::clock::{Clock, PromptWaking, nanoseconds};
@@ -12,7 +12,6 @@ use stallscope_process::descriptors::{DescriptorLimit, check_spare};
 use stallscope_process::signals::Signals;
 use stallscope_process::{Error, Job, helper};
 use stallscope_profile::Recorder;
-use stallscope_readings::Reason;
 use stallscope_stat::Counting;
 
 use crate::os::Poller;
@@ -25,9 +24,6 @@ use crate::session::Session;
 use crate::subject::{Subject, find_process};
 use crate::tasks::Tasks;
 use crate::{Options, Progress, Target};
-
-const ATTACHING_RISK: &str = "Attaching by ptrace was a risk: it interrupted each running thread once, and let ignored \
-    signals wake the threads. Either can make a system call fail with EINTR or return a short count.";
 
 pub struct Watched {
     pub recording: Recording,
@@ -111,8 +107,8 @@ pub(crate) fn watch_job(
     let (sampler, source_reason) = choice;
     let root = if let Subject::Attached { pid, .. } = subject { pid } else { std::process::id() };
     let poller = Poller::new(root, matches!(sampler, Sampler::Perf(_)), descriptors.limit as usize / 4);
-    let (tasks, mut recorder, limits) = (Tasks::default(), Recorder::new(Arch::HOST), LimitWatch::start());
-    recorder.debuginfod = options.debuginfod.clone();
+    let (tasks, mut recorder, limits) =
+        (Tasks::default(), Recorder::new(Arch::HOST, options.debuginfod.clone()), LimitWatch::start());
     regions.iter().for_each(|regions| regions.label(clock, &mut recorder));
     let mut session = Session { subject, sampler, clock, poller, tasks, recorder, limits, off_cpu, notes: Vec::new() };
     if goes_on {
@@ -123,9 +119,7 @@ pub(crate) fn watch_job(
         }
         session.run(options.duration.map_or(u64::MAX, nanoseconds), progress);
     } else {
-        session
-            .notes
-            .push("The delay was not over when the run ended, so nothing was watched. Shorten --delay.".into());
+        session.notes.push(Gap::DelayNotOver);
     }
     let counters = counting.as_ref().zip(meter).and_then(|(counting, meter)| counting.finish(meter, clock.now()));
     session.notes.extend(regions.into_iter().flat_map(|regions| regions.finish(&mut session.recorder)));
@@ -136,7 +130,7 @@ impl Session {
     fn finish(
         mut self,
         command: Vec<String>,
-        mut source_reason: Option<String>,
+        mut source_reason: Option<Obstacle>,
         earlier_usage: Option<(Usage, u64)>,
         mut counters: Option<Counters>,
     ) -> Watched {
@@ -148,22 +142,21 @@ impl Session {
         let left_running =
             self.tasks.iter().find(|task| !task.vanished && task.pid != self.subject.pid()).map(|task| task.pid);
         if let Some(pid) = left_running.filter(|&pid| ending != Ending::StillRunning && find_process(pid).is_some()) {
-            self.notes
-                .push(format!("It left process {pid} running. To watch that, use `stallscope diagnose -p {pid}`."));
+            self.notes.push(Gap::LeftRunning { pid });
         }
         if check_spare(3).is_err() {
-            self.notes.push("File descriptors ran out, so threads and code may be missing. Raise ulimit -n.".into());
+            self.notes.push(Gap::NoDescriptors);
         }
         let (mut source, mut lost_samples, mut sampled_until_ns) = (self.sampler.source(), 0, BTreeMap::new());
         let why_unsampled = match std::mem::replace(&mut self.sampler, Sampler::None) {
             Sampler::Perf(perf) => {
                 (lost_samples, sampled_until_ns) = (perf.lost, perf.detached_ns);
                 self.off_cpu.iter_mut().zip(perf.waits).for_each(|(off_cpu, waits)| off_cpu.lost = waits.tracer.lost());
-                (!sampled_until_ns.is_empty()).then(|| Reason::Detached.cause())
+                (!sampled_until_ns.is_empty()).then_some(Obstacle::Detached)
             }
             Sampler::Ptrace(ptrace) => {
                 sampled_until_ns = ptrace.released_at();
-                self.notes.extend((ptrace.start == Start::AtRisk).then(|| ATTACHING_RISK.into()));
+                self.notes.extend((ptrace.start == Start::AtRisk).then_some(Gap::AttachedAtRisk));
                 ptrace.why_released()
             }
             Sampler::None => None,
@@ -171,13 +164,13 @@ impl Session {
         match why_unsampled {
             Some(why) if !self.tasks.were_mostly_sampled() => {
                 source_reason = match source {
-                    Source::Ptrace => source_reason.map(|reason| format!("{reason}, and {why}")),
+                    Source::Ptrace => source_reason.and_then(|reason| Obstacle::all([reason, why])),
                     _ => Some(why),
                 };
                 (source, counters) = (Source::Os, None);
                 self.recorder.forget_samples();
             }
-            why => self.notes.extend(why.map(|why| format!("Some of the work has no samples, because {why}."))),
+            why => self.notes.extend(why.map(Gap::Unsampled)),
         }
 
         let machine = Machine::here(crate::skid_record::recall);

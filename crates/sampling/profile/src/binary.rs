@@ -12,7 +12,10 @@ use stallscope_machine::Arch;
 
 use crate::held_file::HeldFile;
 
-/// Read with `pread`, not mapped, since the file may be truncated while we hold it.
+/// Longer functions are machine-written; their samples are located but not decoded.
+pub(crate) const LONGEST_FUNCTION: u64 = 1 << 20;
+
+/// It is read with `pread`, not mapped, since the file may be truncated while we hold it.
 pub(crate) type Elf<'data> = object::File<'data, &'data ReadCache<&'data File>>;
 
 pub(crate) struct Binary {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -41,7 +41,7 @@ impl HeldFile {
         match self {
             Self::Open(file) => Some(Arc::clone(file)),
             Self::Named { path, identity: ours } => {
-                let file = crate::symbols::lists::open(path)?;
+                let file = open(path)?;
                 (identity(&file.metadata().ok()?) == *ours).then(|| file.into())
             }
         }
@@ -58,4 +58,9 @@ impl Drop for HeldFile {
 
 fn identity(file: &fs::Metadata) -> (u64, u64) {
     (file.dev(), file.ino())
+}
+
+/// Only a regular file is read, since anyone can put a pipe in /tmp.
+pub(crate) fn open(path: &Path) -> Option<File> {
+    path.is_file().then(|| File::open(path).ok())?
 }

@@ -2,11 +2,11 @@
 #![forbid(unsafe_code)]
 
 mod binary;
+mod build_ids;
 mod file;
 mod hardware;
 mod held_file;
 mod library;
-mod modules;
 mod parallel;
 pub mod perf_data;
 mod recorder;

@@ -8,8 +8,7 @@ use framehop::{ExplicitModuleSectionInfo, FrameAddress, Unwinder as _};
 use stallscope_evidence::{Frame, Mapping, ModuleId};
 use stallscope_machine::Arch;
 
-use crate::binary::UnwindTables;
-use crate::modules::Modules;
+use crate::Library;
 
 const DEEPEST_STACK: usize = 64;
 
@@ -29,7 +28,13 @@ pub struct UnwindStart {
 /// The bytes from the stack pointer up.
 pub type StackCopy<'a> = &'a [u8];
 
-pub(crate) enum Unwinder {
+pub(crate) struct Unwinder {
+    of_arch: ArchUnwinder,
+    /// These modules have been given to it, if they have tables.
+    loaded: foldhash::HashSet<ModuleId>,
+}
+
+enum ArchUnwinder {
     X86_64(UnwinderX86_64<Arc<[u8]>>, CacheX86_64),
     Arm64(UnwinderAarch64<Arc<[u8]>>, CacheAarch64),
 }
@@ -59,13 +64,16 @@ impl UnwindStart {
 
 impl Unwinder {
     pub fn new(arch: Arch) -> Self {
-        match arch {
-            Arch::X86_64 => Self::X86_64(UnwinderX86_64::new(), CacheX86_64::new()),
-            Arch::Arm64 => Self::Arm64(UnwinderAarch64::new(), CacheAarch64::new()),
-        }
+        let of_arch = match arch {
+            Arch::X86_64 => ArchUnwinder::X86_64(UnwinderX86_64::new(), CacheX86_64::new()),
+            Arch::Arm64 => ArchUnwinder::Arm64(UnwinderAarch64::new(), CacheAarch64::new()),
+        };
+        Self { of_arch, loaded: Default::default() }
     }
 
-    pub fn add(&mut self, id: ModuleId, tables: &UnwindTables) {
+    /// A module's tables are read when a stack first passes through it.
+    fn load(&mut self, id: ModuleId, library: &Library) {
+        let Some(tables) = self.loaded.insert(id).then(|| library.unwind_tables(id)).flatten() else { return };
         let (eh_frame_hdr_svma, eh_frame_hdr) = tables.eh_frame_hdr.clone().unzip();
         let (eh_frame_svma, eh_frame) = Some(tables.eh_frame.clone()).unzip();
         let sections = ExplicitModuleSectionInfo {
@@ -77,9 +85,9 @@ impl Unwinder {
         };
         let base = shared_address(Frame { module: id, address: 0 });
         let module = framehop::Module::new(String::new(), base..base + MODULE_SPAN, base, sections);
-        match self {
-            Self::X86_64(unwinder, _) => unwinder.add_module(module),
-            Self::Arm64(unwinder, _) => unwinder.add_module(module),
+        match &mut self.of_arch {
+            ArchUnwinder::X86_64(unwinder, _) => unwinder.add_module(module),
+            ArchUnwinder::Arm64(unwinder, _) => unwinder.add_module(module),
         }
     }
 }
@@ -96,7 +104,8 @@ pub(crate) fn locate(mappings: &[Mapping], address: u64) -> Option<Frame> {
 
 /// The frames of a live process, innermost first, each with its mapped address.
 pub(crate) fn unwind(
-    modules: &mut Modules,
+    library: &Library,
+    unwinder: &mut Unwinder,
     mappings: &[Mapping],
     start: UnwindStart,
     stack: StackCopy,
@@ -105,8 +114,7 @@ pub(crate) fn unwind(
     let steps = std::iter::from_fn(move || {
         let address = walk.address?;
         let frame = locate(mappings, address)?;
-        modules.load_unwind_tables(frame.module);
-        walk.leave(frame, &mut modules.unwinder);
+        walk.leave(frame, unwinder, library);
         Some((address, frame))
     });
     steps.take(DEEPEST_STACK)
@@ -133,8 +141,9 @@ impl<'a> Walk<'a> {
         Self { address: Some(ip), is_innermost: true, stack, stack_start: stack_pointer, x86_64, arm64 }
     }
 
-    /// Goes to the caller. `frame` is where `address` lies, and the unwinder has its module's tables if there are any.
-    pub fn leave(&mut self, frame: Frame, unwinder: &mut Unwinder) {
+    /// Goes to the caller. `frame` is where `address` lies.
+    pub fn leave(&mut self, frame: Frame, unwinder: &mut Unwinder, library: &Library) {
+        unwinder.load(frame.module, library);
         let mut read = |address: u64| {
             let offset = usize::try_from(address.wrapping_sub(self.stack_start)).map_err(drop)?;
             self.stack.get(offset..).and_then(<[u8]>::first_chunk).map(|word| u64::from_le_bytes(*word)).ok_or(())
@@ -143,9 +152,9 @@ impl<'a> Walk<'a> {
             Some(return_address) if !self.is_innermost => return_address,
             _ => FrameAddress::from_instruction_pointer(shared_address(frame)),
         };
-        let caller = match unwinder {
-            Unwinder::X86_64(unwinder, cache) => unwinder.unwind_frame(address, &mut self.x86_64, cache, &mut read),
-            Unwinder::Arm64(unwinder, cache) => unwinder.unwind_frame(address, &mut self.arm64, cache, &mut read),
+        let caller = match &mut unwinder.of_arch {
+            ArchUnwinder::X86_64(unwinder, cache) => unwinder.unwind_frame(address, &mut self.x86_64, cache, &mut read),
+            ArchUnwinder::Arm64(unwinder, cache) => unwinder.unwind_frame(address, &mut self.arm64, cache, &mut read),
         };
         self.address = caller.ok().flatten().map(|return_address| return_address.wrapping_sub(1));
         self.is_innermost = false;

@@ -100,12 +100,12 @@ pub(super) fn ptrace(host: &Host) -> Check {
             format!("a busy child gave {samples} samples, so `diagnose` can sample a command without perf events"),
         ),
         (Err(Error::SourceRefused { reason, .. }), _) if host.platform().has_seccomp_filter => {
-            check(Status::Missing, reason).fixed_by("start the container with `--cap-add SYS_PTRACE`")
+            check(Status::Missing, reason.to_string()).fixed_by("start the container with `--cap-add SYS_PTRACE`")
         }
         (Err(Error::SourceRefused { reason, .. }), Some(2)) => {
-            check(Status::Missing, reason).fixed_by("sudo sysctl kernel.yama.ptrace_scope=1")
+            check(Status::Missing, reason.to_string()).fixed_by("sudo sysctl kernel.yama.ptrace_scope=1")
         }
-        (Err(Error::SourceRefused { reason, .. }), _) => check(Status::Missing, reason),
+        (Err(Error::SourceRefused { reason, .. }), _) => check(Status::Missing, reason.to_string()),
         (Err(error), _) => Check::missing("ptrace", &Reason::Rejected(error.to_string())),
     }
 }

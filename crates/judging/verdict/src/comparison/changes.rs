@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use stallscope_evidence::without_type_arguments;
 
-use crate::places::without_type_arguments;
 use crate::{Account, Cause};
 
 /// Of the longer run.
@@ -12,7 +12,6 @@ const LEAST_CHANGE: f64 = 0.03;
 /// Standard errors of sampling, which alone is known of a single run's noise.
 const LEAST_ERRORS: f64 = 4.0;
 const MOST_FUNCTIONS: usize = 8;
-const WAITS: [Cause; 5] = [Cause::Locks, Cause::Imbalance, Cause::Serial, Cause::CpuStarved, Cause::Waiting];
 
 #[derive(Debug, Default, Serialize)]
 pub struct Changes {
@@ -40,7 +39,7 @@ impl Changes {
                 .findings
                 .iter()
                 .map(|it| (it.cause, it.share))
-                .filter(|(cause, _)| WAITS.contains(cause));
+                .filter(|(cause, _)| cause.is_wait() && *cause != Cause::Idle);
             let work = account.work.iter().map(|((_, class), spent)| (class.cause, spent.amount));
             let all = waits.chain(work.filter(|(cause, _)| *cause != Cause::Inconclusive));
             Vec::from_iter(all.map(|(cause, amount)| (cause.name().to_owned(), amount * seconds)))
@@ -56,7 +55,7 @@ impl Changes {
         let each_sample =
             sides.map(|(account, seconds)| account.working() * seconds / account.diagnosis.run.samples.max(1) as f64);
         let longer = sides[0].1.max(sides[1].1);
-        let is_timed = |name: &str| WAITS.iter().any(|cause| cause.name() == name);
+        let is_timed = |name: &str| Cause::ALL.iter().any(|cause| cause.is_wait() && cause.name() == name);
         let notable = |lists: [Vec<(String, f64)>; 2], are_causes: bool| {
             let mut all = BTreeMap::<String, [f64; 2]>::new();
             for (side, list) in lists.into_iter().enumerate() {

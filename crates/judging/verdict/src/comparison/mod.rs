@@ -6,15 +6,15 @@ pub use changes::{Change, Changes};
 use serde::Serialize;
 
 use crate::statistics::Estimate;
-use crate::units::{count, precise_seconds};
 
 /// The order of files on disk or the size of the environment can shift a program by as much.
 const LEAST_DIFFERENCE: f64 = 0.005;
 /// With fewer pairs, a calm stretch would pass for precision.
 const FEWEST_PAIRS_TO_STOP: usize = 12;
 const MOST_PAIRS: usize = 1000;
-/// Half the width of an interval that is good enough, and the part of the change that always is.
-const PRECISE: [f64; 2] = [0.015, 0.15];
+/// An interval is good enough if half its width is this, or this part of the change.
+const PRECISE: f64 = 0.015;
+const PRECISE_PART: f64 = 0.15;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -37,7 +37,6 @@ pub struct Series {
 /// Its serialized fields are the JSON output.
 #[derive(Debug, Serialize)]
 pub struct Comparison {
-    pub summary: String,
     /// What was compared: two commands or two files.
     pub a: String,
     pub b: String,
@@ -46,7 +45,6 @@ pub struct Comparison {
     pub measures: Vec<Measure>,
     #[serde(flatten)]
     pub changes: Changes,
-    pub notes: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -73,7 +71,7 @@ impl Series {
         let Measure { change, interval, .. } = self.measure();
         let is_precise = change
             .zip(interval)
-            .is_none_or(|(change, [low, high])| (high - low) / 2.0 <= PRECISE[0].max(PRECISE[1] * change.abs()));
+            .is_none_or(|(change, [low, high])| (high - low) / 2.0 <= PRECISE.max(PRECISE_PART * change.abs()));
         self.pairs.len() >= MOST_PAIRS || self.pairs.len() >= FEWEST_PAIRS_TO_STOP && is_precise
     }
 
@@ -104,59 +102,15 @@ impl Series {
 
 impl Comparison {
     /// `series` is not empty.
-    pub fn of([a, b]: [String; 2], series: &[Series], changes: Changes, notes: Vec<String>) -> Self {
+    pub fn of([a, b]: [String; 2], series: &[Series], changes: Changes) -> Self {
         let (measures, pairs) = (Vec::from_iter(series.iter().map(Series::measure)), series[0].pairs.len());
-        Self { summary: measures[0].summary(pairs), a, b, pairs, measures, changes, notes }
+        Self { a, b, pairs, measures, changes }
     }
 
     /// Whether B is above A by more than the share, and not by chance as far as that can be told.
     pub fn exceeds(&self, share: f64) -> bool {
         let Measure { a, b, change, differs, .. } = self.measures[0];
         differs != Some(false) && change.map_or(b > a, |change| change > share)
-    }
-}
-
-impl Measure {
-    fn summary(&self, pairs: usize) -> String {
-        /// An interval this wide hides what people would want to know.
-        const VAGUE: f64 = 0.2;
-        let name = &self.name;
-        let (Some(a), Some(b)) = (self.a, self.b) else {
-            return format!(
-                "No value of {name}: {}.",
-                self.missing.as_deref().unwrap_or("no pair of runs was finished")
-            );
-        };
-        let (is_time, size) =
-            (name == "time", self.change.map_or(String::new(), |it| format!("{:.1}% ", 100.0 * it.abs())));
-        let is_more = self.change.map_or(b > a, |change| change > 0.0);
-        let claim = match is_time {
-            true if is_more => {
-                format!("B is slower: it takes {size}more time, {} against {}", precise_seconds(b), precise_seconds(a))
-            }
-            true if b * 1.5 < a => {
-                format!("B is {:.2} times as fast: {} against {}", a / b, precise_seconds(b), precise_seconds(a))
-            }
-            true => {
-                format!("B is faster: it takes {size}less time, {} against {}", precise_seconds(b), precise_seconds(a))
-            }
-            false => format!("B has {size}{} {name}", if is_more { "more" } else { "less" }),
-        };
-        let range = self.interval.map_or(String::new(), |[low, high]| {
-            format!(" B is within {:+.1}% to {:+.1}% of A.", 100.0 * low, 100.0 * high)
-        });
-        match self.differs {
-            Some(true) => format!("{claim}."),
-            None if a == b => format!("No measurable difference in {name}."),
-            None => format!("In one run of each, {claim}. That may be chance."),
-            Some(false) if self.interval.is_some_and(|[low, high]| high - low > VAGUE) => {
-                format!(
-                    "No measurable difference in {name}, but {} are too noisy to judge; raise --budget.{range}",
-                    count(pairs, "pair")
-                )
-            }
-            Some(false) => format!("No measurable difference in {name}.{range}"),
-        }
     }
 }
 

@@ -3,14 +3,10 @@
 use stallscope_evidence::Counters;
 
 use super::shares;
-use crate::cause::Class;
+use crate::charge::Charge;
 use crate::elapsed::Ledger;
-use crate::stalls::{Charge, Stalls};
-use crate::{Cause, Detail};
-
-/// The counters are of all user code, on one type of core. They say little unless this much of it is work there.
-const LEAST_WORK: f64 = 0.8;
-const DECISIVE: f64 = 0.5;
+use crate::stalls::Stalls;
+use crate::{Cause, Detail, Policy, Spent};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Agreement {
@@ -23,29 +19,31 @@ pub(crate) enum Agreement {
     Disputed(Cause),
 }
 
-fn is_in_core(class: Class) -> bool {
-    class.cause.is_inside_the_core() && class.detail != Some(Detail::Capacity)
-}
-
 /// To the counters, a line from another core is memory.
 fn as_counted(cause: Cause) -> Cause {
     if cause == Cause::Sharing { Cause::Memory } else { cause }
 }
 
-pub(crate) fn reconcile(counters: &Counters, running: &Stalls, ledger: &mut Ledger) -> Agreement {
-    let counted =
-        if counters.core_share.is_none_or(|share| share >= LEAST_WORK) { shares(counters) } else { Vec::new() };
-    let classes = || running.samples.iter().map(|sample| sample.charge.class);
-    let in_user_code = classes().filter(|class| !matches!(class.cause, Cause::Syscalls | Cause::PageFaults)).count();
-    let is_work = classes().filter(|class| is_in_core(*class)).count() as f64 > LEAST_WORK * in_user_code as f64;
+pub(crate) fn reconcile(counters: &Counters, stalls: &Stalls, ledger: &mut Ledger, policy: &Policy) -> Agreement {
+    let counted = if counters.core_share.is_none_or(|share| share >= policy.counted_work) {
+        shares(counters, policy)
+    } else {
+        Vec::new()
+    };
+    let classes = || stalls.samples.iter().map(|sample| sample.charge.class);
+    let in_user_code = classes().filter(|class| class.spent() != Spent::InKernel).count();
+    let is_work =
+        classes().filter(|class| class.is_in_core()).count() as f64 > policy.counted_work * in_user_code as f64;
     let sampled = Vec::from_iter(
-        ledger.entries.iter().map(|(charge, share)| (*charge, *share)).filter(|(charge, _)| is_in_core(charge.class)),
+        ledger.entries.iter().map(|(charge, share)| (*charge, *share)).filter(|(charge, _)| charge.class.is_in_core()),
     );
     let sum = |wanted: &dyn Fn(Cause) -> bool| -> f64 {
         sampled.iter().filter(|(charge, _)| wanted(charge.class.cause)).map(|(_, share)| share).sum()
     };
-    let by_samples = [Cause::Memory, Cause::Compute, Cause::Branches, Cause::Frontend, Cause::Sharing]
-        .into_iter()
+    let by_samples = Cause::ALL
+        .iter()
+        .copied()
+        .filter(|cause| cause.spent() == Spent::InCore)
         .max_by(|a, b| sum(&|cause| cause == *a).total_cmp(&sum(&|cause| cause == *b)));
     let (Some(&(leading, share)), Some(by_samples), true) =
         (counted.first(), by_samples, is_work && !sampled.is_empty())
@@ -57,7 +55,7 @@ pub(crate) fn reconcile(counters: &Counters, running: &Stalls, ledger: &mut Ledg
 
     let may_be_stores = (as_counted(by_samples), leading.cause) == (Cause::Memory, Cause::Compute)
         && counters.metric("store_stalls").is_none()
-        && counters.metric("retiring").is_none_or(|share| share < DECISIVE);
+        && counters.metric("retiring").is_none_or(|share| share < policy.decisive);
 
     if leading.cause == as_counted(by_samples) && share >= 1.0 - known {
         if leading.detail == Some(Detail::Tlb) {
@@ -67,15 +65,16 @@ pub(crate) fn reconcile(counters: &Counters, running: &Stalls, ledger: &mut Ledg
             }
         }
         return Agreement::Agree(by_samples);
-    } else if may_be_stores || counted_share(as_counted(by_samples)) + (1.0 - known) >= 0.8 * share {
+    } else if may_be_stores || counted_share(as_counted(by_samples)) + (1.0 - known) >= policy.loss_against_work * share
+    {
         return Agreement::Unknown;
-    } else if share < DECISIVE || by_samples == Cause::Sharing {
+    } else if share < policy.decisive || by_samples == Cause::Sharing {
         return Agreement::Disputed(leading.cause);
     }
-    ledger.entries.retain(|charge, _| !is_in_core(charge.class));
+    ledger.entries.retain(|charge, _| !charge.class.is_in_core());
     for &(class, share) in &counted {
         // Where the samples found next to none of this class, it is where the time goes.
-        let has_own = sum(&|cause| as_counted(cause) == class.cause) > 0.25 * all * share;
+        let has_own = sum(&|cause| as_counted(cause) == class.cause) > policy.hidden_memory * all * share;
         let places = sampled.iter().filter(|(charge, _)| !has_own || as_counted(charge.class.cause) == class.cause);
         let recharged = places
             .map(|&(charge, amount)| (if has_own { charge } else { Charge { class, clue: None, ..charge } }, amount));

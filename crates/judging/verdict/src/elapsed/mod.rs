@@ -3,62 +3,39 @@
 //! Time on the CPU is not elapsed time: while one thread computes and another waits for it, the
 //! waiting is what makes the program slow. So the run is cut into moments, and each is divided.
 
-mod account;
-mod moments;
+mod ledger;
+mod lives;
+pub(crate) mod moments;
+mod off_cpu_rows;
 mod overlap;
 mod sampled;
-mod shares;
-mod team;
+pub(crate) mod shares;
+pub(crate) mod team;
 mod waits;
-mod work;
+pub(crate) mod work;
 
-use std::collections::BTreeMap;
+use stallscope_evidence::{Recording, Source};
 
-pub use account::Account;
-pub(crate) use account::{Headway, Place, Spent};
-use stallscope_evidence::{OffCpuRow, OffCpuSums, Recording, Source};
+use crate::charge::Charge;
+use crate::roles::Roles;
+use crate::stalls::Stalls;
+use crate::{Cause, Policy};
+
+pub(crate) use ledger::Ledger;
+pub(crate) use off_cpu_rows::off_cpu_rows;
 pub(crate) use waits::class_of_wait;
 
-use crate::Cause;
-use crate::runtime::Roles;
-use crate::stalls::{Charge, Stalls};
-
-/// Long enough to hold a few looks at each thread, short enough to tell phases apart.
-const MOMENT_NS: u64 = 40_000_000;
-
-#[derive(Default)]
-pub(crate) struct Ledger {
-    /// Shares of the elapsed time, which sum to at most 1.
-    pub entries: BTreeMap<Charge, f64>,
-    /// How many threads could have been working at once.
-    pub lanes: usize,
-    pub is_server: bool,
-    /// Whether much of the run goes to starting brief processes or threads.
-    pub churns: bool,
-    /// Averages over the run, in threads.
-    pub running: f64,
-    pub working: f64,
-    pub queued: f64,
-    pub on_locks: f64,
-    pub faults: u64,
-    /// In a file of samples, the share of the time for which no sample stands.
-    pub unsampled: f64,
-}
-
-pub(crate) fn divide(recording: &Recording, running: &Stalls, roles: &Roles) -> Ledger {
-    /// A server's brief waits are seen in only a few looks, which must be pooled.
-    const SERVER_MOMENT_NS: u64 = 2_000_000_000;
+pub(crate) fn divide(recording: &Recording, stalls: &Stalls, roles: &Roles, policy: &Policy) -> Ledger {
     if let Source::File(facts) = recording.run.source {
-        return sampled::divide(recording, running, facts);
+        return sampled::divide(recording, stalls, facts, policy);
     }
-    let splitter = work::WorkSplitter::new(recording, running);
-    let mut moments = moments::cut(recording, &splitter, roles, MOMENT_NS);
-    let team = team::Team::find(recording, running, roles, &moments);
+    let splitter = work::WorkSplitter::new(recording, stalls, policy);
+    let mut moments = moments::cut(&splitter, roles, policy.moment_ms);
+    let team = team::Team::find(recording, stalls, roles, &moments, policy);
     if team.is_server {
         drop(std::mem::take(&mut moments));
-        moments = moments::cut(recording, &splitter, roles, SERVER_MOMENT_NS);
+        moments = moments::cut(&splitter, roles, policy.server_moment_ms);
     }
-    let overlap = overlap::Overlap::find(recording, running, roles, &team);
 
     let faults = recording
         .ticks
@@ -67,8 +44,7 @@ pub(crate) fn divide(recording: &Recording, running: &Stalls, roles: &Roles) -> 
         .fold(0u64, |total, slice| total.saturating_add(slice.faults));
     let (lanes, is_server) = (team.lanes, team.is_server);
     let mut ledger = Ledger { lanes, is_server, churns: splitter.churns(), faults, ..Ledger::default() };
-    let mut divider =
-        shares::Divider { recording, team: &team, overlap: &overlap, arrears_ns: vec![0.0; recording.threads.len()] };
+    let mut divider = shares::Divider::new(recording, stalls, roles, &team, policy);
     for moment in &moments {
         divider.divide(moment, moment.length_ns / recording.elapsed_ns() as f64, &mut ledger);
     }
@@ -78,41 +54,4 @@ pub(crate) fn divide(recording: &Recording, running: &Stalls, roles: &Roles) -> 
         ledger.add(share, Charge { site: charge.site, ..Charge::unplaced(Cause::Communication) });
     }
     ledger
-}
-
-/// Each thread's time off the CPU, spread over the stacks at which looks found it.
-pub(crate) fn off_cpu_rows(recording: &Recording, running: &Stalls, roles: &Roles) -> Vec<OffCpuRow> {
-    let mut sums = OffCpuSums::default();
-    for moment in moments::cut(recording, &work::WorkSplitter::new(recording, running), roles, MOMENT_NS) {
-        let time_ns = |amount: f64| (amount * moment.length_ns) as u64;
-        for part in &moment.parts {
-            let row = OffCpuRow { thread: recording.threads[part.thread.index()].clone(), ..OffCpuRow::default() };
-            part.waits
-                .iter()
-                .for_each(|it| sums.add(OffCpuRow { stack: it.stack, blocked_ns: time_ns(it.amount), ..row.clone() }));
-            sums.add(OffCpuRow { queued_ns: time_ns(part.queued), ..row });
-        }
-    }
-    sums.into_rows()
-}
-
-impl Ledger {
-    /// Spreads a share over the charges, in proportion to their amounts.
-    pub fn spread(&mut self, share: f64, over: impl Iterator<Item = (Charge, f64)> + Clone) {
-        let total: f64 = over.clone().map(|(_, amount)| amount).sum();
-        for (charge, amount) in over.filter(|&(_, amount)| amount > 0.0 && share > 0.0) {
-            *self.entries.entry(charge).or_default() += share * amount / total;
-        }
-    }
-
-    pub fn add(&mut self, share: f64, charge: Charge) {
-        self.spread(share, [(charge, 1.0)].into_iter());
-    }
-
-    pub fn share_of(&self, cause: Cause) -> f64 {
-        self.entries
-            .iter()
-            .filter(|(charge, _)| charge.class.cause == cause)
-            .fold(0.0, |total, (_, share)| total + share)
-    }
 }

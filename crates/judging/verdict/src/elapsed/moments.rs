@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use stallscope_evidence::{Recording, StackId, State, ThreadId, Tick, Wait};
 
 use super::work::{Counted, Work, WorkSplitter};
-
-use crate::runtime::Roles;
+use crate::Policy;
+use crate::roles::Roles;
 
 const MOST_MOMENTS: u64 = 400;
 
-pub(super) struct Moment {
+pub(crate) struct Moment {
     pub length_ns: f64,
     pub parts: Vec<Part>,
     /// Whether a thread ended in it.
@@ -18,7 +18,7 @@ pub(super) struct Moment {
 }
 
 /// One thread's moment. Amounts are fractions of the moment.
-pub(super) struct Part {
+pub(crate) struct Part {
     pub thread: ThreadId,
     pub running: f64,
     pub queued: f64,
@@ -28,7 +28,7 @@ pub(super) struct Part {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Waited {
+pub(crate) struct Waited {
     pub wait: Wait,
     pub stack: Option<StackId>,
     pub amount: f64,
@@ -43,8 +43,9 @@ struct Totals {
     looks: Vec<(Wait, Option<StackId>)>,
 }
 
-pub(super) fn cut(recording: &Recording, splitter: &WorkSplitter, roles: &Roles, shortest_ns: u64) -> Vec<Moment> {
-    let shortest_ns = shortest_ns.max(recording.elapsed_ns() / MOST_MOMENTS);
+pub(crate) fn cut(splitter: &WorkSplitter, roles: &Roles, shortest_ms: f64) -> Vec<Moment> {
+    let recording = splitter.recording;
+    let shortest_ns = ((1e6 * shortest_ms) as u64).max(recording.elapsed_ns() / MOST_MOMENTS);
 
     // How long a thread was blocked is known exactly, and why only from looks. Between looks, the
     // last one stands, and before any, the first.
@@ -56,8 +57,11 @@ pub(super) fn cut(recording: &Recording, splitter: &WorkSplitter, roles: &Roles,
 
     let (mut moments, mut rest, mut start_ns) = (Vec::new(), &recording.ticks[..], 0);
     while start_ns < recording.elapsed_ns() {
-        let reach_ns =
-            if recording.elapsed_ns() - start_ns < shortest_ns * 3 / 2 { u64::MAX } else { start_ns + shortest_ns };
+        let reach_ns = if recording.elapsed_ns() - start_ns < shortest_ns + shortest_ns / 2 {
+            u64::MAX
+        } else {
+            start_ns + shortest_ns
+        };
         let (ticks, later) = rest.split_at(rest.len().min(rest.partition_point(|tick| tick.end_ns < reach_ns) + 1));
         let end_ns = ticks[ticks.len() - 1].end_ns;
         let length_ns = (end_ns - start_ns) as f64;
@@ -91,6 +95,9 @@ pub(super) fn cut(recording: &Recording, splitter: &WorkSplitter, roles: &Roles,
 /// Without perf records, threads and processes that live between two looks are never seen. Their
 /// time is in the run's totals, and is put where threads ended or nothing else was running.
 fn add_unseen(recording: &Recording, splitter: &WorkSplitter, moments: &mut [Moment]) {
+    /// Every moment gets a little of it, so that there is always room, and one that awaits others gets some even if it is busy.
+    const ROOM_ANYWHERE: f64 = 0.01;
+    const ROOM_BESIDE_WORK: f64 = 0.1;
     let running_ns = splitter.unseen.running_ns;
     let room_ns = |moment: &Moment| {
         let quiet = (1.0 - moment.parts.iter().map(|part| part.running).sum::<f64>()).max(0.0);
@@ -98,11 +105,14 @@ fn add_unseen(recording: &Recording, splitter: &WorkSplitter, moments: &mut [Mom
             .parts
             .iter()
             .any(|part| part.waited(|wait| matches!(wait, Wait::Child | Wait::Join | Wait::Pipe)) > 0.0);
-        moment.length_ns * (0.01 + if moment.has_exits || awaits_others { quiet + 0.1 } else { 0.0 })
+        moment.length_ns
+            * (ROOM_ANYWHERE + if moment.has_exits || awaits_others { quiet + ROOM_BESIDE_WORK } else { 0.0 })
     };
     let (all_room_ns, mut start_ns) = (moments.iter().map(room_ns).sum::<f64>(), 0);
     let Some(brief) = recording.threads.iter().position(|thread| thread.pid == 0).map(ThreadId::new) else { return };
-    for moment in moments.iter_mut().filter(|_| running_ns > 0.03 * recording.elapsed_ns() as f64) {
+    for moment in
+        moments.iter_mut().filter(|_| running_ns > splitter.policy.unseen_share * recording.elapsed_ns() as f64)
+    {
         let (part, end_ns) = (room_ns(moment) / all_room_ns, start_ns + moment.length_ns as u64);
         let counted = Counted { running_ns: running_ns * part, is_brief: true, ..Counted::default() };
         let work = splitter.work(brief, start_ns..end_ns, counted);
@@ -156,9 +166,9 @@ fn look_of(state: State, roles: &Roles) -> Option<(Wait, Option<StackId>)> {
 
 impl Moment {
     /// Whether no one thread did nearly all of its work.
-    pub fn is_shared_out(&self) -> bool {
+    pub fn is_shared_out(&self, policy: &Policy) -> bool {
         let amounts = self.parts.iter().map(Part::useful_amount);
-        amounts.clone().fold(0.0, f64::max) < 0.85 * amounts.sum::<f64>()
+        amounts.clone().fold(0.0, f64::max) < policy.alone * amounts.sum::<f64>()
     }
 }
 

@@ -4,8 +4,8 @@ use foldhash::{HashMap, HashMapExt};
 use stallscope_evidence::{FrameId, Recording, Source, ThreadId};
 
 use super::team::Team;
-use crate::Cause;
-use crate::runtime::Roles;
+use crate::Policy;
+use crate::roles::Roles;
 use crate::sorting::grouped;
 use crate::stalls::Stalls;
 
@@ -40,15 +40,13 @@ enum Step {
 }
 
 impl Overlap {
-    pub fn find(recording: &Recording, running: &Stalls, roles: &Roles, team: &Team) -> Self {
+    pub fn find(recording: &Recording, stalls: &Stalls, roles: &Roles, team: &Team, policy: &Policy) -> Self {
         if team.lanes < 2 || team.is_server {
             return Self::default();
         }
         let (samples, in_rounds) = (&recording.samples, recording.run.source == Source::Ptrace);
-        let works = |index: usize| {
-            team.counts(samples[index].thread)
-                && !matches!(running.samples[index].charge.class.cause, Cause::Locks | Cause::Imbalance)
-        };
+        let works =
+            |index: usize| team.counts(samples[index].thread) && !stalls.samples[index].charge.is_busy_waiting();
         let has_company = |index: usize, others: &mut dyn Iterator<Item = usize>| {
             let mut nearby = others.take(MOST_NEIGHBOURS).take_while(|&other| {
                 samples[other].time_ns.abs_diff(samples[index].time_ns) < if in_rounds { ROUND_NS } else { NEARBY_NS }
@@ -71,7 +69,7 @@ impl Overlap {
         let (mut paths, mut branches) = (Vec::<Path>::new(), HashMap::new());
         let mut walk = |index: usize, counting: bool| {
             let callers = recording.stacks[samples[index].stack.index()].iter().skip(1).rev().copied();
-            let code = running.samples[index].code.map_or(Step::UnknownCode, |code| Step::Code(code as u32));
+            let code = stalls.samples[index].code.map_or(Step::UnknownCode, |code| Step::Code(code as u32));
             let (mut at, mut is_serial) = (u32::MAX, false);
             for step in callers.map(Step::Caller).chain([code]) {
                 at = *branches.entry((at, step)).or_insert_with(|| {
@@ -84,7 +82,9 @@ impl Overlap {
                 // Any thread may take an OpenMP `single` section.
                 path.foreign += u32::from(counting && !in_region(index) && path.thread != samples[index].thread);
                 let fewest = if in_region(index) { 10 * TELLING_SAMPLES } else { TELLING_SAMPLES };
-                is_serial |= path.samples >= fewest && path.accompanied * 150 <= path.samples && path.foreign < 2;
+                is_serial |= path.samples >= fewest
+                    && f64::from(path.accompanied) <= policy.serial_company * f64::from(path.samples)
+                    && path.foreign < 2;
             }
             is_serial
         };
@@ -94,9 +94,9 @@ impl Overlap {
         }
         // In a region, code that threads also run side by side is a loop's uneven part, whatever the path to it.
         let accompanied = (0..samples.len()).filter(|&index| in_region(index) && works(index) && !is_alone[index]);
-        let accompanied = grouped(accompanied.map(|index| (running.samples[index].code, ())));
+        let accompanied = grouped(accompanied.map(|index| (stalls.samples[index].code, ())));
         let is_shared_out = |index: usize| {
-            in_region(index) && accompanied.get(&running.samples[index].code).is_some_and(|samples| samples.len() > 2)
+            in_region(index) && accompanied.get(&stalls.samples[index].code).is_some_and(|samples| samples.len() > 2)
         };
         let is_serial = (0..samples.len()).map(|index| {
             uses_openmp(index) && !in_region(index) || works(index) && !is_shared_out(index) && walk(index, false)

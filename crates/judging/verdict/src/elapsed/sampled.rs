@@ -5,13 +5,11 @@ use std::collections::BTreeMap;
 use stallscope_evidence::{Recording, Sampled, ThreadId};
 
 use super::Ledger;
-use crate::Cause;
-use crate::stalls::{Charge, Stalls};
+use crate::charge::Charge;
+use crate::stalls::Stalls;
+use crate::{Cause, Policy};
 
-/// A thread that runs for less than this part of the busiest one's time is a helper, and no lane.
-const LEAST_WORKER: f64 = 0.1;
-
-pub(super) fn divide(recording: &Recording, running: &Stalls, facts: Sampled) -> Ledger {
+pub(super) fn divide(recording: &Recording, stalls: &Stalls, facts: Sampled, policy: &Policy) -> Ledger {
     let mut lives = BTreeMap::<ThreadId, (usize, usize, u64)>::new();
     for (index, tick) in recording.ticks.iter().enumerate() {
         for slice in &tick.slices {
@@ -20,8 +18,9 @@ pub(super) fn divide(recording: &Recording, running: &Stalls, facts: Sampled) ->
         }
     }
     let busiest = lives.values().map(|(.., running_us)| *running_us).max().unwrap_or(0) as f64;
-    let workers =
-        Vec::from_iter(lives.iter().filter(|(_, (.., running_us))| *running_us as f64 >= LEAST_WORKER * busiest));
+    let workers = Vec::from_iter(
+        lives.iter().filter(|(_, (.., running_us))| *running_us as f64 >= policy.least_worker * busiest),
+    );
     let cpus = if recording.run.limits.cpus == 0 { usize::MAX } else { recording.run.limits.cpus as usize };
 
     let alive = |index: usize| workers.iter().filter(|(_, (first, last, _))| (*first..=*last).contains(&index)).count();
@@ -41,7 +40,7 @@ pub(super) fn divide(recording: &Recording, running: &Stalls, facts: Sampled) ->
     // Idle CPUs are no program's loss.
     let busy = if facts.is_of_cpus { 1.0 } else { 1.0 - (idle_ns / recording.elapsed_ns().max(1) as f64).max(0.0) };
     let mut ledger = Ledger { lanes, unsampled: 1.0 - busy, ..Ledger::default() };
-    ledger.spread(busy, running.samples.iter().map(|sample| (sample.charge, 1.0)));
+    ledger.spread(busy, stalls.samples.iter().map(|sample| (sample.charge, 1.0)));
     ledger.add(1.0 - busy, Charge::unplaced(Cause::Inconclusive));
     ledger
 }

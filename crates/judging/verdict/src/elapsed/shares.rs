@@ -8,24 +8,23 @@ use std::collections::BTreeSet;
 
 use stallscope_evidence::{Recording, Thread, Wait};
 
-use super::Ledger;
 use super::moments::{Moment, Part, Waited};
 use super::overlap::Overlap;
 use super::team::Team;
-use super::waits;
 use super::work::Work;
-use crate::stalls::Charge;
-use crate::trust::NOTABLE_STEAL;
+use super::{Ledger, waits};
+use crate::charge::Charge;
+use crate::roles::Roles;
+use crate::stalls::Stalls;
+use crate::{Cause, Detail, Policy};
 
-use crate::{Cause, Detail};
-
-pub(super) struct Divider<'a> {
-    pub recording: &'a Recording,
-
+pub(crate) struct Divider<'a> {
+    recording: &'a Recording,
+    policy: &'a Policy,
     pub team: &'a Team,
-    pub overlap: &'a Overlap,
-    /// For each thread, how much longer than the others it has waited for locks.
-    pub arrears_ns: Vec<f64>,
+    overlap: Overlap,
+    /// For each thread, this is how much longer than the others it has waited for locks.
+    arrears_ns: Vec<f64>,
 }
 
 /// A moment's totals, in threads. Time in the run queue counts as what the thread went on to do.
@@ -49,7 +48,12 @@ struct Split {
     idle: f64,
 }
 
-impl Divider<'_> {
+impl<'a> Divider<'a> {
+    pub fn new(recording: &'a Recording, stalls: &Stalls, roles: &Roles, team: &'a Team, policy: &'a Policy) -> Self {
+        let overlap = Overlap::find(recording, stalls, roles, team, policy);
+        Self { recording, policy, team, overlap, arrears_ns: vec![0.0; recording.threads.len()] }
+    }
+
     /// `weight` is the moment's share of the run.
     pub fn divide(&mut self, moment: &Moment, weight: f64, ledger: &mut Ledger) {
         let load = self.load(moment);
@@ -59,10 +63,10 @@ impl Divider<'_> {
         ledger.queued += weight * load.queued;
         ledger.on_locks += weight * load.on_locks;
 
-        let steal = self.recording.run.limits.steal.filter(|&steal| steal >= NOTABLE_STEAL).unwrap_or(0.0);
+        let steal = self.recording.run.limits.steal.filter(|&steal| steal >= self.policy.notable_steal).unwrap_or(0.0);
         let unserved = load.queued / (load.running + load.queued).max(f64::MIN_POSITIVE);
         // Spinning for a thread that has no CPU is starvation too.
-        let waits_unserved = if load.queued > 0.5 && unserved > 0.4 { 1.0 } else { unserved };
+        let waits_unserved = if load.queued > 0.5 && unserved > self.policy.badly_starved { 1.0 } else { unserved };
         let starved = split.working * unserved + split.vacant * waits_unserved;
         ledger.add(
             weight * starved,
@@ -84,7 +88,11 @@ impl Divider<'_> {
     }
 
     fn is_throttled(&self) -> bool {
-        self.recording.run.limits.quota.is_some_and(|quota| quota.throttled_periods.saturating_mul(5) > quota.periods)
+        self.recording
+            .run
+            .limits
+            .quota
+            .is_some_and(|quota| quota.throttled_periods as f64 > self.policy.throttled * quota.periods as f64)
     }
 
     fn load(&self, moment: &Moment) -> Load {
@@ -116,9 +124,13 @@ impl Divider<'_> {
         let contenders = load.useful + load.on_locks + load.outside;
         let locks = (load.on_locks / (contenders - 1.0).max(others)).min(wasted / others).min(1.0);
 
-        let waits_outside =
-            all_waits(moment).any(|(_, waited)| waits::BY_BLAME.contains(&waited.wait) && waited.amount > 0.05);
-        let quiet = if waits_outside || lanes < 2.0 || load.useful < 0.05 { (1.0 - load.useful).max(0.0) } else { 0.0 };
+        let waits_outside = all_waits(moment)
+            .any(|(_, waited)| waits::BY_BLAME.contains(&waited.wait) && waited.amount > self.policy.negligible);
+        let quiet = if waits_outside || lanes < 2.0 || load.useful < self.policy.negligible {
+            (1.0 - load.useful).max(0.0)
+        } else {
+            0.0
+        };
         let outside = quiet.max(load.outside.min(free) / lanes) * (1.0 - locks);
         let unused = (free - load.on_locks - load.outside.max(lanes * quiet)).max(0.0);
         let vacant = if lanes < 2.0 { 0.0 } else { (unused / others).min(1.0 - locks - outside) };
@@ -155,7 +167,7 @@ impl Divider<'_> {
             return;
         }
         let members = || moment.parts.iter().filter(|part| self.team.counts(part.thread));
-        if self.team.takes_turns && moment.is_shared_out() {
+        if self.team.takes_turns && moment.is_shared_out(self.policy) {
             let spinning = members()
                 .flat_map(|part| &part.work)
                 .filter(|work| !work.is_useful())
@@ -182,7 +194,11 @@ impl Divider<'_> {
             let sure = work.sample.is_some() && !self.team.may_be_helpers;
             let charge = Charge { class: cause.into(), clue: None, sure, ..work.charge };
             // Serial code is alone by nature, even where it runs too briefly for samples to show it.
-            (charge, work.amount * if is(&self.overlap.is_alone) || cause == Cause::Serial { 1.0 } else { 0.05 })
+            (
+                charge,
+                work.amount
+                    * if is(&self.overlap.is_alone) || cause == Cause::Serial { 1.0 } else { self.policy.negligible },
+            )
         });
         ledger.spread(share, work);
     }

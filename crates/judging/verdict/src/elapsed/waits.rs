@@ -4,8 +4,7 @@ use stallscope_evidence::{Limits, Wait};
 
 use super::moments::Waited;
 use crate::cause::Class;
-use crate::places::Site;
-use crate::stalls::Charge;
+use crate::charge::{Charge, Site};
 use crate::{Cause, Detail};
 
 /// When nothing runs, every thread waits for something. The first of these is taken for the reason:

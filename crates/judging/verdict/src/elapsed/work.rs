@@ -4,21 +4,14 @@ use std::ops::Range;
 
 use stallscope_evidence::{Context, Recording, Slice, Source, State, ThreadId};
 
-use crate::Cause;
-use crate::places::Site;
-use crate::stalls::{Charge, Stalls};
+use crate::charge::{Charge, Site};
+use crate::stalls::Stalls;
+use crate::{Cause, Policy};
 
 const FEWEST_SAMPLES: usize = 8;
-/// Brief threads are represented if there is a sample for this much of their time.
-const TYPICAL_GAP_NS: f64 = 4e6;
-const START_UP_FAULT_GAP_NS: f64 = 30_000.0;
-/// The most that a fault on a small page costs, with its later unmapping, in a virtual machine.
-const SMALL_FAULT_NS: f64 = 6_000.0;
-/// And one on a huge page, which has 2 MB to clear that the host may first have to provide.
-const HUGE_FAULT_NS: f64 = 3_000_000.0;
 
 #[derive(Clone, Copy)]
-pub(super) struct Work {
+pub(crate) struct Work {
     pub charge: Charge,
     pub sample: Option<usize>,
     /// A fraction of the moment.
@@ -27,7 +20,7 @@ pub(super) struct Work {
 
 /// What the kernel counted for a thread during a moment.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Counted {
+pub(crate) struct Counted {
     pub running_ns: f64,
     pub system_ns: f64,
     pub faults: f64,
@@ -35,9 +28,10 @@ pub(super) struct Counted {
     pub is_brief: bool,
 }
 
-pub(super) struct WorkSplitter<'a> {
-    recording: &'a Recording,
-    running: &'a Stalls,
+pub(crate) struct WorkSplitter<'a> {
+    pub recording: &'a Recording,
+    pub policy: &'a Policy,
+    stalls: &'a Stalls,
     by_thread: Vec<Vec<usize>>,
     everyone: Vec<usize>,
     /// What the run's totals have beyond the looks at its threads.
@@ -48,12 +42,12 @@ pub(super) struct WorkSplitter<'a> {
 
 impl Work {
     pub fn is_useful(&self) -> bool {
-        !matches!(self.charge.class.cause, Cause::Locks | Cause::Imbalance)
+        !self.charge.is_busy_waiting()
     }
 }
 
 impl<'a> WorkSplitter<'a> {
-    pub fn new(recording: &'a Recording, running: &'a Stalls) -> Self {
+    pub fn new(recording: &'a Recording, stalls: &'a Stalls, policy: &'a Policy) -> Self {
         let mut by_thread = vec![Vec::new(); recording.threads.len()];
         for (index, sample) in recording.samples.iter().enumerate() {
             by_thread[sample.thread.index()].push(index);
@@ -71,7 +65,15 @@ impl<'a> WorkSplitter<'a> {
         let unlooked =
             slices().filter(|slice| slice.state == State::Exited && slice.faults == 0 && slice.system_us == 0);
         let unlooked_ns = unseen.running_ns + 1e3 * unlooked.map(|slice| slice.running_us as f64).sum::<f64>();
-        Self { recording, running, by_thread, everyone: (0..recording.samples.len()).collect(), unseen, unlooked_ns }
+        Self {
+            recording,
+            policy,
+            stalls,
+            by_thread,
+            everyone: (0..recording.samples.len()).collect(),
+            unseen,
+            unlooked_ns,
+        }
     }
 
     pub fn work(&self, thread: ThreadId, during: Range<u64>, mut counted: Counted) -> Vec<Work> {
@@ -91,11 +93,11 @@ impl<'a> WorkSplitter<'a> {
         }
         // Timers reach every thread, so one without samples was thinned out, or was among the briefer
         // of its kind. If hardly any is sampled, the rest say nothing about it.
-        let is_typical = self.everyone.len() as f64 * TYPICAL_GAP_NS > self.unlooked_ns;
+        let is_typical = self.everyone.len() as f64 * 1e6 * self.policy.typical_gap_ms > self.unlooked_ns;
         let may_borrow = own.is_empty() && is_typical && matches!(self.recording.run.source, Source::Perf { .. });
         let samples = self.nearest(if may_borrow { &self.everyone } else { own }, &during);
         let in_kernel = |&index: &usize| {
-            self.recording.samples[index].context == Context::Kernel || self.running.samples[index].follows_syscall
+            self.recording.samples[index].context == Context::Kernel || self.stalls.samples[index].follows_syscall
         };
         let (kernel, user): (Vec<usize>, Vec<usize>) = samples.iter().copied().partition(in_kernel);
         let by_samples = counted.running_ns * kernel.len() as f64 / samples.len().max(1) as f64;
@@ -110,7 +112,7 @@ impl<'a> WorkSplitter<'a> {
         let mut spread = |time_ns: f64, over: &[usize], instead: Option<Cause>, otherwise: Cause| {
             let amount = time_ns / length_ns / over.len().max(1) as f64;
             let placed = over.iter().map(|&index| {
-                let own = self.running.samples[index].charge;
+                let own = self.stalls.samples[index].charge;
                 let site = own.site.map(|site| Site { just_before: true, ..site });
                 let charge = instead.map_or(own, |cause| Charge { site, ..Charge::unplaced(cause) });
                 Work { charge, sample: Some(index), amount }
@@ -126,12 +128,16 @@ impl<'a> WorkSplitter<'a> {
         }
 
         // System time comes as one total, of which the faults can explain only so much.
-        let is_fault = |&index: &usize| self.running.samples[index].charge.class.cause == Cause::PageFaults;
+        let is_fault = |&index: &usize| self.stalls.samples[index].charge.class.cause == Cause::PageFaults;
         let (faulting, calling): (Vec<usize>, Vec<usize>) = kernel.iter().copied().partition(is_fault);
-        let fault_cost_ns = if calling.is_empty() && !samples.is_empty() { HUGE_FAULT_NS } else { SMALL_FAULT_NS };
+        let fault_cost_us = if calling.is_empty() && !samples.is_empty() {
+            self.policy.huge_fault_us
+        } else {
+            self.policy.small_fault_us
+        };
         let faults_ns = match self.recording.run.source {
             Source::Ptrace if !faulting.is_empty() => kernel_ns * faulting.len() as f64 / kernel.len() as f64,
-            _ => kernel_ns.min(counted.faults * fault_cost_ns),
+            _ => kernel_ns.min(counted.faults * 1e3 * fault_cost_us),
         };
         if self.recording.run.source == Source::Ptrace && !faulting.is_empty() {
             spread(faults_ns, &faulting, None, Cause::PageFaults);
@@ -151,7 +157,7 @@ impl<'a> WorkSplitter<'a> {
     /// The kernel's own count lacks its entries and exits, after which a pending interrupt lands in user code.
     fn kernel_time_under_ptrace(&self, counted: Counted, samples: &[usize]) -> f64 {
         let user = || samples.iter().filter(|&&index| self.recording.samples[index].context == Context::User);
-        let returning = user().filter(|&&index| self.running.samples[index].follows_syscall).count();
+        let returning = user().filter(|&&index| self.stalls.samples[index].follows_syscall).count();
         let system_ns = counted.system_ns.min(counted.running_ns);
         system_ns + (counted.running_ns - system_ns) * returning as f64 / user().count().max(1) as f64
     }
@@ -159,12 +165,12 @@ impl<'a> WorkSplitter<'a> {
     /// Whether the unseen threads fault so densely that they can do little but start and end. Their
     /// system time is no guide, since few live until a clock tick.
     fn mostly_starts_up(&self) -> bool {
-        self.unseen.faults * START_UP_FAULT_GAP_NS > self.unlooked_ns
+        self.unseen.faults * 1e3 * self.policy.start_up_fault_gap_us > self.unlooked_ns
     }
 
     /// Whether starting threads and processes is a notable part of the run.
     pub fn churns(&self) -> bool {
-        self.mostly_starts_up() && self.unlooked_ns > 0.3 * self.recording.elapsed_ns() as f64
+        self.mostly_starts_up() && self.unlooked_ns > self.policy.large_share * self.recording.elapsed_ns() as f64
     }
 
     /// The samples during a stretch, and as many around it as it takes to have a few.

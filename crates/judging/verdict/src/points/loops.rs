@@ -1,8 +1,9 @@
 //! A sampled loop, and where each sample says its accesses are going.
 
-use stallscope_disasm::{Cycle, Flow, Function, Kind, Motion, Snapshot};
+use stallscope_disasm::{Cycle, Flow, Function, Kind, Motion};
 use stallscope_evidence::{Frame, ModuleId};
 
+use super::walker::{Visit, Walker};
 use super::{Point, runs};
 
 const MOST_WALKERS: usize = 24;
@@ -28,25 +29,6 @@ pub(crate) struct Loop {
     pub has_floats: bool,
     /// In one iteration.
     pub flops: u32,
-}
-
-/// An access that moves through memory, or keeps writing one place.
-pub(crate) struct Walker {
-    /// The access, then its copies in an unrolled loop.
-    pub sites: Vec<usize>,
-    pub motion: Motion,
-    /// Bytes from one iteration to the next.
-    pub stride: Option<u64>,
-    /// Bytes from the start of one run to the next, where samples show many runs.
-    pub outer_stride: Option<u64>,
-    pub size: u16,
-    pub stores: bool,
-}
-
-/// The samples at one instruction, and the way round through it.
-pub(super) struct Visit<'a> {
-    pub cycle: Cycle,
-    pub snapshots: &'a [(usize, Snapshot<'a>)],
 }
 
 impl Loop {

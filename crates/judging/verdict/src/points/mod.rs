@@ -4,20 +4,24 @@
 
 mod arms;
 mod loops;
+mod point;
 mod runs;
 mod stall;
+mod walker;
 
 use std::collections::BTreeMap;
 
 use stallscope_disasm::{Function, Kind, Snapshot, Spin};
-use stallscope_evidence::{Frame, ModuleId, Recording, Sample, Source};
+use stallscope_evidence::{Frame, ModuleId, Recording, Source};
+
+use crate::data_names::DataNames;
 
 pub(crate) use arms::{Arm, Fork};
-pub(crate) use loops::{Loop, Walker};
+pub(crate) use loops::Loop;
+pub(crate) use point::Point;
 pub(crate) use stall::Stall;
 pub use stall::culprit;
-
-use crate::data::DataNames;
+pub(crate) use walker::Walker;
 
 pub(crate) struct Points<'a> {
     pub recording: &'a Recording,
@@ -26,21 +30,6 @@ pub(crate) struct Points<'a> {
     pub loops: Vec<Loop>,
     pub routines: Vec<Routine>,
     pub data: DataNames<'a>,
-}
-
-pub(crate) struct Point<'a> {
-    pub sample: &'a Sample,
-    pub next_of_thread: Option<usize>,
-    /// The index of its routine, and of the instruction that was about to run there.
-    pub position: Option<(usize, usize)>,
-    pub stall: Option<Stall>,
-    /// Its innermost loop, as an index into `loops`.
-    pub looped: Option<usize>,
-    /// The next address of each of that loop's walkers.
-    pub ahead: Vec<Option<u64>>,
-    pub spin: Option<Spin>,
-    /// Set right after a system call instruction, to its number if the code shows it.
-    pub syscall: Option<Option<u64>>,
 }
 
 /// A function in which samples landed.
@@ -97,7 +86,7 @@ impl<'a> Points<'a> {
             by_instruction.entry(next).or_default().push((point, snapshot));
         }
 
-        let mut loops: BTreeMap<usize, Vec<loops::Visit>> = BTreeMap::new();
+        let mut loops: BTreeMap<usize, Vec<walker::Visit>> = BTreeMap::new();
         for (&next, snapshots) in &by_instruction {
             let cycle = function.cycle_through(next);
             let before = next.checked_sub(1).map(|before| (before, function.instructions[before].kind));
@@ -118,7 +107,7 @@ impl<'a> Points<'a> {
             }
             self.forget_unmoving_guesses(&Vec::from_iter(snapshots.iter().map(|(index, _)| *index)));
             if let Some(cycle) = cycle {
-                loops.entry(cycle.path[0]).or_default().push(loops::Visit { cycle, snapshots });
+                loops.entry(cycle.path[0]).or_default().push(walker::Visit { cycle, snapshots });
             }
         }
         for visits in loops::merge_arms(loops.into_values()) {

@@ -6,7 +6,7 @@
 use stallscope_disasm::{Function, Motion, Snapshot};
 
 use super::Point;
-use super::loops::{Visit, Walker};
+use super::walker::{Visit, Walker};
 use crate::sorting::median;
 
 /// So many of the pairs of samples that are closest in time are used, since most of those lie in one sweep.

@@ -6,12 +6,8 @@ use super::{MpiCall, RankAccount};
 use crate::Location;
 use crate::sorting::grouped;
 
-/// No rank leaves these before the last has entered.
-const SYNCHRONIZING: [&str; 7] =
-    ["MPI_Barrier", "MPI_Allreduce", "MPI_Allgather", "MPI_Alltoall", "MPI_Reduce_scatter", "MPI_Init", "MPI_Finalize"];
-
 /// Seconds, as the mean over the ranks.
-pub(super) struct Site<'a> {
+pub(super) struct CallTimes<'a> {
     pub call: &'a MpiCall,
     pub communication: f64,
     pub imbalance: f64,
@@ -24,10 +20,13 @@ fn key(MpiCall { call, location: Location { function, line, offset, .. }, .. }: 
 
 /// At a call that all ranks leave together, the last to come waits for nobody, so its time is the
 /// communication. One rank's send pairs with another's receive elsewhere, so all other calls are pooled.
-pub(super) fn by_site<'a>(accounts: &'a [RankAccount]) -> Vec<Site<'a>> {
+pub(super) fn by_site<'a>(accounts: &'a [RankAccount]) -> Vec<CallTimes<'a>> {
     let calls = || accounts.iter().enumerate().flat_map(|(rank, it)| it.calls.iter().map(move |call| (rank, call)));
-    let is_pooled =
-        |call: &MpiCall| !SYNCHRONIZING.iter().any(|name| call.call.as_ref().is_some_and(|it| it.starts_with(name)));
+    let is_pooled = |call: &MpiCall| {
+        !crate::roles::mpi::libraries()
+            .flat_map(|it| it.collectives)
+            .any(|name| call.call.as_ref().is_some_and(|it| it.starts_with(name)))
+    };
     // Ranks may reach the same collective call from different lines.
     let sites_of_call = grouped(calls().map(|(_, call)| (&call.call, key(call))));
     let ranks_at_site = grouped(calls().map(|(rank, call)| (key(call), rank)));
@@ -45,7 +44,7 @@ pub(super) fn by_site<'a>(accounts: &'a [RankAccount]) -> Vec<Site<'a>> {
         let least = totals.iter().copied().fold(f64::INFINITY, f64::min);
         for (rank, call) in calls {
             let communication = unexplained(call) * least / totals[rank].max(f64::MIN_POSITIVE);
-            let site = sites.entry(key(call)).or_insert(Site { call, communication: 0.0, imbalance: 0.0 });
+            let site = sites.entry(key(call)).or_insert(CallTimes { call, communication: 0.0, imbalance: 0.0 });
             site.communication += communication / accounts.len() as f64;
             site.imbalance += (call.seconds - communication).max(0.0) / accounts.len() as f64;
         }

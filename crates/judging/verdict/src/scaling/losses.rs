@@ -1,21 +1,16 @@
 //! Splits the speed-up that a point lacks into parts that add up.
 
-use super::{Loss, Typical};
+use super::Loss;
+use super::typical::Typical;
+use crate::account::{Effort, FunctionKey, Headway};
 use crate::cause::Class;
-use crate::elapsed::{Headway, Place, Spent};
-use crate::report::{heaviest, own_cache, usual_advice};
-use crate::sorting::grouped;
-use crate::{Account, Cause, Detail, placement, places};
-
-/// Of a function's time, for memory to be why it grew.
-const MEMORY_BOUND: f64 = 0.3;
-/// Rates from samples are too rough to show less extra work than this.
-const MORE_WORK: f64 = 1.25;
+use crate::sorting::{grouped, heaviest};
+use crate::{Account, Advice, Cause, Detail, Policy, Spent, placement, places};
 
 /// Thread-seconds more than in the narrowest run. Noise makes some negative.
-type Growth<'a> = Vec<(Class, f64, Option<&'a Spent>)>;
+type Growth<'a> = Vec<(Class, f64, Option<&'a Effort>)>;
 
-pub(super) fn split(base: Typical, point: Typical, cores: u32) -> Vec<Loss> {
+pub(super) fn split(base: Typical, point: Typical, cores: u32, policy: &Policy) -> Vec<Loss> {
     let mut growth = Growth::new();
     growth.extend(point.account.waits.iter().map(|((_, class), it)| (*class, it.amount * point.seconds, Some(it))));
     growth.extend(base.account.waits.iter().map(|((_, class), it)| (*class, -it.amount * base.seconds, None)));
@@ -23,11 +18,11 @@ pub(super) fn split(base: Typical, point: Typical, cores: u32) -> Vec<Loss> {
         [base, point].map(|it| grouped(it.account.work.iter().map(|((place, class), spent)| (place, (*class, spent)))));
     for (place, pieces) in now {
         let earlier = Function { pieces: before.remove(place).unwrap_or_default(), seconds: base.seconds };
-        of_function(&earlier, &Function { pieces, seconds: point.seconds }, place, point.account, &mut growth);
+        of_function(&earlier, &Function { pieces, seconds: point.seconds }, place, point.account, &mut growth, policy);
     }
     let gone = before.into_values().flatten();
     growth.extend(gone.map(|(_, it)| (Cause::ExtraWork.into(), -it.amount * base.seconds, None)));
-    blame_shared_cores(base, point, cores, &mut growth);
+    blame_shared_cores(base, point, cores, &mut growth, policy);
 
     let by_cause = grouped(
         growth.into_iter().map(|(class, seconds, spent)| (idle_as_waiting(class.cause), (class, seconds, spent))),
@@ -47,12 +42,12 @@ fn idle_as_waiting(cause: Cause) -> Cause {
 }
 
 struct Function<'a> {
-    pieces: Vec<(Class, &'a Spent)>,
+    pieces: Vec<(Class, &'a Effort)>,
     seconds: f64,
 }
 
 impl<'a> Function<'a> {
-    fn sum(&self, part: impl Fn(Class, &Spent) -> f64) -> f64 {
+    fn sum(&self, part: impl Fn(Class, &Effort) -> f64) -> f64 {
         self.pieces.iter().map(|(class, spent)| part(*class, spent)).sum::<f64>() * self.seconds
     }
 
@@ -60,7 +55,7 @@ impl<'a> Function<'a> {
         self.sum(|class, it| it.amount * f64::from(causes.contains(&class.cause)))
     }
 
-    fn largest(&self, is_wanted: impl Fn(Class) -> bool) -> Option<(Class, &'a Spent)> {
+    fn largest(&self, is_wanted: impl Fn(Class) -> bool) -> Option<(Class, &'a Effort)> {
         self.pieces
             .iter()
             .copied()
@@ -70,13 +65,22 @@ impl<'a> Function<'a> {
 }
 
 /// The same work should take the same time. What a function takes more is blamed on what its samples show.
-fn of_function<'a>(before: &Function, now: &Function<'a>, place: &Place, account: &Account, growth: &mut Growth<'a>) {
-    const APART: [Cause; 3] = [Cause::Overhead, Cause::PageFaults, Cause::Syscalls];
+fn of_function<'a>(
+    before: &Function,
+    now: &Function<'a>,
+    place: &FunctionKey,
+    account: &Account,
+    growth: &mut Growth<'a>,
+    policy: &Policy,
+) {
+    // These are not the function's own work, so they grow on their own.
+    let is_apart = |cause: &Cause| matches!(cause.spent(), Spent::InKernel | Spent::InRuntime);
+    let apart = Vec::from_iter(Cause::ALL.iter().copied().filter(is_apart));
     let largest = |cause: Cause| now.largest(|class| class.cause == cause);
-    for cause in APART {
+    for &cause in &apart {
         growth.push((cause.into(), now.of(&[cause]) - before.of(&[cause]), largest(cause).map(|(_, spent)| spent)));
     }
-    let [earlier, later] = [before, now].map(|it| it.sum(|_, spent| spent.amount) - it.of(&APART));
+    let [earlier, later] = [before, now].map(|it| it.sum(|_, spent| spent.amount) - it.of(&apart));
     let mut more = later - earlier;
     if let Some((class, spent)) = largest(Cause::Sharing).filter(|_| more > 0.0) {
         // Skid puts some of the stalls on the instructions around the access.
@@ -84,33 +88,34 @@ fn of_function<'a>(before: &Function, now: &Function<'a>, place: &Place, account
         growth.push((class, shared, Some(spent)));
         more -= shared;
     }
-    let hottest = now.largest(|class| !APART.contains(&class.cause)).map(|(_, spent)| spent);
+    let hottest = now.largest(|class| !apart.contains(&class.cause)).map(|(_, spent)| spent);
     let far =
         |it: &Function| it.sum(|class, spent| if class.cause == Cause::Memory { spent.amount } else { spent.far });
-    let is_unseen = *place == Place::default() && !account.is_sampled;
+    let is_unseen = *place == FunctionKey::default() && !account.is_sampled;
     // How many times as much work was done, where a rate is known for most of the time.
-    let repeats = |of: fn(&Spent) -> Headway| {
+    let repeats = |of: fn(&Effort) -> Headway| {
         let done = |it: &Function, all: f64| {
             let known = it.sum(|_, spent| of(spent).amount);
-            (known > 0.7 * all && all > 0.0).then(|| it.sum(|_, spent| of(spent).done) * all / known)
+            (known > policy.known_rate * all && all > 0.0).then(|| it.sum(|_, spent| of(spent).done) * all / known)
         };
         Some(done(now, later)? / done(before, earlier)?)
     };
     let repeats = repeats(|spent| spent.streamed).or_else(|| repeats(|spent| spent.iterated));
-    let repeated =
-        repeats.filter(|&ratio| ratio > MORE_WORK).map_or(0.0, |ratio| (earlier * (ratio - 1.0)).min(more).max(0.0));
-    let slower = if far(now) > MEMORY_BOUND * later
-        || far(before) > MEMORY_BOUND * earlier
+    let repeated = repeats
+        .filter(|&ratio| ratio > policy.more_work)
+        .map_or(0.0, |ratio| (earlier * (ratio - 1.0)).min(more).max(0.0));
+    let slower = if far(now) > policy.large_share * later
+        || far(before) > policy.large_share * earlier
         || is_unseen && outgrows_caches(account)
     {
         let streams =
             [before, now].iter().any(|it| it.sum(|_, spent| spent.streamed.amount) > 0.0).then_some(Detail::Bandwidth);
-        let remote = placement::remote_memory(&account.limits.placement).map(|_| Detail::Numa);
+        let remote = placement::remote_memory(&account.limits.placement, policy).map(|_| Detail::Numa);
         Class {
             cause: Cause::Memory,
             detail: remote.or(largest(Cause::Memory).and_then(|(class, _)| class.detail)).or(streams),
         }
-    } else if repeats.is_some() && later > MORE_WORK * earlier {
+    } else if repeats.is_some() && later > policy.more_work * earlier {
         // The same iterations on data in the core's own caches took longer, so the core itself was slower.
         Cause::CpuStarved.into()
     } else {
@@ -122,17 +127,18 @@ fn of_function<'a>(before: &Function, now: &Function<'a>, place: &Place, account
 
 /// Without samples, this is all that speaks for memory.
 fn outgrows_caches(account: &Account) -> bool {
+    /// A guest that reports a small last-level cache, or none, may still have this much.
+    const LEAST_LAST_LEVEL: u64 = 32 << 20;
     let caches = &account.machine.caches;
-    account.limits.peak_resident_bytes > caches.last_level.unwrap_or(0).max(32 << 20)
+    account.limits.peak_resident_bytes > caches.last_level.unwrap_or(0).max(LEAST_LAST_LEVEL)
 }
 
 /// Threads on one core slow each other, also where a hypervisor hides that and only measuring shows it.
-fn blame_shared_cores(base: Typical, point: Typical, cores: u32, growth: &mut Growth) {
-    const HIDDEN_SHARING: f64 = 1.3;
+fn blame_shared_cores(base: Typical, point: Typical, cores: u32, growth: &mut Growth, policy: &Policy) {
     let each =
         |it: Typical| Some(point.account.machine.measured.as_ref()?.gflops_of(it.threads)? / f64::from(it.threads));
     let measured =
-        each(base).zip(each(point)).map(|(alone, together)| alone / together).filter(|&it| it > HIDDEN_SHARING);
+        each(base).zip(each(point)).map(|(alone, together)| alone / together).filter(|&it| it > policy.hidden_sharing);
     let sharing = |it: Typical| (f64::from(it.threads) / f64::from(cores.max(1))).max(1.0);
     let slowdown = (sharing(point) / sharing(base)).max(measured.unwrap_or(1.0));
     let extra: f64 =
@@ -161,10 +167,10 @@ fn loss(cause: Cause, parts: &Growth, account: &Account) -> Option<Loss> {
     let busiest = account.work.values().filter(|_| is_hidden).max_by(|a, b| a.amount.total_cmp(&b.amount));
     let spent = busiest.cloned().unwrap_or(spent);
     let context = |wanted: bool| spent.context.clone().filter(|(_, is_region)| *is_region == wanted).map(|(at, _)| at);
-    let cache = own_cache(&account.machine.caches);
+
     let advice = match (class.cause, class.detail) {
-        (Cause::CpuStarved, None) => "each core is slower when more are busy: SMT siblings, a lower clock, or a VM's shared cores. Try whole cores (OMP_PLACES=cores), or a quieter host.".into(),
-        _ => account.advice.get(&class).cloned().unwrap_or_else(|| usual_advice(class, &cache)),
+        (Cause::CpuStarved, None) => Advice::UseWholeCores,
+        _ => account.advice.get(&class).cloned().unwrap_or(Advice::Usual { level2: account.machine.caches.level2 }),
     };
     Some(Loss {
         cause,

@@ -3,25 +3,24 @@
 //! A live run always has registers, code and counts of faults. Without them, what is left over
 //! cannot be called computation, nor time in the kernel a system call.
 
-use std::ops::Range;
-
 use stallscope_evidence::{Context, Source};
 
-use super::{Charge, Claims, Clue};
-use crate::Cause;
+use super::claims::Claims;
+use crate::charge::Charge;
+use crate::{Cause, Clue};
 
-pub(super) fn withhold(claims: &mut Claims, charges: &mut [Charge], measured: &Range<Clue>) {
+pub(super) fn withhold(claims: &mut Claims, charges: &mut [Charge]) {
     let points = claims.points;
     if !matches!(points.recording.run.source, Source::File(_)) {
         return;
     }
-    let faults = claims.clue("enters the kernel without a system call".into());
-    let in_kernel = claims.clue("is in the kernel, for a system call or a page fault".into());
-    let unread = claims.clue("runs code that is not at hand".into());
-    let no_address = claims.clue("waits for an access whose address was not recorded".into());
+    let faults = claims.clue(Clue::EntersKernel);
+    let in_kernel = claims.clue(Clue::InKernel);
+    let unread = claims.clue(Clue::UnreadCode);
+    let no_address = claims.clue(Clue::NoAddress);
     for (charge, point) in charges.iter_mut().zip(&points.all) {
-        let is_guessed = matches!(charge.class.cause, Cause::Compute | Cause::Branches | Cause::Frontend)
-            && !charge.clue.is_some_and(|clue| measured.contains(&clue));
+        let is_guessed =
+            charge.class.cause.is_read_from_code() && !charge.clue.is_some_and(|clue| claims.clues[clue].is_measured());
         let accesses = point.stall.is_some_and(|stall| stall.access.is_some());
         let (cause, clue) = match point.sample.context {
             Context::Kernel if charge.class.cause != Cause::Syscalls || point.syscall.is_some() => continue,

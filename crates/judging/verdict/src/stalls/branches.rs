@@ -7,45 +7,37 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use stallscope_disasm::Kind;
 
-use super::{Claims, pace};
-use crate::Cause;
+use super::claims::Claims;
+use super::pace;
 use crate::points::{Arm, Fork, Loop, Points, Routine};
 use crate::sorting::grouped;
-use crate::units::rounded;
+use crate::{Cause, Clue, Policy};
 
-/// Samples fall unevenly even on predicted code, so a head must have this many times its due.
-const UNEVENNESS: f64 = 1.3;
 const FEWEST_SAMPLES: usize = 3;
-/// The work that leads up to the next branch overlaps with nothing after a flush. Against
-/// predictable input, whole costs were about this many times the samples on the heads.
-const WHOLE_COST: f64 = 1.8;
-/// A function with fewer of its samples on heads has only those charged.
-const TELLING_SHARE: f64 = 0.1;
-const LARGEST_SHARE: f64 = 0.9;
-/// Cycles to spare in an iteration, below which nothing is mispredicted often, and above which a
-/// loop with nothing else to wait for does mispredict.
-const SLACK_CYCLES: [f64; 2] = [3.0, 7.0];
-const CALL_CYCLES: f64 = 4.0;
 
 type ByInstruction = BTreeMap<usize, Vec<usize>>;
 
 pub(super) fn charge(claims: &mut Claims) {
-    let points = claims.points;
+    let Claims { points, policy, .. } = *claims;
     let cycles: Vec<Option<f64>> = points.loops.iter().map(|looped| pace::iteration_cycles(points, looped)).collect();
     for (looped, cycles) in points.loops.iter().zip(&cycles) {
         cycles.iter().for_each(|&cycles| charge_slack(claims, looped, cycles));
     }
     let is_brisk = |point: usize| {
         points.all[point].looped.is_some_and(|id| {
-            cycles[id].is_some_and(|cycles| cycles < points.loops[id].cycle.fewest_cycles() + SLACK_CYCLES[0])
+            cycles[id].is_some_and(|cycles| cycles < points.loops[id].cycle.fewest_cycles() + policy.brisk_cycles)
         })
     };
-    let clue = claims.clue("restarts after branches that go either way".into());
+    let clue = claims.clue(Clue::RestartsAfterBranches);
     for routine in &points.routines {
         let open: Vec<usize> = claims.open(&routine.points).into_iter().filter(|&point| !is_brisk(point)).collect();
-        let (heads, excess) = surprises(routine, &by_instruction(points, &open));
-        let is_telling = excess >= TELLING_SHARE * open.len() as f64;
-        let due = if is_telling { (excess * WHOLE_COST).min(LARGEST_SHARE * open.len() as f64) } else { excess };
+        let (heads, excess) = surprises(routine, &by_instruction(points, &open), policy);
+        let is_telling = excess >= policy.telling_heads * open.len() as f64;
+        let due = if is_telling {
+            (excess * policy.whole_mispredict_cost).min(policy.most_mispredicted * open.len() as f64)
+        } else {
+            excess
+        };
         claims.charge_part(&heads, (due / heads.len().max(1) as f64).min(1.0), Cause::Branches, clue, is_telling);
         let rest: Vec<usize> = claims.open(&open).into_iter().filter(|&point| !has_own_cause(points, point)).collect();
         claims.charge_part(
@@ -77,7 +69,7 @@ fn arrivals(sampled: &ByInstruction, arm: &Arm) -> usize {
 }
 
 /// The samples on heads that have more than their due, and how many more.
-fn surprises(routine: &Routine, sampled: &ByInstruction) -> (Vec<usize>, f64) {
+fn surprises(routine: &Routine, sampled: &ByInstruction, policy: &Policy) -> (Vec<usize>, f64) {
     let (mut seen, mut excess) = (BTreeSet::new(), 0.0);
     for fork in &routine.forks {
         let all_arrivals: usize = fork.arms.iter().map(|arm| arrivals(sampled, arm)).sum();
@@ -87,10 +79,12 @@ fn surprises(routine: &Routine, sampled: &ByInstruction) -> (Vec<usize>, f64) {
             // first instruction.
             let head = &arm.head[usize::from(fork.is_table)..];
             let head: Vec<usize> = head.iter().copied().filter(|index| !seen.contains(index)).collect();
-            let goes_elsewhere_too = (all_arrivals - arrivals(sampled, arm)) * 6 >= arrivals(sampled, arm);
+            let goes_elsewhere_too =
+                (all_arrivals - arrivals(sampled, arm)) as f64 >= policy.other_way * arrivals(sampled, arm) as f64;
             // A small count may be low by chance.
             let in_body = tally(sampled, &arm.body) as f64;
-            let due = UNEVENNESS * head.len() as f64 * (in_body + in_body.sqrt()) / arm.body.len().max(1) as f64;
+            let due =
+                policy.head_unevenness * head.len() as f64 * (in_body + in_body.sqrt()) / arm.body.len().max(1) as f64;
             let found = tally(sampled, &head);
             if found >= FEWEST_SAMPLES && found as f64 > due && (goes_elsewhere_too || !arm.draws_samples) {
                 counted.push((found as f64 - due, all_arrivals - arrivals(sampled, arm)));
@@ -110,8 +104,9 @@ fn surprises(routine: &Routine, sampled: &ByInstruction) -> (Vec<usize>, f64) {
 
 /// A short loop that takes far longer than its instructions need, and has a choice to make.
 fn charge_slack(claims: &mut Claims, looped: &Loop, cycles: f64) {
+    /// A longer function's time is not bounded well by its length.
     const LONGEST_CALLEE: usize = 40;
-    let points = claims.points;
+    let Claims { points, policy, .. } = *claims;
     let Some((routine, _)) = points.all[looped.points[0]].position else { return };
     let own = claims.open(&looped.points);
     let callees = if looped.calls.is_empty() { BTreeMap::new() } else { callees_of(points, looped) };
@@ -120,31 +115,34 @@ fn charge_slack(claims: &mut Claims, looped: &Loop, cycles: f64) {
     };
     let sampled = by_instruction(points, &own);
     let has_choice = looped.has_indirect_call && callees.len() > looped.calls.len()
-        || points.routines[routine].forks.iter().any(|fork| is_two_way(fork, &sampled, own.len()));
+        || points.routines[routine].forks.iter().any(|fork| is_two_way(fork, &sampled, own.len(), policy));
     if !has_choice || !callees.keys().all(is_small) || !looped.calls.is_empty() && callees.is_empty() {
         return;
     }
 
     let longest_callee = callees.keys().map(|&routine| points.routines[routine].instructions).max().unwrap_or(0);
-    let needed = looped.needed_cycles + looped.calls.len() as f64 * (CALL_CYCLES + longest_callee as f64);
+    let needed = looped.needed_cycles + looped.calls.len() as f64 * (policy.call_cycles + longest_callee as f64);
     let everyone: Vec<usize> = looped.points.iter().chain(callees.values().flatten()).copied().collect();
     let unexplained: Vec<usize> =
         claims.open(&everyone).into_iter().filter(|&point| !has_own_cause(points, point)).collect();
     let cycles_left = cycles * looped.occupancy * unexplained.len() as f64 / looped.points.len() as f64;
-    if cycles_left > 1.5 * needed + SLACK_CYCLES[1] {
-        let time = rounded(cycles_left / pace::CYCLES_PER_NS);
-        let clue = claims.clue(format!(
-            "takes {time} ns for an iteration of {} instructions that can go several ways",
-            looped.cycle.path.len()
-        ));
-        claims.charge_part(&unexplained, (1.0 - needed / cycles_left).min(LARGEST_SHARE), Cause::Branches, clue, true);
+    if cycles_left > policy.slack_margin * needed + policy.slack_cycles {
+        let nanoseconds = cycles_left / pace::CYCLES_PER_NS;
+        let clue = claims.clue(Clue::SlowChoice { nanoseconds, instructions: looped.cycle.path.len() });
+        claims.charge_part(
+            &unexplained,
+            (1.0 - needed / cycles_left).min(policy.most_mispredicted),
+            Cause::Branches,
+            clue,
+            true,
+        );
     }
 }
 
-fn is_two_way(fork: &Fork, sampled: &ByInstruction, samples: usize) -> bool {
+fn is_two_way(fork: &Fork, sampled: &ByInstruction, samples: usize, policy: &Policy) -> bool {
     let mut counts: Vec<usize> = fork.arms.iter().map(|arm| arrivals(sampled, arm)).collect();
     counts.sort_unstable();
-    counts.iter().rev().skip(1).sum::<usize>() * 12 >= samples.max(1)
+    counts.iter().rev().skip(1).sum::<usize>() as f64 >= policy.other_way / 2.0 * samples.max(1) as f64
 }
 
 /// The samples taken under the loop's calls, by the routine that they are in.

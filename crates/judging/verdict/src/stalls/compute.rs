@@ -2,21 +2,19 @@
 
 use stallscope_disasm::Kind;
 
-use super::{Charge, Claims, Clue, pace};
+use super::claims::Claims;
+use super::pace;
 use crate::cause::Class;
+use crate::charge::{Charge, ClueId};
 use crate::points::Loop;
-use crate::units::{count, rounded};
-use crate::{Cause, Detail};
-
-/// A microcode assist for a denormal number takes over a hundred cycles.
-const ASSIST_CYCLES: f64 = 60.0;
+use crate::{Cause, Clue, Detail};
 
 /// Returns every sample's charge.
 pub(super) fn charge_rest(claims: &mut Claims) -> Vec<Charge> {
     let points = claims.points;
-    let divides = claims.clue("waits for divisions or square roots".into());
-    let atomics = claims.clue("runs atomic instructions that no other thread contends for".into());
-    let of_loops: Vec<(Class, Option<Clue>)> = points.loops.iter().map(|looped| describe(claims, looped)).collect();
+    let divides = claims.clue(Clue::Divides);
+    let atomics = claims.clue(Clue::UncontendedAtomics);
+    let of_loops: Vec<(Class, Option<ClueId>)> = points.loops.iter().map(|looped| describe(claims, looped)).collect();
     let charge = |index: usize| {
         let point = &points.all[index];
         if let Some(charge) = claims.charges[index] {
@@ -36,7 +34,7 @@ pub(super) fn charge_rest(claims: &mut Claims) -> Vec<Charge> {
     (0..points.all.len()).map(charge).collect()
 }
 
-fn describe(claims: &mut Claims, looped: &Loop) -> (Class, Option<Clue>) {
+fn describe(claims: &mut Claims, looped: &Loop) -> (Class, Option<ClueId>) {
     /// A longer way round is seldom the one that runs.
     const LONGEST_TELLING_LOOP: usize = 200;
     let cycle = &looped.cycle;
@@ -47,16 +45,16 @@ fn describe(claims: &mut Claims, looped: &Loop) -> (Class, Option<Clue>) {
     let is_plain = |&&point: &&usize| claims.points.all[point].stall.is_none_or(|stall| stall.kind != Kind::Divide);
     let plain_share = open.iter().filter(is_plain).count() as f64 / looped.points.len() as f64;
     let cycles = pace::iteration_cycles(claims.points, looped);
-    let length = count(cycle.path.len(), "instruction");
-    let (detail, clue) =
-        match cycles.map(|cycles| (cycles * looped.occupancy * plain_share, rounded(cycles / pace::CYCLES_PER_NS))) {
-            Some((cycles, time)) if looped.has_floats && cycles > ASSIST_CYCLES + 10.0 * cycle.fewest_cycles() => {
-                (Detail::Denormals, format!("takes {time} ns for {length} of floating-point work on cached data"))
-            }
-            _ if cycle.chain_latency > 1.3 * cycle.issue_cycles() => {
-                (Detail::Dependency, format!("loops over {length}, each iteration waiting for the last one's result"))
-            }
-            _ => (Detail::Throughput, format!("loops over {length}")),
-        };
+    let (instructions, policy) = (cycle.path.len(), claims.policy);
+    let assisted = policy.assist_cycles + policy.assist_slowdown * cycle.fewest_cycles();
+    let (detail, clue) = match cycles {
+        Some(cycles) if looped.has_floats && cycles * looped.occupancy * plain_share > assisted => {
+            (Detail::Denormals, Clue::SlowFloats { nanoseconds: cycles / pace::CYCLES_PER_NS, instructions })
+        }
+        _ if cycle.chain_latency > policy.best_time_margin * cycle.issue_cycles() => {
+            (Detail::Dependency, Clue::DependentLoop { instructions })
+        }
+        _ => (Detail::Throughput, Clue::Loop { instructions }),
+    };
     (detail.into(), claims.clue(clue))
 }

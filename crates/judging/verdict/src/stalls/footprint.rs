@@ -6,10 +6,15 @@ use stallscope_evidence::Recording;
 
 use super::pace::Step;
 use crate::sorting::median;
-use crate::units::bytes;
+use crate::{DataName, Extent};
 
 pub(crate) const LINE: u64 = 64;
+/// The distance to an address's third nearest neighbour is steadier than that to the nearest.
 const NEIGHBOURS: usize = 3;
+/// A gap of this many times the usual one does not come by chance, and is a hole between two arrays.
+pub(crate) const HOLE_IN_GAPS: u64 = 30;
+/// An access that steps over more cache lines no longer goes through its data in order.
+pub(crate) const LONGEST_ORDERLY_LINES: u64 = 4;
 /// A short window follows a working set that moves; a long one resolves one with holes in it.
 const WINDOWS: [usize; 2] = [32, 1024];
 const FEWEST_ADDRESSES: usize = 8;
@@ -43,12 +48,16 @@ pub(super) fn around_each(addresses: &[u64]) -> Option<Vec<u64>> {
 /// The size of the table that samples very close in time come from, which is smaller than the
 /// above when the working set moves on within a millisecond.
 pub(super) fn at_short_gaps(steps: &[Step]) -> Option<u64> {
+    /// Of the gaps below this, the shortest few are used: a fixed number, or in a long run a fixed part.
     const SHORT_NS: f64 = 450_000.0;
+    const SHORTEST_GAPS: usize = 15;
+    const ONE_GAP_IN: usize = 25;
     /// Two random points of a table lie a median of 0.29 of its size apart.
     const SIZE_PER_DISTANCE: f64 = 3.4;
     // A thread that got no CPU between two samples shows the same address in both.
     let moved = steps.iter().filter(|step| step.change != 0.0);
-    let short = moved.take_while(|step| step.gap_ns < SHORT_NS).take(steps.len().div_ceil(25).max(15));
+    let short =
+        moved.take_while(|step| step.gap_ns < SHORT_NS).take(steps.len().div_ceil(ONE_GAP_IN).max(SHORTEST_GAPS));
     let distances: Vec<f64> = short.map(|step| step.change.abs()).collect();
     (distances.len() >= FEWEST_ADDRESSES)
         .then(|| median(distances))?
@@ -57,12 +66,14 @@ pub(super) fn at_short_gaps(steps: &[Step]) -> Option<u64> {
 
 /// The bytes that the addresses cover, leaving out the holes between separate arrays.
 pub(super) fn covered(mut addresses: Vec<u64>) -> u64 {
+    const CLUSTER: usize = 8;
     addresses.sort_unstable();
     addresses.dedup_by_key(|address| *address / LINE);
-    // Every eighth, since the accesses of one iteration cluster.
-    let thinned: Vec<u64> = addresses.iter().copied().step_by(if addresses.len() > 64 { 8 } else { 1 }).collect();
+    // The accesses of one iteration cluster, so where there are many, only one of each cluster is used.
+    let step = if addresses.len() > CLUSTER * CLUSTER { CLUSTER } else { 1 };
+    let thinned: Vec<u64> = addresses.iter().copied().step_by(step).collect();
     let gaps: Vec<u64> = thinned.windows(2).map(|pair| pair[1] - pair[0]).collect();
-    let widest = median(gaps.clone()).unwrap_or(0).saturating_mul(30);
+    let widest = median(gaps.clone()).unwrap_or(0).saturating_mul(HOLE_IN_GAPS);
     gaps.into_iter().filter(|&gap| gap <= widest).sum::<u64>().saturating_add(LINE)
 }
 
@@ -76,9 +87,8 @@ pub(super) fn is_believable(recording: &Recording, size: u64) -> bool {
     }
 }
 
-/// "35 MB of the heap", or without the size if that cannot be right.
-pub(super) fn part_of(recording: &Recording, size: u64, data: &str) -> String {
-    if is_believable(recording, size) { format!("{} of {data}", bytes(size)) } else { data.into() }
+pub(super) fn extent(recording: &Recording, bytes: Option<u64>, data: DataName) -> Extent {
+    Extent { data, bytes: bytes.filter(|&size| is_believable(recording, size)) }
 }
 
 #[cfg(test)]

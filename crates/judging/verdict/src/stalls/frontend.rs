@@ -1,17 +1,16 @@
 //! Code that is too spread out for the instruction cache.
 
-use super::Claims;
+use super::claims::Claims;
 use super::footprint;
 use super::pace::{self, Mark};
-use crate::Cause;
 use crate::sorting::grouped;
-use crate::units::bytes;
+use crate::{Cause, Clue};
 
 /// Twice the largest instruction caches, since the sizes are noisy.
 const COLD_CODE: u64 = 128 << 10;
 
 pub(super) fn charge(claims: &mut Claims) {
-    let points = claims.points;
+    let Claims { points, policy, .. } = *claims;
     let open = points.all.iter().enumerate().filter(|&(index, _)| claims.is_open(index));
     let mut cold = Vec::new();
     for members in grouped(open.map(|(index, point)| ((point.sample.thread, point.sample.image), index))).into_values()
@@ -32,8 +31,8 @@ pub(super) fn charge(claims: &mut Claims) {
     };
     let (unclear, fetching): (Vec<usize>, Vec<usize>) = cold.iter().copied().partition(waits_for_data);
     let size = footprint::covered(cold.iter().map(|&index| points.all[index].sample.ip).collect());
-    let clue = claims.clue(format!("is part of {} of code that takes turns in the instruction cache", bytes(size)));
+    let clue = claims.clue(Clue::ColdCode { bytes: size });
     claims.charge_part(&fetching, 1.0, Cause::Frontend, clue, false);
-    // With the pipeline empty, even a load that hits is felt in full.
-    claims.charge_part(&unclear, 0.4, Cause::Frontend, clue, false);
+
+    claims.charge_part(&unclear, policy.cold_loads, Cause::Frontend, clue, false);
 }

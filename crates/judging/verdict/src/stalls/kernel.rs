@@ -3,12 +3,9 @@
 use stallscope_evidence::{Context, Recording};
 use stallscope_machine::Arch;
 
-use super::Claims;
-use crate::Cause;
+use super::claims::Claims;
 use crate::points::{Point, Points};
-
-/// At this rate of faults, mapping and unmapping memory are part of their cost.
-const CHURNING_FAULTS_PER_SECOND: f64 = 500.0;
+use crate::{Cause, Clue};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Call {
@@ -29,9 +26,9 @@ impl Call {
 }
 
 pub(super) fn charge(claims: &mut Claims) {
-    let points = claims.points;
-    let touches = claims.clue("touches pages for the first time".into());
-    let maps = claims.clue("maps and unmaps memory".into());
+    let Claims { points, policy, .. } = *claims;
+    let touches = claims.clue(Clue::FirstTouch);
+    let maps = claims.clue(Clue::MapsMemory);
     for (index, point) in points
         .all
         .iter()
@@ -41,14 +38,14 @@ pub(super) fn charge(claims: &mut Claims) {
         let faults = || fault_rate(points.recording, point);
         match Call::of(points, point) {
             _ if !claims.is_open(index) => continue,
-            Some(Call::Mapping) if faults() > CHURNING_FAULTS_PER_SECOND => {
+            Some(Call::Mapping) if faults() > policy.churning_faults => {
                 claims.charge(index, Cause::PageFaults, maps, true)
             }
             Some(_) => claims.charge(index, Cause::Syscalls, None, true),
             None if faults() > 0.0 && point.position.is_some() => {
                 claims.charge(index, Cause::PageFaults, touches, true)
             }
-            None if faults() > CHURNING_FAULTS_PER_SECOND => claims.charge(index, Cause::PageFaults, None, false),
+            None if faults() > policy.churning_faults => claims.charge(index, Cause::PageFaults, None, false),
             // An interrupt, or a process being built or torn down.
             None => claims.charge(index, Cause::Syscalls, None, false),
         };
@@ -59,6 +56,8 @@ pub(super) fn charge(claims: &mut Claims) {
 /// exits, so the process's total stands in for a thread that was never seen to fault.
 fn fault_rate(recording: &Recording, point: &Point) -> f64 {
     const TICKS_AROUND: usize = 3;
+    /// A thread that ran for less may have ended before any look counted its faults.
+    const UNCOUNTED_US: u64 = 15_000;
     let ticks = &recording.ticks;
     let now = ticks.partition_point(|tick| tick.end_ns < point.sample.time_ns);
     let around = &ticks[now.saturating_sub(TICKS_AROUND)..ticks.len().min(now + TICKS_AROUND)];
@@ -69,7 +68,7 @@ fn fault_rate(recording: &Recording, point: &Point) -> f64 {
     let (faults, running_us) =
         slices.fold((0, 1), |(faults, time), slice| (faults + slice.faults, time + slice.running_us));
     let (faults, running_us) = match recording.run.usage {
-        Some(usage) if faults == 0 && running_us < 15_000 => {
+        Some(usage) if faults == 0 && running_us < UNCOUNTED_US => {
             (usage.faults, usage.user_us.saturating_add(usage.system_us).max(1))
         }
         _ => (faults, running_us),

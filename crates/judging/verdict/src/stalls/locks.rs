@@ -5,19 +5,18 @@ use std::collections::HashSet;
 use stallscope_disasm::Spin;
 use stallscope_evidence::{Context, Frame};
 
-use super::Claims;
+use super::claims::Claims;
 use super::kernel::Call;
-use crate::Cause;
 use crate::points::{Point, Points};
-use crate::runtime::Roles;
+use crate::{Cause, Clue};
 
 /// A longer loop that yields may be doing work between yields.
 const LONGEST_POLL: usize = 10;
 
-pub(super) fn charge_spinning(claims: &mut Claims, roles: &Roles) {
-    let points = claims.points;
-    let spins = claims.clue("spins while another thread holds the lock".into());
-    let sleeps = claims.clue("goes to sleep on the lock and wakes others".into());
+pub(super) fn charge(claims: &mut Claims) {
+    let Claims { points, roles, .. } = *claims;
+    let spins = claims.clue(Clue::SpinsOnLock);
+    let sleeps = claims.clue(Clue::SleepsOnLock);
     let waiting_code = waiting_code(points);
     for (index, point) in points.all.iter().enumerate() {
         let role = roles.at(point.sample.stack);

@@ -5,20 +5,17 @@ use std::collections::BTreeMap;
 
 use stallscope_evidence::{DataAccess, Frame, Level, Recording};
 
-use super::Claims;
+use super::claims::Claims;
 use super::footprint::LINE;
 use crate::cause::Class;
 use crate::sorting::grouped;
-use crate::units::percent;
-use crate::{Cause, Detail};
+use crate::{Cause, Clue, Detail};
 
 /// Of an instruction's accesses, to blame memory and to clear it.
 const FEWEST_ACCESSES: [usize; 2] = [8, 40];
 const FEWEST_BRANCHES: u64 = 200;
 /// Records hold taken branches only, and about as many that fall through are mispredicted.
 const CYCLES_PER_RECORDED_MISS: f64 = 2.0 * 15.0;
-/// From one taken branch to the next, where the records have no cycles.
-const USUAL_BLOCK_CYCLES: f64 = 8.0;
 
 pub(super) fn correct(claims: &mut Claims) {
     let points = claims.points;
@@ -46,7 +43,7 @@ fn cause_of(claims: &Claims, point: usize) -> Option<Cause> {
     claims.charges[point].map(|charge| charge.class.cause)
 }
 
-fn cycles(access: &DataAccess) -> f64 {
+fn latency(access: &DataAccess) -> f64 {
     let typical = match access.level {
         Some(Level::L1) | None => 5,
         Some(Level::L2) => 15,
@@ -57,9 +54,9 @@ fn cycles(access: &DataAccess) -> f64 {
 }
 
 fn judge_access(claims: &mut Claims, members: &[usize], accesses: &[&DataAccess]) {
-    let all_cycles: f64 = accesses.iter().map(|access| cycles(access)).sum();
+    let all_cycles: f64 = accesses.iter().map(|access| latency(access)).sum();
     let share = |is_counted: fn(Level) -> bool| {
-        accesses.iter().filter(|it| it.level.is_some_and(is_counted)).map(|it| cycles(it)).sum::<f64>() / all_cycles
+        accesses.iter().filter(|it| it.level.is_some_and(is_counted)).map(|it| latency(it)).sum::<f64>() / all_cycles
     };
     let far = share(|level| !matches!(level, Level::L1 | Level::L2));
     let shared = share(|level| level == Level::OtherCore);
@@ -67,24 +64,21 @@ fn judge_access(claims: &mut Claims, members: &[usize], accesses: &[&DataAccess]
         matches!(cause_of(claims, point), None | Some(Cause::Memory | Cause::Branches | Cause::Frontend))
     };
     let members = Vec::from_iter(members.iter().copied().filter(is_revisable));
-    let by_level = grouped(accesses.iter().filter_map(|access| Some((access.level?, cycles(access)))));
+    let by_level = grouped(accesses.iter().filter_map(|access| Some((access.level?, latency(access)))));
     let costliest = by_level.into_iter().max_by(|a, b| a.1.iter().sum::<f64>().total_cmp(&b.1.iter().sum()));
     let Some((level, costs)) = costliest else { return };
-    let mut seen = format!(
-        "{} of its sampled accesses are served by {}",
-        percent(costs.len() as f64 / accesses.len() as f64),
-        level.name()
-    );
-    if accesses.iter().all(|access| access.latency.is_some()) {
-        seen += &format!(", in {:.0} cycles each", costs.iter().sum::<f64>() / costs.len() as f64);
-    }
+    let is_timed = accesses.iter().all(|access| access.latency.is_some());
+    let (share, cycles) =
+        (costs.len() as f64 / accesses.len() as f64, is_timed.then(|| costs.iter().sum::<f64>() / costs.len() as f64));
+    let seen = |inferred: Option<Clue>| Clue::Served { share, level, cycles, inferred: inferred.map(Box::new) };
 
-    if shared >= 0.4 {
-        let clue = claims.clue(seen);
+    if shared >= claims.policy.from_other_cores {
+        let clue = claims.clue(seen(None));
         return claims.charge_part(&members, 1.0, kind_of_sharing(claims.points.recording, accesses), clue, true);
     }
-    let is_cached =
-        far < 0.1 && accesses.len() >= FEWEST_ACCESSES[1] && claims.points.recording.hardware.samples_all_loads;
+    let is_cached = far < claims.policy.near_latency
+        && accesses.len() >= FEWEST_ACCESSES[1]
+        && claims.points.recording.hardware.samples_all_loads;
     let mut clues = BTreeMap::new();
     for point in members.into_iter().filter(|_| far >= 0.5 || is_cached) {
         let earlier = claims.charges[point].filter(|charge| charge.class.cause == Cause::Memory && !is_cached);
@@ -93,9 +87,9 @@ fn judge_access(claims: &mut Claims, members: &[usize], accesses: &[&DataAccess]
         let class =
             earlier.map_or(if is_cached { Cause::Compute.into() } else { Class::from(detail) }, |charge| charge.class);
         let inferred = earlier.and_then(|charge| charge.clue);
-        let clue = *clues.entry(inferred).or_insert_with(|| {
-            claims.clue(inferred.map_or(seen.clone(), |clue| format!("{}; {seen}", claims.clues[clue])))
-        });
+        let clue = *clues
+            .entry(inferred)
+            .or_insert_with(|| claims.clue(seen(inferred.map(|clue| claims.clues[clue].clone()))));
         claims.charge(point, class, clue, true);
     }
 }
@@ -150,15 +144,15 @@ fn judge_branches(claims: &mut Claims, members: &[usize], records: &Records) {
     let block_cycles = if records.timed_runs > 0 {
         records.cycles as f64 / records.timed_runs as f64
     } else {
-        lost + USUAL_BLOCK_CYCLES
+        lost + claims.policy.usual_block_cycles
     };
     for &point in members {
         claims.charges[point].take_if(|charge| charge.class.cause == Cause::Branches);
     }
     let open = claims.open(members);
-    let due = (lost / block_cycles).min(0.9) * members.len() as f64;
+    let due = (lost / block_cycles).min(claims.policy.most_mispredicted) * members.len() as f64;
     if due >= 1.0 {
-        let clue = claims.clue(format!("mispredicts {} of the branches that it takes", percent(rate)));
+        let clue = claims.clue(Clue::Mispredicts { share: rate });
         claims.charge_part(&open, (due / open.len().max(1) as f64).min(1.0), Cause::Branches, clue, true);
     }
 }

@@ -1,38 +1,35 @@
 //! Accesses that jump about in more data than the core's own caches hold.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use stallscope_disasm::{Kind, Motion};
 
-use super::Claims;
-use super::footprint::{self, LINE};
+use super::claims::Claims;
+use super::crowding::crowding;
+use super::footprint::{self, LINE, LONGEST_ORDERLY_LINES};
 use super::pace::{self, Mark};
-use super::streams::crowding;
-use crate::Detail;
 use crate::points::{Loop, Point, Points, Stall};
 use crate::sorting::{grouped, median};
-use crate::units::{bytes, count, rounded};
+use crate::{Clue, Detail};
 
 /// An access is judged on its own addresses if it has 2% of the samples, within these bounds.
 const HOT_SITE: [usize; 2] = [8, 24];
-/// Runs of a strided loop that are shorter than this are tiles, which stay in the cache.
-const LONGEST_TILE: u64 = 160;
-const LONGEST_TILE_ROW: u64 = 2048;
 /// An access that takes this many cycles longer than a hit went past the second-level cache.
 const MISS_CYCLES: f64 = 30.0;
 /// A hit in the first level. A chain of dependences that is shorter has no load in it.
 const LOAD_CYCLES: f64 = 4.0;
 
-pub(super) fn charge(claims: &mut Claims, steady: &BTreeSet<usize>) {
-    let points = claims.points;
+pub(super) fn charge(claims: &mut Claims) {
+    let Claims { points, policy, .. } = *claims;
     let accesses =
         points.all.iter().enumerate().filter(|&(index, _)| claims.is_open(index)).filter_map(|(index, point)| {
             let (stall, (routine, _)) = point.stall.zip(point.position).filter(|(stall, _)| stall.access.is_some())?;
-            (!steady.contains(&index)).then_some(((routine, stall.site), index))
+            (!claims.steady.contains(&index)).then_some(((routine, stall.site), index))
         });
     let sites = grouped(accesses);
-    let (hot, cold): (Vec<_>, Vec<_>) =
-        sites.values().partition(|members| members.len() >= (points.all.len() / 50).clamp(HOT_SITE[0], HOT_SITE[1]));
+    let (hot, cold): (Vec<_>, Vec<_>) = sites.values().partition(|members| {
+        members.len() >= ((points.all.len() as f64 * policy.hot_site) as usize).clamp(HOT_SITE[0], HOT_SITE[1])
+    });
 
     let mut everything: Vec<usize> = sites.values().flatten().copied().collect();
     everything.sort_unstable();
@@ -44,11 +41,11 @@ pub(super) fn charge(claims: &mut Claims, steady: &BTreeSet<usize>) {
         judge_site(claims, members, &among_all);
     }
 
-    // In a flat profile, a far address may as well be an object that was fetched a moment ago.
-    let is_far = |point: &usize| among_all.get(point).is_some_and(|&size| size > 4 * points.private_cache());
+    let is_far =
+        |point: &usize| among_all.get(point).is_some_and(|&size| claims.outgrows_cache(size, policy.far_beyond_cache));
     let far: Vec<usize> = cold.into_iter().flatten().copied().filter(is_far).collect();
-    let clue = claims.clue("reaches into data that is seldom used".into());
-    claims.charge_part(&far, 0.5, Detail::Latency, clue, false);
+    let clue = claims.clue(Clue::SeldomUsedData);
+    claims.charge_part(&far, policy.seldom_used_misses, Detail::Latency, clue, false);
 }
 
 /// The size of the data around each point's address, among its thread's points.
@@ -65,7 +62,7 @@ fn sizes(points: &Points, members: &[usize]) -> BTreeMap<usize, u64> {
 }
 
 fn judge_site(claims: &mut Claims, members: &[usize], among_all: &BTreeMap<usize, u64>) {
-    let points = claims.points;
+    let Claims { points, policy, .. } = *claims;
     let first = &points.all[members[0]];
     let Some(stall) = first.stall else { return };
     let looped = first.looped.map(|looped| &points.loops[looped]).filter(|_| stall.kind != Kind::Repeat);
@@ -86,14 +83,14 @@ fn judge_site(claims: &mut Claims, members: &[usize], among_all: &BTreeMap<usize
     for &point in members {
         claims.working_sets[point] = size_at(&point).filter(|&size| footprint::is_believable(points.recording, size));
     }
-    let is_far = |point: &usize| size_at(point).is_some_and(|size| size > points.private_cache() * 3 / 2);
+    let is_far = |point: &usize| size_at(point).is_some_and(|size| claims.outgrows_cache(size, policy.beyond_cache));
     let mut far: Vec<usize> = members.iter().copied().filter(is_far).collect();
     let Some(size) = median(far.iter().filter_map(size_at).collect()) else { return };
-    // The sizes are noisy, so a clear majority speaks for all.
-    match far.len() * 100 / marks.len() {
-        ..15 => return,
-        65.. => far = members.to_vec(),
-        _ => {}
+    let far_part = far.len() as f64 / marks.len() as f64;
+    if far_part < policy.few_far {
+        return;
+    } else if far_part >= policy.mostly_far {
+        far = members.to_vec();
     }
 
     // Each process has addresses of its own.
@@ -103,39 +100,40 @@ fn judge_site(claims: &mut Claims, members: &[usize], among_all: &BTreeMap<usize
     let data = points.data.name(image, median(addresses.clone()).unwrap_or(0));
     // Data that missed the cache is larger than it, whatever a few addresses cover.
     let extent = Some(footprint::covered(addresses.clone())).filter(|&extent| extent >= points.private_cache());
-    let part = extent.map_or(data.clone(), |extent| footprint::part_of(points.recording, extent, &data));
+    let extent = footprint::extent(points.recording, extent, data);
     let walker = looped.and_then(|looped| looped.walkers.iter().find(|walker| walker.sites.contains(&stall.site)));
     let stride = walker.and_then(|walker| walker.stride);
-    let is_strided =
-        stride.is_some_and(|stride| stride > 4 * LINE * walker.map_or(1, |walker| walker.sites.len() as u64));
+    let is_strided = stride.is_some_and(|stride| {
+        stride > LONGEST_ORDERLY_LINES * LINE * walker.map_or(1, |walker| walker.sites.len() as u64)
+    });
     let is_short = looped.and_then(|looped| looped.trips).is_some_and(|trips| match stride {
-        Some(stride) if !is_strided => trips.saturating_mul(stride) <= LONGEST_TILE_ROW,
-        _ => trips <= LONGEST_TILE,
+        Some(stride) if !is_strided => trips.saturating_mul(stride) as f64 <= policy.longest_tile_row,
+        _ => trips as f64 <= policy.longest_tile,
     });
     let weight = weight_among_neighbours(points, members, stall);
-    let sure = size > 4 * points.private_cache() && weight > 0.3;
+    let sure = claims.outgrows_cache(size, policy.far_beyond_cache) && weight > 2.0 * policy.standing_out;
 
     let crowding_at = |stride: Option<u64>| crowding(&addresses, stride?);
     let (fraction, detail, sure, clue) = match (looped.and_then(|looped| looped.cycle.motion_of(stall.site)), stride) {
-        _ if stall.kind == Kind::Repeat => (1.0, Detail::Bandwidth, false, format!("copies or fills pieces of {part}")),
+        _ if stall.kind == Kind::Repeat => (1.0, Detail::Bandwidth, false, Clue::Copies(extent)),
         (None | Some(Motion::Irregular), None) => {
-            let how = if stall.address.is_none() { "follows links through" } else { "jumps about in" };
-            ((weight / 0.15).min(1.0), Detail::Latency, sure, format!("{how} {part}"))
+            let clue = if stall.address.is_none() { Clue::FollowsLinks(extent) } else { Clue::JumpsAbout(extent) };
+            ((weight / policy.standing_out).min(1.0), Detail::Latency, sure, clue)
         }
-        (_, Some(stride)) if is_strided && !is_short => {
-            (1.0, Detail::Latency, sure, format!("crosses {part} in strides of {}", bytes(stride)))
-        }
+        (_, Some(stride)) if is_strided && !is_short => (1.0, Detail::Latency, sure, Clue::Strides { extent, stride }),
         // Runs at scattered places: rows picked at random miss, and tiles in use do not.
         _ => {
-            let fraction =
-                crowding_at(stride).map_or(if is_short { 0.25 } else { 0.8 }, |share| (1.3 * share).min(1.0));
+            let fraction = crowding_at(stride)
+                .map_or(if is_short { policy.tile_misses } else { policy.row_misses }, |share| {
+                    (policy.stall_spread * share).min(1.0)
+                });
             let detail = if is_short || stride.is_none() { Detail::Latency } else { Detail::Bandwidth };
-            (fraction, detail, false, format!("walks stretches of {part}"))
+            (fraction, detail, false, Clue::WalksStretches(extent))
         }
     };
     let clue = claims.clue(clue);
     claims.charge_part(&far, fraction, detail, clue, sure);
-    far.iter().for_each(|&point| claims.in_doubt[point] = !sure && fraction > 0.2);
+    far.iter().for_each(|&point| claims.in_doubt[point] = !sure && fraction > policy.few_far);
 }
 
 /// Every sample in the loop may show the access's address, which gives more short gaps.
@@ -150,6 +148,7 @@ fn marks_round_loop(points: &Points, looped: Option<&Loop>, stall: Stall) -> Opt
 
 /// The access's part of the samples on the instructions around it. A miss stands out.
 fn weight_among_neighbours(points: &Points, members: &[usize], stall: Stall) -> f64 {
+    /// This many instructions on either side are its neighbours.
     const REACH: usize = 12;
     let Some((routine, _)) = points.all[members[0]].position else { return 0.0 };
     let around = points.routines[routine].points.iter().map(|&point| &points.all[point]).filter(|point| {
@@ -161,30 +160,26 @@ fn weight_among_neighbours(points: &Points, members: &[usize], stall: Stall) -> 
 
 /// Without addresses, as for a gather, only the time that the access takes can show a miss.
 fn judge_by_time(claims: &mut Claims, members: &[usize], stall: Stall, looped: Option<&Loop>) {
-    let points = claims.points;
-    let could_miss = points.recording.run.limits.peak_resident_bytes > 8 * points.private_cache();
+    let Claims { points, policy, .. } = *claims;
+    let could_miss =
+        claims.outgrows_cache(points.recording.run.limits.peak_resident_bytes, 2.0 * policy.far_beyond_cache);
     let Some((looped, access)) = looped.zip(stall.access).filter(|(_, access)| could_miss && access.atomic.is_none())
     else {
         return;
     };
     let Some(cycles) = pace::iteration_cycles(points, looped).filter(|_| looped.calls.is_empty()) else { return };
     let own_cycles = cycles * looped.occupancy * members.len() as f64 / looped.points.len() as f64;
-    // Lanes miss side by side, so each adds only a fraction of a miss.
-    let misses_alone = own_cycles > MISS_CYCLES + 3.0 * f64::from(access.lanes);
-    // So do the loads of iterations that do not wait for each other, and then hits cost next to nothing.
+
+    let misses_alone = own_cycles > MISS_CYCLES + policy.lane_cycles * f64::from(access.lanes);
+    // The loads of iterations that do not wait for each other miss side by side, and then hits cost next to nothing.
     let cycle = &looped.cycle;
     let overlap = access.lanes == 1 && !access.stores && cycle.chain_latency < LOAD_CYCLES;
     let misses_side_by_side = overlap
         && cycle.motion_of(stall.site) == Some(Motion::Irregular)
-        && own_cycles > LOAD_CYCLES + 1.5 * cycle.fewest_cycles()
-        && members.len() * 3 > looped.points.len() * 2;
+        && own_cycles > LOAD_CYCLES + policy.slack_margin * cycle.fewest_cycles()
+        && members.len() as f64 > policy.mostly_far * looped.points.len() as f64;
     if misses_alone || misses_side_by_side {
-        let what = if access.lanes > 1 {
-            format!("a gather of {}", count(access.lanes.into(), "element"))
-        } else {
-            "one access".into()
-        };
-        let clue = claims.clue(format!("waits {} ns for {what}", rounded(own_cycles / pace::CYCLES_PER_NS)));
+        let clue = claims.clue(Clue::SlowAccess { nanoseconds: own_cycles / pace::CYCLES_PER_NS, lanes: access.lanes });
         claims.charge_part(members, 1.0, Detail::Latency, clue, false);
     }
 }

@@ -5,20 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use stallscope_disasm::Atomic;
 use stallscope_evidence::{Recording, State, ThreadId, Wait};
 
-use super::Claims;
+use super::claims::Claims;
 use super::footprint::LINE;
 use crate::points::{Point, Points};
-use crate::runtime::Roles;
 use crate::sorting::{grouped, median};
-use crate::units::count;
-use crate::{Cause, Detail};
+use crate::{Cause, Clue, Detail, Policy};
 
-const SAME_TIME_NS: u64 = 20_000_000;
 /// Each touch is compared with at most this many on either side, which bounds the work.
 const MOST_NEIGHBOURS: usize = 24;
+/// Only this many stores of a loop count as touches, for the same reason.
+const MOST_STORES: usize = 4;
 const FEWEST_MEETINGS: usize = 6;
-/// Meetings with other threads, against those with itself. Two equal sharers give 1.
-const LOWEST_RATIO: f64 = 0.3;
 
 #[derive(Clone, Copy)]
 struct Touch {
@@ -43,15 +40,15 @@ struct Meetings {
     threads: BTreeSet<ThreadId>,
 }
 
-pub(super) fn charge(claims: &mut Claims, roles: &Roles) {
-    let points = claims.points;
+pub(super) fn charge(claims: &mut Claims) {
+    let Claims { points, policy, roles, .. } = *claims;
     let site_of = |point: &Point| point.position.zip(point.stall).map(|((routine, _), stall)| (routine, stall.site));
     let mut by_site: BTreeMap<_, Meetings> = BTreeMap::new();
     for line in touches_by_line(claims).into_values() {
         for (position, touch) in line.iter().enumerate().filter(|(_, touch)| touch.stalled) {
             let around =
                 &line[position.saturating_sub(MOST_NEIGHBOURS)..line.len().min(position + MOST_NEIGHBOURS + 1)];
-            by_site.entry(site_of(&points.all[touch.point])).or_default().add(touch, around);
+            by_site.entry(site_of(&points.all[touch.point])).or_default().add(touch, around, policy);
         }
     }
 
@@ -64,29 +61,28 @@ pub(super) fn charge(claims: &mut Claims, roles: &Roles) {
             .map(|(index, point)| (site_of(point), index)),
     );
     let sleeps_on_locks = sleeps_on_locks(points.recording);
-    for (site, meetings) in by_site.into_iter().filter(|(_, meetings)| meetings.are_contention()) {
+    for (site, meetings) in by_site.into_iter().filter(|(_, meetings)| meetings.are_contention(policy)) {
         let Some(members) = members.get(&site) else { continue };
         // Rare meetings in a large table are misses that would happen anyway.
-        let lines = members.len() * 2 * SAME_TIME_NS as usize / 1_000_000 / (meetings.own + meetings.foreign);
-        if lines as u64 * LINE > 2 * points.private_cache() {
+        let lines = members.len() as f64 * 2.0 * policy.same_time_ms / (meetings.own + meetings.foreign) as f64;
+        if claims.outgrows_cache(lines as u64 * LINE, 2.0) {
             continue;
         }
         let first = &points.all[members[0]];
         let swaps =
             first.stall.and_then(|stall| stall.access?.atomic).is_some_and(|atomic| atomic != Atomic::Arithmetic);
-        let is_true =
-            meetings.foreign_same_bytes * meetings.own.max(1) * 3 > meetings.own_same_bytes.max(1) * meetings.foreign;
+        let is_true = (meetings.foreign_same_bytes * meetings.own.max(1)) as f64
+            > policy.same_bytes * (meetings.own_same_bytes.max(1) * meetings.foreign) as f64;
         let data = points
             .data
             .name(first.sample.image, median(meetings.met.iter().map(|touch| touch.address).collect()).unwrap_or(0));
-        let threads = count(meetings.threads.len(), "thread");
+        let threads = meetings.threads.len();
         let sure = meetings.met.len() >= 30;
         if is_true && (roles.at(first.sample.stack).lock || swaps && sleeps_on_locks) {
-            let clue = claims.clue(format!("{threads} fight over a lock in {data}"));
+            let clue = claims.clue(Clue::FightsOverLock { threads, data });
             claims.charge_part(members, 1.0, Cause::Locks, clue, sure);
         } else {
-            let what = if is_true { "the same bytes" } else { "different bytes of the same cache lines" };
-            let clue = claims.clue(format!("{threads} write and read {what} in {data}"));
+            let clue = claims.clue(Clue::SharesLine { threads, same_bytes: is_true, data });
             claims.charge_part(members, 1.0, if is_true { Detail::True } else { Detail::False }, clue, sure);
         }
     }
@@ -95,7 +91,7 @@ pub(super) fn charge(claims: &mut Claims, roles: &Roles) {
 /// Each line's touches in order of time, from the times when several CPUs were busy.
 fn touches_by_line(claims: &Claims) -> BTreeMap<(u32, u64), Vec<Touch>> {
     let Points { recording, all, loops, .. } = claims.points;
-    let is_parallel = parallel_ticks(recording);
+    let is_parallel = parallel_ticks(recording, claims.policy);
     let mut touches = Vec::new();
     for (index, point) in all.iter().enumerate() {
         let sample = point.sample;
@@ -124,20 +120,20 @@ fn touches_by_line(claims: &Claims) -> BTreeMap<(u32, u64), Vec<Touch>> {
         let walkers = point.looped.iter().flat_map(|&looped| &loops[looped].walkers).zip(&point.ahead);
         let is_other_store =
             |(walker, _): &(&crate::points::Walker, _)| walker.stores && point.stall.is_none_or(|stall| !stall.updates);
-        for (walker, address) in walkers.filter(is_other_store).take(4) {
+        for (walker, address) in walkers.filter(is_other_store).take(MOST_STORES) {
             address.iter().for_each(|&address| add(address, walker.size, true, false));
         }
     }
     grouped(touches)
 }
 
-fn parallel_ticks(recording: &Recording) -> Vec<bool> {
+fn parallel_ticks(recording: &Recording, policy: &Policy) -> Vec<bool> {
     let starts = std::iter::once(0).chain(recording.ticks.iter().map(|tick| tick.end_ns));
     let busy_cpus = recording.ticks.iter().zip(starts).map(|(tick, start_ns)| {
         tick.slices.iter().map(|slice| slice.running_us as f64).sum::<f64>() * 1e3
             / (tick.end_ns - start_ns).max(1) as f64
     });
-    busy_cpus.map(|cpus| cpus > 1.2 && recording.run.limits.cpus > 1).collect()
+    busy_cpus.map(|cpus| cpus > policy.parallel_cpus && recording.run.limits.cpus > 1).collect()
 }
 
 fn sleeps_on_locks(recording: &Recording) -> bool {
@@ -146,12 +142,11 @@ fn sleeps_on_locks(recording: &Recording) -> bool {
 }
 
 impl Meetings {
-    fn add(&mut self, touch: &Touch, around: &[Touch]) {
+    fn add(&mut self, touch: &Touch, around: &[Touch], policy: &Policy) {
         let mut has_met = false;
-        for other in around
-            .iter()
-            .filter(|other| other.point != touch.point && other.time_ns.abs_diff(touch.time_ns) < SAME_TIME_NS)
-        {
+        for other in around.iter().filter(|other| {
+            other.point != touch.point && other.time_ns.abs_diff(touch.time_ns) < (1e6 * policy.same_time_ms) as u64
+        }) {
             let same_bytes =
                 usize::from(other.address < touch.address + touch.size && touch.address < other.address + other.size);
             if other.thread == touch.thread {
@@ -165,7 +160,7 @@ impl Meetings {
         self.met.extend(has_met.then_some(touch));
     }
 
-    fn are_contention(&self) -> bool {
-        self.met.len() >= FEWEST_MEETINGS && self.foreign as f64 >= LOWEST_RATIO * self.own as f64
+    fn are_contention(&self, policy: &Policy) -> bool {
+        self.met.len() >= FEWEST_MEETINGS && self.foreign as f64 >= policy.foreign_meetings * self.own as f64
     }
 }

@@ -5,6 +5,7 @@
 use std::ops::RangeInclusive;
 
 use crate::sorting::{grouped, median};
+use crate::stalls::footprint::HOLE_IN_GAPS;
 
 /// An instruction's addresses that lie further apart belong to different objects, unless it has few.
 const WIDEST_HOLE: u64 = 4 << 20;
@@ -19,7 +20,7 @@ pub(super) fn objects<I: Ord>(accesses: impl Iterator<Item = (I, u64)>) -> Vec<R
     for mut addresses in grouped(accesses).into_values() {
         addresses.sort_unstable();
         let usual = median(addresses.windows(2).map(|pair| pair[1] - pair[0]).collect()).unwrap_or(0);
-        let widest = usual.saturating_mul(30).clamp(WIDEST_HOLE, 64 * WIDEST_HOLE);
+        let widest = usual.saturating_mul(HOLE_IN_GAPS).clamp(WIDEST_HOLE, 64 * WIDEST_HOLE);
         // A few stray addresses would tie together all that lies between them.
         let widest = if addresses.len() < FEWEST_ACCESSES { 0 } else { widest };
         spans.extend(addresses.chunk_by(|a, b| b - a <= widest).map(|run| (run[0], run[run.len() - 1], run.len())));

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use stallscope_disasm::Motion;
 use stallscope_evidence::{DataAccess, Frame};
 
-use super::{Study, commonest};
-use crate::sorting::{grouped, median};
-use crate::stalls::footprint::LINE;
-use crate::{Cause, Location, bytes};
+use super::Study;
+use crate::sorting::{commonest, grouped, median};
+use crate::stalls::footprint::{LINE, LONGEST_ORDERLY_LINES};
+use crate::{Cause, DataName, Location};
 
 const FEWEST_SAMPLES: usize = 8;
 const MOST_TRACKS: usize = 4;
@@ -18,12 +18,39 @@ const MOST_MARKS: usize = 2500;
 #[derive(Clone, Debug, Default)]
 pub struct Insight {
     pub cause: Option<Cause>,
-    /// How its address moves from one iteration to the next.
-    pub motion: Option<Motion>,
-    pub follows_links: bool,
+    pub pattern: Option<Pattern>,
     /// The size of the data among which a thread's accesses lie.
     pub working_set: Option<u64>,
-    pub data: Option<String>,
+    pub data: Option<DataName>,
+}
+
+/// How an access's address moves from one iteration to the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pattern {
+    Fixed,
+    InOrder {
+        step: u64,
+    },
+    /// The stride is None if it is only known at run time.
+    Strided {
+        stride: Option<u64>,
+    },
+    FollowsLinks,
+    Scattered,
+}
+
+impl Pattern {
+    pub fn of(motion: Motion, line_bytes: u64) -> Self {
+        match motion {
+            Motion::Fixed => Self::Fixed,
+            Motion::Stride(step) if step.unsigned_abs() <= LONGEST_ORDERLY_LINES * line_bytes => {
+                Self::InOrder { step: step.unsigned_abs() }
+            }
+            Motion::Stride(step) => Self::Strided { stride: Some(step.unsigned_abs()) },
+            Motion::Regular => Self::Strided { stride: None },
+            Motion::Irregular => Self::Scattered,
+        }
+    }
 }
 
 /// The addresses that one instruction used.
@@ -39,7 +66,7 @@ pub struct Track {
 
 impl Study<'_> {
     pub fn insights(&self) -> BTreeMap<Frame, Insight> {
-        let points = &self.points;
+        let points = &self.analysis.points;
         let stalls =
             points.all.iter().enumerate().filter_map(|(index, point)| Some((points.stalled_at(point)?, index)));
         let sites = grouped(stalls).into_iter().filter(|(_, members)| members.len() >= FEWEST_SAMPLES);
@@ -47,7 +74,8 @@ impl Study<'_> {
     }
 
     fn insight(&self, members: &[usize]) -> Insight {
-        let (points, judged) = (&self.points, || members.iter().map(|&point| self.running.samples[point]));
+        let (points, judged) =
+            (&self.analysis.points, || members.iter().map(|&point| self.analysis.stalls.samples[point]));
         let stalls = || members.iter().filter_map(|&point| Some((&points.all[point], points.all[point].stall?)));
         let motion = stalls().find_map(|(point, stall)| {
             let looped = &points.loops[point.looped?];
@@ -61,9 +89,12 @@ impl Study<'_> {
             Vec::from_iter(stalls().filter_map(|(point, stall)| Some((stall.vicinity?, point.sample.image))));
         Insight {
             cause: commonest(judged().map(|it| it.charge.class.cause)).map(|(cause, _)| cause),
-            motion,
-            follows_links: motion == Some(Motion::Irregular)
-                && stalls().any(|(_, it)| it.address.is_none() && it.vicinity.is_some()),
+            pattern: motion.map(|motion| match Pattern::of(motion, LINE) {
+                Pattern::Scattered if stalls().any(|(_, it)| it.address.is_none() && it.vicinity.is_some()) => {
+                    Pattern::FollowsLinks
+                }
+                other => other,
+            }),
             working_set: median(judged().filter_map(|it| it.working_set).collect()),
             data: median(addresses).map(|(address, image)| points.data.name(image, address)),
         }
@@ -74,13 +105,13 @@ impl Study<'_> {
         if !self.recording.hardware.accesses.is_empty() {
             return (self.recording.hardware.accesses.clone(), true);
         }
-        let inferred = self.points.all.iter().filter_map(|point| {
+        let inferred = self.analysis.points.all.iter().filter_map(|point| {
             let (stall, sample) = (point.stall.filter(|stall| stall.access.is_some())?, point.sample);
             Some(DataAccess {
                 time_ns: sample.time_ns,
                 thread: sample.thread,
                 image: sample.image,
-                instruction: self.points.stalled_at(point)?,
+                instruction: self.analysis.points.stalled_at(point)?,
                 address: stall.address.or(stall.vicinity)?,
                 writes: stall.updates,
                 level: None,
@@ -104,20 +135,5 @@ impl Study<'_> {
             marks: own.iter().copied().step_by(own.len().div_ceil(MOST_MARKS)).collect(),
         });
         tracks.collect()
-    }
-}
-
-impl Insight {
-    pub fn pattern(&self) -> Option<String> {
-        Some(match self.motion? {
-            Motion::Fixed => "one address".into(),
-            Motion::Stride(step) if step.unsigned_abs() <= 4 * LINE => {
-                format!("in order, {} a step", bytes(step.unsigned_abs()))
-            }
-            Motion::Stride(step) => format!("strides of {}", bytes(step.unsigned_abs())),
-            Motion::Regular => "strided".into(),
-            Motion::Irregular if self.follows_links => "follows links".into(),
-            Motion::Irregular => "scattered".into(),
-        })
     }
 }

@@ -6,16 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use stallscope_evidence::{DataAccess, Level};
 
-use super::{Study, commonest, heap};
-use crate::Location;
-use crate::data::HEAP;
-use crate::sorting::grouped;
+use super::{Study, heap};
+use crate::data_names::is_kernel_address;
+use crate::sorting::{commonest, grouped};
 use crate::stalls::footprint::LINE;
-use crate::units::bytes;
+use crate::{DataName, Location};
 
 const FEWEST_ON_A_LINE: usize = 4;
 
-#[derive(Serialize)]
 pub struct MemoryView {
     pub accesses: usize,
     /// False if the addresses come from the registers of timer samples, which give no level or latency.
@@ -28,7 +26,8 @@ pub struct MemoryView {
 
 #[derive(Serialize)]
 pub struct MemoryRow {
-    pub name: String,
+    #[serde(skip)]
+    pub key: RowKey,
     pub accesses: usize,
     /// Of the latency of all accesses, or of their number where they have none.
     pub share: f64,
@@ -38,13 +37,15 @@ pub struct MemoryRow {
     pub level: Option<Level>,
     /// The commonest among its accesses.
     pub location: Location,
-    pub object: String,
+    #[serde(skip)]
+    pub data: Object,
 }
 
 #[derive(Serialize)]
 pub struct SharedLine {
     pub address: u64,
-    pub object: String,
+    #[serde(skip)]
+    pub data: Object,
     pub accesses: usize,
     pub writes: usize,
     pub from_other_cores: Option<usize>,
@@ -55,28 +56,47 @@ pub struct SharedLine {
     pub location: Location,
 }
 
-type Named<'a> = (&'a DataAccess, &'a str);
+/// What the accesses of a row have in common.
+#[derive(Clone, Debug)]
+pub enum RowKey {
+    Level(Option<Level>),
+    Data,
+    Instruction { address: u64 },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Object {
+    OnHeap {
+        start: u64,
+        bytes: u64,
+    },
+    #[default]
+    ElsewhereOnHeap,
+    Named(DataName),
+}
+
+type Named<'a> = (&'a DataAccess, &'a Object);
 
 impl Study<'_> {
     pub fn memory(&self) -> MemoryView {
         let (accesses, is_measured) = self.accesses();
         let objects = self.objects(&accesses);
-        let named = Vec::from_iter(accesses.iter().zip(objects.iter().map(String::as_str)));
+        let named = Vec::from_iter(accesses.iter().zip(&objects));
         let has_latency = accesses.iter().any(|access| access.latency.is_some());
         let cost = |access: &DataAccess| if has_latency { access.latency.unwrap_or(0).into() } else { 1.0 };
         let all_cost: f64 = accesses.iter().map(cost).sum();
-        let row = |name: String, own: &[Named]| {
+        let row = |key: RowKey, own: &[Named]| {
             let latencies = Vec::from_iter(own.iter().filter_map(|(access, _)| access.latency).map(f64::from));
             let levels = grouped(own.iter().filter_map(|(access, _)| Some((access.level?, cost(access)))));
             let weight = |(_, costs): &(Level, Vec<f64>)| (costs.iter().sum::<f64>() as u64, costs.len());
             MemoryRow {
-                name,
+                key,
                 accesses: own.len(),
                 share: own.iter().map(|(access, _)| cost(access)).sum::<f64>() / all_cost,
                 latency: (!latencies.is_empty()).then(|| latencies.iter().sum::<f64>() / latencies.len() as f64),
                 level: levels.into_iter().max_by_key(weight).map(|(level, _)| level),
                 location: self.usual_location(own),
-                object: commonest(own.iter().map(|(_, object)| *object)).unwrap_or_default().0.into(),
+                data: commonest(own.iter().map(|(_, object)| *object)).map(|(it, _)| it.clone()).unwrap_or_default(),
             }
         };
         let ranked = |mut rows: Vec<MemoryRow>| {
@@ -90,10 +110,10 @@ impl Study<'_> {
         MemoryView {
             accesses: accesses.len(),
             is_measured,
-            levels: by_level.map(|((_, level), own)| row(level.map_or("unknown", Level::name).into(), &own)).collect(),
-            objects: ranked(by_object.into_iter().map(|(name, own)| row(name.into(), &own)).collect()),
+            levels: by_level.map(|((_, level), own)| row(RowKey::Level(level), &own)).collect(),
+            objects: ranked(by_object.into_values().map(|own| row(RowKey::Data, &own)).collect()),
             instructions: ranked(
-                by_code.into_iter().map(|(at, own)| row(format!("{:#x}", at.address), &own)).collect(),
+                by_code.into_iter().map(|(at, own)| row(RowKey::Instruction { address: at.address }, &own)).collect(),
             ),
             shared_lines: self.shared_lines(&named),
         }
@@ -105,10 +125,11 @@ impl Study<'_> {
     }
 
     /// A name for each access's data.
-    fn objects(&self, accesses: &[DataAccess]) -> Vec<String> {
-        let mut names =
-            Vec::from_iter(accesses.iter().map(|access| self.points.data.name(access.image, access.address)));
-        let on_heap = (0..accesses.len()).filter(|&index| names[index] == HEAP);
+    fn objects(&self, accesses: &[DataAccess]) -> Vec<Object> {
+        let mut names = Vec::from_iter(
+            accesses.iter().map(|access| Object::Named(self.analysis.points.data.name(access.image, access.address))),
+        );
+        let on_heap = (0..accesses.len()).filter(|&index| names[index] == Object::Named(DataName::Heap));
         for indexes in grouped(on_heap.map(|index| (self.pid_of(&accesses[index]), index))).into_values() {
             let objects =
                 heap::objects(indexes.iter().map(|&index| (accesses[index].instruction, accesses[index].address)));
@@ -117,13 +138,10 @@ impl Study<'_> {
                 let object = objects.get(objects.partition_point(|object| *object.end() < address));
                 names[index] = match object.filter(|object| object.contains(&address)).map(|it| (it.start(), it.end()))
                 {
-                    Some((start, last)) => {
-                        format!(
-                            "{} of the heap at {start:#x}",
-                            bytes((last - start).saturating_add(LINE) / LINE * LINE)
-                        )
+                    Some((&start, last)) => {
+                        Object::OnHeap { start, bytes: (last - start).saturating_add(LINE) / LINE * LINE }
                     }
-                    None => "elsewhere on the heap".into(),
+                    None => Object::ElsewhereOnHeap,
                 };
             }
         }
@@ -131,7 +149,7 @@ impl Study<'_> {
     }
 
     fn pid_of(&self, access: &DataAccess) -> u32 {
-        if access.address >> 56 == 0xff { 0 } else { self.recording.images[access.image.index()].pid }
+        if is_kernel_address(access.address) { 0 } else { self.recording.images[access.image.index()].pid }
     }
 
     fn shared_lines(&self, named: &[Named]) -> Vec<SharedLine> {
@@ -147,7 +165,7 @@ impl Study<'_> {
             let distinct = BTreeSet::from_iter(offsets.values().flatten()).len();
             (offsets.len() > 1 && (taken > 0 || writes > 0 && own.len() >= FEWEST_ON_A_LINE)).then(|| SharedLine {
                 address: line * LINE,
-                object: own[0].1.into(),
+                data: own[0].1.clone(),
                 accesses: own.len(),
                 writes,
                 from_other_cores: (count(|access| access.level.is_some()) > 0).then_some(taken),

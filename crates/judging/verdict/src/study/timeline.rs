@@ -6,7 +6,6 @@ use serde::Serialize;
 use stallscope_evidence::{Source, State, Thread, Wait};
 
 use super::Study;
-use crate::Cause;
 use crate::sorting::grouped;
 
 const MOST_STEPS: usize = 300;
@@ -46,8 +45,7 @@ impl Study<'_> {
         let left_out = threads.split_off(threads.len().min(MOST_LANES)).len();
         threads.sort_by_key(|(thread, _)| *thread);
 
-        let spins =
-            |index: usize| matches!(self.running.samples[index].charge.class.cause, Cause::Locks | Cause::Imbalance);
+        let spins = |index: usize| self.analysis.stalls.samples[index].charge.is_busy_waiting();
         let samples = grouped(
             recording.samples.iter().enumerate().map(|(index, it)| (it.thread, (step_at(it.time_ns), spins(index)))),
         );

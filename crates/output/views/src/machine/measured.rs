@@ -1,11 +1,11 @@
 //! Measured bandwidth, latency and FLOP/s.
 
 use stallscope_machine::{Caches, Latency, Measured};
-use stallscope_verdict::{bytes, percent};
 
 use super::sections::{joined, section};
 use crate::grid::{Cell, Grid};
 use crate::lines::{DIM, wrapped};
+use crate::units::{bytes, percent};
 
 const LONGEST_BAR: f64 = 48.0;
 

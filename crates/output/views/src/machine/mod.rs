@@ -9,12 +9,12 @@ use stallscope_inventory::{
     Cache, Channels, Device, Firmware, Inventory, Link, MemoryModule, Processors, Product, System,
 };
 use stallscope_machine::Measured;
-use stallscope_verdict::{bytes, count};
 
 use crate::data::document;
 use crate::grid::{Cell, Grid, paragraphs};
 use crate::lines::{bold, wrapped};
 use crate::notes;
+use crate::units::{bytes, count};
 
 pub fn json(inventory: &Inventory, measured: Option<&Measured>) -> String {
     #[derive(Serialize)]

@@ -1,9 +1,8 @@
 //! The parts that every section of the report is made of.
 
-use stallscope_verdict::bytes;
-
 use crate::grid::Grid;
 use crate::lines::BOLD;
+use crate::units::bytes;
 
 pub(super) fn section(title: &str, grid: Grid) -> String {
     if grid.rows.is_empty() { String::new() } else { format!("{BOLD}{title}{BOLD:#}\n{}", grid.plain()) }

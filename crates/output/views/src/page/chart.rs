@@ -1,9 +1,10 @@
 //! Plots of a few points, as SVG in the markup.
 
 use askama::Template;
-use stallscope_verdict::{Roofline, count, rounded};
+use stallscope_verdict::Roofline;
 
 use super::phrases::shown;
+use crate::units::{count, rounded};
 
 /// The left, right, top and bottom of the plot's area.
 const AREA: [f64; 4] = [46.0, 484.0, 10.0, 230.0];

@@ -13,14 +13,16 @@ use phrases::{capitalized, halves, shown};
 use serde_json::{Value, json};
 use stallscope_hotspots::{Annotation, Hotspots, Key};
 use stallscope_verdict::study::{BranchView, Study};
-use stallscope_verdict::{Cause, Diagnosis, Finding, Location, percent};
+use stallscope_verdict::{Cause, Location};
 
 use crate::grid::{Grid, clipped};
 use crate::labels::label;
-use crate::printable;
 use crate::profile::hardware::{branch_grids, branch_summary, memory_grids, memory_summary};
 use crate::profile::table::Table;
+use crate::report::WordedFinding;
 use crate::text::method;
+use crate::units::percent;
+use crate::{Report, printable};
 
 pub use plots::{Plot, Plots};
 pub use scaling::of_scaling;
@@ -35,7 +37,7 @@ pub const MOST_LISTINGS: usize = 40;
 pub struct Page<'a> {
     pub title: String,
     pub machine: Option<&'a str>,
-    pub diagnosis: Option<&'a Diagnosis>,
+    pub diagnosis: Option<&'a Report>,
     pub study: Option<&'a Study<'a>>,
     pub hotspots: Option<&'a Hotspots<'a>>,
     pub annotations: &'a [Annotation<'a>],
@@ -140,7 +142,7 @@ impl Markup<'_> {
         ))
     }
 
-    fn others(&self) -> Vec<&Finding> {
+    fn others(&self) -> Vec<&WordedFinding> {
         const WORTH_TELLING: f64 = 0.05;
         let Some(diagnosis) = self.page.diagnosis else { return Vec::new() };
         diagnosis
@@ -151,6 +153,6 @@ impl Markup<'_> {
     }
 }
 
-fn is_verdict(diagnosis: &Diagnosis) -> bool {
+fn is_verdict(diagnosis: &Report) -> bool {
     diagnosis.verdict.cause != Cause::Inconclusive
 }

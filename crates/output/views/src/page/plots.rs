@@ -5,9 +5,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use stallscope_evidence::{Recording, Slice, Source};
 use stallscope_verdict::study::Track;
-use stallscope_verdict::{bytes, percent};
 
 use super::phrases::shown;
+use crate::units::{bytes, percent};
+use crate::wording::clues::{data_name, pattern_name};
 
 const MOST_POINTS: usize = 400;
 const MOST_PLOTS: usize = 48;
@@ -128,8 +129,8 @@ pub(super) fn of_track(track: &Track, link: Option<String>) -> Value {
     let facts = [
         Some(format!("{kind} at {:x}", track.instruction.address)),
         Some(format!("{} of accesses", percent(track.share))),
-        track.insight.pattern(),
-        track.insight.data.clone(),
+        track.insight.pattern.map(pattern_name),
+        track.insight.data.as_ref().map(data_name),
     ];
     json!({
         "title": shown(&track.location), "link": link, "facts": shown(Vec::from_iter(facts.into_iter().flatten()).join(" · ")),

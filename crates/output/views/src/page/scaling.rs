@@ -2,24 +2,25 @@
 
 use askama::Template;
 use stallscope_verdict::Cause;
-use stallscope_verdict::scaling::{Point, Scaling};
 
 use super::chart::{Axis, Chart, Line};
 use super::phrases::{capitalized, halves, shown};
+use crate::ScalingReport;
 use crate::labels::label;
 use crate::scaling::{leading, losses, outlook, points, pop};
+use crate::scaling_report::Point;
 
 #[derive(Template)]
 #[template(path = "scaling.html")]
 struct Markup<'a> {
-    scaling: &'a Scaling,
+    scaling: &'a ScalingReport,
     title: String,
     charts: Vec<Chart>,
     /// That any point loses to.
     causes: Vec<Cause>,
 }
 
-pub fn of_scaling(scaling: &Scaling) -> String {
+pub fn of_scaling(scaling: &ScalingReport) -> String {
     let charts = [speedup(scaling), efficiency(scaling)]
         .into_iter()
         .chain(scaling.roofline.iter().map(Chart::of_roofline))
@@ -31,7 +32,13 @@ pub fn of_scaling(scaling: &Scaling) -> String {
     markup.render().expect("the template only formats text")
 }
 
-fn line(scaling: &Scaling, name: &str, hue: &'static str, is_bound: bool, height: impl Fn(&Point) -> f64) -> Line {
+fn line(
+    scaling: &ScalingReport,
+    name: &str,
+    hue: &'static str,
+    is_bound: bool,
+    height: impl Fn(&Point) -> f64,
+) -> Line {
     Line {
         name: name.into(),
         hue,
@@ -51,7 +58,7 @@ fn chart(title: &'static str, caption: &str, lines: Vec<Line>) -> Chart {
     }
 }
 
-fn speedup(scaling: &Scaling) -> Chart {
+fn speedup(scaling: &ScalingReport) -> Chart {
     let ideal = |it: &Point| it.speedup / it.efficiency;
     let fixed = scaling.best_fix.as_ref().map(|fix| {
         line(scaling, "with the best fix", fix.cause.name(), true, |it| it.speedup * it.gain_without(fix.cause))
@@ -64,7 +71,7 @@ fn speedup(scaling: &Scaling) -> Chart {
     )
 }
 
-fn efficiency(scaling: &Scaling) -> Chart {
+fn efficiency(scaling: &ScalingReport) -> Chart {
     let lines = vec![
         line(scaling, "ideal", "idle", true, |_| 100.0),
         line(scaling, "measured", "compute", false, |it| 100.0 * it.efficiency),
@@ -78,5 +85,5 @@ fn width(point: &Point, part: &f64) -> String {
 }
 
 fn threads(point: &Point) -> String {
-    stallscope_verdict::count(point.threads as usize, "thread")
+    crate::units::count(point.threads as usize, "thread")
 }

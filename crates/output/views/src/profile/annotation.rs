@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
-use stallscope_hotspots::{Annotated, Annotation, Hotspots};
-use stallscope_verdict::{bytes, count};
+use stallscope_hotspots::{Annotated, Annotation, Hotspots, NoFunction};
 
 use super::table::report_document;
 use super::{Style, column_cells, heading};
 use crate::grid::{Cell, Grid, clipped, file_name};
 use crate::lines::{BOLD, DIM, wrapped};
 use crate::printable;
+use crate::units::{bytes, count};
+use crate::wording::clues::{data_name, pattern_name};
 
 /// Instructions shown on each side of one that has samples.
 const CONTEXT: usize = 3;
@@ -35,12 +36,12 @@ pub(crate) fn line_shares<'a>(annotation: &Annotation<'a>) -> BTreeMap<(&'a str,
 
 /// "memory: scattered, over 256 MB of the heap"
 pub(crate) fn remark(instruction: &Annotated) -> Option<String> {
-    let data = match (instruction.working_set.map(bytes), &instruction.data) {
+    let data = match (instruction.working_set.map(bytes), instruction.data.as_ref().map(data_name)) {
         (Some(size), Some(data)) => Some(format!("working set {size}, in {data}")),
         (Some(size), None) => Some(format!("working set {size}")),
         (None, data) => data.as_ref().map(|data| format!("in {data}")),
     };
-    let facts = Vec::from_iter(instruction.pattern.clone().into_iter().chain(data)).join("; ");
+    let facts = Vec::from_iter(instruction.pattern.map(pattern_name).into_iter().chain(data)).join("; ");
     let parts = instruction.cause.map(|cause| cause.name().to_owned()).into_iter().chain([facts]);
     Some(Vec::from_iter(parts.filter(|part| !part.is_empty())).join(": ")).filter(|text| !text.is_empty())
 }
@@ -119,8 +120,8 @@ pub fn render(
                 let (file, line) = place(it).unzip();
                 json!({
                     "offset": it.listed.address, "text": it.listed.text, "file": file, "line": line, "share": it.share,
-                    "samples": it.samples, "values": it.values, "cause": it.cause, "pattern": it.pattern,
-                    "working_set": it.working_set, "data": it.data,
+                    "samples": it.samples, "values": it.values, "cause": it.cause, "pattern": it.pattern.map(pattern_name),
+                    "working_set": it.working_set, "data": it.data.as_ref().map(data_name),
                 })
             };
             let functions = annotations.iter().map(|it| {
@@ -149,7 +150,7 @@ pub fn render(
                         ("line", line.into()),
                         ("share", Cell::Share(Some(it.share))),
                         ("samples", Cell::Count(it.samples)),
-                        ("pattern", it.pattern.as_ref().into()),
+                        ("pattern", it.pattern.map(pattern_name).into()),
                         ("working_set", it.working_set.into()),
                     ];
                     cells
@@ -226,4 +227,14 @@ fn listing(hotspots: &Hotspots, annotation: &Annotation, is_whole: bool) -> Stri
         }
     }
     out
+}
+
+pub fn no_function(typed: &str, why: &NoFunction) -> String {
+    match why {
+        NoFunction::Several(names) => format!("`{typed}` fits several functions, such as {}.", names.join(", ")),
+        NoFunction::Unknown(hottest) if hottest.is_empty() => "there are no samples.".into(),
+        NoFunction::Unknown(hottest) => {
+            format!("no sampled function is named `{typed}`; the hottest are {}.", hottest.join(", "))
+        }
+    }
 }

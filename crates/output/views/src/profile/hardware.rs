@@ -1,14 +1,17 @@
 //! The memory view and the branch view.
 
+use serde_json::{Value, json};
 use stallscope_evidence::Level;
 use stallscope_hotspots::{Hotspots, Key};
-use stallscope_verdict::study::{BranchView, EdgeRow, MemoryRow, MemoryView, SharedLine};
-use stallscope_verdict::{Location, count};
+use stallscope_verdict::Location;
+use stallscope_verdict::study::{BranchView, EdgeRow, MemoryRow, MemoryView, RowKey, SharedLine};
 
 use super::table::report_document;
 use super::{Style, heading};
 use crate::grid::{Cell, Grid, file_name};
 use crate::lines::{BOLD, wrapped};
+use crate::units::count;
+use crate::wording::clues::object_name;
 
 const MOST_ROWS: usize = 15;
 
@@ -50,8 +53,8 @@ pub(crate) fn memory_grids(view: &MemoryView, most: usize) -> Vec<Grid> {
                     (true, "Accesses", Cell::Count(row.accesses as u64)),
                     (has_latency, "Cycles", Cell::Number(row.latency)),
                     (has_levels && level, "Mostly", row.level.map(Level::name).into()),
-                    (!level, "Level", Cell::Text(row.name.clone())),
-                    (data, "Data", Cell::Text(row.object.clone())),
+                    (!level, "Level", Cell::Text(row_name(row))),
+                    (data, "Data", Cell::Text(object_name(&row.data))),
                     (code, "Code", exactly(&row.location)),
                 ])
             },
@@ -67,7 +70,7 @@ pub(crate) fn memory_grids(view: &MemoryView, most: usize) -> Vec<Grid> {
                 (true, "Writes", Cell::Count(line.writes as u64)),
                 (has_levels, "From other cores", Cell::Count(line.from_other_cores.unwrap_or(0) as u64)),
                 (true, "Sharing", Some(if line.is_false { "false" } else { "true" }).into()),
-                (true, "Line", Cell::Text(format!("{:#x} in {}", line.address, line.object))),
+                (true, "Line", Cell::Text(format!("{:#x} in {}", line.address, object_name(&line.data)))),
                 (true, "Threads at offsets", Cell::Text(offsets(line))),
                 (true, "Code", Cell::Text(line.location.to_string())),
             ])
@@ -79,6 +82,30 @@ pub(crate) fn memory_grids(view: &MemoryView, most: usize) -> Vec<Grid> {
         grid("By instruction", &view.instructions, [true, true, true]),
         shared,
     ]
+}
+
+fn row_name(row: &MemoryRow) -> String {
+    match row.key {
+        RowKey::Level(level) => level.map_or("unknown", Level::name).into(),
+        RowKey::Data => object_name(&row.data),
+        RowKey::Instruction { address } => format!("{address:#x}"),
+    }
+}
+
+fn memory_json(view: &MemoryView) -> Value {
+    let with = |mut values: Value, key: &str, words: String| {
+        values[key] = words.into();
+        values
+    };
+    let row = |row: &MemoryRow| with(with(json!(row), "name", row_name(row)), "object", object_name(&row.data));
+    let [levels, objects, instructions] =
+        [&view.levels, &view.objects, &view.instructions].map(|rows| Vec::from_iter(rows.iter().map(row)));
+    let lines =
+        Vec::from_iter(view.shared_lines.iter().map(|line| with(json!(line), "object", object_name(&line.data))));
+    json!({
+        "accesses": view.accesses, "is_measured": view.is_measured, "levels": levels, "objects": objects,
+        "instructions": instructions, "shared_lines": lines,
+    })
 }
 
 fn offsets(line: &SharedLine) -> String {
@@ -147,7 +174,7 @@ pub fn memory(hotspots: &Hotspots, view: &MemoryView, notes: &[String], style: S
         Style::Json => report_document(
             hotspots,
             notes,
-            serde_json::json!({ "rows": hotspots.table(&[Key::Function]), "memory": view }),
+            json!({ "rows": hotspots.table(&[Key::Function]), "memory": memory_json(view) }),
         ),
         Style::Csv => memory_grids(view, usize::MAX)[2].csv(),
     }
@@ -157,11 +184,9 @@ pub fn memory(hotspots: &Hotspots, view: &MemoryView, notes: &[String], style: S
 pub fn branches(hotspots: &Hotspots, view: &BranchView, notes: &[String], style: Style) -> String {
     match style {
         Style::Text => text(hotspots, &branch_summary(view), branch_grids(view, MOST_ROWS), notes),
-        Style::Json => report_document(
-            hotspots,
-            notes,
-            serde_json::json!({ "rows": hotspots.table(&[Key::Function]), "branches": view }),
-        ),
+        Style::Json => {
+            report_document(hotspots, notes, json!({ "rows": hotspots.table(&[Key::Function]), "branches": view }))
+        }
         Style::Csv => branch_grids(view, usize::MAX)[0].csv(),
     }
 }

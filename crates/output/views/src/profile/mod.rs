@@ -8,11 +8,11 @@ pub mod table;
 
 use stallscope_evidence::OFF_CPU_EVENT;
 use stallscope_hotspots::{Column, Hotspots, Measure};
-use stallscope_verdict::{count, precise_seconds, seconds};
 
 use crate::grid::{Cell, clipped};
 use crate::lines::{BOLD, wrapped};
 use crate::printable;
+use crate::units::{count, precise_seconds, seconds};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Style {

@@ -8,7 +8,7 @@ use super::{Style, column_cells, heading};
 use crate::data::document;
 use crate::grid::{Cell, Grid, clipped, file_name};
 use crate::lines::{BOLD, DIM, wrapped};
-use crate::printable;
+use crate::{WithMethod, printable};
 
 /// Rows that get their callers under them.
 const MOST_WITH_CALLERS: usize = 20;
@@ -25,7 +25,7 @@ pub struct Table<'a> {
     pub with_callers: bool,
     pub notes: &'a [String],
     /// For a table of blocked time.
-    pub off_cpu: Option<&'a OffCpuSummary>,
+    pub off_cpu: Option<&'a WithMethod<OffCpuSummary>>,
 }
 
 #[derive(Serialize)]
@@ -60,7 +60,7 @@ pub(super) fn report_document(hotspots: &Hotspots, notes: &[String], content: im
 struct Rows<'a> {
     rows: Vec<&'a Row>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    off_cpu: Option<&'a OffCpuSummary>,
+    off_cpu: Option<&'a WithMethod<OffCpuSummary>>,
 }
 
 impl Table<'_> {

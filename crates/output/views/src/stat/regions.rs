@@ -1,10 +1,10 @@
 //! The counts of a program's named regions, after those of the whole.
 
 use stallscope_readings::{Place, RegionCounts, Row, Table};
-use stallscope_verdict::{count, precise_seconds};
 
 use super::{Printer, When};
 use crate::printable;
+use crate::units::{count, precise_seconds};
 
 impl Printer<'_> {
     pub(super) fn region(

@@ -5,13 +5,14 @@ mod switches;
 use std::collections::{BTreeSet, HashMap};
 
 use stallscope_bpf::{NewStack, Settings, StackKey, Sum, Tracer};
-use stallscope_evidence::{OffCpuRow, Thread};
+use stallscope_evidence::{Obstacle, OffCpuRow, Thread};
 use stallscope_perf_sys::own::monotonic_ns;
 use stallscope_profile::{UnwindStart, read_memory};
-pub(crate) use switches::Switches;
+use stallscope_stat::target::thread_name;
 
 use crate::os::syscall::{self, Look};
-use stallscope_stat::target::thread_name;
+
+pub(crate) use switches::Switches;
 
 const BLOCKED_STACK_BYTES: usize = 8192;
 const MOST_STACKS: usize = 1 << 17;
@@ -48,7 +49,7 @@ impl<Key> Blocked<Key> {
 
 impl<Stack: Clone> KernelSums<Stack> {
     /// The error is words that follow "because".
-    pub fn start(settings: Settings) -> Result<Self, String> {
+    pub fn start(settings: Settings) -> Result<Self, Obstacle> {
         Ok(Self { tracer: Tracer::start(settings)?, stacks: HashMap::new(), first_waits: Vec::new() })
     }
 

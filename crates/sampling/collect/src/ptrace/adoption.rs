@@ -5,13 +5,14 @@
 
 use std::collections::HashSet;
 
-use super::message::Reason;
+use stallscope_evidence::Release;
+use stallscope_process::clock::MILLISECOND;
+use stallscope_process::tree::threads_under;
+
 use super::programs::Objection;
 use super::request::Tid;
 use super::status::{self, Status};
 use super::tracer::Tracer;
-use stallscope_process::clock::MILLISECOND;
-use stallscope_process::tree::threads_under;
 
 const LISTING_NS: u64 = 250 * MILLISECOND;
 const MOST_LOOKS_AT_ONCE: usize = 16;
@@ -51,11 +52,11 @@ impl Adoption {
     }
 }
 
-fn objection_to(tracer: &mut Tracer, tid: Tid) -> Option<Reason> {
+fn objection_to(tracer: &mut Tracer, tid: Tid) -> Option<Release> {
     match tracer.programs.objection_to(tid) {
-        Some(Objection::Debugger) => Some(Reason::UsesPtrace),
+        Some(Objection::Debugger) => Some(Release::UsesPtrace),
         // A program that is already running has its privileges.
-        Some(Objection::Other(reason)) if reason != Reason::Privileged => Some(reason),
-        _ => (Status::of(tid)?.filters != tracer.conditions.filters).then_some(Reason::OwnFilter),
+        Some(Objection::Other(reason)) if reason != Release::Privileged => Some(reason),
+        _ => (Status::of(tid)?.filters != tracer.conditions.filters).then_some(Release::OwnFilter),
     }
 }

@@ -1,8 +1,8 @@
 //! Hands each stop to the thread that it belongs to, and lets that thread go on.
 
+use stallscope_evidence::Release;
 use stallscope_perf_sys::own::monotonic_ns;
 
-use super::message::Reason;
 use super::request::{Resume, Stop, Tid};
 use super::stops::Visit;
 use super::thread::{Leaving, Phase};
@@ -21,9 +21,9 @@ impl Tracer {
         };
         let mut thread = known.unwrap_or_else(|| self.welcome(tid));
         if !std::mem::replace(&mut self.has_tried_kernel, true) && tid.call_info().is_err() {
-            self.report_release(tid, Reason::OldKernel);
-            thread.leaving = Some(Leaving::Because(Reason::OldKernel));
-            self.end(Some(Reason::OldKernel));
+            self.report_release(tid, Release::OldKernel);
+            thread.leaving = Some(Leaving::Because(Release::OldKernel));
+            self.end(Some(Release::OldKernel));
         }
         let ran_unseen = matches!(thread.phase, Phase::Timed);
         let mut visit = Visit { tracer: self, tid, thread: &mut thread, now_ns: monotonic_ns() };

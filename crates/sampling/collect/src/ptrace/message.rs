@@ -1,6 +1,6 @@
 //! What the tracer tells the process that started it. Times are on the monotonic clock.
 
-use stallscope_evidence::Context;
+use stallscope_evidence::{Context, Release};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Message {
@@ -13,7 +13,7 @@ pub(super) enum Message {
     Released {
         time_ns: u64,
         tid: u32,
-        reason: Reason,
+        reason: Release,
     },
 }
 
@@ -29,25 +29,8 @@ pub(super) struct Snapshot {
     pub stack: Vec<u8>,
 }
 
-/// Why a thread cannot be followed without risk or great cost.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Reason {
-    OldKernel,
-    InheritedFilter,
-    OwnFilter,
-    Has32Bits,
-    UsesPtrace,
-    Privileged,
-    Protected,
-    FragileCalls,
-    ManyCalls,
-    ManySignals,
-    ManyBirths,
-    BlocksTimer,
-}
-
-const REASONS: [Reason; 12] = {
-    use Reason::*;
+const RELEASES: [Release; 12] = {
+    use Release::*;
     [
         OldKernel,
         InheritedFilter,
@@ -92,7 +75,7 @@ impl Message {
         let message = match words_of(words)[..] {
             [errno] => Self::Attached { errno: errno as i32 },
             [time_ns, tid, reason] => {
-                Self::Released { time_ns, tid: tid as u32, reason: *REASONS.get(reason as usize)? }
+                Self::Released { time_ns, tid: tid as u32, reason: *RELEASES.get(reason as usize)? }
             }
             [time_ns, running_ns, pid, tid, in_kernel, ip, ref registers @ ..] => Self::Sample(Snapshot {
                 time_ns,
@@ -125,7 +108,7 @@ mod tests {
         fn messages_read_back_wherever_the_stream_is_cut(registers: Vec<u64>, stack: Vec<u8>, cut in 0..1000usize) {
             let (running_ns, context, registers) = (Some(2), Context::Kernel, registers.into());
             let sample = Message::Sample(Snapshot { time_ns: 1, running_ns, pid: 3, tid: 4, context, ip: 5, registers, stack });
-            let released = REASONS.map(|reason| Message::Released { time_ns: 6, tid: 7, reason });
+            let released = RELEASES.map(|reason| Message::Released { time_ns: 6, tid: 7, reason });
             let sent = [&[Message::Attached { errno: 1 }, sample][..], &released].concat();
             let stream = Vec::from_iter(sent.iter().flat_map(Message::encode));
             let mut front = &stream[..cut.min(stream.len())];

@@ -12,7 +12,6 @@ mod detour;
 mod dispatch;
 mod message;
 mod programs;
-mod reasons;
 mod registers;
 mod request;
 mod schedule;
@@ -25,12 +24,13 @@ mod tracer;
 
 pub(crate) use start::Start;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 
-use message::{Message, Reason, Snapshot};
+use message::{Message, Snapshot};
+use stallscope_evidence::{Obstacle, Release};
 use stallscope_process::clock::{Clock, GRACE};
 use stallscope_process::helper;
 use stallscope_profile::{RawSample, Recorder};
@@ -43,7 +43,7 @@ pub(crate) struct PtraceSampler {
     unread: Vec<u8>,
     pub start: Start,
     /// By TID, when on our clock each thread was let go, and why.
-    released: BTreeMap<u32, (u64, Reason)>,
+    released: BTreeMap<u32, (u64, Release)>,
 }
 
 impl PtraceSampler {
@@ -87,8 +87,10 @@ impl PtraceSampler {
     }
 
     /// Words that follow "because", if any thread was let go.
-    pub fn why_released(&self) -> Option<String> {
-        reasons::explain(self.released.values().map(|&(_, reason)| reason))
+    pub fn why_released(&self) -> Option<Obstacle> {
+        Obstacle::all(
+            BTreeSet::from_iter(self.released.values().map(|&(_, reason)| reason)).into_iter().map(Obstacle::Released),
+        )
     }
 }
 

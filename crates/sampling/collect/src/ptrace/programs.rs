@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, access};
+use stallscope_evidence::Release;
 use stallscope_profile::linked_among;
 
-use super::message::Reason;
 use super::registers::{Registers, read_memory};
 use super::request::{Call, Tid};
 
@@ -23,7 +23,7 @@ const SANITIZERS: [&str; 3] = ["__asan_init", "__lsan_init", "__hwasan_init"];
 pub(super) enum Objection {
     /// It may want to trace any of the job's processes.
     Debugger,
-    Other(Reason),
+    Other(Release),
 }
 
 /// C's function, and Go's two.
@@ -50,14 +50,16 @@ impl Programs {
     /// Judges the program that a thread runs now.
     pub fn objection_to(&mut self, tid: Tid) -> Option<Objection> {
         let path = executable_of(tid);
-        let Ok(file) = fs::metadata(&path) else { return Some(Objection::Other(Reason::Protected)) };
+        let Ok(file) = fs::metadata(&path) else { return Some(Objection::Other(Release::Protected)) };
         *self.known.entry((file.dev(), file.ino(), file.ctime(), file.ctime_nsec())).or_insert_with(|| {
             let wanted = [SANITIZERS, PTRACE].concat();
             let linked = File::open(&path).map(|file| linked_among(&file, &wanted)).unwrap_or_default();
             match () {
-                () if grants_privileges(&path) => Some(Objection::Other(Reason::Privileged)),
+                () if grants_privileges(&path) => Some(Objection::Other(Release::Privileged)),
                 // Sanitizers wrap `ptrace` without being debuggers.
-                () if linked.iter().any(|name| SANITIZERS.contains(name)) => Some(Objection::Other(Reason::UsesPtrace)),
+                () if linked.iter().any(|name| SANITIZERS.contains(name)) => {
+                    Some(Objection::Other(Release::UsesPtrace))
+                }
                 () => (!linked.is_empty()).then_some(Objection::Debugger),
             }
         })

@@ -12,15 +12,16 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, setpgid};
+use stallscope_evidence::Release;
 use stallscope_perf_sys::own::monotonic_ns;
+use stallscope_process::clock::{MILLISECOND, PromptWaking, nanoseconds};
 
 use super::Start;
 use super::adoption::Adoption;
-use super::message::{Message, Reason};
+use super::message::Message;
 use super::request::{Resume, Tid, next_stop};
 use super::schedule::Schedule;
 use super::tracer::Tracer;
-use stallscope_process::clock::{MILLISECOND, PromptWaking, nanoseconds};
 
 /// In a burst of calls, as at a program's start, the next stop comes within this time. Catching it awake spares the
 /// thread our wake-up, and yielding lets one that shares our CPU get to its stop.
@@ -57,7 +58,7 @@ pub(super) fn serve(line: UnixStream, pid: u32, start: Start) -> io::Result<()> 
     };
     tracer.send(&Message::Attached { errno: attached.err().map_or(0, |errno| errno as i32) });
     if tracer.is_ending {
-        tracer.report_release(Tid(pid), Reason::InheritedFilter);
+        tracer.report_release(Tid(pid), Release::InheritedFilter);
     }
 
     let (mut line, mut next_patrol_ns, mut next_poll_ns, mut active_ns) = (Some(line), 0, 0, 0);

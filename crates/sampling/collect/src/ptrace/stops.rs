@@ -1,8 +1,9 @@
 //! What the tracer does at each stop of a thread.
 
+use stallscope_evidence::Release;
+
 use super::calls::{self, Kind};
 use super::detour::{Detour, Errand, TIMER_MARK, TIMER_SIGNALS};
-use super::message::Reason;
 use super::programs::{self, Objection};
 use super::registers::Registers;
 use super::request::{Call, Resume, Stop, Tid};
@@ -56,7 +57,7 @@ impl Visit<'_> {
             Stop::Birth(child) | Stop::Vfork(child) => {
                 self.note_birth(child);
                 self.tracer.borrowers.extend(matches!(stop, Stop::Vfork(_)).then_some(child));
-                self.bear(STOPS_OF_A_BIRTH, Reason::ManyBirths);
+                self.bear(STOPS_OF_A_BIRTH, Release::ManyBirths);
                 // Nothing can break the call any more, and by its exit the child may have ended.
                 if self.may_go() { Resume::Detached } else { self.run_call(None) }
             }
@@ -102,17 +103,17 @@ impl Visit<'_> {
     /// Arranges to be gone before a call that tracing would spoil.
     fn look_ahead(&mut self, call: &Call, kind: Kind) {
         match () {
-            () if !call.is_native => self.leave(Reason::Has32Bits),
-            () if kind == Kind::Unshieldable => self.leave(Reason::FragileCalls),
-            () if programs::execs_privileged(self.tid, call) => self.leave(Reason::Privileged),
+            () if !call.is_native => self.leave(Release::Has32Bits),
+            () if kind == Kind::Unshieldable => self.leave(Release::FragileCalls),
+            () if programs::execs_privileged(self.tid, call) => self.leave(Release::Privileged),
             () if programs::prepares_to_trace(call) => {
-                self.leave(Reason::UsesPtrace);
+                self.leave(Release::UsesPtrace);
                 if call.number != libc::SYS_ptrace || call.arguments[0] != libc::PTRACE_TRACEME as u64 {
                     self.thread.leaving = Some(Leaving::Last);
-                    self.tracer.end(Some(Reason::UsesPtrace));
+                    self.tracer.end(Some(Release::UsesPtrace));
                 }
             }
-            () if calls::installs_filter(call) => self.leave_with_process(Reason::OwnFilter),
+            () if calls::installs_filter(call) => self.leave_with_process(Release::OwnFilter),
             () => self.thread.shuns_timers |= calls::reads_pending_signals(call),
         }
     }
@@ -128,14 +129,14 @@ impl Visit<'_> {
         }
         if !thread.allowance.makes_only_sturdy_calls() && !tracer.takes_risks {
             if !thread.allowance.bears(2, self.now_ns) {
-                self.leave(Reason::FragileCalls);
+                self.leave(Release::FragileCalls);
             }
             return None;
         }
         let may_run_unseen = tracer.conditions.has_timers && !thread.shuns_timers && !self.expects_ignored_signal();
         let signal = may_run_unseen.then(|| self.timer_signal()).flatten();
         if signal.is_none() {
-            self.bear(2, Reason::ManyCalls);
+            self.bear(2, Release::ManyCalls);
         }
         signal
     }
@@ -247,12 +248,12 @@ impl Visit<'_> {
         if (self.tracer.has_fragile_worker(pid) || self.tracer.has_unseen_sibling(pid, self.tid))
             && self.status().is_some_and(|it| it.ignored & bit(libc::SIGCHLD) != 0)
         {
-            self.leave(Reason::FragileCalls);
+            self.leave(Release::FragileCalls);
         }
     }
 
     fn note_signal(&mut self, number: i32) {
-        self.bear(1, Reason::ManySignals);
+        self.bear(1, Release::ManySignals);
         // SIGPIPE comes from the thread's own call, once that is over.
         if number == libc::SIGPIPE || Status::of(self.tid).is_none_or(|it| it.ignored & bit(number) == 0) {
             return;
@@ -263,7 +264,7 @@ impl Visit<'_> {
         // While the first thread is stopped, the process's signals go to the others, and only its being traced keeps
         // the ignored ones from being dropped.
         if self.tid.0 == self.thread.pid && self.tracer.has_fragile_worker(self.thread.pid) {
-            self.leave(Reason::FragileCalls);
+            self.leave(Release::FragileCalls);
         }
     }
 
@@ -273,15 +274,15 @@ impl Visit<'_> {
         self.thread.allowance.expect_hurry(self.now_ns);
         match self.tracer.programs.objection_to(self.tid) {
             Some(Objection::Debugger) => {
-                self.leave(Reason::UsesPtrace);
-                self.tracer.end(Some(Reason::UsesPtrace));
+                self.leave(Release::UsesPtrace);
+                self.tracer.end(Some(Release::UsesPtrace));
             }
             Some(Objection::Other(reason)) => {
                 self.leave(reason);
-                let again = (reason == Reason::Privileged).then(|| programs::same_exec(self.tid)).flatten();
+                let again = (reason == Release::Privileged).then(|| programs::same_exec(self.tid)).flatten();
                 self.thread.leaving = again.map(Leaving::ByExec).or(self.thread.leaving);
             }
-            None if Registers::read(self.tid).is_none() => self.leave(Reason::Has32Bits),
+            None if Registers::read(self.tid).is_none() => self.leave(Release::Has32Bits),
             None => {}
         }
         self.run_call(None)
@@ -294,7 +295,7 @@ impl Visit<'_> {
             *self.thread.status.get_or_insert_with(|| (Status::of(self.tid).unwrap_or_default(), self.now_ns));
         // A thread that has just been killed shows nothing.
         if status.pid != 0 && status.filters != self.tracer.conditions.filters {
-            self.leave(Reason::OwnFilter);
+            self.leave(Release::OwnFilter);
             return None;
         }
         (status.pid != 0).then_some(status)
@@ -307,13 +308,13 @@ impl Visit<'_> {
         }
     }
 
-    fn bear(&mut self, stops: u32, or_else: Reason) {
+    fn bear(&mut self, stops: u32, or_else: Release) {
         if !self.thread.allowance.bears(stops, self.now_ns) {
             self.leave(or_else);
         }
     }
 
-    fn leave(&mut self, reason: Reason) {
+    fn leave(&mut self, reason: Release) {
         if self.thread.leaving.is_none() {
             self.thread.leaving = Some(Leaving::Because(reason));
             self.tracer.report_release(self.tid, reason);
@@ -321,7 +322,7 @@ impl Visit<'_> {
         }
     }
 
-    fn leave_with_process(&mut self, reason: Reason) {
+    fn leave_with_process(&mut self, reason: Release) {
         self.leave(reason);
         let pid = self.thread.pid;
         self.tracer.release(Some(reason), |_, other| other.pid == pid);

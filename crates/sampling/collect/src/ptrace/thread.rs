@@ -1,8 +1,9 @@
 //! What the tracer knows of one thread.
 
+use stallscope_evidence::Release;
+
 use super::allowance::Allowance;
 use super::detour::Detour;
-use super::message::Reason;
 use super::request::Tid;
 use super::status::{Status, bit};
 
@@ -59,7 +60,7 @@ pub(super) struct Timer {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Leaving {
-    Because(Reason),
+    Because(Release),
     /// It has lost its privileges to our tracing, and gets them back by an untraced `execve` with these arguments.
     ByExec([u64; 4]),
     /// It is about to trace others, and waits until we have let go of them.

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
-use stallscope_evidence::Context;
+use stallscope_evidence::{Context, Release};
 use stallscope_perf_sys::own::monotonic_ns;
 use stallscope_process::numbered_entries;
 
 use super::allowance::SharedAllowance;
 use super::conditions::Conditions;
-use super::message::{Message, Reason, Snapshot};
+use super::message::{Message, Snapshot};
 use super::programs::Programs;
 use super::registers::{Registers, read_memory};
 use super::request::Tid;
@@ -165,7 +165,7 @@ impl Tracer {
 
     /// For a process that loses a thread. Its signals are addressed to its first thread or to a child's parent, and
     /// while those are traced the ignored ones are kept, and may wake the thread that nobody shields.
-    pub fn release_addressees(&mut self, pid: u32, reason: Reason) {
+    pub fn release_addressees(&mut self, pid: u32, reason: Release) {
         let parents = self.processes.get(&pid).map(|process| process.parents.clone()).unwrap_or_default();
         self.release(Some(reason), |tid, _| tid.0 == pid || parents.contains(&tid));
     }
@@ -224,12 +224,12 @@ impl Tracer {
         self.unsent.extend(message.encode());
     }
 
-    pub fn report_release(&mut self, tid: Tid, reason: Reason) {
+    pub fn report_release(&mut self, tid: Tid, reason: Release) {
         self.send(&Message::Released { time_ns: monotonic_ns(), tid: tid.0, reason });
     }
 
     /// Has the chosen threads go at their next safe stop. One that runs its own code is brought to it at once.
-    pub fn release(&mut self, reason: Option<Reason>, is_chosen: impl Fn(Tid, &Thread) -> bool) {
+    pub fn release(&mut self, reason: Option<Release>, is_chosen: impl Fn(Tid, &Thread) -> bool) {
         let mut released = Vec::new();
         for (&tid, thread) in self.threads.iter_mut().filter(|(tid, it)| it.leaving.is_none() && is_chosen(**tid, it)) {
             thread.leaving = Some(reason.map_or(Leaving::AtTheEnd, Leaving::Because));
@@ -241,7 +241,7 @@ impl Tracer {
         released.into_iter().for_each(|(tid, reason)| self.report_release(tid, reason));
     }
 
-    pub fn end(&mut self, reason: Option<Reason>) {
+    pub fn end(&mut self, reason: Option<Release>) {
         self.is_ending = true;
         self.release(reason, |_, _| true);
     }
@@ -279,8 +279,8 @@ impl Tracer {
                 _ => {}
             }
         }
-        self.release(Some(Reason::BlocksTimer), |tid, thread| deaf.contains(&(thread.pid, tid)));
-        deaf.into_iter().for_each(|(pid, _)| self.release_addressees(pid, Reason::BlocksTimer));
+        self.release(Some(Release::BlocksTimer), |tid, thread| deaf.contains(&(thread.pid, tid)));
+        deaf.into_iter().for_each(|(pid, _)| self.release_addressees(pid, Release::BlocksTimer));
         looks
     }
 }

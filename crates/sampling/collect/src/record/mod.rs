@@ -18,8 +18,8 @@ use std::time::{Duration, Instant};
 
 use open_events::OpenEvents;
 use output_file::OutputFile;
-use stallscope_evidence::Ending;
 use stallscope_evidence::profile::Metric;
+use stallscope_evidence::{Ending, Gap};
 use stallscope_machine::{Machine, online_cpus};
 use stallscope_perf_data::Writer;
 use stallscope_pmu::{Host, SamplePlan};
@@ -29,9 +29,8 @@ use stallscope_process::descriptors::DescriptorLimit;
 use stallscope_process::signals::{Received, Signals};
 use stallscope_process::{Error, numbered_entries};
 use stallscope_profile::Circumstances;
-use stallscope_readings::Reason;
 use stallscope_stat::reach::Reach;
-use stallscope_stat::target::{MISSED_THREADS, Target};
+use stallscope_stat::target::Target;
 use waits::{Waits, process_of};
 
 use crate::access;
@@ -131,19 +130,17 @@ pub fn record(host: &Host, options: &Options, has_started: impl FnOnce(), outcom
     });
     let shared =
         samplers.iter().zip(&coverage).filter_map(|(sampler, share)| Some((sampler, share.filter(|&it| it < 0.95)?)));
-    let shared = shared.map(|(sampler, share)| {
-        format!("{} had a counter for {:.0}% of the time; its counts are scaled up.", sampler.event.name, 100.0 * share)
-    });
+    let shared = shared.map(|(sampler, share)| Gap::Multiplexed { event: sampler.event.name.clone(), share });
     let is_detached = reach.zip(outcome.child.as_ref()).is_some_and(|(reach, command)| reach.is_lost(command));
-    let detached = is_detached.then(|| format!("Samples are missing: {}.", Reason::Detached.cause()));
-    let notes = Vec::from_iter(shared.chain((!is_whole).then(|| format!("Some {MISSED_THREADS}."))).chain(detached));
-    let stopped = written.is_err().then(|| "Sampling stopped early, because the file could not grow.".into());
+    let detached = is_detached.then_some(Gap::Detached);
+    let notes = Vec::from_iter(shared.chain((!is_whole).then_some(Gap::MissedThreads)).chain(detached));
+    let stopped = written.is_err().then_some(Gap::FileCouldNotGrow);
     circumstances.notes = notes.iter().cloned().chain(stopped).collect();
     circumstances.coverage = coverage;
     circumstances.ending =
         Some(outcome.child.as_ref().and_then(|child| child.ending).filter(|_| at_exec).unwrap_or(Ending::Gone));
     let (mut summary, closed) = output.finish(circumstances);
-    summary.notes.extend(notes);
+    summary.notes.extend(notes.iter().map(Gap::to_string));
     outcome.summary = Some(summary);
     written.and(closed).map_err(|error| {
         Error::Impossible(format!(

@@ -77,7 +77,7 @@ impl OutputFile {
         summary.bytes = writer.data_bytes();
         let (maps, refusals) = keeper.perf_maps();
         circumstances.perf_maps = maps;
-        summary.notes.extend(refusals.into_iter().take(3));
+        summary.notes.extend(refusals.iter().take(3).map(ToString::to_string));
         let build_ids = (feature::BUILD_IDS, keeper.build_ids().iter().flat_map(encode::build_id).collect());
         (summary, circumstances.section().and_then(|ours| writer.finish(vec![build_ids, ours])))
     }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use stallscope_bpf::Settings;
 use stallscope_event_syntax::{Encoding, Modifiers};
-use stallscope_evidence::{OFF_CPU_EVENT, OffCpu, OffCpuRow, OffCpuSums};
+use stallscope_evidence::{OFF_CPU_EVENT, Obstacle, OffCpu, OffCpuRow, OffCpuSums};
 use stallscope_machine::Arch;
 use stallscope_perf_data::encode::{halves, record, words};
 use stallscope_perf_data::{Attr, Described, Raw, Record, context, flag, kind, misc, sample_bit};
@@ -32,7 +32,7 @@ type Chain = Rc<[u64]>;
 
 enum Source {
     Kernel(Box<KernelSums<Chain>>),
-    Switches { switches: Switches<Chain>, round: Vec<Record>, why: String },
+    Switches { switches: Switches<Chain>, round: Vec<Record>, why: Obstacle },
 }
 
 pub(super) struct Waits {
@@ -59,7 +59,7 @@ impl Waits {
         }
         Self {
             source,
-            unwinder: Recorder::new(Arch::HOST),
+            unwinder: Recorder::new(Arch::HOST, Default::default()),
             sums: OffCpuSums::default(),
             rounds_ns: [0; 2],
             is_over: false,
@@ -79,7 +79,7 @@ impl Waits {
         }
     }
 
-    pub fn without_bpf(&self) -> Option<&str> {
+    pub fn without_bpf(&self) -> Option<&Obstacle> {
         if let Source::Switches { why, .. } = &self.source { Some(why) } else { None }
     }
 
@@ -147,7 +147,7 @@ impl Waits {
 
     pub fn finish(self) -> OffCpu {
         let lost = if let Source::Kernel(sums) = &self.source { sums.tracer.lost() } else { 0 };
-        OffCpu { without_bpf: self.without_bpf().map(String::from), rows: self.sums.into_rows(), lost }
+        OffCpu { without_bpf: self.without_bpf().cloned(), rows: self.sums.into_rows(), lost }
     }
 }
 

@@ -1,7 +1,5 @@
 //! A sample's call stack, from frame pointers, a copy of the stack, or branch records.
 
-use foldhash::HashSet;
-use stallscope_evidence::ModuleId;
 use stallscope_perf_data::{Attr, Mode, Sample, Words, context};
 
 use super::SampleFile;
@@ -25,7 +23,7 @@ pub(super) struct Chains<'a> {
     file: &'a SampleFile,
     /// Innermost first.
     steps: Vec<Step>,
-    unwinder: Option<(Unwinder, HashSet<ModuleId>)>,
+    unwinder: Option<Unwinder>,
 }
 
 impl<'a> Chains<'a> {
@@ -100,15 +98,12 @@ impl<'a> Chains<'a> {
         if !self.cut_after_first_user_frame(user) {
             self.steps.push(Step { address: walk.address?, space: user, is_return: false });
         }
-        let (unwinder, loaded) = self.unwinder.get_or_insert_with(|| (Unwinder::new(arch), HashSet::default()));
+        let unwinder = self.unwinder.get_or_insert_with(|| Unwinder::new(arch));
         for depth in 0..DEEPEST {
             let address = walk.address?;
             let frame = Some(history.locate(user, address, library)).filter(|it| it.module != Library::UNKNOWN)?;
             self.steps.extend((depth > 0).then_some(Step { address, space: user, is_return: true }));
-            if loaded.insert(frame.module) {
-                library.unwind_tables(frame.module).inspect(|tables| unwinder.add(frame.module, tables));
-            }
-            walk.leave(frame, unwinder);
+            walk.leave(frame, unwinder, library);
         }
         Some(())
     }

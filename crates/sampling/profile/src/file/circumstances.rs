@@ -6,7 +6,7 @@ use std::io::{BufReader, Read, Seek, SeekFrom};
 
 use serde::{Deserialize, Serialize};
 use stallscope_evidence::profile::Metric;
-use stallscope_evidence::{Ending, OffCpu};
+use stallscope_evidence::{Ending, Gap, OffCpu};
 use stallscope_machine::Machine;
 use stallscope_perf_data::{Header, feature};
 
@@ -28,7 +28,7 @@ pub struct Circumstances {
     pub coverage: Vec<Option<f64>>,
     /// The names that JIT compilers listed, by process.
     pub perf_maps: BTreeMap<u32, String>,
-    pub notes: Vec<String>,
+    pub notes: Vec<Gap>,
     /// By thread and waker. The stacks are in the samples.
     pub off_cpu: Option<OffCpu>,
 }
@@ -46,7 +46,7 @@ impl Circumstances {
             serde_json::from_reader(BufReader::new(json)).ok()
         });
         let lost = "What `record` noted of the run is damaged, so its metrics and JIT names are missing.";
-        let mut read: Self = read.unwrap_or_else(|| Self { notes: vec![lost.into()], ..Self::default() });
+        let mut read: Self = read.unwrap_or_else(|| Self { notes: vec![Gap::Worded(lost.into())], ..Self::default() });
         read.off_cpu.iter_mut().flat_map(|it| &mut it.rows).for_each(|row| row.stack = None);
         read.metrics.retain(|metric| metric.events.iter().all(|&event| event < header.events.all.len()));
         read

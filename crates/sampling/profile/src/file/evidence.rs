@@ -6,7 +6,7 @@ use std::hash::BuildHasher;
 
 use indexmap::IndexSet;
 use stallscope_evidence::{
-    Code, Context, Ending, Filter, Frame, ImageId, Limits, Module, ModuleId, Recording, Run, Sample, Sampled, Slice,
+    Context, Ending, Filter, Frame, Gap, ImageId, Limits, ModuleId, Obstacle, Recording, Run, Sample, Sampled, Slice,
     Source, StackId, State, ThreadId, Tick,
 };
 use stallscope_machine::{Arch, Caches, Cpu, Machine};
@@ -16,11 +16,9 @@ use super::SampleFile;
 use super::chain::Chains;
 use super::history::{KERNEL, SpaceId};
 use crate::hardware::Gatherer;
-use crate::library::Library;
-use crate::modules::MOST_CODE_BYTES;
 use crate::recorder::MOST_SAMPLES;
 use crate::recorder::stacks::Stacks;
-use crate::symbols::{Texts, Wanted, name_anonymous_regions};
+use crate::symbols::Wanted;
 
 const MOST_TICKS: u64 = 400;
 const SHORTEST_TICK_NS: u64 = 10_000_000;
@@ -80,7 +78,7 @@ impl SampleFile {
         });
         let mut recording = Recording {
             run: self.run(facts),
-            modules: self.library.entries.iter().map(|entry| entry.module.clone()).collect(),
+            modules: self.library.modules(),
             images: Vec::new(),
             threads: self.history.tasks.iter().map(|task| task.thread.clone()).collect(),
             frames,
@@ -91,11 +89,11 @@ impl SampleFile {
             regions: Vec::new(),
             off_cpu: self.off_cpu().cloned(),
         };
-        let wanted = Wanted::of_each_module(&recording, recording.modules.len());
+        let wanted = Wanted::of_each_module(&recording);
         let is_wanted = |module: ModuleId| !wanted[module.index()].addresses.is_empty();
         recording.images =
             spaces.into_iter().map(|space| self.history.image(space, &self.library, is_wanted)).collect();
-        self.name_and_keep_code(&mut recording, &wanted);
+        self.library.describe(&mut recording, self.arch());
         Ok(recording)
     }
 
@@ -207,9 +205,9 @@ impl SampleFile {
             source: Source::File(Sampled { is_of_cpus, ..facts }),
             source_reason: (!facts.has_time).then(|| {
                 let sampled = self.events().iter().filter(|event| !event.attr.is_dummy()).take(4);
-                format!("its samples are of {}", Vec::from_iter(sampled.map(|event| &*event.name)).join(", "))
+                Obstacle::OtherEvents { events: sampled.map(|event| event.name.clone()).collect() }
             }),
-            notes: self.notes(),
+            notes: self.notes().into_iter().map(Gap::Worded).collect(),
             usage: None,
             limits: Limits { cpus: known.cpus.or(features.cpus).unwrap_or(0), ..Limits::default() },
             sampled_until_ns: Default::default(),
@@ -217,34 +215,6 @@ impl SampleFile {
             counters: None,
             ranks: BTreeMap::new(),
         }
-    }
-
-    fn name_and_keep_code(&self, recording: &mut Recording, wanted: &[Wanted]) {
-        let (mut texts, mut code_bytes, all) = (Texts::default(), 0, recording.samples.len());
-        let mut shares = vec![(0.0, 0.0); wanted.len()];
-        for (index, wanted) in wanted.iter().enumerate().filter(|(_, wanted)| !wanted.addresses.is_empty()) {
-            let (id, module): (_, &mut Module) = (ModuleId::new(index), &mut recording.modules[index]);
-            let namer = self.library.namer(id);
-            wanted.name(module, &namer, wanted.needs_lines(module, all), &mut texts);
-            for &address in wanted.sampled.iter().filter(|_| id != Library::UNKNOWN) {
-                let function = self.library.function_at(Frame { module: id, address }, &namer);
-                let Some(function) =
-                    function.filter(|it| code_bytes < MOST_CODE_BYTES && !module.code.contains_key(&it.start))
-                else {
-                    continue;
-                };
-                if let Some((_, code)) =
-                    self.library.code(id, function.clone(), None).filter(|(arch, _)| Some(*arch) == self.arch())
-                {
-                    code_bytes += code.len();
-                    module.code.insert(function.start, Code(code));
-                }
-            }
-            let share = wanted.samples as f64 / all.max(1) as f64;
-            shares[index] = (share, if module.source.is_empty() { share } else { 0.0 });
-        }
-        name_anonymous_regions(recording);
-        recording.run.notes.extend(self.library.notes(&shares, false));
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use stallscope_perf_data::{Damage, Error, Header, Stream};
 
-use crate::symbols::lists::open;
+use crate::held_file::open;
 use crate::target::real_path;
 
 pub(super) struct Parts {

@@ -88,14 +88,19 @@ impl SampleFile {
             sampled.clone().next().is_some() && sampled.all(|event| event.attr.has(flag::EXCLUDE_KERNEL));
         profile.notes.extend((is_user_only && !filter.off_cpu).then(|| USER_ONLY.into()));
         profile.notes.extend((unreadable > 0).then(|| format!("Samples that are damaged and left out: {unreadable}.")));
-        profile.notes.extend(self.library.notes(&module_shares(&profile), true));
+        profile.notes.extend(self.library.gaps(&module_shares(&profile), true).iter().map(ToString::to_string));
         Ok(profile)
     }
 
     pub fn notes(&self) -> Vec<String> {
         let is_unfinished = self.circumstances.machine.is_some() && self.circumstances.ending.is_none();
         let unfinished = is_unfinished.then(|| "`record` did not finish; this covers what it wrote.".into());
-        self.survey.notes(&self.header).into_iter().chain(unfinished).chain(self.circumstances.notes.clone()).collect()
+        self.survey
+            .notes(&self.header)
+            .into_iter()
+            .chain(unfinished)
+            .chain(self.circumstances.notes.iter().map(ToString::to_string))
+            .collect()
     }
 
     fn add_up(

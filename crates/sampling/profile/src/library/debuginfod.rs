@@ -6,11 +6,12 @@ use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
+use stallscope_evidence::Gap;
 use stallscope_http::{Client, Error, Limits};
 use tempfile::NamedTempFile;
 
-use super::finding::cached;
-use crate::symbols::lists::open;
+use crate::build_ids::{cached, has_build_id};
+use crate::held_file::open;
 
 /// A server may have the file soon after a release, so a miss is believed only for this long.
 const MISS_HOLDS: Duration = Duration::from_secs(600);
@@ -109,7 +110,7 @@ impl Servers {
     }
 
     pub fn debug_file(&self, build_id: &[u8]) -> Option<File> {
-        self.fetch(build_id, "debuginfo", |file| super::finding::has_build_id(&file, build_id))
+        self.fetch(build_id, "debuginfo", |file| has_build_id(&file, build_id))
     }
 
     pub fn source(&self, build_id: &[u8], path: &str) -> Option<File> {
@@ -117,16 +118,12 @@ impl Servers {
         self.fetch(build_id, &format!("source/{encoded}"), |_| true)
     }
 
-    pub fn failures(&self) -> impl Iterator<Item = String> {
+    pub fn failures(&self) -> impl Iterator<Item = Gap> {
         let failed = self.settings.urls.iter().zip(&self.failures).filter_map(|(server, failure)| {
-            let (host, failure) = (host_of(server), failure.get()?);
-            Some(format!("The debuginfod server {host} failed ({failure}); check DEBUGINFOD_URLS, DEBUGINFOD_TIMEOUT and DEBUGINFOD_MAXTIME."))
+            Some(Gap::ServerFailed { host: host_of(server).into(), error: failure.get()?.clone() })
         });
         let too_large = self.too_large.lock().map(|count| *count).ok().filter(|&count| count > 0);
-        failed.chain(
-            too_large
-                .map(|count| format!("Files that were not downloaded, since they exceed DEBUGINFOD_MAXSIZE: {count}.")),
-        )
+        failed.chain(too_large.map(Gap::TooLargeToDownload))
     }
 }
 

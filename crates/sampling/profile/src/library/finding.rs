@@ -4,50 +4,21 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use object::{Object, ReadCache};
 use stallscope_evidence::Code;
 
-use super::{Entry, Library, privacy};
-use crate::binary::{Binary, Elf};
+use super::{Entry, Library, Missing, privacy};
+use crate::binary::Binary;
+use crate::build_ids::{cached, in_perfs_cache, is_same_build};
+use crate::held_file::open;
 use crate::symbols::debug_file;
-use crate::symbols::lists::open;
 use crate::target;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Missing {
-    Absent,
-    /// A file of that name is there, but has another build ID.
-    OtherBuild,
-    /// The recording has no build ID for it, and the file of that name may well be another.
-    Unproven,
-}
-
-/// Our own copy of a build's `executable` or `debuginfo`, or one of its sources.
-pub(super) fn cached(build_id: &[u8], name: &str) -> Option<PathBuf> {
-    let file = format!("build-id/{}/{name}", hex::encode(build_id));
-    xdg::BaseDirectories::with_prefix("stallscope").get_cache_file(file).filter(|_| !build_id.is_empty())
-}
-
-/// Where perf and `perf archive` keep what they know of a build.
-pub(super) fn in_perfs_cache(build_id: &[u8]) -> Option<PathBuf> {
-    let (folder, name) = build_id.split_first()?;
-    Some(std::env::home_dir()?.join(format!(".debug/.build-id/{folder:02x}/{}", hex::encode(name))))
-}
-
-/// An older perf pads a shorter ID with zeros, and every perf cuts a longer one to 20 bytes.
-pub(super) fn is_same_build(recorded: &[u8], found: &[u8]) -> bool {
-    let found = &found[..found.len().min(recorded.len().max(20))];
-    !found.is_empty() && recorded.strip_prefix(found).is_some_and(|rest| rest.iter().all(|&byte| byte == 0))
-}
-
-pub(crate) fn has_build_id(file: &File, build_id: &[u8]) -> bool {
-    Elf::parse(&ReadCache::new(file))
-        .is_ok_and(|elf| elf.build_id().ok().flatten().is_some_and(|it| is_same_build(build_id, it)))
-}
 
 impl Library {
     /// The folders that may stand for the root of the process that mapped it.
     pub(super) fn roots(&self, entry: &Entry) -> Vec<PathBuf> {
+        if let Some(live) = &entry.live {
+            return live.root.as_deref().map(target::path_of).into_iter().chain(["/".into()]).collect();
+        }
         let of_process = (!self.provenance.is_other_host).then(|| format!("/proc/{}/root", entry.pid).into());
         self.search.symfs.iter().cloned().chain(["/".into()]).chain(of_process).collect()
     }
@@ -105,18 +76,5 @@ impl Library {
         binary.file.open().is_some_and(is_open)
             || entry.inode == binary.inode
             || entry.module.code.iter().filter(|(_, code)| code.0.len() >= 32).any(is_known)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::is_same_build;
-
-    #[test]
-    fn only_padding_and_cutting_are_forgiven() {
-        let padded = [[7; 16].as_slice(), &[0; 4]].concat();
-        assert!(is_same_build(&padded, &[7; 16]) && is_same_build(&[7; 20], &[7; 32]));
-        assert!(!is_same_build(&[7; 20], &[7; 16]) && !is_same_build(&[7; 16], &[7; 20]));
-        assert!(!is_same_build(&[0; 20], &[]) && !is_same_build(&[], &[7; 20]));
     }
 }

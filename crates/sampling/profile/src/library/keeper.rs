@@ -5,13 +5,14 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::time::SystemTime;
 
-use stallscope_evidence::Module;
+use stallscope_evidence::{Gap, Module};
 use stallscope_perf_data::{BuildId, Map, Mode};
 
-use super::finding::{cached, is_same_build};
 use super::kernel;
 use crate::binary::Binary;
-use crate::symbols::lists::{copy_perf_map, open};
+use crate::build_ids::{cached, is_same_build};
+use crate::held_file::open;
+use crate::symbols::lists::copy_perf_map;
 use crate::symbols::perf_map::LiveMap;
 use crate::target::{self, Roots};
 
@@ -85,7 +86,7 @@ impl Keeper {
     }
 
     /// Also returns a note on each map that was left out.
-    pub fn perf_maps(&self) -> (BTreeMap<u32, String>, Vec<String>) {
+    pub fn perf_maps(&self) -> (BTreeMap<u32, String>, Vec<Gap>) {
         let (mut room, mut maps, mut notes) = (MOST_MAP_BYTES, BTreeMap::new(), Vec::new());
         for (&pid, map) in &self.compilers {
             if let Some(file) = map.open().map_err(|note| notes.push(note)).ok().flatten() {

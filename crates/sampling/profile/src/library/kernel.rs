@@ -7,20 +7,16 @@ use std::sync::Arc;
 use object::LittleEndian;
 use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
+use stallscope_evidence::ModuleId;
 
-use super::Library;
-use super::finding::{in_perfs_cache, is_same_build};
+use super::{KernelSymbols, Library};
+use crate::build_ids::{in_perfs_cache, is_same_build};
+use crate::held_file::open;
 use crate::symbols::SymbolTable;
-use crate::symbols::lists::{open, read_kallsyms};
+use crate::symbols::lists::read_kallsyms;
 
 const KALLSYMS: &str = "/proc/kallsyms";
 pub const ANCHOR: &str = "_text";
-
-pub(super) struct Symbols {
-    pub table: Arc<SymbolTable>,
-    /// Whether they are from another boot, in which loadable modules lay elsewhere.
-    pub has_moved: bool,
-}
 
 /// Of the running kernel.
 pub fn build_id() -> Option<Vec<u8>> {
@@ -37,7 +33,7 @@ pub fn anchor_address() -> Option<u64> {
     near_the_top(4 << 10).or_else(|| near_the_top(64 << 10))
 }
 
-pub(super) fn read(library: &Library) -> Result<Symbols, String> {
+pub(super) fn read(library: &Library) -> Result<KernelSymbols, String> {
     let uptime = nix::time::clock_gettime(nix::time::ClockId::CLOCK_BOOTTIME).map(std::time::Duration::from).ok();
     let age = library.provenance.written.and_then(|written| written.elapsed().ok());
     if library.anchor.is_none() && library.search.kallsyms.is_none() && age > uptime {
@@ -61,7 +57,7 @@ pub(super) fn read(library: &Library) -> Result<Symbols, String> {
     if shift != 0 {
         table.shift(shift);
     }
-    Ok(Symbols { table: table.into(), has_moved: shift != 0 })
+    Ok(KernelSymbols { table: table.into(), has_moved: shift != 0 })
 }
 
 impl Library {
@@ -71,5 +67,13 @@ impl Library {
             let ours = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
             !self.provenance.is_other_host && self.provenance.kernel_release.as_deref() == Some(ours.trim())
         })
+    }
+}
+
+impl Library {
+    /// Whether `id` is loaded at the addresses that the table has.
+    pub(super) fn kernel_symbols(&self, id: ModuleId) -> Option<Arc<SymbolTable>> {
+        let symbols = self.kernel.get_or_init(|| read(self)).as_ref().ok()?;
+        (id == Self::KERNEL || !symbols.has_moved).then(|| Arc::clone(&symbols.table))
     }
 }

@@ -12,8 +12,8 @@ use stallscope_evidence::{Frame, ModuleId};
 use stallscope_machine::Arch;
 
 use super::{Audience, Library, privacy};
-use crate::modules::LONGEST_FUNCTION;
-use crate::symbols::{Namer, Texts, lists};
+use crate::binary::LONGEST_FUNCTION;
+use crate::symbols::{Namer, Texts};
 use crate::target::{path_from_text, real_path};
 
 const LARGEST_SOURCE: u64 = 16 << 20;
@@ -103,7 +103,7 @@ impl Library {
         let relative = Some(Path::new(path).to_owned()).filter(|path| path.is_relative());
         let in_folder =
             self.search.symfs.as_ref().zip(Path::new(path).file_name()).map(|(folder, name)| folder.join(name));
-        in_roots.chain(relative).chain(in_folder).filter_map(|path| lists::open(&path))
+        in_roots.chain(relative).chain(in_folder).filter_map(|path| crate::held_file::open(&path))
     }
 
     fn source_file(&self, id: ModuleId, path: &str, here: Option<File>) -> Option<SourceFile> {

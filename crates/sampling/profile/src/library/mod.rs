@@ -1,33 +1,35 @@
-//! The files behind a recording's modules, found after the run and perhaps on another machine.
+//! The files behind a recording's modules. A live run opens each when it is mapped. For a file of samples they are
+//! found afterwards, perhaps on another machine.
 
 mod debuginfod;
 mod finding;
-mod hints;
 mod keeper;
 pub mod kernel;
 mod listing;
 mod naming;
 mod privacy;
+mod recording;
 
 use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-pub use debuginfod::Debuginfod;
-pub(crate) use debuginfod::Servers;
-pub(crate) use finding::has_build_id;
-pub use keeper::Keeper;
-pub(crate) use naming::hints_for;
-pub use privacy::Audience;
-use stallscope_evidence::{Module, ModuleId};
+use stallscope_evidence::{Gap, Module, ModuleId};
 use stallscope_perf_data::{Map, Mode};
 
 use crate::binary::{Binary, UnwindTables};
 use crate::symbols::SymbolTable;
-use crate::symbols::perf_map::Distrust;
-use crate::target;
-use finding::Missing;
+use crate::symbols::perf_map::LiveMap;
+use crate::target::{self, Roots};
+
+pub use debuginfod::Debuginfod;
+pub(crate) use debuginfod::Servers;
+pub use keeper::Keeper;
+pub(crate) use recording::MOST_CODE_BYTES;
+
+pub use privacy::Audience;
 
 /// Where to look besides the usual places.
 #[derive(Clone, Debug, Default)]
@@ -62,7 +64,7 @@ pub struct Library {
     known: HashMap<(String, Vec<u8>, u64), ModuleId>,
     /// A symbol of the kernel, and its address when the recording was made.
     anchor: Option<(String, u64)>,
-    kernel: OnceLock<Result<kernel::Symbols, String>>,
+    kernel: OnceLock<Result<KernelSymbols, String>>,
 }
 
 pub(crate) struct Entry {
@@ -73,7 +75,17 @@ pub(crate) struct Entry {
     inode: u64,
     binary: OnceLock<Result<Binary, Missing>>,
     tables: OnceLock<Option<UnwindTables>>,
-    refused_map: OnceLock<Distrust>,
+    refused_map: OnceLock<Gap>,
+    /// This is set if the module was seen while its process ran.
+    live: Option<Live>,
+}
+
+/// What must be held from the moment of a mapping, since the process may be gone when its code is named.
+struct Live {
+    /// The process's root folder has its debug files.
+    root: Option<Arc<File>>,
+    /// A compiler may list the names of its generated code there.
+    perf_map: Option<LiveMap>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -105,7 +117,7 @@ impl Library {
         library
     }
 
-    fn empty(search: Search, provenance: Provenance) -> Self {
+    pub(crate) fn empty(search: Search, provenance: Provenance) -> Self {
         let (servers, (entries, known, anchor, kernel)) = (Servers::new(&search.debuginfod), Default::default());
         Self { search, servers, provenance, entries, known, anchor, kernel }
     }
@@ -119,6 +131,7 @@ impl Library {
             binary: OnceLock::new(),
             tables: OnceLock::new(),
             refused_map: OnceLock::new(),
+            live: None,
         });
         ModuleId::new(self.entries.len() - 1)
     }
@@ -134,13 +147,39 @@ impl Library {
             return Self::KERNEL;
         }
         let generated = kind == Kind::Generated;
-        let path = if generated { Module::GENERATED } else { map.path.trim_end_matches(" (deleted)") };
-        let listed = self.provenance.build_ids.get(path).filter(|_| map.build_id.is_empty());
+        let (path, identity) = identify(pid, map);
+        let listed = self.provenance.build_ids.get(&path).filter(|_| map.build_id.is_empty());
         let build_id = listed.unwrap_or(&map.build_id).clone();
-        let key = (path.to_owned(), build_id.clone(), if generated { pid.into() } else { map.inode });
+        let key = (path.clone(), build_id.clone(), identity);
         let id = self.known.get(&key).copied().unwrap_or_else(|| {
-            self.push(Module { path: path.into(), generated, build_id, ..Module::default() }, kind, pid, map.inode)
+            self.push(Module { path, generated, build_id, ..Module::default() }, kind, pid, map.inode)
         });
+        self.known.insert(key, id);
+        id
+    }
+
+    /// Adds a mapping of a running process, and opens its file at once. Nothing older than `since` is a perf map of it.
+    pub(crate) fn add_live(&mut self, pid: u32, map: &Map, roots: &mut Roots, since: SystemTime) -> ModuleId {
+        let (path, identity) = identify(pid, map);
+        let key = (path.clone(), Vec::new(), identity);
+        let is_same = |id: &&ModuleId| !self.binary(**id).is_some_and(Binary::has_changed);
+        if let Some(&id) = self.known.get(&key).filter(is_same) {
+            return id;
+        }
+        let generated = target::is_generated(map);
+        let file = match () {
+            () if generated => None,
+            () if map.path == target::VDSO => target::copy_of_vdso(pid, map),
+            () => target::open(map, pid, since),
+        };
+        let binary = file.and_then(Binary::parse);
+        let build_id = binary.as_ref().map(|binary| binary.build_id.clone()).unwrap_or_default();
+        let module = Module { path, generated, build_id, ..Module::default() };
+        let id = self.push(module, if generated { Kind::Generated } else { Kind::File }, pid, map.inode);
+        let root = binary.as_ref().and_then(|_| roots.of(pid));
+        let entry = &mut self.entries[id.index()];
+        entry.live = Some(Live { root, perf_map: generated.then(|| LiveMap::of(pid, roots, since)) });
+        entry.binary = binary.ok_or(Missing::Absent).into();
         self.known.insert(key, id);
         id
     }
@@ -170,10 +209,27 @@ impl Library {
         });
         if entry.kind == Kind::File { start.wrapping_sub(first_address.unwrap_or(file_offset)) } else { 0 }
     }
+}
 
-    /// Whether `id` is loaded at the addresses that the table has.
-    fn kernel_symbols(&self, id: ModuleId) -> Option<Arc<SymbolTable>> {
-        let symbols = self.kernel.get_or_init(|| kernel::read(self)).as_ref().ok()?;
-        (id == Self::KERNEL || !symbols.has_moved).then(|| Arc::clone(&symbols.table))
+/// Returns a mapping's path, and what tells its module from others of that path: the inode, or for generated code the process.
+fn identify(pid: u32, map: &Map) -> (String, u64) {
+    match target::is_generated(map) {
+        true => (Module::GENERATED.into(), pid.into()),
+        false => (map.path.trim_end_matches(" (deleted)").into(), map.inode),
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Missing {
+    Absent,
+    /// A file of that name is there, but has another build ID.
+    OtherBuild,
+    /// The recording has no build ID for it, and the file of that name may well be another.
+    Unproven,
+}
+
+struct KernelSymbols {
+    pub table: Arc<SymbolTable>,
+    /// Whether they are from another boot, in which loadable modules lay elsewhere.
+    pub has_moved: bool,
 }

@@ -1,18 +1,20 @@
 //! Names the addresses of all modules, and says why some stay unnamed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use stallscope_evidence::profile::Spot;
-use stallscope_evidence::{Frame, ModuleId};
+use stallscope_evidence::{Distrust, Frame, Gap, ModuleId};
+use stallscope_runtimes::runtime_of;
 
-use super::finding::Missing;
-use super::{Kind, Library, Provenance, hints, privacy};
+use super::debuginfod::Servers;
+use super::{Kind, Library, Missing, Provenance, privacy};
+use crate::binary::Binary;
 use crate::parallel;
 use crate::symbols::debug_file::DebugFiles;
-use crate::symbols::perf_map::{Distrust, LiveMap, Writer, boot_time, open_unless_link};
+use crate::symbols::perf_map::{LiveMap, Writer, boot_time, open_unless_link};
 use crate::symbols::{Namer, Texts, lists};
 use crate::target::Roots;
 
@@ -22,22 +24,39 @@ const MOST_NAMES_IN_A_NOTE: usize = 4;
 
 impl Library {
     pub(crate) fn namer(&self, id: ModuleId) -> Namer {
+        self.namer_from(id, Some(&self.servers))
+    }
+
+    /// Without `servers`, only the debug files at hand are used.
+    pub(super) fn namer_from(&self, id: ModuleId, servers: Option<&Servers>) -> Namer {
         let entry = &self.entries[id.index()];
         let namer = match entry.kind {
-            Kind::File => self.binary(id).map(|binary| {
-                let debug_files = DebugFiles::find(binary, &entry.module.path, &self.roots(entry), Some(&self.servers));
+            Kind::File => self.binary(id).filter(|_| !self.was_overwritten(id)).map(|binary| {
+                let debug_files = DebugFiles::find(binary, &entry.module.path, &self.roots(entry), servers);
                 Namer::of_binary(binary, debug_files).with_stubs(binary)
             }),
             Kind::Kernel => self.kernel_symbols(id).map(|table| Namer::of_list(table, false)),
             Kind::Generated => {
                 let saved = self.provenance.perf_maps.get(&entry.pid).map(|text| lists::read_perf_map(text.as_bytes()));
-                let on_disk =
-                    || self.perf_map_on_disk(entry.pid).inspect_err(|&why| _ = entry.refused_map.set(why)).ok()?;
+                let on_disk = || {
+                    let opened = match entry.live.as_ref().and_then(|live| live.perf_map.as_ref()) {
+                        Some(map) => map.open(),
+                        None => {
+                            self.perf_map_on_disk(entry.pid).map_err(|why| Gap::DistrustedMap { pid: entry.pid, why })
+                        }
+                    };
+                    opened.map_err(|gap| entry.refused_map.set(gap)).ok()?
+                };
                 saved.or_else(|| on_disk().map(lists::read_perf_map)).map(|table| Namer::of_list(table.into(), true))
             }
             Kind::Unknown => None,
         };
         namer.unwrap_or_default()
+    }
+
+    /// Only a binary that was opened during the run is known to have been the one that ran.
+    pub(super) fn was_overwritten(&self, id: ModuleId) -> bool {
+        self.entries[id.index()].live.is_some() && self.binary(id).is_some_and(Binary::has_changed)
     }
 
     fn perf_map_on_disk(&self, pid: u32) -> Result<Option<File>, Distrust> {
@@ -89,12 +108,14 @@ impl Library {
     }
 
     /// `shares` has, for each module, its share of the samples and the share that has no name.
-    pub(crate) fn notes(&self, shares: &[(f64, f64)], shows_callers: bool) -> Vec<String> {
+    pub(crate) fn gaps(&self, shares: &[(f64, f64)], shows_callers: bool) -> Vec<Gap> {
         let entries = || self.entries.iter().zip(shares.iter().copied());
         let unnamed = |kind: Kind| entries().filter(|(entry, _)| entry.kind == kind).map(|(_, s)| s.1).sum::<f64>();
         let files = |why: Option<Missing>, least: f64, note: fn(&str) -> String| {
             let mut files = Vec::from_iter(entries().filter(|(entry, (_, unnamed))| {
-                *unnamed > least && entry.binary.get().is_some_and(|found| found.as_ref().err().copied() == why)
+                entry.live.is_none()
+                    && *unnamed > least
+                    && entry.binary.get().is_some_and(|found| found.as_ref().err().copied() == why)
             }));
             files.sort_by(|a, b| b.1.1.total_cmp(&a.1.1));
             let mut names = Vec::from_iter(files.iter().take(MOST_NAMES_IN_A_NOTE).map(|(e, _)| e.module.path.clone()));
@@ -124,36 +145,42 @@ impl Library {
                 .map(|why| format!("Kernel code has no names: {why}.")),
         ];
         let modules = entries().map(|(entry, shares)| (&entry.module, shares));
-        let maps = self
-            .entries
-            .iter()
-            .filter_map(|entry| Some(entry.refused_map.get()?.note(entry.pid)))
-            .take(MOST_NAMES_IN_A_NOTE);
-        let notes = of_files.into_iter().flatten().chain(maps).chain(hints_for(modules, shows_callers));
+        let maps = self.entries.iter().filter_map(|entry| entry.refused_map.get().cloned()).take(MOST_NAMES_IN_A_NOTE);
+        let unread = entries().filter(|(entry, (share, _))| {
+            entry.live.is_some()
+                && *share > 5.0 * WORTH_A_NOTE
+                && matches!(entry.binary.get(), Some(Err(_)))
+                && entry.kind == Kind::File
+        });
+        let unread = unread.map(|(entry, _)| Gap::Unreadable { path: entry.module.path.clone() });
+        let notes = of_files
+            .into_iter()
+            .flatten()
+            .map(Gap::Worded)
+            .chain(unread)
+            .chain(maps)
+            .chain(hints_for(modules, shows_callers));
         notes.chain(self.servers.failures()).collect()
     }
 }
 
 /// How to have the runtimes among the modules name their code, where they have not. An
 /// interpreter's names appear only among the callers.
-pub(crate) fn hints_for<'a>(
+fn hints_for<'a>(
     modules: impl Iterator<Item = (&'a stallscope_evidence::Module, (f64, f64))> + Clone,
     shows_callers: bool,
-) -> Vec<String> {
+) -> Vec<Gap> {
     let generated = modules.clone().filter(|(module, _)| module.generated);
     let (all, unnamed) = generated.fold((0.0, 0.0), |sums, (_, shares)| (sums.0 + shares.0, sums.1 + shares.1));
     let lacks_names = unnamed > WORTH_A_NOTE && unnamed > 0.5 * all;
     let has_generated_code = modules.clone().any(|(module, _)| module.generated);
-    let runtimes = modules.filter_map(|(module, (share, _))| Some((hints::runtime_of(module.file_name())?, share)));
-    let wanted = runtimes.filter(|(runtime, share)| match runtime.interprets {
+    let runtimes = modules
+        .filter_map(|(module, (share, _))| Some((runtime_of(&module.path).filter(|it| it.naming.is_some())?, share)));
+    let wanted = runtimes.filter(|(runtime, share)| match runtime.kind == stallscope_runtimes::Kind::Interpreter {
         true => shows_callers && *share > 10.0 * WORTH_A_NOTE && !has_generated_code,
         false => lacks_names,
     });
-    let notes =
-        wanted.map(|(it, _)| format!("Run it with {} to see the names of its {} functions.", it.remedy, it.language));
-    let notes = Vec::from_iter(std::collections::BTreeSet::from_iter(notes));
-    match notes.is_empty() && lacks_names {
-        true => vec!["Generated code has no names; have its compiler write /tmp/perf-PID.map.".into()],
-        false => notes,
-    }
+    let names = BTreeSet::from_iter(wanted.map(|(runtime, _)| Some(runtime.name)));
+    let unknown = (names.is_empty() && lacks_names).then_some(None);
+    names.into_iter().chain(unknown).map(|name| Gap::UnnamedCode { runtime: name.map(String::from) }).collect()
 }

@@ -7,4 +7,5 @@ pub use read::{ReadError, read, read_section};
 pub use write::{section, write};
 
 const EVIDENCE_MAGIC: &[u8; 12] = b"stallscope\0\0";
-const EVIDENCE_VERSION: u32 = 1;
+/// Version 1 has sentences where 2 has an `Obstacle` or a `Gap`. They are read as the `Worded` variants of those.
+const EVIDENCE_VERSION: u32 = 2;

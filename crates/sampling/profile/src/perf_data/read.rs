@@ -50,7 +50,7 @@ pub fn read_section(mut file: impl Read) -> Result<Recording, ReadError> {
     file.read_exact(&mut version)?;
     match u32::from_le_bytes(version) {
         _ if magic != *EVIDENCE_MAGIC => return Err(ReadError::NoEvidence),
-        EVIDENCE_VERSION => {}
+        1..=EVIDENCE_VERSION => {}
         other => return Err(ReadError::NewerVersion(other)),
     }
     let mut json = zstd::Decoder::new(file)?.take(MOST_EVIDENCE_BYTES);

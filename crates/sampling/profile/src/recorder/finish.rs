@@ -5,8 +5,6 @@ use std::collections::BTreeMap;
 use stallscope_evidence::{ImageId, OffCpu, Recording, Run, StackId, State, ThreadId};
 
 use super::Recorder;
-use crate::library::Servers;
-use crate::symbols;
 
 impl Recorder {
     /// `off_cpu` gets its rows here.
@@ -45,7 +43,7 @@ impl Recorder {
 
         let mut recording = Recording {
             run,
-            modules: Vec::new(),
+            modules: self.library.modules(),
             images,
             threads,
             frames,
@@ -56,7 +54,7 @@ impl Recorder {
             regions,
             off_cpu,
         };
-        symbols::add_modules(&mut recording, self.modules.entries, &Servers::new(&self.debuginfod));
+        self.library.describe(&mut recording, Some(self.arch));
         recording
     }
 }

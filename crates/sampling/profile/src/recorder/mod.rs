@@ -1,5 +1,6 @@
 //! Builds a recording from events as they arrive, in bounded memory. Every source feeds this.
 
+mod code;
 mod finish;
 mod labels;
 pub(crate) mod stacks;
@@ -7,21 +8,26 @@ mod thinning;
 pub(crate) mod timeline;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::SystemTime;
 
+use code::CodeKeeper;
+use labels::Labels;
+use stacks::Stacks;
 use stallscope_evidence::{
-    Context, Image, ImageId, NamedRegion, OffCpuSums, Region, Sample, StackId, State, Thread, ThreadId, Tick,
+    Context, Image, ImageId, Mapping, NamedRegion, OffCpuSums, Region, Sample, StackId, State, Thread, ThreadId, Tick,
 };
 use stallscope_machine::Arch;
 use stallscope_perf_data::Map;
-
-use crate::hardware::Gatherer;
-use crate::modules::Modules;
-use crate::unwind::{self, StackCopy, UnwindStart};
-use labels::Labels;
-use stacks::Stacks;
-pub use thinning::SAMPLING_WINDOW_NS;
 use thinning::Thinning;
 use timeline::Timeline;
+
+use crate::hardware::Gatherer;
+use crate::library::Provenance;
+use crate::target::Roots;
+use crate::unwind::{self, StackCopy, UnwindStart, Unwinder};
+use crate::{Debuginfod, Library, Search};
+
+pub use thinning::SAMPLING_WINDOW_NS;
 
 pub(crate) const MOST_SAMPLES: usize = 32_000;
 
@@ -39,7 +45,11 @@ pub struct RawSample<'a> {
 /// Identifiers are never reused while recording; `finish` renumbers those still needed.
 pub struct Recorder {
     arch: Arch,
-    modules: Modules,
+    library: Library,
+    unwinder: Unwinder,
+    code: CodeKeeper,
+    roots: Roots,
+    since: SystemTime,
     images: BTreeMap<ImageId, Image>,
     current_images: HashMap<u32, ImageId>,
     threads: BTreeMap<ThreadId, Thread>,
@@ -53,7 +63,7 @@ pub struct Recorder {
     timeline: Timeline,
     labels: Labels,
     pub off_cpu: OffCpuSums,
-    pub debuginfod: crate::Debuginfod,
+
     /// Stacks that sums may yet name.
     held_stacks: HashSet<StackId>,
     /// Table entries left after the last sweep for unused ones.
@@ -61,11 +71,15 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(arch: Arch) -> Self {
+    pub fn new(arch: Arch, debuginfod: Debuginfod) -> Self {
         let brief_threads = Thread { name: "brief threads".into(), ..Thread::default() };
         Self {
             arch,
-            modules: Modules::new(arch),
+            library: Library::empty(Search { debuginfod, ..Search::default() }, Provenance::default()),
+            unwinder: Unwinder::new(arch),
+            code: CodeKeeper::default(),
+            roots: Roots::default(),
+            since: SystemTime::now(),
             images: BTreeMap::new(),
             current_images: HashMap::new(),
             threads: BTreeMap::from([(timeline::BRIEF_THREADS, brief_threads)]),
@@ -79,7 +93,7 @@ impl Recorder {
             timeline: Timeline::default(),
             labels: Labels::default(),
             off_cpu: OffCpuSums::default(),
-            debuginfod: Default::default(),
+
             held_stacks: HashSet::new(),
             entries_after_sweep: 0,
         }
@@ -110,7 +124,10 @@ impl Recorder {
     }
 
     pub fn map_code(&mut self, pid: u32, entry: &Map) {
-        let mapping = self.modules.map(pid, entry);
+        let module = self.library.add_live(pid, entry, &mut self.roots, self.since);
+        let Map { start, end, file_offset, .. } = *entry;
+        let mapping =
+            Mapping { start, end, file_offset, module, bias: self.library.bias(module, start, end, file_offset) };
         let mappings = &mut self.image_of(pid).1.mappings;
         mappings.retain(|earlier| earlier.start < mapping.start || mapping.end < earlier.end);
         mappings.push(mapping);
@@ -147,7 +164,7 @@ impl Recorder {
         }
         let (image, stack) = self.unwind_in(pid, UnwindStart::of_sample(self.arch, ip, &registers), stack);
         if let Some(leaf) = self.stacks.leaf(stack) {
-            self.modules.keep_code(pid, leaf);
+            self.code.keep(&mut self.library, pid, leaf);
         }
         let region = self.threads.get(&thread).and_then(|thread| self.labels.at(thread.tid, time_ns));
         self.samples.push(Sample { time_ns, running_ns, thread, image, context, ip, registers, stack, region });
@@ -188,7 +205,8 @@ impl Recorder {
     /// The instruction pointer and then each return address, as mapped. It keeps nothing of them.
     pub fn return_addresses(&mut self, pid: u32, start: UnwindStart, stack: StackCopy) -> Vec<u64> {
         let image = self.image_of(pid).0;
-        let callers = unwind::unwind(&mut self.modules, &self.images[&image].mappings, start, stack).skip(1);
+        let callers =
+            unwind::unwind(&self.library, &mut self.unwinder, &self.images[&image].mappings, start, stack).skip(1);
         [start.ip].into_iter().chain(callers.map(|(address, _)| address.wrapping_add(1))).collect()
     }
 
@@ -215,7 +233,7 @@ impl Recorder {
 
     fn unwind_in(&mut self, pid: u32, start: UnwindStart, stack: StackCopy) -> (ImageId, StackId) {
         let image = self.image_of(pid).0;
-        let frames = unwind::unwind(&mut self.modules, &self.images[&image].mappings, start, stack);
+        let frames = unwind::unwind(&self.library, &mut self.unwinder, &self.images[&image].mappings, start, stack);
         (image, self.stacks.intern(frames.map(|(_, frame)| frame).collect()))
     }
 

@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use addr2line::Loader;
 use object::{Object, ObjectSection, ReadCache};
 
-use super::lists::open;
 use crate::binary::{Binary, Elf};
-use crate::library::{Servers, has_build_id};
+use crate::build_ids::has_build_id;
+use crate::held_file::open;
+use crate::library::Servers;
 use crate::target::{path_from_text, path_of, real_path};
 
 #[derive(Default)]

@@ -1,8 +1,6 @@
 //! Symbols that come as text: the kernel's kallsyms, and the perf maps of JIT compilers.
 
-use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
-use std::path::Path;
 
 use super::table::SymbolTable;
 
@@ -11,11 +9,6 @@ const LARGEST_LIST: u64 = 512 << 20;
 const LONGEST_LINE: u64 = 1 << 16;
 /// kallsyms gives no sizes, and no function in the kernel is longer.
 const LONGEST_KERNEL_FUNCTION: u64 = 1 << 17;
-
-/// Only a regular file is read, since anyone can put a pipe in /tmp.
-pub(crate) fn open(path: &Path) -> Option<File> {
-    path.is_file().then(|| File::open(path).ok())?
-}
 
 /// Lines of `START SIZE NAME`, in hex.
 pub fn read_perf_map(file: impl Read) -> SymbolTable {

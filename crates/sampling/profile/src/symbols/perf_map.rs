@@ -10,18 +10,12 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use nix::time::{ClockId, clock_gettime};
+use stallscope_evidence::{Distrust, Gap};
 
 use crate::target::{Roots, path_of};
 
 /// File times and process times are both coarse.
 const SLACK: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Distrust {
-    Link,
-    OtherOwner,
-    OtherProcess,
-}
 
 /// What is known of the process that should have written a map.
 #[derive(Clone, Debug, Default)]
@@ -38,19 +32,6 @@ pub(crate) struct LiveMap {
     /// In a container it has another PID.
     own_pid: u32,
     pub writer: Writer,
-}
-
-impl Distrust {
-    pub fn note(self, pid: u32) -> String {
-        let why = match self {
-            Self::Link => "it is a link, and may lead to any file",
-            Self::OtherOwner => "it belongs to another user than the process's",
-            Self::OtherProcess => "its time shows that another process with that PID wrote it",
-        };
-        format!(
-            "perf-{pid}.map was not used, because {why}. To use it anyway, copy it to a folder and give that as --symfs."
-        )
-    }
 }
 
 impl Writer {
@@ -106,9 +87,8 @@ impl LiveMap {
         self.root.as_deref().map_or("/".into(), path_of).join(format!("tmp/perf-{}.map", self.own_pid))
     }
 
-    /// The error is a note for the user.
-    pub fn open(&self) -> Result<Option<File>, String> {
-        self.writer.open(&self.path()).map_err(|why| why.note(self.own_pid))
+    pub fn open(&self) -> Result<Option<File>, Gap> {
+        self.writer.open(&self.path()).map_err(|why| Gap::DistrustedMap { pid: self.own_pid, why })
     }
 }
 

@@ -1,0 +1,31 @@
+//! What to try for a finding.
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Advice {
+    /// The cause's own advice serves. `level2` is the size of the cache that it may name.
+    Usual {
+        level2: Option<u64>,
+    },
+    OfRuntime(&'static stallscope_runtimes::Advice),
+    StartFewerProcesses,
+    SpreadThreads,
+    /// `variable` sets its number of threads, and `fills_them` says that its own work keeps the CPUs busy.
+    RunFewerThreads {
+        cpus: u32,
+        variable: Option<&'static str>,
+        fills_them: bool,
+    },
+    DiagnoseLive,
+    LiveLonger,
+    /// Advice on how to write a loop is of no use to someone who only runs it.
+    AskLessOfInstalledCode {
+        is_named: bool,
+    },
+    FindTheWait,
+    DoLessWork,
+    RunLongerJob,
+    EvenOutRanks,
+    UseWholeCores,
+    /// A rank's report holds the words themselves.
+    Worded(String),
+}

@@ -1,0 +1,66 @@
+//! Finds the doubts that one run's evidence raises about its verdict.
+
+use stallscope_evidence::{Recording, Source};
+
+use super::grounds::{Grounds, has_registers};
+use crate::cause::ShownBy;
+use crate::counters::Agreement;
+use crate::{Basis, Cause, Clue, Detail, Doubt, Finding, confidence};
+
+pub(super) fn about(grounds: Grounds, leading: &Finding, findings: &[Finding]) -> Vec<Doubt> {
+    if leading.cause == Cause::Inconclusive {
+        return vec![Doubt::TooLittleEvidence];
+    }
+    let Grounds { ledger, policy, .. } = grounds;
+    // A server's idle time is no rival of what it does for its requests.
+    let judged = 1.0 - if leading.cause == Cause::Idle { 0.0 } else { ledger.share_of(Cause::Idle) };
+    let active = findings.iter().filter(|finding| finding.cause != Cause::Idle || leading.cause == Cause::Idle);
+    let own = ledger.entries.iter().filter(|(charge, _)| charge.class.cause == leading.cause);
+    let is_sure =
+        own.filter(|(charge, _)| charge.sure).map(|(_, share)| share).sum::<f64>() >= policy.sure_part * leading.share;
+    let mut doubts =
+        confidence::of_shares(leading.cause, active.map(|it| (it.cause, it.share / judged)), is_sure, policy);
+    if leading.class().is_in_core() {
+        doubts.extend(of_samples(grounds, leading));
+    }
+    doubts.extend(of_run(grounds, leading));
+    doubts
+}
+
+/// Causes inside the core are told apart by the very instruction on which each sample lands.
+fn of_samples(Grounds { recording, stalls, agreement, .. }: Grounds, leading: &Finding) -> impl Iterator<Item = Doubt> {
+    let is_measured = leading.basis == Basis::PreciseSamples && stalls.clues.iter().any(Clue::is_measured);
+    let is_confirmed = is_measured || agreement == Agreement::Agree(leading.cause);
+    let samples = recording.samples.len();
+    let by_counters = match agreement {
+        Agreement::Disputed(cause) => Some(Doubt::Disputed(cause)),
+        Agreement::Overruled(cause) => Some(Doubt::Overruled(cause)),
+        Agreement::Agree(_) | Agreement::Unknown => None,
+    };
+    let is_inferred =
+        leading.cause.shown_by() == ShownBy::Landing && !is_confirmed || leading.detail == Some(Detail::Denormals);
+    let doubts = [
+        (!is_measured && !has_registers(recording), Doubt::NoRegisters),
+        (samples < 250, Doubt::FewSamples { samples, is_grave: samples < 60 }),
+        (is_inferred, Doubt::Inferred),
+        (!is_confirmed && !recording.run.machine.core().skid_is_checked, Doubt::SkidUnchecked),
+    ];
+    by_counters.into_iter().chain(confidence::raised(doubts))
+}
+
+fn of_run(grounds: Grounds, leading: &Finding) -> impl Iterator<Item = Doubt> {
+    let Grounds { recording: Recording { run, samples, .. }, ledger, policy, .. } = grounds;
+    let (cause, steal) = (leading.cause, run.limits.steal.unwrap_or(0.0));
+    let fills_cpus = ledger.running > f64::from(run.limits.cpus) - policy.spare_cpu;
+    confidence::raised([
+        (run.source == Source::Os && matches!(cause, Cause::Imbalance | Cause::Serial), Doubt::Unsampled),
+        (run.source == Source::Ptrace && cause == Cause::Imbalance && fills_cpus, Doubt::TracerInTheWay),
+        (ledger.is_server && cause != Cause::Idle, Doubt::Server),
+        (ledger.churns, Doubt::ShortLivedProcesses),
+        (cause == Cause::Communication, Doubt::MayBeImbalance { is_grave: false }),
+        (grounds.is_file(), Doubt::FileOfSamples),
+        (grounds.seconds() < policy.brief_seconds, Doubt::BriefRun { is_grave: false }),
+        (run.lost_samples as f64 > policy.heavy_loss * samples.len() as f64, Doubt::LostSamples),
+        (steal > policy.heavy_steal && leading.detail != Some(Detail::Steal), Doubt::Steal(steal)),
+    ])
+}

@@ -1,0 +1,75 @@
+//! The evidence for a finding that concerns the run or the machine, and not one place.
+
+use stallscope_evidence::{Recording, Source, State, Wait};
+use stallscope_machine::Caches;
+
+use super::grounds::Grounds;
+use crate::{Cause, Class, Detail, Fact, Form, Spent, placement};
+
+/// `places` is the number of functions that the finding's time is in.
+pub(super) fn of(grounds: Grounds, class: Class, places: usize) -> Vec<Fact> {
+    match class.cause {
+        Cause::Inconclusive if grounds.is_file() => missing_from_file(grounds),
+        cause if grounds.is_file() && cause != Cause::Memory => Vec::new(),
+        _ => Vec::from_iter(background(grounds, class, places)),
+    }
+}
+
+fn background(grounds: Grounds, Class { cause, detail }: Class, places: usize) -> Option<Fact> {
+    let Grounds { recording: Recording { run, .. }, ledger, policy, .. } = grounds;
+    let (limits, Caches { level2, last_level, .. }) = (&run.limits, run.machine.caches.clone());
+    Some(match (cause, detail) {
+        (_, Some(Detail::Capacity)) if limits.peak_swapped_bytes > 0 => {
+            Fact::Swapped { bytes: limits.peak_swapped_bytes }
+        }
+        (_, Some(Detail::Capacity)) => Fact::HitMemoryLimit { resident_bytes: limits.peak_resident_bytes },
+        (_, Some(Detail::Numa)) => Fact::RemoteMemory(placement::remote_memory(&limits.placement, policy)?),
+        (Cause::Memory, _) => {
+            let last_is_measured = run.machine.measured.as_ref().is_some_and(|it| it.caches.last_level == last_level);
+            Fact::Caches { level2, last_level, last_is_measured }
+        }
+        (Cause::Locks, _) if ledger.on_locks < policy.large_share * ledger.share_of(Cause::Locks) => Fact::TakesTurns,
+        (Cause::Locks, _) => Fact::LockWaiters { waiting: ledger.on_locks, working: ledger.working },
+        (Cause::Imbalance | Cause::Serial, _) => Fact::IdleThreads { working: ledger.working, lanes: ledger.lanes },
+        (_, Some(Detail::Quota)) => Fact::Throttled(limits.quota?),
+        (_, Some(Detail::Steal)) => Fact::Stolen { share: limits.steal? },
+        (Cause::CpuStarved, _) => Fact::Queued { threads: ledger.queued, cpus: limits.cpus },
+        (Cause::Communication, _) => Fact::OneRankAlone,
+        (Cause::PageFaults, _) => {
+            let count = run.usage.map_or(0, |usage| usage.faults).max(ledger.faults);
+            Fact::Faults { count, per_second: count as f64 / grounds.seconds() }
+        }
+        (Cause::Syscalls, _) if run.source != (Source::Perf { kernel_samples: true }) => {
+            Fact::SystemTimeOnly { has_several_places: places > 1 }
+        }
+        _ => return None,
+    })
+}
+
+/// Returns the unexplained time that has no place in the program's code.
+fn missing_from_file(Grounds { recording, ledger, policy, .. }: Grounds) -> Vec<Fact> {
+    let unexplained = ledger.entries.iter().filter(|(charge, _)| charge.class.cause == Cause::Inconclusive);
+    let nowhere =
+        unexplained.filter(|(it, _)| it.site.is_some_and(|site| recording.stacks[site.stack.index()].is_empty()));
+    let (in_kernel, unsampled): (f64, _) = (nowhere.map(|(_, share)| share).sum(), ledger.unsampled);
+    let facts = [
+        (unsampled, Fact::Unsampled { share: unsampled, lanes: ledger.lanes }),
+        (in_kernel, Fact::InKernel { share: in_kernel }),
+    ];
+    facts.into_iter().filter(|(share, _)| *share >= policy.negligible).map(|(_, fact)| fact).collect()
+}
+
+pub(super) fn form(grounds: Grounds, Class { cause, detail }: Class) -> Option<Form> {
+    let ticks = &grounds.recording.ticks;
+    let mostly_waits_on = |kind: Wait| {
+        let is_in = |state: State| matches!(state, State::Blocked(wait, _) if wait == kind);
+        ticks.iter().filter(|tick| tick.slices.iter().any(|slice| is_in(slice.state))).count() * 2 > ticks.len()
+    };
+    match (cause, detail) {
+        _ if cause.spent() == Spent::InKernel && grounds.ledger.churns => Some(Form::ShortLivedProcesses),
+        (_, Some(Detail::Pipe)) if mostly_waits_on(Wait::Terminal) => Some(Form::Terminal),
+        (Cause::Waiting, None) if mostly_waits_on(Wait::Stopped) => Some(Form::Stopped),
+        (Cause::Inconclusive, _) if grounds.is_file() => Some(Form::NotRecorded),
+        _ => None,
+    }
+}

@@ -1,0 +1,100 @@
+//! One finding for each cause, with the places where its time goes.
+
+use super::grounds::{Grounds, basis_of};
+use super::{advice, facts};
+use crate::cause::{Class, ShownBy};
+use crate::charge::Charge;
+use crate::counters::Agreement;
+use crate::finding::reported;
+use crate::places::{self, Found};
+use crate::sorting::{grouped, heaviest};
+use crate::{Basis, Callee, Cause, Detail, Fact, Finding, Place, Spent};
+
+const MOST_PLACES: usize = 3;
+/// A place after the first is listed if it has this much of the run.
+const SMALLEST_PLACE: f64 = 0.03;
+/// A callee with less of a place than this is given with its own share.
+const WHOLE_PLACE: f64 = 0.9;
+/// A finding is called flat if it has this many functions, and the largest has less than this part of it.
+const FLAT_FUNCTIONS: usize = 20;
+const FLAT_PLACE: f64 = 0.15;
+
+pub(super) fn gather(grounds: Grounds) -> Vec<Finding> {
+    let by_cause =
+        grouped(grounds.ledger.entries.iter().map(|(&charge, &share)| (charge.class.cause, (charge, share))));
+    let mut findings: Vec<Finding> =
+        by_cause.into_iter().filter_map(|(cause, charges)| finding(grounds, cause, &charges)).collect();
+    findings.sort_by(|a, b| b.share.total_cmp(&a.share));
+    findings
+}
+
+fn finding(grounds: Grounds, cause: Cause, charges: &[(Charge, f64)]) -> Option<Finding> {
+    let share = reported(charges.iter().map(|(_, share)| share).sum());
+    let detail = heaviest(charges.iter().map(|(charge, share)| (charge.class.detail, *share)))
+        .filter(|_| share >= grounds.policy.smallest_finding)?;
+    let class = Class { cause, detail };
+    let (mut places, functions) = places(grounds, charges, detail);
+    places.iter_mut().for_each(|place| place.share = place.share.min(share));
+    let is_flat = functions >= FLAT_FUNCTIONS && places.first().is_some_and(|place| place.share < FLAT_PLACE * share);
+    let spread = is_flat.then_some(Fact::SpreadThinly { functions });
+    let Grounds { recording, stalls, ledger, policy, .. } = grounds;
+    let counted = recording.run.counters.clone().filter(|_| cause.spent() == Spent::InCore).map(Fact::Counted);
+    let from_samples = class.is_in_core() || cause.shown_by() == ShownBy::Stacks && !places.is_empty();
+    let measured: f64 = charges.iter().filter(|(charge, _)| stalls.is_measured(charge)).map(|(_, share)| share).sum();
+    let serving = 1.0 - ledger.share_of(Cause::Idle);
+    Some(Finding {
+        cause,
+        detail,
+        share,
+        basis: match grounds.agreement {
+            _ if !from_samples && !grounds.is_file() => Basis::Os,
+            _ if measured > share / 2.0 => Basis::PreciseSamples,
+            Agreement::Overruled(_) if cause.spent() == Spent::InCore => Basis::Counters,
+            _ => basis_of(grounds.recording.run.source),
+        },
+        facts: spread.into_iter().chain(counted).chain(facts::of(grounds, class, functions)).collect(),
+        advice: places
+            .first()
+            .and_then(|place| advice::for_installed_code(cause, &place.location))
+            .unwrap_or_else(|| advice::advise(recording, ledger, class, policy)),
+        form: facts::form(grounds, class),
+        serving: (ledger.is_server && cause != Cause::Idle && serving < 1.0 - policy.negligible).then_some(serving),
+        places,
+    })
+}
+
+/// The largest places, and how many there are in all.
+fn places(grounds: Grounds, charges: &[(Charge, f64)], detail: Option<Detail>) -> (Vec<Place>, usize) {
+    let located = charges.iter().filter_map(|&(charge, share)| {
+        let found = places::locate(grounds.recording, charge.site?)?;
+        Some((found.group.clone(), (found, charge, share)))
+    });
+    let mut groups: Vec<(f64, Vec<_>)> =
+        grouped(located).into_values().map(|sites| (sites.iter().map(|(.., share)| share).sum(), sites)).collect();
+    groups.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let all = groups.len();
+    let listed = groups
+        .into_iter()
+        .take(MOST_PLACES)
+        .enumerate()
+        .filter(|(rank, (share, _))| *rank == 0 || *share >= SMALLEST_PLACE);
+    (listed.filter_map(|(_, (share, sites))| place(grounds, share, &sites, detail)).collect(), all)
+}
+
+/// A function, at its most costly line.
+fn place(grounds: Grounds, share: f64, sites: &[(Found, Charge, f64)], detail: Option<Detail>) -> Option<Place> {
+    let line = heaviest(sites.iter().map(|(found, _, share)| ((&found.location.file, found.location.line), *share)))?;
+    let on_line = || sites.iter().filter(|(found, ..)| (&found.location.file, found.location.line) == line);
+    let offset = heaviest(on_line().map(|(found, _, share)| (found.location.offset, *share)))?;
+    let (found, ..) = on_line().find(|(found, ..)| found.location.offset == offset)?;
+    // A clue of another kind would be shown as the evidence for a summary that it speaks against.
+    let is_alike = |charge: &Charge| charge.class.detail == detail;
+    let has_alike = sites.iter().any(|(_, charge, _)| is_alike(charge));
+    let telling = sites.iter().filter(|(_, charge, _)| is_alike(charge) || !has_alike);
+    let clue =
+        heaviest(telling.map(|(_, charge, share)| (charge.clue, *share)))?.map(|it| grounds.stalls.clues[it].clone());
+    let through = heaviest(on_line().map(|(found, _, share)| (&found.through, *share)))?;
+    let own: f64 = sites.iter().filter(|(found, ..)| found.through == *through).map(|(.., share)| share).sum();
+    let callee = through.clone().map(|name| Callee { name, share: (own < WHOLE_PLACE * share).then_some(own) });
+    Some(Place { location: found.location.clone(), share, clue, callee })
+}

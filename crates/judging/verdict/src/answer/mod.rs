@@ -1,0 +1,43 @@
+//! Turns the ledger into findings and a verdict.
+
+mod advice;
+mod doubts;
+mod facts;
+mod findings;
+mod grounds;
+mod memory;
+mod notes;
+mod run;
+mod verdict;
+
+use crate::{Cause, Detail, Diagnosis, Fact, MemoryAnswer, Verdict, ceilings, placement};
+
+pub(crate) use advice::advise;
+pub(crate) use grounds::Grounds;
+pub(crate) use notes::plain_notes;
+
+pub(crate) fn write(grounds: Grounds) -> Diagnosis {
+    let Grounds { recording, stalls, policy, .. } = grounds;
+    let mut findings = findings::gather(grounds);
+    let verdict = match verdict::choose(grounds, &findings) {
+        Ok(leading) => Verdict::new(leading.class(), doubts::about(grounds, leading, &findings)),
+        Err(why) => Verdict::withheld(why),
+    };
+    let is_too_short = verdict::is_too_short(grounds);
+    findings.retain(|finding| !is_too_short && (finding.cause != Cause::Idle || verdict.cause == Cause::Idle));
+    let (bandwidth, roofline) = ceilings::find(recording, stalls, policy);
+    let streams = findings.iter_mut().find(|finding| matches!(finding.detail, Some(Detail::Bandwidth | Detail::Numa)));
+    if let (Some(finding), Some(bandwidth)) = (streams, bandwidth.clone()) {
+        let was_measured = recording.run.machine.measured.is_some();
+        finding.facts.insert(0, Fact::Streams { bandwidth, was_measured, roofline: roofline.clone() });
+    }
+    let reading = memory::reading(grounds, verdict.cause, &findings);
+    let remote_share = placement::remote_share(&recording.run.limits.placement);
+    Diagnosis {
+        memory: MemoryAnswer { working_sets: memory::working_sets(grounds), bandwidth, remote_share, ..reading.into() },
+        roofline,
+        notes: notes::of(grounds),
+        counters: recording.run.counters.clone(),
+        ..Diagnosis::of(verdict, findings, reading, run::summarize(recording))
+    }
+}

@@ -1,0 +1,93 @@
+//! What a detector saw at a place in the code.
+
+use stallscope_evidence::Level;
+
+use crate::DataName;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Clue {
+    SpinsOnLock,
+    SleepsOnLock,
+    FightsOverLock {
+        threads: usize,
+        data: DataName,
+    },
+    SharesLine {
+        threads: usize,
+        same_bytes: bool,
+        data: DataName,
+    },
+    FirstTouch,
+    MapsMemory,
+    /// The rate is that of each thread.
+    Streams {
+        extent: Extent,
+        gb_per_second: f64,
+        threads: usize,
+    },
+    Copies(Extent),
+    FollowsLinks(Extent),
+    JumpsAbout(Extent),
+    Strides {
+        extent: Extent,
+        stride: u64,
+    },
+    WalksStretches(Extent),
+    SeldomUsedData,
+    /// More than one lane makes it a gather.
+    SlowAccess {
+        nanoseconds: f64,
+        lanes: u8,
+    },
+    ColdCode {
+        bytes: u64,
+    },
+    RestartsAfterBranches,
+    SlowChoice {
+        nanoseconds: f64,
+        instructions: usize,
+    },
+    Divides,
+    UncontendedAtomics,
+    SlowFloats {
+        nanoseconds: f64,
+        instructions: usize,
+    },
+    DependentLoop {
+        instructions: usize,
+    },
+    Loop {
+        instructions: usize,
+    },
+    /// Precise samples found this share of the accesses at `level`. `inferred` is what timer samples had shown there.
+    Served {
+        share: f64,
+        level: Level,
+        cycles: Option<f64>,
+        inferred: Option<Box<Clue>>,
+    },
+    /// Branch records found this share of the taken branches mispredicted.
+    Mispredicts {
+        share: f64,
+    },
+    /// These four say what a file of samples lacks.
+    EntersKernel,
+    InKernel,
+    UnreadCode,
+    NoAddress,
+}
+
+/// The data that an access goes through.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Extent {
+    pub data: DataName,
+    /// It is None where the samples give no believable size.
+    pub bytes: Option<u64>,
+}
+
+impl Clue {
+    /// Whether the hardware measured it, so that it needed no inference.
+    pub(crate) fn is_measured(&self) -> bool {
+        matches!(self, Self::Served { .. } | Self::Mispredicts { .. })
+    }
+}

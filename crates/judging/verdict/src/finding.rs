@@ -1,0 +1,173 @@
+//! A cause with its share of the time, its places and what to try.
+
+use serde::{Deserialize, Serialize};
+use stallscope_evidence::{Counters, Location, Quota};
+
+use crate::{Advice, Bandwidth, Cause, Class, Clue, Detail, RemoteMemory, Roofline};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Basis {
+    Counters,
+    PreciseSamples,
+    TimerSamples,
+    PtraceSamples,
+    #[default]
+    Os,
+}
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub cause: Cause,
+    pub detail: Option<Detail>,
+    /// It is a share of the elapsed time.
+    pub share: f64,
+    pub basis: Basis,
+    /// The largest comes first.
+    pub places: Vec<Place>,
+    /// These belong to no one place.
+    pub facts: Vec<Fact>,
+    pub advice: Advice,
+    pub form: Option<Form>,
+    /// For a server that is partly idle, this is the share of the time in which it serves.
+    pub serving: Option<f64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Place {
+    pub location: Location,
+    pub share: f64,
+    pub clue: Option<Clue>,
+    pub callee: Option<Callee>,
+}
+
+/// The library function that a place calls.
+#[derive(Clone, Debug)]
+pub struct Callee {
+    pub name: String,
+    /// This is its own share of the time, and None if it has nearly all of the place's.
+    pub share: Option<f64>,
+}
+
+/// A particular form of a cause, which has no detail of its own in the JSON output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    ShortLivedProcesses,
+    Terminal,
+    Stopped,
+    /// A file of samples does not show where this time goes.
+    NotRecorded,
+    /// A log shows only that the program was off the CPU.
+    OffCpu,
+    AmongRanks,
+}
+
+/// Evidence about the run or the machine.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fact {
+    SpreadThinly {
+        functions: usize,
+    },
+    /// The metrics that concern the finding's cause back it.
+    Counted(Counters),
+    Streams {
+        bandwidth: Bandwidth,
+        was_measured: bool,
+        roofline: Option<Roofline>,
+    },
+    Swapped {
+        bytes: u64,
+    },
+    HitMemoryLimit {
+        resident_bytes: u64,
+    },
+    RemoteMemory(RemoteMemory),
+    Caches {
+        level2: Option<u64>,
+        last_level: Option<u64>,
+        last_is_measured: bool,
+    },
+    TakesTurns,
+    /// These and the next two have averages over the run, in threads.
+    LockWaiters {
+        waiting: f64,
+        working: f64,
+    },
+    IdleThreads {
+        working: f64,
+        lanes: usize,
+    },
+    Queued {
+        threads: f64,
+        cpus: u32,
+    },
+    Throttled(Quota),
+    Stolen {
+        share: f64,
+    },
+    Faults {
+        count: u64,
+        per_second: f64,
+    },
+    SystemTimeOnly {
+        has_several_places: bool,
+    },
+    /// A file has no samples for this share of the time.
+    Unsampled {
+        share: f64,
+        lanes: usize,
+    },
+    InKernel {
+        share: f64,
+    },
+    CpuUse {
+        share: f64,
+        is_upper_bound: bool,
+    },
+    KernelPart {
+        share: f64,
+        faults: Option<f64>,
+    },
+    OneRankAlone,
+    EveryRankInMpi,
+    RanksTakeTurns,
+    SlowestRank {
+        rank: u32,
+        host: String,
+        seconds: f64,
+        location: Option<Location>,
+        median_seconds: f64,
+    },
+}
+
+impl Finding {
+    /// Returns a finding with no place or fact, and the usual advice.
+    pub(crate) fn plain(Class { cause, detail }: Class, share: f64, basis: Basis) -> Self {
+        let (places, facts, form, serving) = Default::default();
+        Self { cause, detail, share, basis, places, facts, advice: Advice::Usual { level2: None }, form, serving }
+    }
+
+    pub fn class(&self) -> Class {
+        Class { cause: self.cause, detail: self.detail }
+    }
+
+    pub fn location(&self) -> Location {
+        self.places.first().map(|place| place.location.clone()).unwrap_or_default()
+    }
+}
+
+/// Rounds a share down for the report, so that the shares still add up to at most 1.
+pub(crate) fn reported(share: f64) -> f64 {
+    (share * 1e4 - 1e-3).floor().max(0.0) / 1e4
+}
+
+/// Returns the finding that should be the verdict, from findings with the largest first. A loss goes before work
+/// if it has `part` of the work's share.
+pub(crate) fn leading<'a>(
+    mut findings: impl Iterator<Item = &'a Finding>,
+    part: impl Fn(&Finding) -> f64,
+) -> Option<&'a Finding> {
+    let first = findings.next()?;
+    let loss = findings.find(|finding| !finding.cause.is_work()).filter(|_| first.cause.is_work());
+    loss.filter(|loss| loss.share >= part(loss) * first.share).or(Some(first))
+}

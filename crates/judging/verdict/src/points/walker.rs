@@ -1,0 +1,22 @@
+//! The accesses of a loop, and the samples that show them.
+
+use stallscope_disasm::{Cycle, Motion, Snapshot};
+
+/// An access that moves through memory, or keeps writing one place.
+pub(crate) struct Walker {
+    /// The access, then its copies in an unrolled loop.
+    pub sites: Vec<usize>,
+    pub motion: Motion,
+    /// Bytes from one iteration to the next.
+    pub stride: Option<u64>,
+    /// Bytes from the start of one run to the next, where samples show many runs.
+    pub outer_stride: Option<u64>,
+    pub size: u16,
+    pub stores: bool,
+}
+
+/// The samples at one instruction, and the way round through it.
+pub(super) struct Visit<'a> {
+    pub cycle: Cycle,
+    pub snapshots: &'a [(usize, Snapshot<'a>)],
+}

@@ -1,0 +1,89 @@
+//! What the names of threading runtimes' own functions say about a call stack.
+
+pub(crate) mod mpi;
+mod semaphores;
+
+use stallscope_evidence::{Recording, StackId};
+use stallscope_runtimes::{Kind, RUNTIMES, Runtime, runtime_of};
+
+use crate::Policy;
+use crate::places::{bare, is_system};
+
+/// The wrappers of a lock that are compiled into the program lie within this many frames of the leaf.
+const WRAPPER_FRAMES: usize = 5;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Role {
+    pub lock: bool,
+    pub barrier: bool,
+    pub condition: bool,
+    pub semaphore: bool,
+    /// Starting or joining a thread, handing out work, or in a library that an OpenMP runtime called.
+    pub threading: bool,
+    /// Whether the innermost frame is in an OpenMP runtime, or in any system library.
+    pub in_openmp: bool,
+    in_library: bool,
+    /// Inside an OpenMP parallel region, or the runtime that starts one.
+    pub region: bool,
+    /// Anywhere under a call of MPI.
+    pub mpi: bool,
+}
+
+pub(crate) struct Roles(Vec<Role>);
+
+impl Roles {
+    pub fn of(recording: &Recording, policy: &Policy) -> Self {
+        let kinds = Vec::from_iter(recording.modules.iter().map(|module| runtime_of(&module.path).map(|it| it.kind)));
+        let of_frame = recording.frames.iter().map(|frame| {
+            let module = recording.module(frame.module);
+            let source = module.source_at(frame.address);
+            let names = || source.iter().filter_map(|source| source.function.as_deref()).map(bare);
+            let is = |role: fn(&Runtime) -> &[&str]| {
+                names().any(|name| RUNTIMES.iter().flat_map(role).any(|prefix| name.starts_with(prefix)))
+            };
+            let in_openmp = kinds[frame.module.index()] == Some(Kind::OpenMp);
+            let region = in_openmp || is(|it| it.regions) || source.iter().any(|source| source.outlined);
+            Role {
+                lock: is(|it| it.locks),
+                barrier: is(|it| it.barriers),
+                condition: is(|it| it.conditions),
+                semaphore: is(|it| it.semaphores),
+                threading: is(|it| it.threading),
+                in_openmp,
+                in_library: is_system(module, None),
+                region,
+                mpi: mpi::is_inside(module, frame.address),
+            }
+        });
+        let of_frame: Vec<Role> = of_frame.collect();
+        let roles = recording.stacks.iter().map(|stack| {
+            let frames = || stack.iter().map(|id| of_frame[id.index()]);
+            // Wrappers lie close to the leaf. A name further out is a caller that holds the lock.
+            let depth = frames().take_while(|role| role.in_library).count().max(WRAPPER_FRAMES);
+            let near = |has: fn(&Role) -> bool| frames().take(depth).any(|role| has(&role));
+            let (barrier, condition) = (near(|role| role.barrier), near(|role| role.condition));
+            let region = frames().any(|role| role.region);
+            Role {
+                lock: near(|role| role.lock) && !barrier,
+                barrier,
+                condition,
+                semaphore: near(|role| role.semaphore),
+                threading: frames()
+                    .take(frames().take_while(|role| role.in_library).count().max(1))
+                    .any(|role| role.threading || role.in_openmp),
+                region,
+                mpi: frames().any(|role| role.mpi),
+                ..frames().next().unwrap_or_default()
+            }
+        });
+        let mut roles: Vec<Role> = roles.collect();
+        for stack in semaphores::used_as_locks(recording, policy, |stack| roles[stack.index()].semaphore) {
+            roles[stack.index()].lock = true;
+        }
+        Self(roles)
+    }
+
+    pub fn at(&self, stack: StackId) -> Role {
+        self.0[stack.index()]
+    }
+}

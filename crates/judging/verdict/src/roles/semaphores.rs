@@ -1,0 +1,63 @@
+//! Tells a semaphore that guards a section, as Python's locks do, from one that announces work.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use stallscope_evidence::{Recording, StackId, State, ThreadId};
+
+use crate::Policy;
+use crate::places::is_system;
+
+/// A guarded section lies within this many bytes of code from the wait that enters it.
+const SECTION_BYTES: u64 = 256;
+const MOST_STACKS: usize = 16;
+
+/// The waits that several threads go through, and past which there is mostly one and hardly ever two.
+pub(super) fn used_as_locks(
+    recording: &Recording,
+    policy: &Policy,
+    is_semaphore: impl Fn(StackId) -> bool,
+) -> Vec<StackId> {
+    let stack_of = |state| if let State::Blocked(_, stack) = state { stack } else { None };
+    let mut waiters = BTreeMap::<StackId, (usize, BTreeSet<ThreadId>)>::new();
+    for slice in recording.ticks.iter().flat_map(|tick| &tick.slices) {
+        if let Some(stack) = stack_of(slice.state).filter(|&stack| is_semaphore(stack)) {
+            let (looks, threads) = waiters.entry(stack).or_default();
+            *looks += 1;
+            threads.insert(slice.thread);
+        }
+    }
+    let mut waiters: Vec<_> = waiters.into_iter().collect();
+    waiters.sort_by_key(|(_, (looks, _))| std::cmp::Reverse(*looks));
+
+    let locks = waiters.into_iter().take(MOST_STACKS).filter_map(|(stack, (_, mut users))| {
+        users.extend(threads_just_past(recording, stack));
+        let past_counts = recording.ticks.iter().filter_map(|tick| {
+            let live = tick.slices.iter().filter(|slice| slice.state != State::Exited && users.contains(&slice.thread));
+            let past = live.clone().filter(|slice| stack_of(slice.state) != Some(stack)).count();
+            (past < live.count()).then_some(past)
+        });
+        let past_counts: Vec<usize> = past_counts.collect();
+        let share = |is: fn(usize) -> bool| {
+            past_counts.iter().filter(|&&past| is(past)).count() as f64 / past_counts.len() as f64
+        };
+        (users.len() > 1
+            && past_counts.len() >= 5
+            && share(|past| past == 1) > policy.guarded
+            && share(|past| past > 1) < policy.overfull)
+            .then_some(stack)
+    });
+    locks.collect()
+}
+
+/// A thread that always gets the semaphore is never seen waiting, only running beside the wait.
+fn threads_just_past(recording: &Recording, wait: StackId) -> impl Iterator<Item = ThreadId> {
+    let caller = recording.frames_of(wait).find(|frame| !is_system(recording.module(frame.module), None));
+    let beside = recording.samples.iter().filter(move |sample| {
+        let mut frames = recording.frames_of(sample.stack);
+        caller.is_some_and(|caller| {
+            frames.any(|frame| frame.module == caller.module && frame.address.abs_diff(caller.address) < SECTION_BYTES)
+        })
+    });
+    let counts = crate::sorting::grouped(beside.map(|sample| (sample.thread, ())));
+    counts.into_iter().filter(|(_, samples)| samples.len() >= 20).map(|(thread, _)| thread)
+}

@@ -1,0 +1,184 @@
+//! A diagnosis with its words. Its serialized fields are the JSON output, which `docs/diagnose.md` describes.
+
+use std::ops::Deref;
+
+use serde::Serialize;
+use stallscope_evidence::Location;
+use stallscope_verdict::{
+    Basis, Cause, Confidence, Detail, Diagnosis, Fact, Finding, MemoryAnswer, OffCpuSummary, Ranks, RegionSummary,
+    Roofline, RunSummary, TopDown, Verdict,
+};
+
+use crate::units::percent;
+use crate::wording::{advice, causes, clues, counters, doubts, facts, memory, method, notes, withheld};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    pub verdict: WordedVerdict,
+    pub findings: Vec<WordedFinding>,
+    pub memory: Summarized<MemoryAnswer>,
+    pub run: WithMethod<RunSummary>,
+    pub notes: Vec<String>,
+    pub topdown: Option<TopDown>,
+    pub roofline: Option<Roofline>,
+    pub regions: Vec<RegionSummary>,
+    pub off_cpu: Option<WithMethod<OffCpuSummary>>,
+    pub ranks: Option<WordedRanks>,
+    pub next_command: Option<String>,
+    /// This sentence has the main figures from hardware counters.
+    #[serde(skip)]
+    pub counted: Option<String>,
+}
+
+pub type WordedRanks = Ranks<String, String>;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct WordedVerdict {
+    pub cause: Cause,
+    pub detail: Option<Detail>,
+    pub confidence: Confidence,
+    pub doubts: Vec<String>,
+    pub summary: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct WordedFinding {
+    pub cause: Cause,
+    pub detail: Option<Detail>,
+    pub share: f64,
+    pub basis: Basis,
+    pub location: Location,
+    pub evidence: Vec<String>,
+    pub advice: String,
+    #[serde(skip)]
+    pub summary: String,
+    /// This is the evidence that belongs to no one place.
+    #[serde(skip)]
+    pub background: Option<String>,
+    #[serde(skip)]
+    pub places: Vec<WordedPlace>,
+}
+
+#[derive(Clone, Debug)]
+pub struct WordedPlace {
+    pub location: Location,
+    pub share: f64,
+    pub clue: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Summarized<T> {
+    pub summary: String,
+    #[serde(flatten)]
+    pub values: T,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct WithMethod<T> {
+    #[serde(flatten)]
+    pub values: T,
+    pub method: String,
+}
+
+impl From<Diagnosis> for Report {
+    fn from(diagnosis: Diagnosis) -> Self {
+        let verdict = WordedVerdict::new(&diagnosis.verdict, diagnosis.leading().map(causes::headline));
+        let Diagnosis {
+            findings, memory, run, notes, counters, roofline, regions, off_cpu, ranks, next_command, ..
+        } = diagnosis;
+        Self {
+            verdict,
+            findings: findings.into_iter().map(WordedFinding::from).collect(),
+            memory: Summarized { summary: memory::of_run(memory.reading), values: memory },
+            run: WithMethod { method: format!("Based on {}.", method::evidence(&run)), values: run },
+            notes: notes::sentences(&notes),
+            topdown: counters.as_ref().and_then(TopDown::of),
+            roofline,
+            regions,
+            off_cpu: off_cpu.map(WithMethod::from),
+            ranks: ranks.map(|ranks| ranks.map(advice::advice, |notes| notes::sentences(&notes))),
+            next_command,
+            counted: counters.as_ref().and_then(counters::summary),
+        }
+    }
+}
+
+impl Report {
+    /// Returns the finding that the verdict is about.
+    pub fn leading(&self) -> Option<&WordedFinding> {
+        self.findings.iter().find(|finding| finding.cause == self.verdict.cause)
+    }
+}
+
+impl WordedVerdict {
+    /// `summary` is used unless the verdict is withheld.
+    pub(crate) fn new(verdict: &Verdict, summary: Option<String>) -> Self {
+        let Verdict { cause, detail, confidence, .. } = *verdict;
+        let summary = verdict.withheld.as_ref().map(withheld::summary).or(summary).unwrap_or_default();
+        Self { cause, detail, confidence, doubts: verdict.doubts.iter().map(doubts::words).collect(), summary }
+    }
+
+    /// Returns the doubts as a sentence. An inconclusive verdict's summary already says why it is.
+    pub(crate) fn doubts_in_words(&self) -> Option<String> {
+        let is_said = self.doubts.is_empty() || self.cause == Cause::Inconclusive;
+        (!is_said).then(|| {
+            format!("{}: {}.", if self.doubts.len() == 1 { "Doubt" } else { "Doubts" }, self.doubts.join("; "))
+        })
+    }
+}
+
+impl From<Finding> for WordedFinding {
+    fn from(finding: Finding) -> Self {
+        let Finding { cause, detail, share, basis, .. } = finding;
+        let places = finding.places.iter().map(|it| WordedPlace {
+            location: it.location.clone(),
+            share: it.share,
+            clue: clues::at_place(it),
+        });
+        let places = Vec::from_iter(places);
+        let (rates, others): (Vec<_>, Vec<_>) = finding.facts.iter().partition(|it| matches!(it, Fact::Streams { .. }));
+        let elsewhere = [others, rates].into_iter().filter_map(|some| facts::sentences(some, cause));
+        Self {
+            cause,
+            detail,
+            share,
+            basis,
+            location: finding.location(),
+            evidence: places.iter().map(WordedPlace::sentence).chain(elsewhere).collect(),
+            summary: causes::summary(&finding),
+            background: facts::sentences(&finding.facts, cause),
+            advice: advice::advice(finding.class(), finding.advice),
+            places,
+        }
+    }
+}
+
+impl WordedPlace {
+    fn sentence(&self) -> String {
+        let clue = self.clue.as_ref().map(|clue| format!(": {clue}")).unwrap_or_default();
+        format!("{} of the time in {}{clue}", percent(self.share), self.location)
+    }
+}
+
+impl From<OffCpuSummary> for WithMethod<OffCpuSummary> {
+    fn from(mut values: OffCpuSummary) -> Self {
+        values.threads.iter_mut().filter(|thread| thread.tid == 0).for_each(|thread| thread.name = "others".into());
+        Self { method: method::of_waits(&values), values }
+    }
+}
+
+impl<T> Deref for Summarized<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.values
+    }
+}
+
+impl<T> Deref for WithMethod<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.values
+    }
+}

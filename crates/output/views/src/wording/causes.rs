@@ -1,0 +1,217 @@
+//! Each cause in plain words. A new cause needs one row here.
+
+use stallscope_verdict::{Cause, Class, Detail, Finding, Form};
+
+use crate::units::percent;
+
+pub(crate) const FIRST_TOUCH: &str = "initialize the data in parallel, split as it is later used, since a page lands on the \
+    node that first touches it; keep threads in place with OMP_PROC_BIND=spread. Failing that, `numactl --interleave=all`.";
+
+pub(crate) struct Words {
+    pub title: &'static str,
+    /// These words follow a share of the time.
+    pub time: &'static str,
+    /// These words follow "Try:". `{cache}` stands for the core's own cache.
+    pub advice: &'static str,
+}
+
+pub(crate) fn words(Class { cause, detail }: Class) -> Words {
+    let (title, time, advice) = match cause {
+        Cause::Memory => (
+            "Memory-bound",
+            "goes to waiting for memory",
+            "visit the data in the order it is laid out, shrink it to fit {cache}, or batch lookups and prefetch them.",
+        ),
+        Cause::Compute => (
+            "Compute-bound",
+            "goes to the core's own work",
+            "make the functions above do less or be called less, and check that the build is optimized.",
+        ),
+        Cause::Branches => (
+            "Branch-bound",
+            "goes to mispredicted branches",
+            "sort or group the data so that the branch is predictable, or replace it with arithmetic or a table.",
+        ),
+        Cause::Frontend => (
+            "Front-end-bound",
+            "goes to fetching and decoding code",
+            "build with profile-guided and link-time optimization, inline and unroll less, or run each piece of code on a batch of items.",
+        ),
+        Cause::Sharing => (
+            "True sharing",
+            "goes to shared data moving between cores",
+            "keep a copy for each thread and combine them at the end, as a reduction does.",
+        ),
+        Cause::Locks => (
+            "Lock contention",
+            "goes to waiting for a lock",
+            "do the work before taking the lock, take it less often, or split the data among several locks.",
+        ),
+        Cause::Imbalance => (
+            "Load imbalance",
+            "goes to threads waiting for a slower one",
+            "split the work into smaller pieces that threads take from a queue, largest first.",
+        ),
+        Cause::Serial => (
+            "Serial code",
+            "has one thread working and the others idle",
+            "parallelize this code or overlap it with the parallel part; more threads will not help until then.",
+        ),
+        Cause::CpuStarved => (
+            "Starved of CPU",
+            "goes to threads queueing for a CPU",
+            "look for other programs that use its CPUs (top), and for threads pinned to the same one.",
+        ),
+        Cause::PageFaults => (
+            "Page faults",
+            "goes to the kernel providing pages",
+            "reuse buffers instead of allocating them anew, keep freed memory (MALLOC_TRIM_THRESHOLD_, MALLOC_MMAP_THRESHOLD_), or use huge pages.",
+        ),
+        Cause::Syscalls => (
+            "System calls",
+            "is spent in the kernel",
+            "make fewer and larger calls: buffer reads and writes, and keep results instead of asking again.",
+        ),
+        Cause::Waiting => (
+            "Waiting",
+            "is spent blocked, on nothing that can be seen from outside",
+            "find what should wake it; if nothing will, it is stopped or deadlocked.",
+        ),
+        Cause::Communication => (
+            "Communication",
+            "is spent inside MPI",
+            "send fewer and larger messages, overlap them with work (MPI_Isend, MPI_Iallreduce), or give each rank more to do.",
+        ),
+        Cause::Idle => ("Idle", "goes to waiting for work to arrive", "watch it again while it is under load."),
+        Cause::Inconclusive => (
+            "Inconclusive",
+            "is spent running code that was not sampled",
+            "let it be sampled. The last line says what stood in the way.",
+        ),
+        Cause::Overhead => (
+            "Runtime overhead",
+            "goes to starting, waking and scheduling threads",
+            "make the pieces larger: fewer and longer parallel regions, a larger chunk size, or threads that are kept.",
+        ),
+        Cause::ExtraWork => (
+            "Extra work",
+            "goes to work that fewer threads do not have",
+            "look for work that every thread repeats. If there is none, the cores are slower when all are busy: SMT, a lower clock, or a VM's shared cores.",
+        ),
+        Cause::Nothing => {
+            ("It scales well", "is lost", "make the code itself faster; `stallscope diagnose` says what limits it.")
+        }
+    };
+    let usual = Words { title, time, advice };
+    match detail {
+        Some(Detail::Bandwidth) => Words {
+            time: "goes to streaming data from memory",
+            advice: "work in blocks that fit {cache}, fuse passes over the same data, or use smaller types.",
+            ..usual
+        },
+        Some(Detail::Capacity) => Words {
+            title: "Short of memory",
+            time: "goes to waiting for pages that were pushed out",
+            advice: "give it more memory, or work on a part of the data at a time.",
+        },
+        Some(Detail::Latency) => Words { time: "goes to waiting for scattered data", ..usual },
+        Some(Detail::Tlb) => Words {
+            time: "goes to misses of the TLB",
+            advice: "use huge pages (madvise, or GLIBC_TUNABLES=glibc.malloc.hugetlb=1), or keep data that is used together on few pages.",
+            ..usual
+        },
+        Some(Detail::Numa) => {
+            Words { time: "goes to memory, much of it on another NUMA node", advice: FIRST_TOUCH, ..usual }
+        }
+        Some(Detail::Division) => Words {
+            time: "goes to the core's own work, mostly division",
+            advice: "multiply by a reciprocal that is worked out once, make the divisor a constant or a power of two, or use a narrower type.",
+            ..usual
+        },
+        Some(Detail::Dependency) => Words {
+            time: "goes to chains of dependent instructions",
+            advice: "keep several independent accumulators or interleave independent items, so that the core can overlap them.",
+            ..usual
+        },
+        Some(Detail::Throughput) => Words {
+            advice: "do less work in this loop or vectorize it (-O3 -march=native); more cores should help.",
+            ..usual
+        },
+        Some(Detail::Atomics) => Words {
+            time: "goes to the core's own work, mostly atomic instructions",
+            advice: "add up in a local variable and publish now and then; skip locks around data that one thread owns.",
+            ..usual
+        },
+        Some(Detail::Denormals) => Words {
+            time: "goes to floating point that is as slow as on denormal numbers",
+            advice: "flush denormals to zero (link with -ffast-math, or set FTZ and DAZ), or keep values from fading to them.",
+            ..usual
+        },
+        Some(Detail::False) => Words {
+            title: "False sharing",
+            time: "goes to cache lines moving between cores",
+            advice: "give each thread's data cache lines of its own (align to 128 bytes), or add up in a local variable.",
+        },
+        Some(Detail::Quota) => Words {
+            time: "goes to being throttled by a CPU quota",
+            advice: "raise the cgroup's CPU limit (docker --cpus, a pod's limits.cpu), or run no more threads than it pays for.",
+            ..usual
+        },
+        Some(Detail::Steal) => Words {
+            time: "is taken by the hypervisor",
+            advice: "move to a quieter host or dedicated cores; on a burstable instance, check its CPU credits.",
+            ..usual
+        },
+        Some(Detail::Sleep) => Words {
+            time: "is spent asleep",
+            advice: "wait for the event itself instead of sleeping, or shorten the sleep.",
+            ..usual
+        },
+        Some(Detail::Disk) => Words {
+            time: "goes to the disk",
+            advice: "sync less often, read and write in larger sequential pieces, or overlap the I/O with other work.",
+            ..usual
+        },
+        Some(Detail::Pipe) => Words {
+            time: "goes to the other end of a pipe",
+            advice: "the other end sets the pace: diagnose that, or the whole pipeline with sh -c '...'.",
+            ..usual
+        },
+        Some(Detail::Network) => Words {
+            time: "goes to the other end of a socket",
+            advice: "the peer or the network sets the pace: batch or overlap requests, cache replies, or diagnose the peer.",
+            ..usual
+        },
+        Some(Detail::True | Detail::Oversubscribed) | None => usual,
+    }
+}
+
+pub(crate) fn summary(finding: &Finding) -> String {
+    let Words { title, time, .. } = words(finding.class());
+    let (title, time) = match finding.form {
+        Some(Form::ShortLivedProcesses) if finding.cause == Cause::Syscalls => {
+            ("Short-lived processes", "goes to starting and ending them")
+        }
+        Some(Form::ShortLivedProcesses) => ("Short-lived processes", "goes to their first page faults"),
+        Some(Form::Terminal) => (title, "goes to input from the terminal"),
+        Some(Form::Stopped) => (title, "is spent stopped by a signal or a debugger"),
+        Some(Form::NotRecorded) => (title, "goes to something that this recording does not show"),
+        Some(Form::OffCpu) => (title, "is spent off the CPU"),
+        Some(Form::AmongRanks) => (title, "goes to ranks waiting for a slower one"),
+        None => (title, time),
+    };
+    match finding.serving {
+        Some(serving) => format!("{title}: {} of its serving time {time}.", percent(finding.share / serving)),
+        None => format!("{title}: {} of the time {time}.", percent(finding.share)),
+    }
+}
+
+/// Returns the leading finding's summary, and how idle a server was.
+pub(crate) fn headline(leading: &Finding) -> String {
+    match leading.serving {
+        Some(serving) => {
+            format!("{}; it is idle for {} of the run.", summary(leading).trim_end_matches('.'), percent(1.0 - serving))
+        }
+        None => summary(leading),
+    }
+}

@@ -1,0 +1,38 @@
+//! Why the confidence is not high, in a few words each.
+
+use stallscope_verdict::{Cause, Doubt};
+
+use crate::labels::label;
+use crate::units::{count, percent};
+
+pub(crate) fn words(doubt: &Doubt) -> String {
+    let name = |cause: Cause| label(cause).replace('\u{a0}', " ");
+    match *doubt {
+        Doubt::TooLittleEvidence => "there is too little evidence".into(),
+        Doubt::SmallShare { share, .. } => format!("it explains only {}", percent(share)),
+        Doubt::CloseRival { rival, .. } => format!("{} comes close", name(rival)),
+        Doubt::AmbiguousEvidence => "much of the evidence allows another reading".into(),
+        Doubt::FewSamples { samples, .. } => format!("there are only {}", count(samples, "sample")),
+        Doubt::Inferred => "it is inferred from where samples land".into(),
+        Doubt::SkidUnchecked => "where samples land is unchecked on this CPU (run `stallscope doctor`)".into(),
+        Doubt::NoRegisters => "the samples have no registers".into(),
+        Doubt::Unsampled => "without samples, spinning passes for work".into(),
+        Doubt::Overruled(cause) => format!("the samples alone say {}", name(cause)),
+        Doubt::Disputed(cause) => format!("the counters say {}", name(cause)),
+        Doubt::TracerInTheWay => "ptrace holds threads up when every CPU is busy".into(),
+        Doubt::Server => "which threads serve requests is a guess".into(),
+        Doubt::ShortLivedProcesses => "many processes end before they are sampled".into(),
+        Doubt::FileOfSamples => "a file of samples shows no waiting".into(),
+        Doubt::BriefRun { .. } => "the run is brief".into(),
+        Doubt::LostSamples => "many samples were lost".into(),
+        Doubt::Steal(share) => format!("the hypervisor took {} of the time", percent(share)),
+        Doubt::MayBeImbalance { .. } => "waiting for a slower rank looks the same".into(),
+        Doubt::MissingRanks => "some ranks are missing".into(),
+        Doubt::UnsureRanks(confidence) => format!("the ranks' own verdicts have {} confidence", confidence.name()),
+        Doubt::CountersAlone => "no samples back the counts".into(),
+        Doubt::MissesUnseen => "the counts do not show that the stalls are misses".into(),
+        Doubt::NoisyRuns => "the runs are few or their times scatter".into(),
+        Doubt::Remainder => "it is what the other causes leave unexplained".into(),
+        Doubt::SomeLoss { efficiency } => format!("{} of the ideal is lost", percent(1.0 - efficiency)),
+    }
+}

@@ -1,0 +1,14 @@
+//! The words for the values of a verdict.
+
+pub(crate) mod advice;
+pub(crate) mod causes;
+pub(crate) mod clues;
+pub(crate) mod counters;
+pub(crate) mod doubts;
+pub(crate) mod facts;
+pub(crate) mod memory;
+pub(crate) mod method;
+pub(crate) mod notes;
+pub(crate) mod withheld;
+
+pub use notes::{describe_ending, describe_ranks_error, steal_note};

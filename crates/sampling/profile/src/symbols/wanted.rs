@@ -1,0 +1,44 @@
+//! Finds the addresses of each module that a recording needs names for.
+
+use std::collections::BTreeSet;
+
+use stallscope_evidence::{Module, Recording};
+
+use super::namer::{Namer, Texts};
+
+/// What a recording needs to know of one module.
+#[derive(Default)]
+pub(crate) struct Wanted {
+    pub addresses: BTreeSet<u64>,
+    pub sampled: BTreeSet<u64>,
+    pub samples: usize,
+    has_accesses: bool,
+}
+
+impl Wanted {
+    pub fn of_each_module(recording: &Recording) -> Vec<Self> {
+        let mut wanted = Vec::from_iter(recording.modules.iter().map(|_| Self::default()));
+        for frame in recording.frames.iter().copied().chain(recording.hardware.frames()) {
+            wanted[frame.module.index()].addresses.insert(frame.address);
+        }
+        for access in &recording.hardware.accesses {
+            wanted[access.instruction.module.index()].has_accesses = true;
+        }
+        for leaf in recording.samples.iter().filter_map(|sample| recording.frames_of(sample.stack).next()) {
+            let wanted = &mut wanted[leaf.module.index()];
+            wanted.samples += 1;
+            wanted.sampled.insert(leaf.address);
+            // A stall is charged to the instruction before the sample.
+            wanted.addresses.insert(leaf.address.saturating_sub(1));
+        }
+        wanted
+    }
+
+    pub fn name(&self, module: &mut Module, namer: &Namer, with_lines: bool, texts: &mut Texts) {
+        let named = self.addresses.iter().map(|&address| (address, namer.source_frames(address, with_lines, texts)));
+        module.source.extend(named.filter(|(_, frames)| !frames.is_empty()));
+        if self.samples > 0 || self.has_accesses {
+            module.variables = namer.symbols.variables();
+        }
+    }
+}
