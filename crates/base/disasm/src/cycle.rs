@@ -1,4 +1,4 @@
-//! One iteration of a loop: how its addresses move, and how fast it could run from the cache.
+//! One iteration of a loop: how its addresses move.
 
 use std::collections::VecDeque;
 
@@ -6,10 +6,7 @@ use foldhash::{HashMap, HashMapExt};
 
 use crate::Function;
 use crate::function::MOST_VISITS;
-use crate::instruction::{Effect, Instruction, Kind, Operand, Operator, Register};
-
-/// Instructions that a typical core of either architecture retires in a cycle.
-const ISSUE_WIDTH: f64 = 4.0;
+use crate::instruction::{Effect, Instruction, Operand, Operator, Register};
 
 /// How a value changes from one iteration to the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,8 +26,6 @@ pub struct Cycle {
     pub accesses: Vec<(usize, Motion)>,
     /// General registers that go up or down by a constant, with that step.
     pub counters: Vec<(usize, i64)>,
-    /// Clock cycles that the longest chain carried from one iteration to the next takes.
-    pub chain_latency: f64,
 }
 
 impl Function {
@@ -76,21 +71,11 @@ impl Cycle {
                 accesses.extend(advance(&mut motions, &inductions, instruction, &body).map(|motion| (index, motion)));
             }
         }
-        Self { accesses, counters: counters.collect(), chain_latency: chain_latency(&body), path }
+        Self { accesses, counters: counters.collect(), path }
     }
 
     pub fn motion_of(&self, site: usize) -> Option<Motion> {
         self.accesses.iter().find(|(index, _)| *index == site).map(|(_, motion)| *motion)
-    }
-
-    /// Clock cycles that issuing one iteration takes.
-    pub fn issue_cycles(&self) -> f64 {
-        (self.path.len() as f64 / ISSUE_WIDTH).max(1.0)
-    }
-
-    /// The fewest clock cycles an iteration takes with all its data in the first-level cache.
-    pub fn fewest_cycles(&self) -> f64 {
-        self.issue_cycles().max(self.chain_latency)
     }
 }
 
@@ -177,37 +162,4 @@ fn advance(
         };
     }
     address
-}
-
-/// Runs the loop on a core of unlimited width, and sees how much later each iteration ends.
-fn chain_latency(body: &[&Instruction]) -> f64 {
-    const LOAD_LATENCY: f64 = 4.0;
-    const ITERATIONS: usize = 8;
-    let mut ready = [0.0f64; 64];
-    let mut halfway = ready;
-    for iteration in 0..2 * ITERATIONS {
-        if iteration == ITERATIONS {
-            halfway = ready;
-        }
-        for instruction in body {
-            let address = instruction.address_registers().map(|r| ready[usize::from(r)]).fold(0.0, f64::max);
-            let data = instruction.reads.iter().map(|r| ready[usize::from(r)]).fold(0.0, f64::max);
-            let loaded =
-                if instruction.access.is_some_and(|access| access.loads) { address + LOAD_LATENCY } else { 0.0 };
-            let latency = match instruction.kind {
-                Kind::Multiply | Kind::FloatAdd => 3.0,
-                Kind::FloatMultiply => 4.0,
-                Kind::Divide => 13.0,
-                // Register copies are renamed away.
-                _ if instruction.reads.0.count_ones() == 1 && instruction.reads != instruction.writes => 0.0,
-                _ => 1.0,
-            };
-            for register in instruction.writes.iter() {
-                let updates_base =
-                    instruction.access.is_some() && instruction.effect.is_some_and(|e| e.target == register);
-                ready[usize::from(register)] = if updates_base { address + 1.0 } else { data.max(loaded) + latency };
-            }
-        }
-    }
-    ready.iter().zip(halfway).map(|(end, half)| (end - half) / ITERATIONS as f64).fold(0.0, f64::max)
 }

@@ -10,6 +10,7 @@ mod function;
 mod instruction;
 mod spin;
 mod text;
+mod timing;
 mod x86_64;
 
 pub use addresses::Snapshot;
@@ -18,3 +19,4 @@ pub use function::Function;
 pub use instruction::{Access, Atomic, Flow, Instruction, Kind};
 pub use spin::Spin;
 pub use text::{Written, disassemble};
+pub use timing::Timing;

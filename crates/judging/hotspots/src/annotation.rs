@@ -87,6 +87,8 @@ impl Hotspots<'_> {
     ) -> Annotation<'a> {
         let code = Function::decode(listing.arch, listing.start.address, &listing.code);
         let (mut sums, mut whole) = (vec![Sums::default(); code.instructions.len()], Sums::default());
+        // A profile does not say which CPU it is from in a way that the model knows.
+        let core = CoreModel::default();
         let (mut cycles, mut motions) = (BTreeMap::new(), BTreeMap::new());
         for tally @ Tally { origin, .. } in &self.profile.tallies {
             let frame = self.profile.leaf(tally).frame;
@@ -102,8 +104,11 @@ impl Hotspots<'_> {
                     .checked_sub(1)
                     .filter(|&it| code.instructions[it].flow == Flow::Next && code.jump_sources(landed).is_empty())
             };
-            let charged =
-                if is_late { culprit(&code, cycle, landed).or_else(retired).unwrap_or(landed) } else { landed };
+            let charged = if is_late {
+                culprit(&code, cycle, landed, core.skid).or_else(retired).unwrap_or(landed)
+            } else {
+                landed
+            };
             for sums in [&mut sums[charged], &mut whole] {
                 sums.share += self.columns.share(tally).unwrap_or(0.0);
                 sums.samples += if event.is_read { 0 } else { tally.samples };
@@ -119,7 +124,7 @@ impl Hotspots<'_> {
             let insight =
                 insights.get(&Frame { address: listed.address, ..listing.start }).filter(|_| share >= WORTH_DESCRIBING);
             let Insight { cause, pattern, working_set, data } = insight.cloned().unwrap_or_default();
-            let from_code = motions.get(&index).map(|&motion| Pattern::of(motion, CoreModel::default().line_bytes));
+            let from_code = motions.get(&index).map(|&motion| Pattern::of(motion, core.line_bytes));
             let within = self.columns.values(&own.amounts).into_iter().zip(&self.columns.all).zip(&values);
             let values = within.map(|((own, column), all)| match column.measure {
                 super::Measure::Event => Some(own? / (*all)?).filter(|share| share.is_finite()),

@@ -1,5 +1,7 @@
 //! The steps from one recording to its verdict, in their order.
 
+use std::rc::Rc;
+
 use stallscope_evidence::Recording;
 
 use crate::answer::{self, Grounds};
@@ -8,21 +10,50 @@ use crate::elapsed::{self, Ledger};
 use crate::points::Points;
 use crate::roles::Roles;
 use crate::stalls::{self, Stalls};
-use crate::{Diagnosis, Policy, placement};
+use crate::{Cause, Diagnosis, Doubt, Policy, confidence, placement};
 
 pub(crate) struct Analysis<'a> {
     pub policy: &'a Policy,
-    pub points: Points<'a>,
+    /// Decoding the code takes the longest, and no policy has a say in it.
+    pub points: Rc<Points<'a>>,
     pub roles: Roles,
     pub stalls: Stalls,
 }
 
 impl<'a> Analysis<'a> {
     pub fn of(recording: &'a Recording, policy: &'a Policy) -> Self {
-        let (points, roles) = (Points::read(recording), Roles::of(recording, policy));
+        Self::of_points(Points::read(recording).into(), policy)
+    }
+
+    fn of_points(points: Rc<Points<'a>>, policy: &'a Policy) -> Self {
+        let roles = Roles::of(points.recording, policy);
         Self { stalls: stalls::judge(&points, &roles, policy), policy, points, roles }
     }
 
+    /// Returns the diagnosis that the same evidence gives under another policy, without trials.
+    pub fn judge_under(&self, policy: &Policy) -> Diagnosis {
+        Analysis::of_points(Rc::clone(&self.points), policy).judge().1
+    }
+
+    pub fn judge_with_trials(&self) -> (Ledger, Diagnosis) {
+        let (ledger, mut diagnosis) = self.judge();
+        diagnosis.verdict.put_to_trial(|usual| {
+            let judge = |policy: &Policy| self.judge_under(policy).verdict.cause;
+            self.halve(usual).or_else(|| confidence::under_other_policies(usual, self.policy, judge))
+        });
+        (ledger, diagnosis)
+    }
+
+    fn halve(&self, usual: Cause) -> Option<Doubt> {
+        let whole = self.points.recording;
+        let mut part = Some(whole).filter(|it| !it.samples.is_empty())?.clone();
+        confidence::on_each_half(usual, |half| {
+            part.samples = whole.samples.iter().filter(|sample| half.has_sample(sample)).cloned().collect();
+            Some(Analysis::of(&part, self.policy).judge().1.verdict.cause)
+        })
+    }
+
+    /// Its confidence may be too high, since the verdict is not put to trial.
     pub fn judge(&self) -> (Ledger, Diagnosis) {
         let (Self { policy, stalls, roles, .. }, recording) = (self, self.points.recording);
         let mut ledger = elapsed::divide(recording, stalls, roles, policy);

@@ -32,6 +32,7 @@ mod ranks;
 mod regions;
 mod roles;
 pub mod scaling;
+mod significance;
 mod sorting;
 mod stalls;
 mod statistics;

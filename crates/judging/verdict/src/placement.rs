@@ -6,12 +6,12 @@ use stallscope_evidence::{Placement, Recording};
 
 use crate::charge::Charge;
 use crate::elapsed::Ledger;
+use crate::significance::Precision;
 use crate::sorting::grouped;
 use crate::{Cause, Detail, Policy};
 
 /// Less memory than this fits the caches, wherever it lies.
 const LEAST_BYTES: u64 = 32 << 20;
-const FEWEST_LOOKS: u64 = 6;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct RemoteMemory {
@@ -37,7 +37,7 @@ pub(crate) fn remote_share(Placement { runs_by_node, bytes_by_node, .. }: &Place
     let lacking = runs_by_node.iter().map(|(node, &own)| {
         (own as f64 / runs as f64 - bytes_by_node.get(node).map_or(0.0, |&bytes| bytes as f64 / held as f64)).max(0.0)
     });
-    (runs >= FEWEST_LOOKS && held >= LEAST_BYTES).then(|| lacking.sum())
+    (runs >= Precision::Rough.samples() as u64 && held >= LEAST_BYTES).then(|| lacking.sum())
 }
 
 pub(crate) fn remote_memory(placement: &Placement, policy: &Policy) -> Option<RemoteMemory> {

@@ -13,11 +13,10 @@ macro_rules! policy {
             pub const USUAL: Self = Self { $($name: $value,)* };
             pub const NAMES: &[&str] = &[$(stringify!($name),)*];
 
-            /// Multiplies each value's distance from its origin by the factor for its index in `NAMES`.
-            pub fn moved(&self, factor: impl Fn(usize) -> f64) -> Self {
-                let mut factors = (0..).map(factor);
-                let mut moved = |value: f64, origin: f64| origin + (value - origin) * factors.next().unwrap_or(1.0);
-                Self { $($name: moved(self.$name, 0.0 $(+ $origin)?),)* }
+            /// Multiplies each value's distance from its origin by the factor for its name.
+            pub fn moved(&self, factor: impl Fn(&str) -> f64) -> Self {
+                let moved = |name, value: f64, origin: f64| origin + (value - origin) * factor(name);
+                Self { $($name: moved(stringify!($name), self.$name, 0.0 $(+ $origin)?),)* }
             }
         }
     };
@@ -142,12 +141,14 @@ policy! {
     most_mispredicted = 0.9, from 1.0;
     /// A branch goes both ways if its other arms have this part of the samples of one arm.
     other_way = 0.1667;
-    /// A loop with fewer cycles to spare in an iteration mispredicts nothing often.
-    brisk_cycles = 3.0;
-    /// With more to spare, a loop that has nothing else to wait for does mispredict.
-    slack_cycles = 7.0;
+    /// A loop that has less than this part of a misprediction to spare in an iteration mispredicts nothing often.
+    brisk_slack = 0.2;
+    /// With this part to spare, a loop that has nothing else to wait for does mispredict.
+    telling_slack = 0.5;
     /// A predicted call and its return take about this many cycles.
     call_cycles = 4.0;
+    /// Sizes are noisy and the second-level cache keeps up for a while, so code is cold at this many times the first.
+    cold_code = 4.0;
     /// With the pipeline empty even a load that hits is felt in full, so this part of such samples is the front end.
     cold_loads = 0.4;
 

@@ -5,12 +5,11 @@ use stallscope_evidence::{NamedRegion, Recording};
 
 use crate::cause::Class;
 use crate::elapsed::class_of_wait;
+use crate::significance::Precision;
 use crate::sorting::{grouped, heaviest};
 use crate::stalls::Stalls;
 use crate::{Cause, Detail, Policy};
 
-const FEWEST_SAMPLES: usize = 30;
-const FEWEST_LOOKS: f64 = 8.0;
 /// Each call takes this long to read the clock twice and keep the books.
 const CALL_COST_NS: f64 = 100.0;
 
@@ -61,11 +60,11 @@ fn leading_class(recording: &Recording, family: &[NamedRegion], samples: &[Class
     let looks = || family.iter().flat_map(|region| &region.looks).map(|&(wait, count)| (wait, count as f64));
     let all: f64 = looks().map(|(_, count)| count).sum();
     let waits = looks()
-        .filter(|_| all >= FEWEST_LOOKS)
+        .filter(|_| all >= Precision::Rough.samples() as f64)
         .filter_map(|(wait, count)| Some((class_of_wait(wait?, &recording.run.limits), count / all)));
     let mut shares = Vec::from_iter(waits);
     let on_cpu = 1.0 - shares.iter().map(|(_, share)| share).sum::<f64>();
-    (on_cpu < 0.5 || samples.len() >= FEWEST_SAMPLES).then_some(())?;
+    (on_cpu < 0.5 || Precision::Fair.is_met_by(samples.len())).then_some(())?;
     shares.extend(samples.iter().map(|&class| (class, on_cpu / samples.len() as f64)));
     let cause = heaviest(shares.iter().map(|(class, share)| (class.cause, *share)))?;
     shares.retain(|(class, _)| class.cause == cause);

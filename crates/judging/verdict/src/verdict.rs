@@ -69,6 +69,13 @@ impl Verdict {
         Self { cause, detail, confidence, doubts, withheld: None }
     }
 
+    /// Trials take time, and only decide whether the confidence is high, so they are run only if nothing else is in doubt.
+    pub(crate) fn put_to_trial(&mut self, trials: impl FnOnce(Cause) -> Option<Doubt>) {
+        if self.doubts.is_empty() {
+            *self = Self::new(self.class(), trials(self.cause));
+        }
+    }
+
     pub(crate) fn withheld(why: NoVerdict) -> Self {
         Self { withheld: Some(why), ..Self::new(Cause::Inconclusive.into(), [Doubt::TooLittleEvidence]) }
     }

@@ -5,6 +5,7 @@ use stallscope_evidence::{Recording, Source};
 use super::grounds::{Grounds, has_registers};
 use crate::cause::ShownBy;
 use crate::counters::Agreement;
+use crate::significance::Precision;
 use crate::{Basis, Cause, Clue, Detail, Doubt, Finding, confidence};
 
 pub(super) fn about(grounds: Grounds, leading: &Finding, findings: &[Finding]) -> Vec<Doubt> {
@@ -41,7 +42,10 @@ fn of_samples(Grounds { recording, stalls, agreement, .. }: Grounds, leading: &F
         leading.cause.shown_by() == ShownBy::Landing && !is_confirmed || leading.detail == Some(Detail::Denormals);
     let doubts = [
         (!is_measured && !has_registers(recording), Doubt::NoRegisters),
-        (samples < 250, Doubt::FewSamples { samples, is_grave: samples < 60 }),
+        (
+            !Precision::Fine.is_met_by(samples),
+            Doubt::FewSamples { samples, is_grave: !Precision::Good.is_met_by(samples) },
+        ),
         (is_inferred, Doubt::Inferred),
         (!is_confirmed && !recording.run.machine.core().skid_is_checked, Doubt::SkidUnchecked),
     ];

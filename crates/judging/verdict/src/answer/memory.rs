@@ -3,6 +3,7 @@
 use super::grounds::Grounds;
 use crate::charge::Charge;
 use crate::counters::Agreement;
+use crate::significance::Precision;
 use crate::sorting::{grouped, median};
 use crate::stalls::Stalls;
 use crate::{Cause, Finding, MemoryReading, Spent, WorkingSet};
@@ -62,14 +63,16 @@ pub(super) fn working_sets(Grounds { recording, stalls, .. }: Grounds) -> Vec<Wo
     let seconds = |stretch: u64| (stretch as f64 * length_ns as f64 / 1e6).round() / 1e3;
     let sets = threads.into_iter().take(MOST_THREADS).flat_map(|(thread, sizes)| {
         let tid = recording.threads[thread.index()].tid;
-        grouped(sizes).into_iter().filter(|(_, sizes)| sizes.len() >= 8).filter_map(move |(stretch, sizes)| {
-            Some(WorkingSet {
-                tid,
-                from_seconds: seconds(stretch),
-                to_seconds: seconds(stretch + 1),
-                bytes: median(sizes)?,
-            })
-        })
+        grouped(sizes).into_iter().filter(|(_, sizes)| Precision::Rough.is_met_by(sizes.len())).filter_map(
+            move |(stretch, sizes)| {
+                Some(WorkingSet {
+                    tid,
+                    from_seconds: seconds(stretch),
+                    to_seconds: seconds(stretch + 1),
+                    bytes: median(sizes)?,
+                })
+            },
+        )
     });
     sets.collect()
 }

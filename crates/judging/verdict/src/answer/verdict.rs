@@ -4,6 +4,7 @@ use stallscope_evidence::{Sampled, Source};
 
 use super::grounds::Grounds;
 use crate::finding::leading;
+use crate::significance::Precision;
 use crate::{Cause, Finding, NoVerdict};
 
 pub(super) fn is_too_short(grounds: Grounds) -> bool {
@@ -18,7 +19,7 @@ pub(super) fn choose<'a>(grounds: Grounds, findings: &'a [Finding]) -> Result<&'
     match foremost(grounds, findings) {
         _ if is_too_short(grounds) => Err(NoVerdict::TooShort { seconds }),
         None => Err(NoVerdict::NothingSeen),
-        Some(finding) if finding.class().is_in_core() && samples < 30 => {
+        Some(finding) if finding.class().is_in_core() && !Precision::Fair.is_met_by(samples) => {
             Err(NoVerdict::TooFewSamples { samples, seconds })
         }
         Some(finding) => Ok(finding),

@@ -40,6 +40,10 @@ pub enum Doubt {
         samples: usize,
         is_grave: bool,
     },
+    /// One half of the samples alone gives this other verdict.
+    DependsOnSamples(Cause),
+    /// A slightly different policy gives this other verdict.
+    DependsOnPolicy(Cause),
     /// No sample shows a misprediction, a slow fetch or a denormal number.
     Inferred,
     SkidUnchecked,

@@ -2,7 +2,9 @@
 
 mod doubt;
 mod shares;
+mod trials;
 
 pub(crate) use doubt::raised;
 pub use doubt::{Confidence, Doubt};
 pub(crate) use shares::of_shares;
+pub(crate) use trials::{Half, on_each_half, under_other_policies};

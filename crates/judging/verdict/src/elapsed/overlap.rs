@@ -6,6 +6,7 @@ use stallscope_evidence::{FrameId, Recording, Source, ThreadId};
 use super::team::Team;
 use crate::Policy;
 use crate::roles::Roles;
+use crate::significance::Precision;
 use crate::sorting::grouped;
 use crate::stalls::Stalls;
 
@@ -14,8 +15,6 @@ const NEARBY_NS: u64 = 2_400_000;
 /// Ptrace samples all running threads together, within this time.
 const ROUND_NS: u64 = 500_000;
 const MOST_NEIGHBOURS: usize = 32;
-/// A call path needs this many samples before its never having company means anything.
-const TELLING_SAMPLES: u32 = 20;
 
 #[derive(Default)]
 pub(super) struct Overlap {
@@ -81,10 +80,11 @@ impl Overlap {
                 path.accompanied += u32::from(counting && !is_alone[index]);
                 // Any thread may take an OpenMP `single` section.
                 path.foreign += u32::from(counting && !in_region(index) && path.thread != samples[index].thread);
-                let fewest = if in_region(index) { 10 * TELLING_SAMPLES } else { TELLING_SAMPLES };
-                is_serial |= path.samples >= fewest
+                // Never having company means more outside a region, where the threads are not expected to meet.
+                let precision = if in_region(index) { Precision::Fine } else { Precision::Fair };
+                is_serial |= precision.is_met_by(path.samples as usize)
                     && f64::from(path.accompanied) <= policy.serial_company * f64::from(path.samples)
-                    && path.foreign < 2;
+                    && path.foreign <= 1;
             }
             is_serial
         };
@@ -96,7 +96,10 @@ impl Overlap {
         let accompanied = (0..samples.len()).filter(|&index| in_region(index) && works(index) && !is_alone[index]);
         let accompanied = grouped(accompanied.map(|index| (stalls.samples[index].code, ())));
         let is_shared_out = |index: usize| {
-            in_region(index) && accompanied.get(&stalls.samples[index].code).is_some_and(|samples| samples.len() > 2)
+            in_region(index)
+                && accompanied
+                    .get(&stalls.samples[index].code)
+                    .is_some_and(|samples| Precision::Least.is_met_by(samples.len()))
         };
         let is_serial = (0..samples.len()).map(|index| {
             uses_openmp(index) && !in_region(index) || works(index) && !is_shared_out(index) && walk(index, false)

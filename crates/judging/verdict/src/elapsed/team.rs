@@ -6,6 +6,7 @@ use super::lives::{Life, lives};
 use super::moments::{Moment, Part};
 use crate::Policy;
 use crate::roles::Roles;
+use crate::significance::Precision;
 use crate::sorting::grouped;
 use crate::stalls::Stalls;
 
@@ -115,7 +116,9 @@ fn runs_one_at_a_time(moments: &[Moment], roles: &Roles, policy: &Policy) -> boo
         .flat_map(|part| &part.waits)
         .any(|waited| waited.stack.is_some_and(|stack| roles.at(stack).barrier));
     let totals: Vec<f64> = mixed.map(|moment| moment.parts.iter().map(Part::useful_amount).sum()).collect();
-    !at_barrier && totals.len() >= 3 && totals.iter().sum::<f64>() < policy.one_thread * totals.len() as f64
+    !at_barrier
+        && Precision::Least.is_met_by(totals.len())
+        && totals.iter().sum::<f64>() < policy.one_thread * totals.len() as f64
 }
 
 /// The most members that were there to work at the same time, as far as CPUs allow.

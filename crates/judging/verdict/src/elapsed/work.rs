@@ -5,10 +5,9 @@ use std::ops::Range;
 use stallscope_evidence::{Context, Recording, Slice, Source, State, ThreadId};
 
 use crate::charge::{Charge, Site};
+use crate::significance::Precision;
 use crate::stalls::Stalls;
 use crate::{Cause, Policy};
-
-const FEWEST_SAMPLES: usize = 8;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Work {
@@ -179,7 +178,7 @@ impl<'a> WorkSplitter<'a> {
         let first_from =
             |time_ns: u64| samples.partition_point(|&index| self.recording.samples[index].time_ns < time_ns);
         let (mut first, mut end) = (first_from(during.start), first_from(during.end));
-        while end - first < FEWEST_SAMPLES.min(samples.len()) {
+        while end - first < Precision::Rough.samples().min(samples.len()) {
             let earlier_is_nearer =
                 end == samples.len() || first > 0 && during.start - time(first - 1) < time(end) - during.end;
             if earlier_is_nearer { first -= 1 } else { end += 1 }

@@ -2,10 +2,9 @@
 
 use stallscope_disasm::{Flow, Function, Instruction, Kind};
 
-/// Depending on the CPU, the first instruction after a flush retires before the interrupt or not.
-const HEAD_LENGTH: usize = 2;
 const BODY_LENGTH: usize = 5;
 const LONGEST_LOOK: usize = 20;
+const LONGEST_SHORT_LOOP: usize = 80;
 
 /// A conditional branch with its two arms, or a jump table with all its cases.
 pub(crate) struct Fork {
@@ -33,7 +32,7 @@ fn is_quick(instruction: &Instruction) -> bool {
 }
 
 /// Only forks near a sample are returned.
-pub(super) fn forks(function: &Function, is_sampled: impl Fn(usize) -> bool) -> Vec<Fork> {
+pub(super) fn forks(function: &Function, skid: usize, is_sampled: impl Fn(usize) -> bool) -> Vec<Fork> {
     let all = || function.instructions.iter().enumerate();
     // Most branches of a large function are far from any sample, and their arms are not worth making.
     let may_be_near = |branch| function.successors(branch).any(|start| onward_from(function, start).any(&is_sampled));
@@ -43,12 +42,13 @@ pub(super) fn forks(function: &Function, is_sampled: impl Fn(usize) -> bool) -> 
             let tops_loop = |start: usize| function.jump_sources(start).iter().any(|&source| source >= start);
             let arms: Vec<Arm> = function
                 .successors(branch)
-                .map(|start| arm(function, start, follows_slow || tops_loop(start)))
+                .map(|start| arm(function, start, follows_slow || tops_loop(start), skid))
                 .collect();
             (arms.len() == 2).then_some(Fork { arms, is_table: false })
         },
     );
-    let table = Fork { arms: function.cases.iter().map(|&start| arm(function, start, true)).collect(), is_table: true };
+    let table =
+        Fork { arms: function.cases.iter().map(|&start| arm(function, start, true, skid)).collect(), is_table: true };
     let is_near =
         |arm: &Arm| [&arm.head, &arm.shadowed, &arm.body].into_iter().flatten().any(|&index| is_sampled(index));
     branches.chain([table]).filter(|fork| fork.arms.iter().any(is_near)).collect()
@@ -57,25 +57,27 @@ pub(super) fn forks(function: &Function, is_sampled: impl Fn(usize) -> bool) -> 
 /// The likeliest way on: round short loops, and else past branches.
 fn onward_from(function: &Function, start: usize) -> impl Iterator<Item = usize> {
     let onward = |&index: &usize| match function.target_of(index) {
-        Some(target) if target <= index && index - target < LONGEST_LOOK * 4 => Some(target),
+        Some(target) if target <= index && index - target < LONGEST_SHORT_LOOP => Some(target),
         _ if function.instructions[index].flow == Flow::IndirectJump => None,
         _ => function.successors(index).next(),
     };
     std::iter::successors(Some(start), onward).take(LONGEST_LOOK)
 }
 
-fn arm(function: &Function, start: usize, draws_samples: bool) -> Arm {
+fn arm(function: &Function, start: usize, draws_samples: bool, skid: usize) -> Arm {
+    // After a flush, the first instructions may retire before the interrupt is taken.
+    let head_length = 1 + skid;
     let at = |index: usize| &function.instructions[index];
     let path = Vec::from_iter(onward_from(function, start));
     let mut arm = Arm { head: vec![start], shadowed: Vec::new(), body: Vec::new(), draws_samples };
     for (distance, pair) in (1..).zip(path.windows(2)) {
         let (before, index) = (at(pair[0]), pair[1]);
-        let is_own = distance < HEAD_LENGTH;
+        let is_own = distance < head_length;
         let starts_arm = |depth: usize| distance >= depth && matches!(at(path[distance - depth]).flow, Flow::Branch(_));
         match () {
             () if is_own && is_quick(before) => arm.head.push(index),
             () if is_own => arm.shadowed.push(index),
-            () if path[..distance].contains(&index) || (1..=HEAD_LENGTH).any(starts_arm) => {}
+            () if path[..distance].contains(&index) || (1..=head_length).any(starts_arm) => {}
             () if is_quick(before) && arm.body.len() < BODY_LENGTH => arm.body.push(index),
             () => {}
         }

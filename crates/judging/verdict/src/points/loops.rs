@@ -1,20 +1,23 @@
 //! A sampled loop, and where each sample says its accesses are going.
 
-use stallscope_disasm::{Cycle, Flow, Function, Kind, Motion};
+use stallscope_disasm::{Cycle, Flow, Function, Kind, Motion, Timing};
 use stallscope_evidence::{Frame, ModuleId};
+use stallscope_machine::CoreModel;
 
 use super::walker::{Visit, Walker};
 use super::{Point, runs};
+use crate::significance::Precision;
 
 const MOST_WALKERS: usize = 24;
-/// With fewer samples no speed can be measured.
-const FEWEST_POINTS: usize = 12;
+/// The steps of this many samples must agree for an irregular access to have a stride.
+const PROBES: usize = 5;
 
 pub(crate) struct Loop {
     /// In order of time.
     pub points: Vec<usize>,
     /// The way round through its most sampled instruction.
     pub cycle: Cycle,
+    pub timing: Timing,
     pub walkers: Vec<Walker>,
     /// The most iterations that it was seen to make in one go.
     pub trips: Option<u64>,
@@ -33,11 +36,19 @@ pub(crate) struct Loop {
 
 impl Loop {
     /// `visits` is not empty.
-    pub(super) fn read(module: ModuleId, function: &Function, visits: &[Visit], id: usize, all: &mut [Point]) -> Self {
+    pub(super) fn read(
+        module: ModuleId,
+        function: &Function,
+        visits: &[Visit],
+        id: usize,
+        all: &mut [Point],
+        core: &CoreModel,
+    ) -> Self {
         let hottest = visits.iter().max_by_key(|visit| visit.snapshots.len()).unwrap_or(&visits[0]);
         let mut points: Vec<usize> = visits.iter().flat_map(|visit| visit.snapshots).map(|(point, _)| *point).collect();
         points.sort_unstable();
-        let mut walkers = if points.len() < FEWEST_POINTS { Vec::new() } else { walkers(function, hottest) };
+        let mut walkers =
+            if !Precision::Rough.is_met_by(points.len()) { Vec::new() } else { walkers(function, hottest) };
 
         for visit in visits {
             for (point, snapshot) in visit.snapshots {
@@ -56,7 +67,9 @@ impl Loop {
         }
         let body = || hottest.cycle.path.iter().map(|&index| &function.instructions[index]);
         let needs = |visit: &Visit| {
-            visit.cycle.fewest_cycles().max(visit.cycle.path.len() as f64 / 2.0) * visit.snapshots.len() as f64
+            let timing = Timing::of(function, &visit.cycle, core);
+            // Code with choices in it fills about half of the core, even if they are predicted.
+            timing.fewest_cycles().max(2.0 * timing.issue) * visit.snapshots.len() as f64
         };
         let stays = |&&point: &&usize| all[point].next_of_thread.is_none_or(|next| points.binary_search(&next).is_ok());
         Self {
@@ -73,6 +86,7 @@ impl Loop {
             has_floats: body().any(|instruction| matches!(instruction.kind, Kind::FloatAdd | Kind::FloatMultiply)),
             flops: body().map(|instruction| u32::from(instruction.flops)).sum(),
             cycle: hottest.cycle.clone(),
+            timing: Timing::of(function, &hottest.cycle, core),
         }
     }
 }
@@ -98,7 +112,7 @@ pub(super) fn merge_arms<'a>(by_head: impl Iterator<Item = Vec<Visit<'a>>>) -> V
 }
 
 fn walkers(function: &Function, visit: &Visit) -> Vec<Walker> {
-    let probes = visit.snapshots.iter().step_by(visit.snapshots.len().div_ceil(5));
+    let probes = visit.snapshots.iter().step_by(visit.snapshots.len().div_ceil(PROBES));
     let two_laps: Vec<_> = probes.map(|(_, snapshot)| snapshot.addresses_ahead(function, &visit.cycle, 2)).collect();
     let all = visit.cycle.accesses.iter().filter_map(|&(site, motion)| {
         let access = function.instructions[site].access.filter(|access| access.stores || motion != Motion::Fixed)?;
@@ -142,5 +156,5 @@ fn trips(function: &Function, visit: &Visit) -> Option<u64> {
         let values = || snapshots().filter_map(|snapshot| snapshot.registers.get(counter));
         (values().max()? - values().min()?).checked_div(step.unsigned_abs())
     });
-    ranges.chain(to_bound).min().filter(|_| visit.snapshots.len() >= FEWEST_POINTS / 2)
+    ranges.chain(to_bound).min().filter(|_| Precision::Least.is_met_by(visit.snapshots.len()))
 }

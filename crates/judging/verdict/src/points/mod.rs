@@ -13,8 +13,10 @@ use std::collections::BTreeMap;
 
 use stallscope_disasm::{Function, Kind, Snapshot, Spin};
 use stallscope_evidence::{Frame, ModuleId, Recording, Source};
+use stallscope_machine::CoreModel;
 
 use crate::data_names::DataNames;
+use crate::significance::Precision;
 
 pub(crate) use arms::{Arm, Fork};
 pub(crate) use loops::Loop;
@@ -25,7 +27,8 @@ pub(crate) use walker::Walker;
 
 pub(crate) struct Points<'a> {
     pub recording: &'a Recording,
-    /// One for each sample.
+    pub core: CoreModel,
+    /// There is one for each sample.
     pub all: Vec<Point<'a>>,
     pub loops: Vec<Loop>,
     pub routines: Vec<Routine>,
@@ -58,8 +61,14 @@ impl<'a> Points<'a> {
         for (index, point) in all.iter_mut().enumerate().rev() {
             point.next_of_thread = latest[point.sample.thread.index()].replace(index);
         }
-        let mut points =
-            Self { recording, all, loops: Vec::new(), routines: Vec::new(), data: DataNames::new(recording) };
+        let mut points = Self {
+            recording,
+            core: recording.run.machine.core(),
+            all,
+            loops: Vec::new(),
+            routines: Vec::new(),
+            data: DataNames::new(recording),
+        };
 
         let mut by_function = BTreeMap::new();
         for (index, sample) in recording.samples.iter().enumerate() {
@@ -98,7 +107,7 @@ impl<'a> Points<'a> {
                 Source::File(sampled) if sampled.is_exact => {
                     stall::can_stall(&function.instructions[next]).then_some(next)
                 }
-                _ => culprit(function, cycle.as_ref(), next),
+                _ => culprit(function, cycle.as_ref(), next, self.core.skid),
             };
             for (index, snapshot) in snapshots {
                 let point = &mut self.all[*index];
@@ -111,7 +120,7 @@ impl<'a> Points<'a> {
             }
         }
         for visits in loops::merge_arms(loops.into_values()) {
-            let found = Loop::read(module, function, &visits, self.loops.len(), &mut self.all);
+            let found = Loop::read(module, function, &visits, self.loops.len(), &mut self.all, &self.core);
             self.loops.push(found);
         }
 
@@ -119,7 +128,7 @@ impl<'a> Points<'a> {
         points.sort_unstable();
         let mut is_sampled = vec![false; function.instructions.len()];
         by_instruction.keys().for_each(|&index| is_sampled[index] = true);
-        let forks = arms::forks(function, |index| is_sampled[index]);
+        let forks = arms::forks(function, self.core.skid, |index| is_sampled[index]);
         let goes_onward = |index: usize| {
             !function.instructions[index].is_call() && function.target_of(index).is_none_or(|target| target > index)
         };
@@ -129,10 +138,9 @@ impl<'a> Points<'a> {
 
     /// A guess at an address that comes out the same every time has lost the index, and is only the array's start.
     fn forget_unmoving_guesses(&mut self, at_one_instruction: &[usize]) {
-        const TOO_MANY_FOR_CHANCE: usize = 8;
         let stalls = at_one_instruction.iter().filter_map(|&index| self.all[index].stall);
         let guesses = Vec::from_iter(stalls.filter(|stall| stall.address.is_none()).filter_map(|stall| stall.vicinity));
-        if guesses.len() >= TOO_MANY_FOR_CHANCE && guesses.iter().all(|&guess| guess == guesses[0]) {
+        if Precision::Rough.is_met_by(guesses.len()) && guesses.iter().all(|&guess| guess == guesses[0]) {
             for &index in at_one_instruction {
                 self.all[index].stall.iter_mut().for_each(|stall| stall.vicinity = stall.address);
             }
@@ -147,6 +155,6 @@ impl<'a> Points<'a> {
     /// The size of the largest cache that a core has to itself.
     pub fn private_cache(&self) -> u64 {
         const TYPICAL: u64 = 1 << 20;
-        self.recording.run.machine.caches.level2.unwrap_or(TYPICAL).min(1 << 40)
+        self.recording.run.machine.caches.level2.unwrap_or(TYPICAL)
     }
 }

@@ -7,11 +7,11 @@ use stallscope_disasm::{Function, Motion, Snapshot};
 
 use super::Point;
 use super::walker::{Visit, Walker};
+use crate::significance::Precision;
 use crate::sorting::median;
 
 /// So many of the pairs of samples that are closest in time are used, since most of those lie in one sweep.
 const CLOSEST_PAIRS: usize = 40;
-const FEWEST_PAIRS: usize = 10;
 
 /// The bytes from the start of one run of the walker in `column` to the next. None if samples show too few runs.
 pub(super) fn outer_stride(
@@ -68,7 +68,7 @@ fn lap_at(
 fn common_step(steps: &[u64]) -> Option<u64> {
     let divisors = steps.iter().zip(steps.iter().skip(steps.len() / 2)).map(|(&a, &b)| greatest_divisor(a, b));
     let fits = |step: u64| steps.iter().filter(|&&it| it % step == 0).count() * 4 >= steps.len() * 3;
-    let typical = median(divisors.collect()).filter(|_| steps.len() >= FEWEST_PAIRS)?;
+    let typical = median(divisors.collect()).filter(|_| Precision::Rough.is_met_by(steps.len()))?;
     (1..=4).filter(|parts| typical % parts == 0).map(|parts| typical / parts).find(|&step| fits(step))
 }
 

@@ -24,7 +24,8 @@ pub(super) fn can_stall(instruction: &Instruction) -> bool {
     instruction.access.is_some() || matches!(instruction.kind, Kind::Divide | Kind::Fence)
 }
 
-pub fn culprit(function: &Function, cycle: Option<&Cycle>, next: usize) -> Option<usize> {
+/// `next` is the instruction that a sample landed on, and `skid` is the core model's.
+pub fn culprit(function: &Function, cycle: Option<&Cycle>, next: usize, skid: usize) -> Option<usize> {
     let at = |index: usize| &function.instructions[index];
     if at(next).kind == Kind::Repeat {
         return Some(next);
@@ -42,8 +43,8 @@ pub fn culprit(function: &Function, cycle: Option<&Cycle>, next: usize) -> Optio
             return Some(earlier);
         }
         let is_quick = matches!(at(earlier).kind, Kind::Plain | Kind::Nop | Kind::Compare);
-        let fuses = skipped == 1 && at(earlier).kind == Kind::Compare && matches!(at(current).flow, Flow::Branch(_));
-        if !is_quick || skipped > 0 && !fuses {
+        let fuses = skipped == skid && at(earlier).kind == Kind::Compare && matches!(at(current).flow, Flow::Branch(_));
+        if !is_quick || skipped >= skid && !fuses {
             break;
         }
         (current, skipped) = (earlier, skipped + 1);

@@ -8,7 +8,7 @@ use crate::finding::leading;
 use crate::sorting::median;
 use crate::{
     Cause, Confidence, Diagnosis, Doubt, Finding, MemoryReading, Method, NoVerdict, Note, Policy, RanksError,
-    RunSummary, Verdict, confidence,
+    RunSummary, Verdict, confidence, significance,
 };
 
 const LONGEST_SECONDS: f64 = 1e9;
@@ -25,16 +25,33 @@ pub(super) fn combine(mut each: Vec<RankAccount>, policy: &Policy) -> Result<Dia
     let ranks = Ranks { load_balance: Some(mean_work / most_work), outliers: outliers(&each, elapsed, policy), each };
     let findings = findings(&ranks, policy);
     let missing = ranks.each[0].size.map_or(0, |size| (size as usize).saturating_sub(ranks.each.len()));
-    let verdict = match leading(findings.iter(), |_| policy.loss_against_work) {
+    let mut verdict = match leading(findings.iter(), |_| policy.loss_against_work) {
         Some(leading) => Verdict::new(leading.class(), doubts(leading, &findings, &ranks, missing > 0, policy)),
         None => Verdict::withheld(NoVerdict::RanksUnsampled),
     };
+    verdict.put_to_trial(|usual| {
+        let judge = |policy: &Policy| {
+            leading(super::findings::findings(&ranks, policy).iter(), |_| policy.loss_against_work)
+                .map_or(Cause::Inconclusive, |it| it.cause)
+        };
+        with_half_the_samples(usual, &findings, &ranks)
+            .or_else(|| confidence::under_other_policies(usual, policy, judge))
+    });
     let (memory, run) = (MemoryReading::by_share(verdict.cause, &findings, policy), summary(&ranks.each, elapsed));
     Ok(Diagnosis {
         notes: notes(&ranks.each, missing),
         ranks: Some(ranks),
         ..Diagnosis::of(verdict, findings, memory, run)
     })
+}
+
+/// A rank's report has no samples to halve, so this asks whether half as many would still show the lead.
+fn with_half_the_samples(usual: Cause, findings: &[Finding], ranks: &Ranks) -> Option<Doubt> {
+    let half = ranks.each.iter().map(|account| account.samples).min()? as f64 / 2.0;
+    let own = findings.iter().find(|finding| finding.cause == usual)?.share;
+    let rival = findings.iter().find(|finding| finding.cause != usual);
+    let holds = significance::exceeds(half * own, half * rival.map_or(0.0, |finding| finding.share));
+    (!holds).then_some(Doubt::DependsOnSamples(rival.map_or(Cause::Inconclusive, |finding| finding.cause)))
 }
 
 fn doubts(leading: &Finding, findings: &[Finding], ranks: &Ranks, lacks_ranks: bool, policy: &Policy) -> Vec<Doubt> {

@@ -9,13 +9,12 @@ use super::{MpiCall, RankAccount, RankFinding, Ranks};
 use crate::analysis::Analysis;
 use crate::answer::plain_notes;
 use crate::roles::{Roles, mpi};
+use crate::significance::Precision;
 use crate::sorting::grouped;
 use crate::{Cause, Diagnosis, Location, Note, Policy};
 
 /// Samples of different ranks are not taken at the same instant, so briefer waits cannot be matched with work.
 const STRETCH_NS: u64 = 8_000_000;
-/// A rank that ran throughout a stretch has at least this many samples in it.
-const STRETCH_SAMPLES: usize = 5;
 
 type CallSite = (Option<String>, Location);
 
@@ -44,7 +43,7 @@ pub(crate) fn diagnose_each(whole @ Analysis { roles, policy, .. }: &Analysis) -
     Some(match combine(accounts, policy) {
         Ok(diagnosis) => Diagnosis { notes: plain_notes(recording, diagnosis.notes.clone(), policy), ..diagnosis },
         Err(why) => {
-            let mut diagnosis = whole.judge().1;
+            let mut diagnosis = whole.judge_with_trials().1;
             diagnosis.notes.push(Note::RanksNotToldApart(why));
             diagnosis
         }
@@ -58,7 +57,7 @@ fn judge(
     held_up: Option<&BTreeMap<(u32, CallSite), f64>>,
     policy: &Policy,
 ) -> (Diagnosis, RankAccount) {
-    let ((ledger, diagnosis), seconds) = (Analysis::of(own, policy).judge(), own.elapsed_ns() as f64 / 1e9);
+    let ((ledger, diagnosis), seconds) = (Analysis::of(own, policy).judge_with_trials(), own.elapsed_ns() as f64 / 1e9);
     let inside = ledger.entries.iter().filter(|(charge, _)| charge.class.cause == Cause::Communication);
     let share_of = |cause| ledger.share_of(cause);
     // A rank that is kept from its CPU while it polls is still inside MPI.
@@ -145,7 +144,7 @@ fn held_up(recording: &Recording, roles: &Roles) -> BTreeMap<(u32, CallSite), f6
     let mut counts = BTreeMap::<(u32, StackId), [f64; 2]>::new();
     for stretch in grouped(ranked).into_values().map(grouped) {
         let is_wholly = |stacks: &[StackId], in_mpi| {
-            stacks.len() >= STRETCH_SAMPLES && stacks.iter().all(|&it| roles.at(it).mpi == in_mpi)
+            Precision::Least.is_met_by(stacks.len()) && stacks.iter().all(|&it| roles.at(it).mpi == in_mpi)
         };
         let has_worker = stretch.values().any(|stacks| is_wholly(stacks, false));
         for (&rank, stacks) in &stretch {

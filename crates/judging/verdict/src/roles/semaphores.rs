@@ -6,6 +6,7 @@ use stallscope_evidence::{Recording, StackId, State, ThreadId};
 
 use crate::Policy;
 use crate::places::is_system;
+use crate::significance::Precision;
 
 /// A guarded section lies within this many bytes of code from the wait that enters it.
 const SECTION_BYTES: u64 = 256;
@@ -41,7 +42,7 @@ pub(super) fn used_as_locks(
             past_counts.iter().filter(|&&past| is(past)).count() as f64 / past_counts.len() as f64
         };
         (users.len() > 1
-            && past_counts.len() >= 5
+            && Precision::Least.is_met_by(past_counts.len())
             && share(|past| past == 1) > policy.guarded
             && share(|past| past > 1) < policy.overfull)
             .then_some(stack)
@@ -59,5 +60,5 @@ fn threads_just_past(recording: &Recording, wait: StackId) -> impl Iterator<Item
         })
     });
     let counts = crate::sorting::grouped(beside.map(|sample| (sample.thread, ())));
-    counts.into_iter().filter(|(_, samples)| samples.len() >= 20).map(|(thread, _)| thread)
+    counts.into_iter().filter(|(_, samples)| Precision::Fair.is_met_by(samples.len())).map(|(thread, _)| thread)
 }

@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 
 use typical::Typical;
 
+use crate::confidence::{self, Half};
 use crate::{Account, Cause, Policy};
 
 /// A point is steady at this standard error. Two runs may agree by chance, so they must agree better.
@@ -47,11 +48,25 @@ impl Sweep {
 
     /// None before any run.
     pub fn judge(&self) -> Option<Scaling> {
-        self.judge_under(&Policy::USUAL)
+        let policy = &Policy::USUAL;
+        let mut scaling = self.judge_part(None, policy)?;
+        scaling.verdict.put_to_trial(|usual| {
+            let cause = |half, policy: &Policy| self.judge_part(half, policy).map(|it| it.verdict.cause);
+            let under = |policy: &Policy| cause(None, policy).unwrap_or(Cause::Inconclusive);
+            confidence::on_each_half(usual, |half| cause(Some(half), policy))
+                .or_else(|| confidence::under_other_policies(usual, policy, under))
+        });
+        Some(scaling)
     }
 
-    fn judge_under(&self, policy: &Policy) -> Option<Scaling> {
-        let all = Vec::from_iter(self.runs.iter().filter_map(|(&threads, runs)| Typical::of(threads, runs.iter())));
+    /// Each run has samples of its own, so half of the runs are half of the samples.
+    fn judge_part(&self, half: Option<Half>, policy: &Policy) -> Option<Scaling> {
+        let is_wanted = move |(number, _): &(u64, _)| half.is_none_or(|half| half.has(*number));
+        let typical = self
+            .runs
+            .iter()
+            .filter_map(|(&threads, runs)| Typical::of(threads, (0..).zip(runs).filter(is_wanted).map(|(_, run)| run)));
+        let all = Vec::from_iter(typical);
         let (base, widest) = (*all.first()?, *all.last()?);
         let points = all.iter().map(|&it| Point {
             threads: it.threads,

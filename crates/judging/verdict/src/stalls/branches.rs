@@ -10,10 +10,9 @@ use stallscope_disasm::Kind;
 use super::claims::Claims;
 use super::pace;
 use crate::points::{Arm, Fork, Loop, Points, Routine};
+use crate::significance::{Precision, chance};
 use crate::sorting::grouped;
 use crate::{Cause, Clue, Policy};
-
-const FEWEST_SAMPLES: usize = 3;
 
 type ByInstruction = BTreeMap<usize, Vec<usize>>;
 
@@ -25,7 +24,9 @@ pub(super) fn charge(claims: &mut Claims) {
     }
     let is_brisk = |point: usize| {
         points.all[point].looped.is_some_and(|id| {
-            cycles[id].is_some_and(|cycles| cycles < points.loops[id].cycle.fewest_cycles() + policy.brisk_cycles)
+            cycles[id].is_some_and(|cycles| {
+                cycles < points.loops[id].timing.fewest_cycles() + policy.brisk_slack * points.core.mispredict
+            })
         })
     };
     let clue = claims.clue(Clue::RestartsAfterBranches);
@@ -84,9 +85,9 @@ fn surprises(routine: &Routine, sampled: &ByInstruction, policy: &Policy) -> (Ve
             // A small count may be low by chance.
             let in_body = tally(sampled, &arm.body) as f64;
             let due =
-                policy.head_unevenness * head.len() as f64 * (in_body + in_body.sqrt()) / arm.body.len().max(1) as f64;
+                policy.head_unevenness * head.len() as f64 * (in_body + chance(in_body)) / arm.body.len().max(1) as f64;
             let found = tally(sampled, &head);
-            if found >= FEWEST_SAMPLES && found as f64 > due && (goes_elsewhere_too || !arm.draws_samples) {
+            if Precision::Least.is_met_by(found) && found as f64 > due && (goes_elsewhere_too || !arm.draws_samples) {
                 counted.push((found as f64 - due, all_arrivals - arrivals(sampled, arm)));
                 seen.extend(head);
             }
@@ -126,8 +127,8 @@ fn charge_slack(claims: &mut Claims, looped: &Loop, cycles: f64) {
     let unexplained: Vec<usize> =
         claims.open(&everyone).into_iter().filter(|&point| !has_own_cause(points, point)).collect();
     let cycles_left = cycles * looped.occupancy * unexplained.len() as f64 / looped.points.len() as f64;
-    if cycles_left > policy.slack_margin * needed + policy.slack_cycles {
-        let nanoseconds = cycles_left / pace::CYCLES_PER_NS;
+    if cycles_left > policy.slack_margin * needed + policy.telling_slack * points.core.mispredict {
+        let nanoseconds = cycles_left / points.core.gigahertz;
         let clue = claims.clue(Clue::SlowChoice { nanoseconds, instructions: looped.cycle.path.len() });
         claims.charge_part(
             &unexplained,

@@ -7,6 +7,7 @@ use super::pace;
 use crate::cause::Class;
 use crate::charge::{Charge, ClueId};
 use crate::points::Loop;
+use crate::significance::Precision;
 use crate::{Cause, Clue, Detail};
 
 /// Returns every sample's charge.
@@ -39,19 +40,19 @@ fn describe(claims: &mut Claims, looped: &Loop) -> (Class, Option<ClueId>) {
     const LONGEST_TELLING_LOOP: usize = 200;
     let cycle = &looped.cycle;
     let open = claims.open(&looped.points);
-    if !looped.calls.is_empty() || cycle.path.len() > LONGEST_TELLING_LOOP || open.len() < 5 {
+    if !looped.calls.is_empty() || cycle.path.len() > LONGEST_TELLING_LOOP || !Precision::Least.is_met_by(open.len()) {
         return (Cause::Compute.into(), None);
     }
     let is_plain = |&&point: &&usize| claims.points.all[point].stall.is_none_or(|stall| stall.kind != Kind::Divide);
     let plain_share = open.iter().filter(is_plain).count() as f64 / looped.points.len() as f64;
     let cycles = pace::iteration_cycles(claims.points, looped);
     let (instructions, policy) = (cycle.path.len(), claims.policy);
-    let assisted = policy.assist_cycles + policy.assist_slowdown * cycle.fewest_cycles();
+    let assisted = policy.assist_cycles + policy.assist_slowdown * looped.timing.fewest_cycles();
     let (detail, clue) = match cycles {
         Some(cycles) if looped.has_floats && cycles * looped.occupancy * plain_share > assisted => {
-            (Detail::Denormals, Clue::SlowFloats { nanoseconds: cycles / pace::CYCLES_PER_NS, instructions })
+            (Detail::Denormals, Clue::SlowFloats { nanoseconds: cycles / claims.points.core.gigahertz, instructions })
         }
-        _ if cycle.chain_latency > policy.best_time_margin * cycle.issue_cycles() => {
+        _ if looped.timing.chain > policy.best_time_margin * looped.timing.issue => {
             (Detail::Dependency, Clue::DependentLoop { instructions })
         }
         _ => (Detail::Throughput, Clue::Loop { instructions }),

@@ -5,10 +5,10 @@
 use stallscope_evidence::Recording;
 
 use super::pace::Step;
+use crate::significance::Precision;
 use crate::sorting::median;
 use crate::{DataName, Extent};
 
-pub(crate) const LINE: u64 = 64;
 /// The distance to an address's third nearest neighbour is steadier than that to the nearest.
 const NEIGHBOURS: usize = 3;
 /// A gap of this many times the usual one does not come by chance, and is a hole between two arrays.
@@ -17,12 +17,11 @@ pub(crate) const HOLE_IN_GAPS: u64 = 30;
 pub(crate) const LONGEST_ORDERLY_LINES: u64 = 4;
 /// A short window follows a working set that moves; a long one resolves one with holes in it.
 const WINDOWS: [usize; 2] = [32, 1024];
-const FEWEST_ADDRESSES: usize = 8;
 
 /// For each of a thread's addresses, in order of time, the size of an evenly used table in which
 /// its line would come up as often.
-pub(super) fn around_each(addresses: &[u64]) -> Option<Vec<u64>> {
-    if addresses.len() < FEWEST_ADDRESSES {
+pub(super) fn around_each(addresses: &[u64], line_bytes: u64) -> Option<Vec<u64>> {
+    if !Precision::Rough.is_met_by(addresses.len()) {
         return None;
     }
     let mut sizes = vec![u64::MAX; addresses.len()];
@@ -38,7 +37,7 @@ pub(super) fn around_each(addresses: &[u64]) -> Option<Vec<u64>> {
                     near.iter().map(|&other| addresses[other].abs_diff(addresses[index])).collect();
                 distances.sort_unstable();
                 let size = distances[NEIGHBOURS].saturating_mul(2 * order.len() as u64) / NEIGHBOURS as u64;
-                sizes[index] = sizes[index].min(size.max(LINE));
+                sizes[index] = sizes[index].min(size.max(line_bytes));
             }
         }
     }
@@ -59,22 +58,22 @@ pub(super) fn at_short_gaps(steps: &[Step]) -> Option<u64> {
     let short =
         moved.take_while(|step| step.gap_ns < SHORT_NS).take(steps.len().div_ceil(ONE_GAP_IN).max(SHORTEST_GAPS));
     let distances: Vec<f64> = short.map(|step| step.change.abs()).collect();
-    (distances.len() >= FEWEST_ADDRESSES)
+    (Precision::Rough.is_met_by(distances.len()))
         .then(|| median(distances))?
         .map(|distance| (distance * SIZE_PER_DISTANCE) as u64)
 }
 
 /// The bytes that the addresses cover, leaving out the holes between separate arrays.
-pub(super) fn covered(mut addresses: Vec<u64>) -> u64 {
+pub(super) fn covered(mut addresses: Vec<u64>, line_bytes: u64) -> u64 {
     const CLUSTER: usize = 8;
     addresses.sort_unstable();
-    addresses.dedup_by_key(|address| *address / LINE);
+    addresses.dedup_by_key(|address| *address / line_bytes);
     // The accesses of one iteration cluster, so where there are many, only one of each cluster is used.
     let step = if addresses.len() > CLUSTER * CLUSTER { CLUSTER } else { 1 };
     let thinned: Vec<u64> = addresses.iter().copied().step_by(step).collect();
     let gaps: Vec<u64> = thinned.windows(2).map(|pair| pair[1] - pair[0]).collect();
     let widest = median(gaps.clone()).unwrap_or(0).saturating_mul(HOLE_IN_GAPS);
-    gaps.into_iter().filter(|&gap| gap <= widest).sum::<u64>().saturating_add(LINE)
+    gaps.into_iter().filter(|&gap| gap <= widest).sum::<u64>().saturating_add(line_bytes)
 }
 
 /// False for more than the program had in memory. Some allocators strew their pages over terabytes, and a few
@@ -100,14 +99,14 @@ mod tests {
     }
 
     fn typical(addresses: &[u64]) -> u64 {
-        median(around_each(addresses).unwrap()).unwrap()
+        median(around_each(addresses, 64).unwrap()).unwrap()
     }
 
     #[test]
     fn a_large_table_is_sized_within_a_factor_of_two() {
         let addresses = drawn(|_, random| random % (64 << 20));
         assert!((32 << 20..128 << 20).contains(&typical(&addresses)));
-        assert!((60 << 20..65 << 20).contains(&covered(addresses)));
+        assert!((60 << 20..65 << 20).contains(&covered(addresses, 64)));
     }
 
     #[test]

@@ -3,16 +3,14 @@
 use stallscope_evidence::{Sample, ThreadId};
 
 use crate::points::{Loop, Points};
+use crate::significance::Precision;
 use crate::sorting::median;
 
 /// Taking a sample stops the thread for some microseconds, which would swamp a shorter gap.
 const GAPS_NS: std::ops::Range<u64> = 20_000..20_000_000;
-const FEWEST_STEPS: usize = 10;
 /// Of many steps; a few must agree better, or chance would do.
 const AGREEING_SHARE: f64 = 0.6;
 const AGREEING_RATIO: f64 = 1.7;
-/// Clock speed is unknown without counters. Server cores run within a quarter of this.
-pub(super) const CYCLES_PER_NS: f64 = 3.0;
 
 /// A value that a sample showed.
 #[derive(Clone, Copy)]
@@ -73,7 +71,7 @@ pub(super) fn pace_or_drift(marks: &[Mark]) -> Option<Pace> {
 /// speed only in short gaps; blocked code shows the slow drift from block to block in long ones.
 pub(super) fn pace(steps: &[Step]) -> Option<Pace> {
     let lengths = std::iter::successors(Some(steps.len()), |length| Some(length * 2 / 3));
-    lengths.take_while(|&length| length >= FEWEST_STEPS).find_map(|length| {
+    lengths.take_while(|&length| Precision::Rough.is_met_by(length)).find_map(|length| {
         let speeds = || steps[..length].iter().map(|step| step.change / step.gap_ns);
         let rising = speeds().filter(|&speed| speed > 0.0).count() * 2 >= length;
         let typical = median(speeds().filter(|&speed| speed != 0.0 && (speed > 0.0) == rising).collect())?;
@@ -94,7 +92,7 @@ pub(crate) fn iteration_cycles(points: &Points, looped: &Loop) -> Option<f64> {
         let is_own = looped.trips.is_none_or(|trips| {
             pace.span <= 4.0 * trips as f64 * step.unsigned_abs() as f64 || is_one_run(points, looped, counter)
         });
-        is_own.then(|| step.unsigned_abs() as f64 / pace.per_ns * CYCLES_PER_NS)
+        is_own.then(|| step.unsigned_abs() as f64 / pace.per_ns * points.core.gigahertz)
     });
     times.min_by(f64::total_cmp)
 }

@@ -4,18 +4,14 @@
 use std::collections::BTreeMap;
 
 use stallscope_evidence::{DataAccess, Frame, Level, Recording};
+use stallscope_machine::CoreModel;
 
 use super::claims::Claims;
-use super::footprint::LINE;
 use crate::cause::Class;
+use crate::points::Points;
+use crate::significance::Precision;
 use crate::sorting::grouped;
 use crate::{Cause, Clue, Detail};
-
-/// Of an instruction's accesses, to blame memory and to clear it.
-const FEWEST_ACCESSES: [usize; 2] = [8, 40];
-const FEWEST_BRANCHES: u64 = 200;
-/// Records hold taken branches only, and about as many that fall through are mispredicted.
-const CYCLES_PER_RECORDED_MISS: f64 = 2.0 * 15.0;
 
 pub(super) fn correct(claims: &mut Claims) {
     let points = claims.points;
@@ -25,7 +21,7 @@ pub(super) fn correct(claims: &mut Claims) {
     let accesses = grouped(with_levels.map(|access| (access.instruction, access)));
     let stalls = points.all.iter().enumerate().filter_map(|(index, point)| Some((points.stalled_at(point)?, index)));
     for (instruction, members) in grouped(stalls) {
-        if let Some(accesses) = accesses.get(&instruction).filter(|all| all.len() >= FEWEST_ACCESSES[0]) {
+        if let Some(accesses) = accesses.get(&instruction).filter(|all| Precision::Rough.is_met_by(all.len())) {
             judge_access(claims, &members, accesses);
         }
     }
@@ -43,17 +39,20 @@ fn cause_of(claims: &Claims, point: usize) -> Option<Cause> {
     claims.charges[point].map(|charge| charge.class.cause)
 }
 
-fn latency(access: &DataAccess) -> f64 {
+/// Returns the cycles that the access was measured to take, or else those that its level takes.
+fn latency(access: &DataAccess, core: &CoreModel) -> f64 {
     let typical = match access.level {
-        Some(Level::L1) | None => 5,
-        Some(Level::L2) => 15,
-        Some(level) if level < Level::Memory => 60,
-        Some(_) => 250,
+        Some(Level::L1) | None => core.level1,
+        Some(Level::L2) => core.level2,
+        Some(level) if level < Level::Memory => core.level3,
+        Some(_) => core.memory_ns * core.gigahertz,
     };
-    access.latency.unwrap_or(typical).into()
+    access.latency.map_or(typical, f64::from)
 }
 
 fn judge_access(claims: &mut Claims, members: &[usize], accesses: &[&DataAccess]) {
+    let core = claims.points.core;
+    let latency = |access: &DataAccess| latency(access, &core);
     let all_cycles: f64 = accesses.iter().map(|access| latency(access)).sum();
     let share = |is_counted: fn(Level) -> bool| {
         accesses.iter().filter(|it| it.level.is_some_and(is_counted)).map(|it| latency(it)).sum::<f64>() / all_cycles
@@ -74,10 +73,10 @@ fn judge_access(claims: &mut Claims, members: &[usize], accesses: &[&DataAccess]
 
     if shared >= claims.policy.from_other_cores {
         let clue = claims.clue(seen(None));
-        return claims.charge_part(&members, 1.0, kind_of_sharing(claims.points.recording, accesses), clue, true);
+        return claims.charge_part(&members, 1.0, kind_of_sharing(claims.points, accesses), clue, true);
     }
     let is_cached = far < claims.policy.near_latency
-        && accesses.len() >= FEWEST_ACCESSES[1]
+        && Precision::Good.is_met_by(accesses.len())
         && claims.points.recording.hardware.samples_all_loads;
     let mut clues = BTreeMap::new();
     for point in members.into_iter().filter(|_| far >= 0.5 || is_cached) {
@@ -95,11 +94,13 @@ fn judge_access(claims: &mut Claims, members: &[usize], accesses: &[&DataAccess]
 }
 
 /// True sharing if two threads use the same word of the most contended line.
-fn kind_of_sharing(recording: &Recording, accesses: &[&DataAccess]) -> Detail {
+fn kind_of_sharing(points: &Points, accesses: &[&DataAccess]) -> Detail {
+    let recording = points.recording;
     let contended = accesses.iter().filter(|access| access.level == Some(Level::OtherCore));
-    let lines = grouped(contended.map(|access| (access.address / LINE, ())));
+    let lines = grouped(contended.map(|access| (access.address / points.core.line_bytes, ())));
     let line = lines.into_iter().max_by_key(|(_, hits)| hits.len()).map(|(line, _)| line);
-    let on_line = recording.hardware.accesses.iter().filter(|access| Some(access.address / LINE) == line);
+    let on_line =
+        recording.hardware.accesses.iter().filter(|access| Some(access.address / points.core.line_bytes) == line);
     let by_word = grouped(on_line.map(|access| (access.address, access.thread)));
     let is_disjoint = by_word.len() > 1 && by_word.values().all(|threads| threads.iter().all(|it| *it == threads[0]));
     if is_disjoint { Detail::False } else { Detail::True }
@@ -134,13 +135,14 @@ fn branch_records(recording: &Recording) -> BTreeMap<Frame, Records> {
                 (sums.timed_runs.saturating_add(block.runs), sums.cycles.saturating_add(cycles));
         }
     }
-    all.retain(|_, sums| sums.taken >= FEWEST_BRANCHES);
+    all.retain(|_, sums| sums.taken >= Precision::Fine.samples() as u64);
     all
 }
 
 fn judge_branches(claims: &mut Claims, members: &[usize], records: &Records) {
     let rate = records.mispredicted as f64 / records.taken as f64;
-    let lost = rate * CYCLES_PER_RECORDED_MISS;
+    // Records hold taken branches only, and about as many that fall through are mispredicted.
+    let lost = rate * 2.0 * claims.points.core.mispredict;
     let block_cycles = if records.timed_runs > 0 {
         records.cycles as f64 / records.timed_runs as f64
     } else {

@@ -6,18 +6,12 @@ use stallscope_disasm::{Kind, Motion};
 
 use super::claims::Claims;
 use super::crowding::crowding;
-use super::footprint::{self, LINE, LONGEST_ORDERLY_LINES};
+use super::footprint::{self, LONGEST_ORDERLY_LINES};
 use super::pace::{self, Mark};
 use crate::points::{Loop, Point, Points, Stall};
+use crate::significance::Precision;
 use crate::sorting::{grouped, median};
 use crate::{Clue, Detail};
-
-/// An access is judged on its own addresses if it has 2% of the samples, within these bounds.
-const HOT_SITE: [usize; 2] = [8, 24];
-/// An access that takes this many cycles longer than a hit went past the second-level cache.
-const MISS_CYCLES: f64 = 30.0;
-/// A hit in the first level. A chain of dependences that is shorter has no load in it.
-const LOAD_CYCLES: f64 = 4.0;
 
 pub(super) fn charge(claims: &mut Claims) {
     let Claims { points, policy, .. } = *claims;
@@ -28,7 +22,9 @@ pub(super) fn charge(claims: &mut Claims) {
         });
     let sites = grouped(accesses);
     let (hot, cold): (Vec<_>, Vec<_>) = sites.values().partition(|members| {
-        members.len() >= ((points.all.len() as f64 * policy.hot_site) as usize).clamp(HOT_SITE[0], HOT_SITE[1])
+        members.len()
+            >= ((points.all.len() as f64 * policy.hot_site) as usize)
+                .clamp(Precision::Rough.samples(), Precision::Fair.samples())
     });
 
     let mut everything: Vec<usize> = sites.values().flatten().copied().collect();
@@ -56,7 +52,7 @@ fn sizes(points: &Points, members: &[usize]) -> BTreeMap<usize, u64> {
     });
     let sized = grouped(located).into_values().filter_map(|own| {
         let (indexes, addresses): (Vec<usize>, Vec<u64>) = own.into_iter().unzip();
-        Some(indexes.into_iter().zip(footprint::around_each(&addresses)?))
+        Some(indexes.into_iter().zip(footprint::around_each(&addresses, points.core.line_bytes)?))
     });
     sized.flatten().collect()
 }
@@ -99,12 +95,13 @@ fn judge_site(claims: &mut Claims, members: &[usize], among_all: &BTreeMap<usize
     let Some((image, addresses)) = by_image.into_iter().max_by_key(|(_, addresses)| addresses.len()) else { return };
     let data = points.data.name(image, median(addresses.clone()).unwrap_or(0));
     // Data that missed the cache is larger than it, whatever a few addresses cover.
-    let extent = Some(footprint::covered(addresses.clone())).filter(|&extent| extent >= points.private_cache());
+    let extent = Some(footprint::covered(addresses.clone(), points.core.line_bytes))
+        .filter(|&extent| extent >= points.private_cache());
     let extent = footprint::extent(points.recording, extent, data);
     let walker = looped.and_then(|looped| looped.walkers.iter().find(|walker| walker.sites.contains(&stall.site)));
     let stride = walker.and_then(|walker| walker.stride);
     let is_strided = stride.is_some_and(|stride| {
-        stride > LONGEST_ORDERLY_LINES * LINE * walker.map_or(1, |walker| walker.sites.len() as u64)
+        stride > LONGEST_ORDERLY_LINES * points.core.line_bytes * walker.map_or(1, |walker| walker.sites.len() as u64)
     });
     let is_short = looped.and_then(|looped| looped.trips).is_some_and(|trips| match stride {
         Some(stride) if !is_strided => trips.saturating_mul(stride) as f64 <= policy.longest_tile_row,
@@ -113,7 +110,7 @@ fn judge_site(claims: &mut Claims, members: &[usize], among_all: &BTreeMap<usize
     let weight = weight_among_neighbours(points, members, stall);
     let sure = claims.outgrows_cache(size, policy.far_beyond_cache) && weight > 2.0 * policy.standing_out;
 
-    let crowding_at = |stride: Option<u64>| crowding(&addresses, stride?);
+    let crowding_at = |stride: Option<u64>| crowding(&addresses, stride?, points.core.line_bytes);
     let (fraction, detail, sure, clue) = match (looped.and_then(|looped| looped.cycle.motion_of(stall.site)), stride) {
         _ if stall.kind == Kind::Repeat => (1.0, Detail::Bandwidth, false, Clue::Copies(extent)),
         (None | Some(Motion::Irregular), None) => {
@@ -170,16 +167,19 @@ fn judge_by_time(claims: &mut Claims, members: &[usize], stall: Stall, looped: O
     let Some(cycles) = pace::iteration_cycles(points, looped).filter(|_| looped.calls.is_empty()) else { return };
     let own_cycles = cycles * looped.occupancy * members.len() as f64 / looped.points.len() as f64;
 
-    let misses_alone = own_cycles > MISS_CYCLES + policy.lane_cycles * f64::from(access.lanes);
+    // Halfway between the two latencies, an access has gone past the second-level cache.
+    let past_level2 = points.core.level2.midpoint(points.core.level3) - points.core.level1;
+    let misses_alone = own_cycles > past_level2 + policy.lane_cycles * f64::from(access.lanes);
     // The loads of iterations that do not wait for each other miss side by side, and then hits cost next to nothing.
     let cycle = &looped.cycle;
-    let overlap = access.lanes == 1 && !access.stores && cycle.chain_latency < LOAD_CYCLES;
+    let overlap = access.lanes == 1 && !access.stores && looped.timing.chain < points.core.level1;
     let misses_side_by_side = overlap
         && cycle.motion_of(stall.site) == Some(Motion::Irregular)
-        && own_cycles > LOAD_CYCLES + policy.slack_margin * cycle.fewest_cycles()
+        && own_cycles > points.core.level1 + policy.slack_margin * looped.timing.fewest_cycles()
         && members.len() as f64 > policy.mostly_far * looped.points.len() as f64;
     if misses_alone || misses_side_by_side {
-        let clue = claims.clue(Clue::SlowAccess { nanoseconds: own_cycles / pace::CYCLES_PER_NS, lanes: access.lanes });
+        let clue =
+            claims.clue(Clue::SlowAccess { nanoseconds: own_cycles / points.core.gigahertz, lanes: access.lanes });
         claims.charge_part(members, 1.0, Detail::Latency, clue, false);
     }
 }

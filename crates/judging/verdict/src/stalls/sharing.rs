@@ -6,8 +6,8 @@ use stallscope_disasm::Atomic;
 use stallscope_evidence::{Recording, State, ThreadId, Wait};
 
 use super::claims::Claims;
-use super::footprint::LINE;
 use crate::points::{Point, Points};
+use crate::significance::Precision;
 use crate::sorting::{grouped, median};
 use crate::{Cause, Clue, Detail, Policy};
 
@@ -15,7 +15,6 @@ use crate::{Cause, Clue, Detail, Policy};
 const MOST_NEIGHBOURS: usize = 24;
 /// Only this many stores of a loop count as touches, for the same reason.
 const MOST_STORES: usize = 4;
-const FEWEST_MEETINGS: usize = 6;
 
 #[derive(Clone, Copy)]
 struct Touch {
@@ -65,7 +64,7 @@ pub(super) fn charge(claims: &mut Claims) {
         let Some(members) = members.get(&site) else { continue };
         // Rare meetings in a large table are misses that would happen anyway.
         let lines = members.len() as f64 * 2.0 * policy.same_time_ms / (meetings.own + meetings.foreign) as f64;
-        if claims.outgrows_cache(lines as u64 * LINE, 2.0) {
+        if claims.outgrows_cache(lines as u64 * points.core.line_bytes, 2.0) {
             continue;
         }
         let first = &points.all[members[0]];
@@ -77,7 +76,7 @@ pub(super) fn charge(claims: &mut Claims) {
             .data
             .name(first.sample.image, median(meetings.met.iter().map(|touch| touch.address).collect()).unwrap_or(0));
         let threads = meetings.threads.len();
-        let sure = meetings.met.len() >= 30;
+        let sure = Precision::Fair.is_met_by(meetings.met.len());
         if is_true && (roles.at(first.sample.stack).lock || swaps && sleeps_on_locks) {
             let clue = claims.clue(Clue::FightsOverLock { threads, data });
             claims.charge_part(members, 1.0, Cause::Locks, clue, sure);
@@ -90,7 +89,7 @@ pub(super) fn charge(claims: &mut Claims) {
 
 /// Each line's touches in order of time, from the times when several CPUs were busy.
 fn touches_by_line(claims: &Claims) -> BTreeMap<(u32, u64), Vec<Touch>> {
-    let Points { recording, all, loops, .. } = claims.points;
+    let Points { recording, all, loops, core, .. } = claims.points;
     let is_parallel = parallel_ticks(recording, claims.policy);
     let mut touches = Vec::new();
     for (index, point) in all.iter().enumerate() {
@@ -109,7 +108,7 @@ fn touches_by_line(claims: &Claims) -> BTreeMap<(u32, u64), Vec<Touch>> {
                 writes,
                 stalled,
             };
-            touches.push(((recording.images[sample.image.index()].pid, address / LINE), touch));
+            touches.push(((recording.images[sample.image.index()].pid, address / core.line_bytes), touch));
         };
         if let Some((stall, (address, access))) =
             point.stall.and_then(|stall| Some((stall, stall.address.zip(stall.access)?)))
@@ -138,7 +137,7 @@ fn parallel_ticks(recording: &Recording, policy: &Policy) -> Vec<bool> {
 
 fn sleeps_on_locks(recording: &Recording) -> bool {
     let slices = recording.ticks.iter().flat_map(|tick| &tick.slices);
-    slices.filter(|slice| matches!(slice.state, State::Blocked(Wait::Lock, _))).count() >= 2
+    slices.filter(|slice| matches!(slice.state, State::Blocked(Wait::Lock, _))).count() > 1
 }
 
 impl Meetings {
@@ -161,6 +160,6 @@ impl Meetings {
     }
 
     fn are_contention(&self, policy: &Policy) -> bool {
-        self.met.len() >= FEWEST_MEETINGS && self.foreign as f64 >= policy.foreign_meetings * self.own as f64
+        Precision::Rough.is_met_by(self.met.len()) && self.foreign as f64 >= policy.foreign_meetings * self.own as f64
     }
 }

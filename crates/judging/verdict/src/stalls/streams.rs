@@ -4,15 +4,12 @@ use stallscope_disasm::{Kind, Motion};
 
 use super::claims::Claims;
 use super::crowding::crowding;
-use super::pace::CYCLES_PER_NS;
 use super::walks::{Runs, Stream, Track, find_streams};
 use super::{Streaming, footprint};
 use crate::points::{Loop, Point, Points};
+use crate::significance::Precision;
 use crate::sorting::{grouped, median};
 use crate::{Bandwidth, Clue, Detail};
-
-/// A stretch of a loop's samples is split no further than this in the search for a steady pace.
-const SHORTEST_STRETCH: usize = 150;
 
 pub(super) fn charge(claims: &mut Claims) {
     let points = claims.points;
@@ -47,7 +44,7 @@ fn judge_stretch(claims: &mut Claims, members: &[usize], tracks: &[Track], loope
         let points = claims.points;
         claims.steady.extend(members.iter().filter(|&&point| stalls_on(&streams, &points.all[point])));
         charge_streams(claims, members, &streams, looped);
-    } else if members.len() >= 2 * SHORTEST_STRETCH && !tracks.is_empty() {
+    } else if Precision::Fine.is_met_by(members.len()) && !tracks.is_empty() {
         let (earlier, later) = members.split_at(members.len() / 2);
         judge_stretch(claims, earlier, tracks, looped);
         judge_stretch(claims, later, tracks, looped);
@@ -62,14 +59,16 @@ fn charge_streams(claims: &mut Claims, members: &[usize], streams: &[Stream], lo
     let Claims { points, policy, .. } = *claims;
     let marks = || streams.iter().flat_map(|stream| &stream.marks);
     let by_thread = grouped(marks().map(|mark| (mark.thread, mark.value)));
-    let own_bytes =
-        median(by_thread.values().map(|addresses| footprint::covered(addresses.clone())).collect()).unwrap_or(0);
+    let own_bytes = median(
+        by_thread.values().map(|addresses| footprint::covered(addresses.clone(), points.core.line_bytes)).collect(),
+    )
+    .unwrap_or(0);
     let unbroken = own_bytes.min(streams.iter().map(|stream| stream.pace.span).sum::<f64>() as u64);
     let rate: f64 = streams.iter().map(Stream::rate).sum();
     if !claims.outgrows_cache(unbroken, policy.beyond_cache) {
         return;
     }
-    let all_bytes = footprint::covered(marks().map(|mark| mark.value).collect());
+    let all_bytes = footprint::covered(marks().map(|mark| mark.value).collect(), points.core.line_bytes);
     let streaming = describe(points, members, streams, looped, all_bytes);
     let (stalled, others): (Vec<usize>, Vec<usize>) =
         members.iter().partition(|&&point| stalls_on(streams, &points.all[point]));
@@ -94,9 +93,10 @@ fn charge_streams(claims: &mut Claims, members: &[usize], streams: &[Stream], lo
         ((rate - policy.slow_stream) / (policy.fast_stream - policy.slow_stream)).min(1.0)
     };
     let slowness = looped.and_then(|looped| {
-        let times =
-            streams.iter().filter_map(|stream| Some(stream.stride? as f64 / stream.pace.per_ns * CYCLES_PER_NS));
-        Some(times.min_by(f64::total_cmp)? / looped.cycle.fewest_cycles())
+        let times = streams
+            .iter()
+            .filter_map(|stream| Some(stream.stride? as f64 / stream.pace.per_ns * points.core.gigahertz));
+        Some(times.min_by(f64::total_cmp)? / looped.timing.fewest_cycles())
     });
     let by_line = crowding_at_line_starts(points, &stalled, streams);
     let beyond_best = slowness.map(|slowness| 1.0 - 1.0 / slowness);
@@ -149,7 +149,7 @@ fn crowding_at_line_starts(points: &Points, stalled: &[usize], streams: &[Stream
     });
     let (mut crowded, mut total) = (0.0, 0);
     for ((_, _, stride), addresses) in grouped(stalls) {
-        if let Some(share) = crowding(&addresses, stride) {
+        if let Some(share) = crowding(&addresses, stride, points.core.line_bytes) {
             (crowded, total) = (crowded + share * addresses.len() as f64, total + addresses.len());
         }
     }

@@ -1,7 +1,6 @@
 //! Finds the arrays that a loop walks through, and the pace of each.
 
 use super::claims::Claims;
-use super::footprint::LINE;
 use super::pace::{self, Mark, Pace};
 use crate::points::{Loop, Points, Walker};
 use crate::sorting::median;
@@ -16,6 +15,7 @@ pub(super) struct Stream {
     pub runs: Option<Runs>,
     /// Where the runs of the accesses that go side by side start, within the outer stride.
     pub offsets: Vec<u64>,
+    line_bytes: u64,
 }
 
 /// The runs of an inner loop, which leave gaps between them.
@@ -83,7 +83,8 @@ pub(super) fn find_streams(claims: &Claims, members: &[usize], tracks: &[Track])
         if let Some(pace) = pace::pace_or_drift(closed_up.as_ref().unwrap_or(&marks)).filter(|pace| {
             pace.per_ns < policy.fastest_stream
                 && track.stride.is_none_or(|stride| {
-                    stride as f64 <= policy.longest_streamed_lines * (LINE * track.sites.len() as u64) as f64
+                    stride as f64
+                        <= policy.longest_streamed_lines * (points.core.line_bytes * track.sites.len() as u64) as f64
                 })
         }) {
             streams.push((
@@ -95,6 +96,7 @@ pub(super) fn find_streams(claims: &Claims, members: &[usize], tracks: &[Track])
                     pace,
                     runs: track.runs,
                     offsets: vec![0],
+                    line_bytes: points.core.line_bytes,
                 },
             ));
         }
@@ -105,7 +107,8 @@ pub(super) fn find_streams(claims: &Claims, members: &[usize], tracks: &[Track])
 impl Stream {
     /// Bytes of cache lines fetched in a nanosecond.
     pub fn rate(&self) -> f64 {
-        let touched = self.stride.map_or(1.0, |stride| (self.sites.len() as u64 * LINE) as f64 / stride as f64);
+        let touched =
+            self.stride.map_or(1.0, |stride| (self.sites.len() as u64 * self.line_bytes) as f64 / stride as f64);
         self.pace.per_ns * touched.min(1.0) * self.runs_side_by_side()
     }
 

@@ -4,6 +4,7 @@
 
 use std::ops::RangeInclusive;
 
+use crate::significance::Precision;
 use crate::sorting::{grouped, median};
 use crate::stalls::footprint::HOLE_IN_GAPS;
 
@@ -11,8 +12,6 @@ use crate::stalls::footprint::HOLE_IN_GAPS;
 const WIDEST_HOLE: u64 = 4 << 20;
 /// The fields of one record are used by different instructions.
 const SAME_RECORD: u64 = 256;
-/// Fewer say nothing of an object's size.
-const FEWEST_ACCESSES: usize = 8;
 
 /// The spans that were seen in use, in order, from pairs of an instruction and an address of one process.
 pub(super) fn objects<I: Ord>(accesses: impl Iterator<Item = (I, u64)>) -> Vec<RangeInclusive<u64>> {
@@ -22,7 +21,7 @@ pub(super) fn objects<I: Ord>(accesses: impl Iterator<Item = (I, u64)>) -> Vec<R
         let usual = median(addresses.windows(2).map(|pair| pair[1] - pair[0]).collect()).unwrap_or(0);
         let widest = usual.saturating_mul(HOLE_IN_GAPS).clamp(WIDEST_HOLE, 64 * WIDEST_HOLE);
         // A few stray addresses would tie together all that lies between them.
-        let widest = if addresses.len() < FEWEST_ACCESSES { 0 } else { widest };
+        let widest = if !Precision::Rough.is_met_by(addresses.len()) { 0 } else { widest };
         spans.extend(addresses.chunk_by(|a, b| b - a <= widest).map(|run| (run[0], run[run.len() - 1], run.len())));
     }
     spans.sort_unstable();
@@ -33,7 +32,11 @@ pub(super) fn objects<I: Ord>(accesses: impl Iterator<Item = (I, u64)>) -> Vec<R
             None => merged.push((start, last, count)),
         }
     }
-    merged.into_iter().filter(|(.., count)| *count >= FEWEST_ACCESSES).map(|(start, last, _)| start..=last).collect()
+    merged
+        .into_iter()
+        .filter(|(.., count)| Precision::Rough.is_met_by(*count))
+        .map(|(start, last, _)| start..=last)
+        .collect()
 }
 
 #[cfg(test)]

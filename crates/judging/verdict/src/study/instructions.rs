@@ -7,11 +7,13 @@ use stallscope_disasm::Motion;
 use stallscope_evidence::{DataAccess, Frame};
 
 use super::Study;
+use crate::significance::Precision;
 use crate::sorting::{commonest, grouped, median};
-use crate::stalls::footprint::{LINE, LONGEST_ORDERLY_LINES};
+use crate::stalls::footprint::LONGEST_ORDERLY_LINES;
 use crate::{Cause, DataName, Location};
 
-const FEWEST_SAMPLES: usize = 8;
+/// An instruction needs this share of the accesses to be drawn.
+const LEAST_TRACK: f64 = 0.04;
 const MOST_TRACKS: usize = 4;
 const MOST_MARKS: usize = 2500;
 
@@ -69,7 +71,7 @@ impl Study<'_> {
         let points = &self.analysis.points;
         let stalls =
             points.all.iter().enumerate().filter_map(|(index, point)| Some((points.stalled_at(point)?, index)));
-        let sites = grouped(stalls).into_iter().filter(|(_, members)| members.len() >= FEWEST_SAMPLES);
+        let sites = grouped(stalls).into_iter().filter(|(_, members)| Precision::Rough.is_met_by(members.len()));
         sites.map(|(instruction, members)| (instruction, self.insight(&members))).collect()
     }
 
@@ -89,7 +91,7 @@ impl Study<'_> {
             Vec::from_iter(stalls().filter_map(|(point, stall)| Some((stall.vicinity?, point.sample.image))));
         Insight {
             cause: commonest(judged().map(|it| it.charge.class.cause)).map(|(cause, _)| cause),
-            pattern: motion.map(|motion| match Pattern::of(motion, LINE) {
+            pattern: motion.map(|motion| match Pattern::of(motion, points.core.line_bytes) {
                 Pattern::Scattered if stalls().any(|(_, it)| it.address.is_none() && it.vicinity.is_some()) => {
                     Pattern::FollowsLinks
                 }
@@ -125,7 +127,9 @@ impl Study<'_> {
     pub fn tracks(&self) -> Vec<Track> {
         let ((accesses, _), mut insights) = (self.accesses(), self.insights());
         let mut sites = Vec::from_iter(grouped(accesses.iter().map(|access| (access.instruction, *access))));
-        sites.retain(|(_, own)| own.len() >= (accesses.len() / 25).max(4 * FEWEST_SAMPLES));
+        sites.retain(|(_, own)| {
+            own.len() >= ((LEAST_TRACK * accesses.len() as f64) as usize).max(Precision::Fair.samples())
+        });
         sites.sort_by_key(|(_, own)| Reverse(own.len()));
         let tracks = sites.into_iter().take(MOST_TRACKS).map(|(instruction, own)| Track {
             instruction,

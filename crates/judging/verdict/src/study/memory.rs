@@ -8,11 +8,9 @@ use stallscope_evidence::{DataAccess, Level};
 
 use super::{Study, heap};
 use crate::data_names::is_kernel_address;
+use crate::significance::Precision;
 use crate::sorting::{commonest, grouped};
-use crate::stalls::footprint::LINE;
 use crate::{DataName, Location};
-
-const FEWEST_ON_A_LINE: usize = 4;
 
 pub struct MemoryView {
     pub accesses: usize,
@@ -126,6 +124,7 @@ impl Study<'_> {
 
     /// A name for each access's data.
     fn objects(&self, accesses: &[DataAccess]) -> Vec<Object> {
+        let line_bytes = self.analysis.points.core.line_bytes;
         let mut names = Vec::from_iter(
             accesses.iter().map(|access| Object::Named(self.analysis.points.data.name(access.image, access.address))),
         );
@@ -138,9 +137,10 @@ impl Study<'_> {
                 let object = objects.get(objects.partition_point(|object| *object.end() < address));
                 names[index] = match object.filter(|object| object.contains(&address)).map(|it| (it.start(), it.end()))
                 {
-                    Some((&start, last)) => {
-                        Object::OnHeap { start, bytes: (last - start).saturating_add(LINE) / LINE * LINE }
-                    }
+                    Some((&start, last)) => Object::OnHeap {
+                        start,
+                        bytes: (last - start).saturating_add(line_bytes) / line_bytes * line_bytes,
+                    },
                     None => Object::ElsewhereOnHeap,
                 };
             }
@@ -153,25 +153,29 @@ impl Study<'_> {
     }
 
     fn shared_lines(&self, named: &[Named]) -> Vec<SharedLine> {
-        let lines = grouped(named.iter().map(|&it| ((self.pid_of(it.0), it.0.address / LINE), it)));
+        let line_bytes = self.analysis.points.core.line_bytes;
+        let lines = grouped(named.iter().map(|&it| ((self.pid_of(it.0), it.0.address / line_bytes), it)));
         let shared = lines.into_iter().filter_map(|((_, line), own)| {
             let count =
                 |is_counted: fn(&DataAccess) -> bool| own.iter().filter(|(access, _)| is_counted(access)).count();
             let (writes, taken) =
                 (count(|access| access.writes), count(|access| access.level == Some(Level::OtherCore)));
-            let uses = own.iter().map(|(it, _)| (self.recording.threads[it.thread.index()].tid, it.address % LINE));
+            let uses =
+                own.iter().map(|(it, _)| (self.recording.threads[it.thread.index()].tid, it.address % line_bytes));
             let offsets =
                 BTreeMap::from_iter(grouped(uses).into_iter().map(|(tid, all)| (tid, BTreeSet::from_iter(all))));
             let distinct = BTreeSet::from_iter(offsets.values().flatten()).len();
-            (offsets.len() > 1 && (taken > 0 || writes > 0 && own.len() >= FEWEST_ON_A_LINE)).then(|| SharedLine {
-                address: line * LINE,
-                data: own[0].1.clone(),
-                accesses: own.len(),
-                writes,
-                from_other_cores: (count(|access| access.level.is_some()) > 0).then_some(taken),
-                is_false: distinct == offsets.values().map(BTreeSet::len).sum::<usize>(),
-                offsets,
-                location: self.usual_location(&own),
+            (offsets.len() > 1 && (taken > 0 || writes > 0 && Precision::Least.is_met_by(own.len()))).then(|| {
+                SharedLine {
+                    address: line * line_bytes,
+                    data: own[0].1.clone(),
+                    accesses: own.len(),
+                    writes,
+                    from_other_cores: (count(|access| access.level.is_some()) > 0).then_some(taken),
+                    is_false: distinct == offsets.values().map(BTreeSet::len).sum::<usize>(),
+                    offsets,
+                    location: self.usual_location(&own),
+                }
             })
         });
         let mut shared = Vec::from_iter(shared);

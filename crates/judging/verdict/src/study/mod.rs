@@ -27,16 +27,17 @@ pub fn diagnose(recording: &Recording) -> Diagnosis {
 
 impl<'a> Study<'a> {
     pub fn of(recording: &'a Recording) -> Self {
-        Self::under(recording, &Policy::USUAL)
+        Self { recording, analysis: Analysis::of(recording, &Policy::USUAL) }
     }
 
-    pub fn under(recording: &'a Recording, policy: &'a Policy) -> Self {
-        Self { recording, analysis: Analysis::of(recording, policy) }
+    /// Returns what another policy makes of the evidence, as one program and without trials.
+    pub fn judge_under(&self, policy: &Policy) -> Diagnosis {
+        self.analysis.judge_under(policy)
     }
 
     pub fn diagnosis(&self) -> Diagnosis {
         let (recording, analysis @ Analysis { stalls, roles, policy, .. }) = (self.recording, &self.analysis);
-        let diagnosis = ranks::diagnose_each(analysis).unwrap_or_else(|| analysis.judge().1);
+        let diagnosis = ranks::diagnose_each(analysis).unwrap_or_else(|| analysis.judge_with_trials().1);
         let rows = || elapsed::off_cpu_rows(recording, stalls, roles, policy);
         let off_cpu = off_cpu::summarize(recording, &diagnosis.findings, rows);
         Diagnosis { regions: regions::summarize(recording, stalls), off_cpu, ..diagnosis }

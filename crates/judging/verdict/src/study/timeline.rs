@@ -6,6 +6,7 @@ use serde::Serialize;
 use stallscope_evidence::{Source, State, Thread, Wait};
 
 use super::Study;
+use crate::significance::Precision;
 use crate::sorting::grouped;
 
 const MOST_STEPS: usize = 300;
@@ -82,12 +83,11 @@ impl Study<'_> {
 
 /// Among the samples of a step, or the nearest few if it has none.
 fn spinning_share(samples: &[(usize, bool)], step: usize) -> f64 {
-    const NEAREST: usize = 4;
     let (first, end) = (samples.partition_point(|(at, _)| *at < step), samples.partition_point(|(at, _)| *at <= step));
     let near = if first < end {
         &samples[first..end]
     } else {
-        &samples[first.saturating_sub(NEAREST)..samples.len().min(end + NEAREST)]
+        &samples[first.saturating_sub(Precision::Least.samples())..samples.len().min(end + Precision::Least.samples())]
     };
     near.iter().filter(|(_, spins)| *spins).count() as f64 / near.len().max(1) as f64
 }

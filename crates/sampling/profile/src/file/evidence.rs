@@ -22,8 +22,6 @@ use crate::symbols::Wanted;
 
 const MOST_TICKS: u64 = 400;
 const SHORTEST_TICK_NS: u64 = 10_000_000;
-/// For cycles that were sampled by count, on a machine whose clock the file does not give.
-const CYCLES_PER_NS: u64 = 3;
 const DEEPEST_STACK: usize = 64;
 
 /// A sample is kept if its lot is below a threshold, which gives each a chance in proportion to its period.
@@ -100,6 +98,7 @@ impl SampleFile {
     fn draw(&self, filter: &Filter, elapsed_ns: u64, tick_ns: u64) -> Result<Draw, Error> {
         let (mut draw, mut chains, mut latest) = (Draw::default(), Chains::new(self), None);
         let (mut stream, mut chunk, events, timers) = (self.records()?, Vec::new(), &self.header.events, self.timers());
+        let gigahertz = self.circumstances.machine.as_ref().map(Machine::core).unwrap_or_default().gigahertz;
         let lots = foldhash::quality::FixedState::default();
         while stream.next_chunk(&mut chunk)? {
             for (event, sample) in records(&chunk).filter_map(|raw| events.sample(raw)) {
@@ -119,7 +118,7 @@ impl SampleFile {
                     continue;
                 }
                 let running_ns = draw.running_ns.entry((time_ns / tick_ns, thread)).or_default();
-                *running_ns = running_ns.saturating_add(time_of(attr, sample.period));
+                *running_ns = running_ns.saturating_add(time_of(attr, sample.period, gigahertz));
                 draw.facts.has_time = true;
                 draw.facts.has_kernel |= !attr.has(flag::EXCLUDE_KERNEL);
                 draw.facts.is_exact |= sample.is_exact;
@@ -218,10 +217,11 @@ impl SampleFile {
     }
 }
 
-fn time_of(attr: &Attr, period: u64) -> u64 {
+/// Cycles that were sampled by count become time by the core's clock.
+fn time_of(attr: &Attr, period: u64, gigahertz: f64) -> u64 {
     match () {
         () if attr.is_clock() => period,
         () if attr.has(flag::FREQUENCY) => (1_000_000_000 / attr.period.max(1)).min(period),
-        () => period / CYCLES_PER_NS,
+        () => (period as f64 / gigahertz) as u64,
     }
 }
