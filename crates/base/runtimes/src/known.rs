@@ -20,6 +20,19 @@ pub const RUNTIMES: &[Runtime] = &[
         conditions: &["pthread_cond_"],
         semaphores: &["sem_wait", "sem_timedwait", "sem_clockwait", "new_sem_wait"],
         threading: &["pthread_create", "create_thread", "pthread_join", "pthread_clockjoin"],
+        housekeeping: &[
+            "malloc",
+            "calloc",
+            "realloc",
+            "free",
+            "cfree",
+            "libc_malloc",
+            "libc_calloc",
+            "libc_realloc",
+            "libc_free",
+            "int_malloc",
+            "int_free",
+        ],
         ..Runtime::new(
             "C",
             System,
@@ -43,6 +56,7 @@ pub const RUNTIMES: &[Runtime] = &[
         source_folders: &["/include/c++/"],
         namespaces: &["std::", "gnu_cxx::"],
         conditions: &["std::condition_variable"],
+        housekeeping: &["operator new", "operator delete"],
         ..Runtime::new("C++", System, &["libstdc++", "libc++"])
     },
     Runtime::new("Fortran", System, &["libgfortran"]),
@@ -64,7 +78,13 @@ pub const RUNTIMES: &[Runtime] = &[
         thread_counts: &["RAYON_NUM_THREADS"],
         ..Runtime::new("Rust", System, &["libstd-"])
     },
-    Runtime { locks: &["sync.(*Mutex)"], thread_counts: &["GOMAXPROCS"], ..Runtime::new("Go", Library, &[]) },
+    Runtime {
+        locks: &["sync.(*Mutex)"],
+        thread_counts: &["GOMAXPROCS"],
+        housekeeping: &["runtime.gc", "runtime.mallocgc", "runtime.bgsweep", "runtime.bgscavenge"],
+        task_roots: &["runtime.goexit", "runtime.mcall", "runtime.systemstack"],
+        ..Runtime::new("Go", Library, &[])
+    },
     Runtime {
         locks: &["take_gil", "drop_gil", "PyEval_RestoreThread"],
         semaphores: &["PyThread_acquire_lock"],
@@ -82,6 +102,7 @@ pub const RUNTIMES: &[Runtime] = &[
                 text: "Python's threads take turns at the interpreter's lock: use processes, or libraries that release it. Hold your own locks briefly.",
             },
         ],
+        housekeeping: &["gc_collect", "PyGC_Collect", "collect_with_callback"],
         ..Runtime::new("CPython", Interpreter, &["python", "libpython"])
     },
     Runtime {
@@ -95,6 +116,7 @@ pub const RUNTIMES: &[Runtime] = &[
             beside: None,
             text: "allocate less, keep the heap at one size (-Xms as -Xmx), and use huge pages (-XX:+UseTransparentHugePages).",
         }],
+        housekeeping: &["VMThread::run", "GangWorker::run", "WorkerThread::run", "ConcurrentGCThread::run"],
         ..Runtime::new("HotSpot", Compiler, &["libjvm."])
     },
     Runtime {
@@ -175,6 +197,12 @@ pub const RUNTIMES: &[Runtime] = &[
             language: "JavaScript",
             remedy: "`node --perf-basic-prof --interpreted-frames-native-stack`",
         }),
+        housekeeping: &[
+            "v8::internal::Heap::",
+            "v8::internal::Scavenger",
+            "v8::internal::ConcurrentMarking",
+            "v8::internal::Sweeper",
+        ],
         ..Runtime::new("Node", Compiler, &["node", "libnode."])
     },
     Runtime {

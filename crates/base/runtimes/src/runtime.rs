@@ -21,6 +21,10 @@ pub struct Runtime {
     pub threading: &'static [&'static str],
     /// The thread that starts a parallel region runs its own part under one of these.
     pub regions: &'static [&'static str],
+    /// Under these it allocates, frees or collects memory. If it has `files`, the names count only there.
+    pub housekeeping: &'static [&'static str],
+    /// These lie at the bottom of tasks that it moves between threads, so that a thread's waits are not the program's.
+    pub task_roots: &'static [&'static str],
     /// No rank leaves one of these calls before the last has entered it.
     pub collectives: &'static [&'static str],
     /// The environment variables that set its number of threads.
@@ -79,6 +83,8 @@ impl Runtime {
             semaphores: &[],
             threading: &[],
             regions: &[],
+            housekeeping: &[],
+            task_roots: &[],
             collectives: &[],
             thread_counts: &[],
             naming: None,

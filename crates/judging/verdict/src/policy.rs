@@ -42,14 +42,16 @@ policy! {
     large_share = 0.3;
 
     // Confidence.
-    /// With less of the time, fixing the cause would leave much of the run as it is.
-    clear_share = 0.6;
+    /// With less of the time, removing the cause would leave most of the run as it is.
+    clear_share = 0.5;
     /// A rival that is nearer than this factor may lead in the next run.
-    clear_lead = 2.0, from 1.0;
+    clear_lead = 1.5, from 1.0;
     /// With a lead below this factor and unsure evidence, the verdict is little better than a guess.
     narrow_lead = 1.2, from 1.0;
     /// At least this part of the verdict's time must have evidence that allows no other reading.
     sure_part = 0.75, from 1.0;
+    /// Computing has high confidence only if this part of its samples shows the core at work.
+    shown_work = 0.6;
     /// Less time than this is taken from most guests, and changes no share visibly.
     notable_steal = 0.05;
     /// With more stolen time, threads wait for each other when they otherwise would not.
@@ -153,6 +155,8 @@ policy! {
     cold_loads = 0.4;
 
     // The core's own work, and the kernel's.
+    /// The model of a loop knows no ports or vector widths, so its instructions explain up to this many times its time.
+    explained_slowness = 3.0, from 1.0;
     /// Microcode for a denormal number takes over a hundred cycles, and shows even if only some values are such.
     assist_cycles = 60.0;
     /// No other stall on cached data makes a loop this many times slower than its instructions.

@@ -5,8 +5,9 @@ use stallscope_evidence::{Recording, Source};
 use super::grounds::{Grounds, has_registers};
 use crate::cause::ShownBy;
 use crate::counters::Agreement;
+use crate::roles::Role;
 use crate::significance::Precision;
-use crate::{Basis, Cause, Clue, Detail, Doubt, Finding, confidence};
+use crate::{Basis, Cause, Clue, Detail, Doubt, Finding, Place, Spent, confidence};
 
 pub(super) fn about(grounds: Grounds, leading: &Finding, findings: &[Finding]) -> Vec<Doubt> {
     if leading.cause == Cause::Inconclusive {
@@ -24,12 +25,16 @@ pub(super) fn about(grounds: Grounds, leading: &Finding, findings: &[Finding]) -
     if leading.class().is_in_core() {
         doubts.extend(of_samples(grounds, leading));
     }
+    doubts.extend(of_unseen_causes(grounds, leading));
     doubts.extend(of_run(grounds, leading));
     doubts
 }
 
 /// Causes inside the core are told apart by the very instruction on which each sample lands.
-fn of_samples(Grounds { recording, stalls, agreement, .. }: Grounds, leading: &Finding) -> impl Iterator<Item = Doubt> {
+fn of_samples(
+    Grounds { recording, stalls, agreement, policy, .. }: Grounds,
+    leading: &Finding,
+) -> impl Iterator<Item = Doubt> {
     let is_measured = leading.basis == Basis::PreciseSamples && stalls.clues.iter().any(Clue::is_measured);
     let is_confirmed = is_measured || agreement == Agreement::Agree(leading.cause);
     let samples = recording.samples.len();
@@ -38,18 +43,51 @@ fn of_samples(Grounds { recording, stalls, agreement, .. }: Grounds, leading: &F
         Agreement::Overruled(cause) => Some(Doubt::Overruled(cause)),
         Agreement::Agree(_) | Agreement::Unknown => None,
     };
-    let is_inferred =
-        leading.cause.shown_by() == ShownBy::Landing && !is_confirmed || leading.detail == Some(Detail::Denormals);
+    // A loop that was timed, and is far slower than its instructions, has lost that time for certain.
+    let is_timed = matches!(leading.places.first(), Some(Place { clue: Some(Clue::SlowChoice { .. }), share, .. }) if *share >= policy.sure_part * leading.share);
+    let is_inferred = leading.cause.shown_by() == ShownBy::Landing && !is_confirmed && !is_timed
+        || leading.detail == Some(Detail::Denormals);
+    let own = || stalls.samples.iter().filter(|sample| sample.charge.class.cause == leading.cause);
+    let shown = own().filter(|sample| sample.shows_work).count() as f64 / own().count().max(1) as f64;
+    let is_left_over = leading.cause.shown_by() == ShownBy::Elimination && !is_confirmed && shown < policy.shown_work;
     let doubts = [
+        (is_left_over, Doubt::NothingElseFound),
         (!is_measured && !has_registers(recording), Doubt::NoRegisters),
+        // Each half must be worth judging.
         (
-            !Precision::Fine.is_met_by(samples),
+            !Precision::Good.is_met_by(samples / 2),
             Doubt::FewSamples { samples, is_grave: !Precision::Good.is_met_by(samples) },
         ),
         (is_inferred, Doubt::Inferred),
         (!is_confirmed && !recording.run.machine.core().skid_is_checked, Doubt::SkidUnchecked),
     ];
     by_counters.into_iter().chain(confidence::raised(doubts))
+}
+
+/// These are causes that no detector names yet, and that pass for another.
+fn of_unseen_causes(
+    Grounds { recording, ledger, roles, policy, .. }: Grounds,
+    leading: &Finding,
+) -> impl Iterator<Item = Doubt> {
+    let part_where = |is: fn(Role) -> bool| {
+        let there = ledger.entries.iter().filter(|(charge, _)| {
+            charge.class.cause == leading.cause && charge.site.is_some_and(|site| is(roles.at(site.stack)))
+        });
+        there.map(|(_, share)| share).sum::<f64>() / leading.share
+    };
+    let (spent, housekeeping) = (leading.class().spent(), part_where(|role| role.housekeeping).min(1.0));
+    let is_of_code = matches!(spent, Spent::InCore | Spent::OnTeammates);
+    let has_idle_cpus = ledger.running < f64::from(recording.run.limits.cpus) - policy.spare_cpu;
+    let may_be_any_wait = has_idle_cpus && (leading.cause.is_work() || spent == Spent::OnTeammates);
+    confidence::raised([
+        (is_of_code && housekeeping >= policy.large_share, Doubt::Housekeeping { part: housekeeping }),
+        (
+            spent != Spent::Outside && !ledger.is_server && ledger.main_thread_waits > policy.clear_share,
+            Doubt::MainThreadWaits,
+        ),
+        (leading.cause == Cause::Imbalance && !ledger.is_team_alike, Doubt::UnlikeWorkers),
+        (may_be_any_wait && part_where(|role| role.task) >= policy.large_share, Doubt::HiddenTasks),
+    ])
 }
 
 fn of_run(grounds: Grounds, leading: &Finding) -> impl Iterator<Item = Doubt> {

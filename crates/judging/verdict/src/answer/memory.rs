@@ -14,7 +14,7 @@ const MOST_THREADS: usize = 16;
 const SMALLEST_SET: u64 = 4096;
 
 pub(super) fn reading(grounds: Grounds, verdict: Cause, findings: &[Finding]) -> MemoryReading {
-    let Grounds { recording, stalls, ledger, policy, agreement } = grounds;
+    let Grounds { recording, stalls, ledger, policy, agreement, .. } = grounds;
     let part_of = |is: fn(&Charge) -> bool| {
         stalls.samples.iter().filter(|it| is(&it.charge)).count() as f64 / stalls.samples.len().max(1) as f64
     };

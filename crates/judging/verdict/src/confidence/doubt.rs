@@ -40,6 +40,18 @@ pub enum Doubt {
         samples: usize,
         is_grave: bool,
     },
+    /// Few of the samples of computing show the core at work. The rest only show no other cause.
+    NothingElseFound,
+    /// This part of the verdict's time is in an allocator or a collector, which may be the real cause.
+    Housekeeping {
+        part: f64,
+    },
+    /// The main thread waits for something outside while others work, and the run may end when that does.
+    MainThreadWaits,
+    /// The workers are separate processes or run different code, so who waits for whom is a guess.
+    UnlikeWorkers,
+    /// A runtime moves tasks between threads while CPUs stand idle, and what the tasks wait for is not seen.
+    HiddenTasks,
     /// One half of the samples alone gives this other verdict.
     DependsOnSamples(Cause),
     /// A slightly different policy gives this other verdict.

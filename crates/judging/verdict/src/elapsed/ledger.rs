@@ -12,6 +12,9 @@ pub(crate) struct Ledger {
     /// How many threads could have been working at once.
     pub lanes: usize,
     pub is_server: bool,
+    pub is_team_alike: bool,
+    /// For this share of the run, a main thread that is no worker waits for something outside the program.
+    pub main_thread_waits: f64,
     /// Whether much of the run goes to starting brief processes or threads.
     pub churns: bool,
     /// Averages over the run, in threads.

@@ -14,7 +14,7 @@ pub(crate) mod team;
 mod waits;
 pub(crate) mod work;
 
-use stallscope_evidence::{Recording, Source};
+use stallscope_evidence::{Recording, Source, ThreadId};
 
 use crate::charge::Charge;
 use crate::roles::Roles;
@@ -43,7 +43,15 @@ pub(crate) fn divide(recording: &Recording, stalls: &Stalls, roles: &Roles, poli
         .flat_map(|tick| &tick.slices)
         .fold(0u64, |total, slice| total.saturating_add(slice.faults));
     let (lanes, is_server) = (team.lanes, team.is_server);
-    let mut ledger = Ledger { lanes, is_server, churns: splitter.churns(), faults, ..Ledger::default() };
+    let mut ledger = Ledger {
+        lanes,
+        is_server,
+        is_team_alike: team.is_alike,
+        main_thread_waits: main_thread_waits(recording, &team, &moments),
+        churns: splitter.churns(),
+        faults,
+        ..Ledger::default()
+    };
     let mut divider = shares::Divider::new(recording, stalls, roles, &team, policy);
     for moment in &moments {
         divider.divide(moment, moment.length_ns / recording.elapsed_ns() as f64, &mut ledger);
@@ -54,4 +62,14 @@ pub(crate) fn divide(recording: &Recording, stalls: &Stalls, roles: &Roles, poli
         ledger.add(share, Charge { site: charge.site, ..Charge::unplaced(Cause::Communication) });
     }
     ledger
+}
+
+fn main_thread_waits(recording: &Recording, team: &team::Team, moments: &[moments::Moment]) -> f64 {
+    let main =
+        recording.threads.iter().position(|thread| thread.pid != 0 && thread.tid == thread.pid).map(ThreadId::new);
+    let waited_ns = moments.iter().map(|moment| {
+        let own = moment.parts.iter().filter(|part| Some(part.thread) == main && !team.counts(part.thread));
+        own.map(|part| part.waited(waits::holds_up_a_worker)).sum::<f64>() * moment.length_ns
+    });
+    waited_ns.sum::<f64>() / recording.elapsed_ns().max(1) as f64
 }

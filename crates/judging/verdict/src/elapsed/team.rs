@@ -22,6 +22,8 @@ pub(crate) struct Team {
     pub is_server: bool,
     /// Whether the other members do so little, and so wait for work, that they may be mere helpers.
     pub may_be_helpers: bool,
+    /// Whether the members are threads of one process that run the same code.
+    pub is_alike: bool,
 }
 
 impl Team {
@@ -87,6 +89,10 @@ impl Team {
             !is_openmp && others.all(|life| !does(life, policy.least_worker) && life.parked > 0.5 * life.lived);
         Self {
             lanes: lanes(recording, &workers, policy),
+            is_alike: (shares_code || is_openmp)
+                && (0..lives.len())
+                    .filter(|&it| workers[it])
+                    .all(|it| recording.threads[it].pid == recording.threads[busiest].pid),
             may_be_helpers,
             members,
             pacers,

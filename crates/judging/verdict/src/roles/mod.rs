@@ -27,13 +27,17 @@ pub(crate) struct Role {
     pub region: bool,
     /// Anywhere under a call of MPI.
     pub mpi: bool,
+    /// Some frame allocates, frees or collects memory for a runtime.
+    pub housekeeping: bool,
+    /// It is the stack of a task that a runtime moves between threads.
+    pub task: bool,
 }
 
 pub(crate) struct Roles(Vec<Role>);
 
 impl Roles {
     pub fn of(recording: &Recording, policy: &Policy) -> Self {
-        let kinds = Vec::from_iter(recording.modules.iter().map(|module| runtime_of(&module.path).map(|it| it.kind)));
+        let runtimes = Vec::from_iter(recording.modules.iter().map(|module| runtime_of(&module.path)));
         let of_frame = recording.frames.iter().map(|frame| {
             let module = recording.module(frame.module);
             let source = module.source_at(frame.address);
@@ -41,7 +45,10 @@ impl Roles {
             let is = |role: fn(&Runtime) -> &[&str]| {
                 names().any(|name| RUNTIMES.iter().flat_map(role).any(|prefix| name.starts_with(prefix)))
             };
-            let in_openmp = kinds[frame.module.index()] == Some(Kind::OpenMp);
+            let owner = runtimes[frame.module.index()];
+            let in_openmp = owner.is_some_and(|runtime| runtime.kind == Kind::OpenMp);
+            let keepers =
+                || RUNTIMES.iter().filter(|it| it.files.is_empty()).chain(owner).flat_map(|it| it.housekeeping);
             let region = in_openmp || is(|it| it.regions) || source.iter().any(|source| source.outlined);
             Role {
                 lock: is(|it| it.locks),
@@ -53,6 +60,8 @@ impl Roles {
                 in_library: is_system(module, None),
                 region,
                 mpi: mpi::is_inside(module, frame.address),
+                housekeeping: names().any(|name| keepers().any(|prefix| name.starts_with(prefix))),
+                task: is(|it| it.task_roots),
             }
         });
         let of_frame: Vec<Role> = of_frame.collect();
@@ -73,6 +82,8 @@ impl Roles {
                     .any(|role| role.threading || role.in_openmp),
                 region,
                 mpi: frames().any(|role| role.mpi),
+                housekeeping: frames().any(|role| role.housekeeping),
+                task: frames().any(|role| role.task),
                 ..frames().next().unwrap_or_default()
             }
         });

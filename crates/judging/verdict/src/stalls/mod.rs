@@ -16,6 +16,7 @@ mod pace;
 mod precise;
 mod scattered;
 mod sharing;
+mod shown_work;
 mod streams;
 mod walks;
 
@@ -45,12 +46,14 @@ const DETECTORS: &[fn(&mut Claims)] = &[
 pub(crate) fn judge(points: &Points, roles: &Roles, policy: &Policy) -> Stalls {
     let mut claims = Claims::new(points, roles, policy);
     DETECTORS.iter().for_each(|detect| detect(&mut claims));
+    let shows_work = shown_work::find(&claims);
     let mut charges = compute::charge_rest(&mut claims);
     blind::withhold(&mut claims, &mut charges);
 
     let samples = charges.into_iter().zip(&points.all).enumerate().map(|(index, (charge, point))| Judged {
         charge,
         code: point.looped.map(|looped| points.routines.len() + looped).or(point.position.map(|(routine, _)| routine)),
+        shows_work: shows_work[index],
         follows_syscall: point.syscall.is_some(),
         working_set: claims.working_sets[index],
         streaming: claims.streaming[index],
