@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::sync::LazyLock;
 
+use stallscope_evidence::Recording;
 use stallscope_testkit::{Replay, Score, in_project, replay_corpus};
 use stallscope_verdict::{Confidence, Diagnosis, diagnose};
 
@@ -15,6 +16,10 @@ static JUDGED: LazyLock<Vec<(Replay, Diagnosis)>> = LazyLock::new(|| {
     let with_diagnosis = |replay: Replay| (diagnose(&replay.recording), replay);
     replay_corpus().into_iter().map(with_diagnosis).map(|(diagnosis, replay)| (replay, diagnosis)).collect()
 });
+
+pub fn recording(name: &str) -> Recording {
+    JUDGED.iter().find(|(replay, _)| replay.name == name).unwrap().0.recording.clone()
+}
 
 fn verdict_of(Diagnosis { verdict, .. }: &Diagnosis) -> String {
     verdict.cause.name().to_owned() + &verdict.detail.map(|detail| format!(":{}", detail.name())).unwrap_or_default()
@@ -57,6 +62,7 @@ fn samples_give_every_label_and_proc_alone_is_never_wrong() {
     }
     for score in [&scores["timer"], &scores["ptrace"]] {
         assert!(score.exact.of >= 40 && score.anything_but.of >= 10, "the corpus has shrunk: {score}");
+        assert!(2 * score.high.of > score.exact.of + score.anything_but.of, "too few verdicts are high: {score}");
     }
 }
 

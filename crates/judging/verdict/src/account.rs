@@ -10,6 +10,7 @@ use crate::answer::advise;
 use crate::cause::Class;
 use crate::charge::Charge;
 use crate::elapsed::Ledger;
+use crate::elapsed::lives::lives;
 use crate::elapsed::moments::{self, Moment, Part};
 use crate::elapsed::shares::Divider;
 use crate::elapsed::team::Team;
@@ -75,7 +76,7 @@ impl Account {
         let recording = points.recording;
         let paces = Vec::from_iter(points.loops.iter().map(|looped| iteration_cycles(points, looped)));
         let moments = moments::cut(&WorkSplitter::new(recording, stalls, policy), roles, policy.moment_ms);
-        let mut team = Team::find(recording, stalls, roles, &moments, policy);
+        let mut team = Team::find(recording, &lives(recording, stalls, roles, &moments), roles, &moments, policy);
         (team.lanes, team.is_server) = (threads as usize, false);
         let mut divider = Divider::new(recording, stalls, roles, &team, policy);
         let ends_ns = moments.iter().scan(0.0, |end_ns, moment| {

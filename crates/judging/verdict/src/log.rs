@@ -118,8 +118,8 @@ fn finding((class, share, fact): (Class, f64, Fact)) -> Finding {
 fn hint(log: &CounterLog, policy: &Policy) -> Option<StallHint> {
     let mispredicts_little = log.counters.metric("mispredict_cost").is_some_and(|share| share < policy.notable_share);
     match log.counters.metric("ipc")? {
-        ..0.5 if mispredicts_little => Some(StallHint::StallsNotOnBranches),
-        ..0.5 => Some(StallHint::Stalls),
+        ipc if ipc < policy.stalled_ipc && mispredicts_little => Some(StallHint::StallsNotOnBranches),
+        ipc if ipc < policy.stalled_ipc => Some(StallHint::Stalls),
         ipc => (ipc >= policy.flowing_ipc).then_some(StallHint::Flows),
     }
 }

@@ -68,7 +68,7 @@ pub(crate) fn crowded_core(recording: &Recording, policy: &Policy) -> Option<Cro
         .threads
         .iter()
         .zip(wanted_us)
-        .filter(|(_, us)| 1e3 * us >= policy.busy_thread * recording.elapsed_ns() as f64);
+        .filter(|(_, us)| 1e3 * us >= policy.large_share * recording.elapsed_ns() as f64);
     let (bound, free): (Vec<_>, Vec<_>) =
         busy.map(|(thread, _)| placement.bindings.get(&thread.tid)).partition(Option::is_some);
     let by_core = grouped(bound.into_iter().flatten().map(|binding| (binding.core, &binding.cpus)));

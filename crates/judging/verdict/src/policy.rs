@@ -48,7 +48,7 @@ policy! {
     clear_lead = 1.5, from 1.0;
     /// With a lead below this factor and unsure evidence, the verdict is little better than a guess.
     narrow_lead = 1.2, from 1.0;
-    /// At least this part of the verdict's time must have evidence that allows no other reading.
+    /// Evidence speaks for a verdict or a function if it covers this part of its time, and allows no other reading.
     sure_part = 0.75, from 1.0;
     /// Computing has high confidence only if this part of its samples shows the core at work.
     shown_work = 0.6;
@@ -56,10 +56,6 @@ policy! {
     notable_steal = 0.05;
     /// With more stolen time, threads wait for each other when they otherwise would not.
     heavy_steal = 0.1;
-    /// The reader is told if this part of the samples was dropped, or of the time went to our own marks.
-    notable_loss = 0.05;
-    /// The kernel drops samples in bursts, so with more of them lost a whole phase may be missing.
-    heavy_loss = 0.25;
     /// With less of a CPU to spare, a round of ptrace holds one thread up, and others are found waiting for it.
     spare_cpu = 0.4;
 
@@ -88,8 +84,6 @@ policy! {
     fastest_stream = 100.0;
     /// A loop within this factor of its best time from the first-level cache is not waiting for data.
     best_time_margin = 1.3, from 1.0;
-    /// A fast stream that takes this many times its best time has no other explanation.
-    surely_slowed = 2.0, from 1.0;
     /// A miss also delays the instructions around it, so its cost is this many times the samples that prove it.
     stall_spread = 1.5, from 1.0;
     /// Walks that stay within this part of the core's own cache of each other fetch for each other.
@@ -117,8 +111,6 @@ policy! {
     tile_misses = 0.25;
     /// Of those on long runs this part does, since the prefetcher starts afresh for each.
     row_misses = 0.8, from 1.0;
-    /// The lanes of a gather miss side by side, so each adds only this many cycles.
-    lane_cycles = 3.0;
     /// A loop must take this many times the cycles of its instructions before the rest is called a stall.
     slack_margin = 1.5, from 1.0;
 
@@ -126,11 +118,8 @@ policy! {
     /// Samples are milliseconds apart, so touches within this time count as meeting on a line.
     same_time_ms = 20.0;
     /// A shared line is met by other threads at least this often against its own. Two equal sharers give 1.
+    /// Sharing is true if the same holds for the very bytes.
     foreign_meetings = 0.3;
-    /// Sharing is true if other threads meet on the very bytes at least this often against the thread's own.
-    same_bytes = 0.333;
-    /// With fewer busy CPUs, threads take turns and lines do not bounce.
-    parallel_cpus = 1.2, from 1.0;
 
     // Branches and the front end.
     /// Samples fall unevenly even on predicted code, so the start of an arm must have this many times its due.
@@ -175,10 +164,6 @@ policy! {
     unseen_share = 0.03;
 
     // Precise samples.
-    /// With this part of an instruction's latency from other cores' caches, it is sharing.
-    from_other_cores = 0.4;
-    /// With a smaller part of its latency from beyond the core's own caches, memory is cleared.
-    near_latency = 0.1;
     /// This many cycles lie between two taken branches, where the records have no cycles.
     usual_block_cycles = 8.0;
 
@@ -189,11 +174,8 @@ policy! {
     least_worker = 0.15;
     /// A thread runs the same code as others if this part of its work is in loops that they run too.
     shared_code = 0.4;
-    /// Threads must exist side by side for this share of the run to count as parallel.
-    briefest_overlap = 0.015;
-    /// A thread with this part of its work in generated code runs a virtual machine's program.
-    mostly_generated = 0.3;
-    /// So does one with this part, if its program spends the rest in the machine's own library.
+    /// A thread with this part of its work in generated code runs a virtual machine's program, and spends the rest in
+    /// the machine's own library.
     least_generated = 0.005;
     /// A thread that is parked or listens for this part of its life is there to take work.
     awaits_work = 0.1;
@@ -204,31 +186,25 @@ policy! {
     /// In a server, the threads that wait for requests do at least this part of the work.
     handled = 0.3;
     /// Threads that together keep fewer CPUs busy do no more than one would.
-    one_thread = 1.1, from 1.0;
+    one_thread = 1.15, from 1.0;
     /// A thread that does this part of the work of a moment is working alone.
     alone = 0.85, from 1.0;
     /// A semaphore is a lock if exactly one thread is past it in this part of the looks.
     guarded = 0.6;
-    /// And more than one must be past it in less than this part.
-    overfull = 0.1;
 
     // Dividing a moment.
     /// A moment is long enough to hold a few looks at each thread, and short enough to tell phases apart.
     moment_ms = 40.0;
     /// A server's brief waits are seen in only a few looks, which must be pooled.
     server_moment_ms = 2000.0;
-    /// Less of a thread's time in a moment is the noise of the kernel's late accounting.
+    /// A smaller part of anything is noise, such as that of the kernel's late accounting, and is passed over.
     negligible = 0.05;
     /// Serial code has company in at most this part of its samples, at its start and end.
     serial_company = 0.00667;
     /// With this part of the demand queued, threads that spin are waiting for one that has no CPU.
     badly_starved = 0.4;
-    /// A quota is why threads queue if it ran out in this part of its periods.
-    throttled = 0.2;
     /// With this many runnable threads for each CPU, the program starves itself.
     overcommitted = 1.2, from 1.0;
-    /// Threads that want a CPU for this share of the run get in the way of each other on one core.
-    busy_thread = 0.3;
     /// Barriers that come so often that the runtime's code has this part of the idle time are slow in themselves.
     brief_regions = 0.04;
 
@@ -237,7 +213,7 @@ policy! {
     counted_work = 0.8, from 1.0;
     /// Counters overrule samples, and a log names its cause, from this share of the cycles.
     decisive = 0.5;
-    /// One unit, or walks of the page table, are the detail if they are busy in this share of the cycles.
+    /// A unit, the page table or other cores' caches are the detail if they have this part of the cycles.
     dominant = 0.4;
     /// With fewer lines from beyond L2 in a thousand instructions, loads wait only for the core's own caches.
     cached_mpki = 0.3;
@@ -265,22 +241,14 @@ policy! {
     scales_fairly = 0.8, from 1.0;
     /// A flaw is notable if it costs this part of the ideal speed-up.
     notable_flaw = 0.12;
-    /// A speed-up with a larger standard error cannot have high confidence.
+    /// A speed-up with a larger standard error cannot have high confidence. With twice this, a small loss gets no verdict.
     steady_speedup = 0.04;
-    /// With a still larger one, a small loss gets no verdict.
-    noisy_speedup = 0.08;
     /// More threads pay if each doubling makes the program this many times as fast.
     paying = 1.2, from 1.0;
     /// A program that gains less than this factor, in speed and in busy CPUs, ignores the thread count.
     responds = 1.15, from 1.0;
-    /// Rates from samples are too rough to show less extra work than this factor.
+    /// Rates from samples and from `machine --measure` are too rough to show a smaller factor of extra work or slowness.
     more_work = 1.25, from 1.0;
-    /// A function's work is known if samples show a rate for this part of its time.
-    known_rate = 0.7, from 1.0;
-    /// If each thread was measured to be this much slower beside others, they share cores that the hypervisor hides.
-    hidden_sharing = 1.3, from 1.0;
-    /// An outlier's work differs from the median rank's by this share of the run.
-    outlying_work = 0.1;
-    /// It also differs by this many median deviations.
+    /// An outlier's work differs from the median rank's by a notable share of the run, and by this many median deviations.
     outlying_deviations = 5.0;
 }

@@ -75,5 +75,5 @@ fn leading_class(recording: &Recording, family: &[NamedRegion], samples: &[Class
 pub(crate) fn marking_cost(recording: &Recording, policy: &Policy) -> Option<f64> {
     let calls = |region: &NamedRegion| region.calls as f64 / region.thread_ns.len().max(1) as f64;
     let share: f64 = recording.regions.iter().map(|it| calls(it) * CALL_COST_NS / it.span_ns.max(1) as f64).sum();
-    (share > policy.notable_loss).then_some(share.min(1.0))
+    (share > policy.negligible).then_some(share.min(1.0))
 }

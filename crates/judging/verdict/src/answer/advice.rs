@@ -33,7 +33,7 @@ pub(crate) fn advise(
             Advice::RunFewerThreads {
                 cpus,
                 variable,
-                fills_them: ledger.working > policy.scales_well * f64::from(cpus),
+                fills_them: ledger.working > (1.0 - policy.notable_share) * f64::from(cpus),
             }
         }
         (Cause::Inconclusive, _) if matches!(recording.run.source, Source::File(_)) => Advice::DiagnoseLive,

@@ -102,7 +102,7 @@ fn of_run(grounds: Grounds, leading: &Finding) -> impl Iterator<Item = Doubt> {
         (cause == Cause::Communication, Doubt::MayBeImbalance { is_grave: false }),
         (grounds.is_file(), Doubt::FileOfSamples),
         (grounds.seconds() < policy.brief_seconds, Doubt::BriefRun { is_grave: false }),
-        (run.lost_samples as f64 > policy.heavy_loss * samples.len() as f64, Doubt::LostSamples),
+        (run.lost_samples as f64 > policy.large_share * samples.len() as f64, Doubt::LostSamples),
         (steal > policy.heavy_steal && leading.detail != Some(Detail::Steal), Doubt::Steal(steal)),
     ])
 }

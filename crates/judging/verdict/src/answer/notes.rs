@@ -10,7 +10,7 @@ use crate::{Cause, Note, Policy, placement, regions};
 pub(super) fn of(grounds: Grounds) -> Vec<Note> {
     let Grounds { recording, ledger, agreement, policy, .. } = grounds;
     let (run, starved) = (&recording.run, ledger.share_of(Cause::CpuStarved));
-    let has_lost = run.lost_samples as f64 > policy.notable_loss * recording.samples.len() as f64;
+    let has_lost = run.lost_samples as f64 > policy.negligible * recording.samples.len() as f64;
     let steal = Note::of_steal(run.limits.steal, policy).filter(|_| starved < policy.large_share);
     let dispute = match agreement {
         Agreement::Overruled(cause) => Some(Note::Overruled(cause)),
@@ -37,7 +37,7 @@ pub(crate) fn plain_notes(recording: &Recording, own: impl IntoIterator<Item = N
 fn one_after_another(Grounds { recording, ledger, policy, .. }: Grounds) -> Option<Note> {
     let by_process = grouped(recording.samples.iter().map(|it| (recording.threads[it.thread.index()].pid, ())));
     let busiest = by_process.values().map(Vec::len).max()? as f64 / recording.samples.len() as f64;
-    let keeps_one_busy = (policy.scales_fairly..policy.responds).contains(&(ledger.running + ledger.queued));
+    let keeps_one_busy = (ledger.running + ledger.queued - 1.0).abs() < policy.one_thread - 1.0;
     let cpus = recording.run.limits.cpus;
     (busiest < policy.large_share && keeps_one_busy && cpus > 1 && !ledger.is_server)
         .then_some(Note::OneAfterAnother { cpus })

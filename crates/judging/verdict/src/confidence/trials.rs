@@ -5,8 +5,8 @@ use stallscope_evidence::Sample;
 use super::Doubt;
 use crate::{Cause, Policy};
 
-/// Every value of the policy is moved by this part at once. One alone is moved further in the `policy` benchmark.
-const NUDGE: f64 = 0.2;
+/// Every value of the policy is moved by this part at once.
+const NUDGE: f64 = 0.3;
 /// Each pattern of ups and downs is also tried reversed, so that every value moves both ways.
 const PATTERNS: u64 = 2;
 /// Speeds and company come from samples close in time, so samples are dealt out to the halves by whole stretches.

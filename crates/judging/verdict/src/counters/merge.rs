@@ -65,8 +65,7 @@ pub(crate) fn reconcile(counters: &Counters, stalls: &Stalls, ledger: &mut Ledge
             }
         }
         return Agreement::Agree(by_samples);
-    } else if may_be_stores || counted_share(as_counted(by_samples)) + (1.0 - known) >= policy.loss_against_work * share
-    {
+    } else if may_be_stores || policy.narrow_lead * (counted_share(as_counted(by_samples)) + 1.0 - known) >= share {
         return Agreement::Unknown;
     } else if share < policy.decisive || by_samples == Cause::Sharing {
         return Agreement::Disputed(leading.cause);
@@ -74,7 +73,7 @@ pub(crate) fn reconcile(counters: &Counters, stalls: &Stalls, ledger: &mut Ledge
     ledger.entries.retain(|charge, _| !charge.class.is_in_core());
     for &(class, share) in &counted {
         // Where the samples found next to none of this class, it is where the time goes.
-        let has_own = sum(&|cause| as_counted(cause) == class.cause) > policy.hidden_memory * all * share;
+        let has_own = sum(&|cause| as_counted(cause) == class.cause) > policy.large_share * all * share;
         let places = sampled.iter().filter(|(charge, _)| !has_own || as_counted(charge.class.cause) == class.cause);
         let recharged = places
             .map(|&(charge, amount)| (if has_own { charge } else { Charge { class, clue: None, ..charge } }, amount));

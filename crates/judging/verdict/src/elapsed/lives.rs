@@ -12,7 +12,7 @@ use crate::stalls::Stalls;
 
 /// One thread's whole run, in nanoseconds.
 #[derive(Clone, Default)]
-pub(super) struct Life {
+pub(crate) struct Life {
     pub lived: f64,
     pub useful: f64,
     /// The useful time of each moment's busiest thread.
@@ -28,7 +28,7 @@ pub(super) struct Life {
     pub in_generated_code: f64,
 }
 
-pub(super) fn lives(recording: &Recording, stalls: &Stalls, roles: &Roles, moments: &[Moment]) -> Vec<Life> {
+pub(crate) fn lives(recording: &Recording, stalls: &Stalls, roles: &Roles, moments: &[Moment]) -> Vec<Life> {
     let mut lives = vec![Life::default(); recording.threads.len()];
     let is_common = Vec::from_iter(recording.modules.iter().map(|module| is_runtime_library(&module.path)));
     for moment in moments {

@@ -4,7 +4,7 @@
 //! waiting is what makes the program slow. So the run is cut into moments, and each is divided.
 
 mod ledger;
-mod lives;
+pub(crate) mod lives;
 pub(crate) mod moments;
 mod off_cpu_rows;
 mod overlap;
@@ -25,13 +25,29 @@ pub(crate) use ledger::Ledger;
 pub(crate) use off_cpu_rows::off_cpu_rows;
 pub(crate) use waits::class_of_wait;
 
+/// A thread is a worker or a helper, and the whole division turns on that. So the run is divided with the bar for a worker
+/// at each of these heights, and a thread near the bar counts in part.
+const WORKER_BARS: [f64; 5] = [0.6, 0.8, 1.0, 1.25, 1.67];
+
 pub(crate) fn divide(recording: &Recording, stalls: &Stalls, roles: &Roles, policy: &Policy) -> Ledger {
     if let Source::File(facts) = recording.run.source {
         return sampled::divide(recording, stalls, facts, policy);
     }
     let splitter = work::WorkSplitter::new(recording, stalls, policy);
     let mut moments = moments::cut(&splitter, roles, policy.moment_ms);
-    let team = team::Team::find(recording, stalls, roles, &moments, policy);
+    let lives = lives::lives(recording, stalls, roles, &moments);
+    let team = team::Team::find(recording, &lives, roles, &moments, policy);
+    let teams = WORKER_BARS.map(|factor| {
+        let (least_worker, least_alike_worker) = (factor * policy.least_worker, factor * policy.least_alike_worker);
+        team::Team::find(
+            recording,
+            &lives,
+            roles,
+            &moments,
+            &Policy { least_worker, least_alike_worker, ..policy.clone() },
+        )
+    });
+    let teams = Vec::from_iter(teams.iter().map(|other| if team.is_server || other.is_server { &team } else { other }));
     if team.is_server {
         drop(std::mem::take(&mut moments));
         moments = moments::cut(&splitter, roles, policy.server_moment_ms);
@@ -52,9 +68,12 @@ pub(crate) fn divide(recording: &Recording, stalls: &Stalls, roles: &Roles, poli
         faults,
         ..Ledger::default()
     };
-    let mut divider = shares::Divider::new(recording, stalls, roles, &team, policy);
-    for moment in &moments {
-        divider.divide(moment, moment.length_ns / recording.elapsed_ns() as f64, &mut ledger);
+    for alike in teams.chunk_by(|one, other| one == other) {
+        let (mut divider, weight) =
+            (shares::Divider::new(recording, stalls, roles, alike[0], policy), alike.len() as f64 / teams.len() as f64);
+        for moment in &moments {
+            divider.divide(moment, weight * moment.length_ns / recording.elapsed_ns() as f64, &mut ledger);
+        }
     }
     // Sleeping inside MPI, or leaving other threads idle meanwhile, is communication too.
     let is_in_mpi = |charge: &Charge| charge.site.is_some_and(|site| roles.at(site.stack).mpi);

@@ -92,7 +92,7 @@ impl<'a> Divider<'a> {
             .run
             .limits
             .quota
-            .is_some_and(|quota| quota.throttled_periods as f64 > self.policy.throttled * quota.periods as f64)
+            .is_some_and(|quota| quota.throttled_periods as f64 > self.policy.lasting * quota.periods as f64)
     }
 
     fn load(&self, moment: &Moment) -> Load {

@@ -2,14 +2,14 @@
 
 use stallscope_evidence::{Recording, State, ThreadId, Wait};
 
-use super::lives::{Life, lives};
+use super::lives::Life;
 use super::moments::{Moment, Part};
 use crate::Policy;
 use crate::roles::Roles;
 use crate::significance::Precision;
 use crate::sorting::grouped;
-use crate::stalls::Stalls;
 
+#[derive(PartialEq)]
 pub(crate) struct Team {
     members: Vec<bool>,
     /// Threads that only sleep and send requests, in a server that makes its own load.
@@ -27,11 +27,10 @@ pub(crate) struct Team {
 }
 
 impl Team {
-    pub fn find(recording: &Recording, stalls: &Stalls, roles: &Roles, moments: &[Moment], policy: &Policy) -> Self {
-        let lives = lives(recording, stalls, roles, moments);
+    pub fn find(recording: &Recording, lives: &[Life], roles: &Roles, moments: &[Moment], policy: &Policy) -> Self {
         let busiest = (0..lives.len()).max_by(|&a, &b| lives[a].useful.total_cmp(&lives[b].useful)).unwrap_or(0);
         let generated_share = |life: &Life| life.in_generated_code / life.useful.max(1.0);
-        let is_generated = |life: &Life| generated_share(life) > policy.mostly_generated;
+
         let does = |life: &Life, part: f64| life.useful > 0.0 && life.useful >= part * life.busiest;
         let runners = grouped(
             lives
@@ -47,8 +46,6 @@ impl Team {
         let members = lives.iter().enumerate().map(|(thread, life)| match () {
             () if thread == busiest => true,
             // A virtual machine's compilers and collectors are helpers, however busy.
-            () if is_generated(&lives[busiest]) && !is_generated(life) => false,
-            // So too when its program spends most of the time in the machine's own library.
             () if generated_share(&lives[busiest]) > policy.least_generated
                 && generated_share(life) < policy.least_worker * generated_share(&lives[busiest])
                 && life.in_region == 0.0 =>
@@ -78,7 +75,7 @@ impl Team {
             lives.iter().map(|life| waits_for_work(life) || life.lived < policy.lasting * elapsed).collect();
         let pacers: Vec<bool> =
             lives.iter().map(|life| life.sleeping > policy.paces * life.lived && !waits_for_work(life)).collect();
-        let is_server = is_server(recording, &lives, &handlers, &pacers, moments, policy);
+        let is_server = is_server(recording, lives, &handlers, &pacers, moments, policy);
         // Several that last and wait on pipes are a pool. One alone is a parent, which only starts the workers.
         let lasts = |thread: usize| members[thread] && lives[thread].lived > policy.lasting * elapsed;
         let is_pool = (0..lives.len()).filter(|&thread| lasts(thread)).count() > 1;
@@ -87,12 +84,12 @@ impl Team {
         let mut others = (0..lives.len()).filter(|&thread| workers[thread] && thread != busiest).map(|it| &lives[it]);
         let may_be_helpers =
             !is_openmp && others.all(|life| !does(life, policy.least_worker) && life.parked > 0.5 * life.lived);
+        let is_one_process = (0..lives.len())
+            .filter(|&it| workers[it])
+            .all(|it| recording.threads[it].pid == recording.threads[busiest].pid);
         Self {
             lanes: lanes(recording, &workers, policy),
-            is_alike: (shares_code || is_openmp)
-                && (0..lives.len())
-                    .filter(|&it| workers[it])
-                    .all(|it| recording.threads[it].pid == recording.threads[busiest].pid),
+            is_alike: (shares_code || is_openmp) && is_one_process,
             may_be_helpers,
             members,
             pacers,
@@ -137,7 +134,7 @@ fn lanes(recording: &Recording, members: &[bool], policy: &Policy) -> usize {
     let mut counts: Vec<usize> = counts.collect();
     counts.sort_unstable();
     let sustained =
-        counts.iter().nth_back((counts.len() as f64 * policy.briefest_overlap).ceil() as usize).copied().unwrap_or(1);
+        counts.iter().nth_back((counts.len() as f64 * policy.smallest_finding).ceil() as usize).copied().unwrap_or(1);
     let limits = &recording.run.limits;
     let quota = limits.quota.map_or(usize::MAX, |quota| quota.cpus.ceil() as usize);
     sustained.min(limits.cpus as usize).min(quota).max(1)

@@ -107,7 +107,7 @@ fn outliers(each: &[RankAccount], elapsed: f64, policy: &Policy) -> Vec<u32> {
     let deviation = lower_median(each.iter().map(|it| (it.work_seconds() - typical).abs()));
     let is_far = |it: &&RankAccount| {
         (it.work_seconds() - typical).abs()
-            > (policy.outlying_work * elapsed).max(policy.outlying_deviations * deviation)
+            > (policy.notable_share * elapsed).max(policy.outlying_deviations * deviation)
     };
     let mut far = Vec::from_iter(each.iter().filter(is_far));
     far.sort_by(|a, b| b.work_seconds().total_cmp(&a.work_seconds()));

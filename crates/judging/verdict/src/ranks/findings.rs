@@ -37,12 +37,14 @@ fn in_mpi(cause: Cause, share: f64, places: impl Iterator<Item = Place>, ranks: 
 
 fn slowest(Ranks { each, load_balance, .. }: &Ranks, policy: &Policy) -> Fact {
     let slowest = each.iter().max_by(|a, b| a.work_seconds().total_cmp(&b.work_seconds()));
-    slowest.filter(|_| *load_balance < Some(policy.scales_well)).map_or(Fact::RanksTakeTurns, |it| Fact::SlowestRank {
-        rank: it.rank,
-        host: it.host.clone(),
-        seconds: it.work_seconds(),
-        location: it.busiest_place().cloned(),
-        median_seconds: typical_work(each),
+    slowest.filter(|_| *load_balance < Some(1.0 - policy.notable_share)).map_or(Fact::RanksTakeTurns, |it| {
+        Fact::SlowestRank {
+            rank: it.rank,
+            host: it.host.clone(),
+            seconds: it.work_seconds(),
+            location: it.busiest_place().cloned(),
+            median_seconds: typical_work(each),
+        }
     })
 }
 

@@ -44,7 +44,7 @@ pub(super) fn used_as_locks(
         (users.len() > 1
             && Precision::Least.is_met_by(past_counts.len())
             && share(|past| past == 1) > policy.guarded
-            && share(|past| past > 1) < policy.overfull)
+            && share(|past| past > 1) < policy.notable_share)
             .then_some(stack)
     });
     locks.collect()

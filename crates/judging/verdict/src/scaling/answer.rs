@@ -59,8 +59,10 @@ fn obstacle(base: Typical, widest: Typical, last: &Point, has_placeholder: bool,
     } else if !has_more && !responds {
         Some(NoVerdict::IgnoresThreadCount { busy_cpus, counts: [base.threads, widest.threads], has_placeholder })
     } else {
-        let hides_loss = |error: f64| 1.0 - last.efficiency < 3.0 * error * last.efficiency;
-        let error = error(base, widest).filter(|&error| error > policy.noisy_speedup && hides_loss(error))?;
+        /// The error of a few runs is itself uncertain, so a loss must be this many times as large.
+        const CLEAR_ERRORS: f64 = 3.0;
+        let hides_loss = |error: f64| 1.0 - last.efficiency < CLEAR_ERRORS * error * last.efficiency;
+        let error = error(base, widest).filter(|&error| error > 2.0 * policy.steady_speedup && hides_loss(error))?;
         Some(NoVerdict::TooNoisy { speedup: last.speedup, uncertainty: 2.0 * error })
     }
 }

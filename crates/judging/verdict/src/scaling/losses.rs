@@ -96,7 +96,7 @@ fn of_function<'a>(
     let repeats = |of: fn(&Effort) -> Headway| {
         let done = |it: &Function, all: f64| {
             let known = it.sum(|_, spent| of(spent).amount);
-            (known > policy.known_rate * all && all > 0.0).then(|| it.sum(|_, spent| of(spent).done) * all / known)
+            (known > policy.sure_part * all && all > 0.0).then(|| it.sum(|_, spent| of(spent).done) * all / known)
         };
         Some(done(now, later)? / done(before, earlier)?)
     };
@@ -138,7 +138,7 @@ fn blame_shared_cores(base: Typical, point: Typical, cores: u32, growth: &mut Gr
     let each =
         |it: Typical| Some(point.account.machine.measured.as_ref()?.gflops_of(it.threads)? / f64::from(it.threads));
     let measured =
-        each(base).zip(each(point)).map(|(alone, together)| alone / together).filter(|&it| it > policy.hidden_sharing);
+        each(base).zip(each(point)).map(|(alone, together)| alone / together).filter(|&it| it > policy.more_work);
     let sharing = |it: Typical| (f64::from(it.threads) / f64::from(cores.max(1))).max(1.0);
     let slowdown = (sharing(point) / sharing(base)).max(measured.unwrap_or(1.0));
     let extra: f64 =

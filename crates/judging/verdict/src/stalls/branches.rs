@@ -127,16 +127,14 @@ fn charge_slack(claims: &mut Claims, looped: &Loop, cycles: f64) {
     let unexplained: Vec<usize> =
         claims.open(&everyone).into_iter().filter(|&point| !has_own_cause(points, point)).collect();
     let cycles_left = cycles * looped.occupancy * unexplained.len() as f64 / looped.points.len() as f64;
-    if cycles_left > policy.slack_margin * needed + policy.telling_slack * points.core.mispredict {
+    // A loop is blamed gradually, from half of the telling slack to one and a half times it.
+    let slack = (cycles_left - policy.slack_margin * needed) / (policy.telling_slack * points.core.mispredict);
+    let belief = (slack - 0.5).min(1.0);
+    if belief > 0.0 {
         let nanoseconds = cycles_left / points.core.gigahertz;
         let clue = claims.clue(Clue::SlowChoice { nanoseconds, instructions: looped.cycle.path.len() });
-        claims.charge_part(
-            &unexplained,
-            (1.0 - needed / cycles_left).min(policy.most_mispredicted),
-            Cause::Branches,
-            clue,
-            true,
-        );
+        let fraction = belief * (1.0 - needed / cycles_left).min(policy.most_mispredicted);
+        claims.charge_part(&unexplained, fraction, Cause::Branches, clue, slack >= 1.0);
     }
 }
 

@@ -71,11 +71,11 @@ fn judge_access(claims: &mut Claims, members: &[usize], accesses: &[&DataAccess]
         (costs.len() as f64 / accesses.len() as f64, is_timed.then(|| costs.iter().sum::<f64>() / costs.len() as f64));
     let seen = |inferred: Option<Clue>| Clue::Served { share, level, cycles, inferred: inferred.map(Box::new) };
 
-    if shared >= claims.policy.from_other_cores {
+    if shared >= claims.policy.dominant {
         let clue = claims.clue(seen(None));
         return claims.charge_part(&members, 1.0, kind_of_sharing(claims.points, accesses), clue, true);
     }
-    let is_cached = far < claims.policy.near_latency
+    let is_cached = far < claims.policy.notable_share
         && Precision::Good.is_met_by(accesses.len())
         && claims.points.recording.hardware.samples_all_loads;
     let mut clues = BTreeMap::new();

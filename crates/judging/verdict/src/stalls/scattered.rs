@@ -167,9 +167,10 @@ fn judge_by_time(claims: &mut Claims, members: &[usize], stall: Stall, looped: O
     let Some(cycles) = pace::iteration_cycles(points, looped).filter(|_| looped.calls.is_empty()) else { return };
     let own_cycles = cycles * looped.occupancy * members.len() as f64 / looped.points.len() as f64;
 
-    // Halfway between the two latencies, an access has gone past the second-level cache.
+    // Halfway between the two latencies, an access has gone past the second-level cache. The lanes of a gather miss side
+    // by side, so each adds only about as much as a hit.
     let past_level2 = points.core.level2.midpoint(points.core.level3) - points.core.level1;
-    let misses_alone = own_cycles > past_level2 + policy.lane_cycles * f64::from(access.lanes);
+    let misses_alone = own_cycles > past_level2 + points.core.level1 * f64::from(access.lanes);
     // The loads of iterations that do not wait for each other miss side by side, and then hits cost next to nothing.
     let cycle = &looped.cycle;
     let overlap = access.lanes == 1 && !access.stores && looped.timing.chain < points.core.level1;

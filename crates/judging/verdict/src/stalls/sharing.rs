@@ -71,7 +71,7 @@ pub(super) fn charge(claims: &mut Claims) {
         let swaps =
             first.stall.and_then(|stall| stall.access?.atomic).is_some_and(|atomic| atomic != Atomic::Arithmetic);
         let is_true = (meetings.foreign_same_bytes * meetings.own.max(1)) as f64
-            > policy.same_bytes * (meetings.own_same_bytes.max(1) * meetings.foreign) as f64;
+            > policy.foreign_meetings * (meetings.own_same_bytes.max(1) * meetings.foreign) as f64;
         let data = points
             .data
             .name(first.sample.image, median(meetings.met.iter().map(|touch| touch.address).collect()).unwrap_or(0));
@@ -132,7 +132,7 @@ fn parallel_ticks(recording: &Recording, policy: &Policy) -> Vec<bool> {
         tick.slices.iter().map(|slice| slice.running_us as f64).sum::<f64>() * 1e3
             / (tick.end_ns - start_ns).max(1) as f64
     });
-    busy_cpus.map(|cpus| cpus > policy.parallel_cpus && recording.run.limits.cpus > 1).collect()
+    busy_cpus.map(|cpus| cpus > policy.one_thread && recording.run.limits.cpus > 1).collect()
 }
 
 fn sleeps_on_locks(recording: &Recording) -> bool {

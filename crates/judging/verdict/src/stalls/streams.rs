@@ -106,7 +106,7 @@ fn charge_streams(claims: &mut Claims, members: &[usize], streams: &[Stream], lo
         None => by_rate * beyond_best.map_or(1.0, |beyond| (policy.stall_spread * beyond).min(1.0)),
     };
     let sure = by_line.is_some_and(|by_line| by_line > 0.5)
-        || by_rate >= 1.0 && slowness.is_none_or(|slowness| slowness > policy.surely_slowed);
+        || by_rate >= 1.0 && slowness.is_none_or(|slowness| slowness > policy.explained_slowness);
 
     let first = points.all[members[0]].sample;
     let data =
