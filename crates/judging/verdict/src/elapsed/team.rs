@@ -82,8 +82,9 @@ impl Team {
         let is_parent = |thread: usize| !is_pool && lasts(thread) && lives[thread].awaiting > 0.5 * lives[thread].lived;
         let workers = Vec::from_iter((0..lives.len()).map(|thread| members[thread] && !is_parent(thread)));
         let mut others = (0..lives.len()).filter(|&thread| workers[thread] && thread != busiest).map(|it| &lives[it]);
-        let may_be_helpers =
-            !is_openmp && others.all(|life| !does(life, policy.least_worker) && life.parked > 0.5 * life.lived);
+        let may_be_helpers = !is_openmp
+            && !meet_at_barrier(moments.iter(), roles)
+            && others.all(|life| !does(life, policy.least_worker) && life.parked > 0.5 * life.lived);
         let is_one_process = (0..lives.len())
             .filter(|&it| workers[it])
             .all(|it| recording.threads[it].pid == recording.threads[busiest].pid);
@@ -113,15 +114,16 @@ impl Team {
 /// They then wait for a lock of some kind: an interpreter's, a semaphore or a ticket.
 fn runs_one_at_a_time(moments: &[Moment], roles: &Roles, policy: &Policy) -> bool {
     let mixed = moments.iter().filter(|moment| moment.is_shared_out(policy) && !moment.has_exits);
-    let at_barrier = mixed
-        .clone()
-        .flat_map(|moment| &moment.parts)
-        .flat_map(|part| &part.waits)
-        .any(|waited| waited.stack.is_some_and(|stack| roles.at(stack).barrier));
+    let at_barrier = meet_at_barrier(mixed.clone(), roles);
     let totals: Vec<f64> = mixed.map(|moment| moment.parts.iter().map(Part::useful_amount).sum()).collect();
     !at_barrier
         && Precision::Least.is_met_by(totals.len())
         && totals.iter().sum::<f64>() < policy.one_thread * totals.len() as f64
+}
+
+fn meet_at_barrier<'a>(moments: impl Iterator<Item = &'a Moment>, roles: &Roles) -> bool {
+    let mut waits = moments.flat_map(|moment| &moment.parts).flat_map(|part| &part.waits);
+    waits.any(|waited| waited.stack.is_some_and(|stack| roles.at(stack).barrier))
 }
 
 /// The most members that were there to work at the same time, as far as CPUs allow.
