@@ -5,7 +5,7 @@ use std::io::Cursor;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use stallscope_evidence::{Code, Recording};
+use stallscope_evidence::{Code, Obstacle, Recording};
 use stallscope_profile::perf_data::{self, ReadError};
 use stallscope_testkit::{in_project, is_installed};
 use stallscope_verdict::{Cause, Confidence};
@@ -154,4 +154,25 @@ fn no_size_is_given_that_the_program_had_no_memory_for() {
         evidence(&recording).ends_with(" in the global `histogram`")
             && diagnose(&recording).memory.working_sets.is_empty()
     );
+}
+
+#[test]
+fn the_sentences_of_format_1_and_the_values_of_format_2_read_alike() {
+    let [old, new] = ["ticket-ptrace", "format-2-ptrace"].map(recording);
+    assert!(matches!(old.run.source_reason, Some(Obstacle::Worded(_))), "{:?}", old.run.source_reason);
+    assert!(matches!(new.run.source_reason, Some(Obstacle::NotChosen { .. })), "{:?}", new.run.source_reason);
+    assert!(new.run.machine.core().clock_is_measured && !old.run.machine.core().clock_is_measured);
+    for recording in [old, new] {
+        assert!(diagnose(&recording).run.method.ends_with("ptrace samples, because --source ptrace was given."));
+    }
+}
+
+#[test]
+fn a_new_recording_saves_its_gaps_as_values() {
+    let scratch = Scratch::with(&[]);
+    let ran = scratch.run("stallscope diagnose --source os --delay 5s --save run -- true");
+    ran.expect(0, "The delay was not over");
+    let run = perf_data::read(File::open(scratch.path("run")).unwrap()).unwrap().run;
+    let saved = serde_json::json!([run.source_reason, run.notes]);
+    assert_eq!(saved, serde_json::json!([{"not_chosen": {"source_name": "os"}}, ["delay_not_over"]]));
 }
