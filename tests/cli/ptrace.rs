@@ -54,6 +54,12 @@ fn signals_that_the_program_ignores_wake_no_call() {
 }
 
 #[test]
+fn a_first_thread_that_only_waits_is_let_go_with_its_worker() {
+    let Some(scratch) = scratch(&["fragile"]) else { return };
+    diagnosis(&scratch, "./fragile epoll-masked work 0.5 late", "");
+}
+
+#[test]
 fn a_program_keeps_its_own_timers_and_signals_and_sees_none_of_ours() {
     let Some(scratch) = scratch(&["wary"]) else { return };
     for mode in ["timers", "handlers"] {

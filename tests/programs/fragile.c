@@ -2,7 +2,8 @@
  * PACE is what comes between two of them: "nothing", "work" of a few milliseconds, or many cheap "calls".
  * SIGNALS are ones that the program ignores, sent all the while: "winch" or "usr1" from another process, "urg" from
  * another thread, or "chld" by the ends of children. With "worker" the calls are a second thread's, under "winch", and with
- * "sibling" also, while the first one starts children. "alrm" comes from a timer of its own. */
+ * "sibling" also, while the first one starts children. "alrm" comes from a timer of its own.
+ * With "late" none comes, but the calls are a second thread's, and by their end the first one must not be traced. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -76,6 +77,11 @@ static int make_call(void) {
     return is(call, "zero") && read(zero, block, BLOCK) == BLOCK;
 }
 
+static int is_first_thread_traced(void) {
+    char status[4096] = "";
+    return read(open("/proc/self/status", O_RDONLY), status, sizeof status - 1) > 0 && !strstr(status, "TracerPid:\t0\n");
+}
+
 static void *repeat(void *unused) {
     sigset_t before = {0}, after = {0};
     pthread_sigmask(SIG_BLOCK, NULL, &before);
@@ -88,6 +94,7 @@ static void *repeat(void *unused) {
     }
     pthread_sigmask(SIG_BLOCK, NULL, &after);
     expect(!memcmp(&before, &after, sizeof before), "the signal mask");
+    expect(!is(signals, "late") || !is_first_thread_traced(), "letting go");
     return unused;
 }
 
@@ -113,7 +120,8 @@ int main(int argc, char **argv) {
         for (int poller = epoll_create1(0); now() < end; epoll_wait(poller, &(struct epoll_event){0}, 1, 5))
             if (!fork()) usleep(1000), _exit(0);
         pthread_join(second, NULL);
-    } else if (is(signals, "worker")) pthread_create(&second, NULL, repeat, NULL), pthread_join(second, NULL);
-    else repeat(NULL);
+    } else if (is(signals, "worker") || is(signals, "late")) {
+        pthread_create(&second, NULL, repeat, NULL), pthread_join(second, NULL);
+    } else repeat(NULL);
     return broken > 0;
 }

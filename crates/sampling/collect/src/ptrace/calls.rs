@@ -43,9 +43,14 @@ pub(super) fn kind_of(tid: Tid, call: &Call) -> Kind {
         }
         SYS_getrandom => second <= LARGEST_WHOLE_RANDOM,
         SYS_ioctl => [TCGETS, TIOCGWINSZ, TIOCGPGRP, FIONREAD, FIONBIO, FIOCLEX].contains(&(second as _)),
-        number => STURDY.contains(&number) || OLDER_STURDY.contains(&number),
+        number => only_waits(call) || STURDY.contains(&number) || OLDER_STURDY.contains(&number),
     };
     if is_sturdy { Kind::Sturdy } else { Kind::Fragile }
+}
+
+/// Whether the call only waits, and so ends at once when woken and goes on as before.
+pub(super) fn only_waits(call: &Call) -> bool {
+    call.is_native && (WAITS.contains(&call.number) || OLDER_WAITS.contains(&call.number))
 }
 
 /// Whether the call would show the program a blocked signal, such as our timer's.
@@ -67,6 +72,16 @@ const SYS_io_pgetevents: c_long = if cfg!(target_arch = "x86_64") { 333 } else {
 #[cfg(target_arch = "aarch64")]
 const SYS_fadvise64: c_long = 223;
 
+/// These start again with what is left of their time.
+#[rustfmt::skip]
+const WAITS: &[c_long] = &[
+    SYS_futex, SYS_futex_waitv, SYS_nanosleep, SYS_clock_nanosleep, SYS_ppoll, SYS_pselect6, SYS_wait4, SYS_waitid,
+];
+#[cfg(target_arch = "x86_64")]
+const OLDER_WAITS: &[c_long] = &[SYS_pause, SYS_poll, SYS_select];
+#[cfg(target_arch = "aarch64")]
+const OLDER_WAITS: &[c_long] = &[];
+
 /// Every call that reads, changes or hands on the signal mask must be here, since it would see what we blocked.
 #[rustfmt::skip]
 const STURDY: &[c_long] = &[
@@ -74,12 +89,10 @@ const STURDY: &[c_long] = &[
     SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_rt_sigpending, SYS_rt_sigsuspend, SYS_sigaltstack,
     SYS_kill, SYS_tkill, SYS_tgkill, SYS_restart_syscall,
     // Threads and processes.
-    SYS_clone, SYS_clone3, SYS_execve, SYS_execveat, SYS_exit, SYS_exit_group, SYS_wait4, SYS_waitid, SYS_prctl,
+    SYS_clone, SYS_clone3, SYS_execve, SYS_execveat, SYS_exit, SYS_exit_group, SYS_prctl,
     SYS_set_tid_address, SYS_set_robust_list, SYS_rseq, SYS_membarrier, SYS_setpgid, SYS_setsid, SYS_prlimit64,
     SYS_getpid, SYS_getppid, SYS_gettid, SYS_getpgid, SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_getrusage,
     SYS_sched_yield, SYS_sched_getaffinity, SYS_sched_setaffinity, SYS_getcpu, SYS_uname, SYS_sysinfo, SYS_times,
-    // Waits that start again with what is left of their time.
-    SYS_futex, SYS_futex_waitv, SYS_nanosleep, SYS_clock_nanosleep, SYS_ppoll, SYS_pselect6, SYS_flock,
     // Clocks.
     SYS_clock_gettime, SYS_clock_getres, SYS_gettimeofday, SYS_setitimer, SYS_timer_settime, SYS_timerfd_settime,
     // Memory.
@@ -89,7 +102,7 @@ const STURDY: &[c_long] = &[
     SYS_faccessat, SYS_faccessat2, SYS_readlinkat, SYS_getcwd, SYS_chdir, SYS_fchdir, SYS_umask, SYS_fcntl, SYS_dup,
     SYS_dup3, SYS_pipe2, SYS_mkdirat, SYS_unlinkat, SYS_renameat2, SYS_linkat, SYS_symlinkat, SYS_fchmod, SYS_fchmodat,
     SYS_fchown, SYS_fchownat, SYS_utimensat, SYS_ftruncate, SYS_fadvise64, SYS_fsync, SYS_fdatasync, SYS_getxattr,
-    SYS_lgetxattr, SYS_fgetxattr, SYS_epoll_ctl, SYS_eventfd2,
+    SYS_lgetxattr, SYS_fgetxattr, SYS_flock, SYS_epoll_ctl, SYS_eventfd2,
     // It may return fewer entries, as it always may.
     SYS_getdents64,
 ];
@@ -97,7 +110,7 @@ const STURDY: &[c_long] = &[
 #[cfg(target_arch = "x86_64")]
 #[rustfmt::skip]
 const OLDER_STURDY: &[c_long] = &[
-    SYS_fork, SYS_vfork, SYS_pause, SYS_poll, SYS_select, SYS_arch_prctl, SYS_getpgrp, SYS_time, SYS_alarm, SYS_open,
+    SYS_fork, SYS_vfork, SYS_arch_prctl, SYS_getpgrp, SYS_time, SYS_alarm, SYS_open,
     SYS_stat, SYS_lstat, SYS_access, SYS_readlink, SYS_dup2, SYS_pipe, SYS_mkdir, SYS_rmdir, SYS_unlink, SYS_rename,
     SYS_renameat, SYS_chmod,
 ];

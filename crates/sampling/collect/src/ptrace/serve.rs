@@ -19,7 +19,7 @@ use stallscope_process::clock::{MILLISECOND, PromptWaking, nanoseconds};
 use super::Start;
 use super::adoption::Adoption;
 use super::message::Message;
-use super::request::{Resume, Tid, next_stop};
+use super::request::{Tid, next_stop};
 use super::schedule::Schedule;
 use super::tracer::Tracer;
 
@@ -32,8 +32,6 @@ const BURST: (usize, u64) = (10, 150_000);
 const PATROL_NS: u64 = 50 * MILLISECOND;
 /// With many threads, a patrol takes about one part in fifty of our time.
 const PATROL_NS_A_THREAD: u64 = MILLISECOND;
-/// A debugger waits no longer than this for us to let go of the others.
-const LONGEST_HOLD_NS: u64 = 500 * MILLISECOND;
 
 pub(super) fn serve(line: UnixStream, pid: u32, start: Start) -> io::Result<()> {
     // In a group of its own, it goes on when the job is stopped or killed as a whole.
@@ -62,7 +60,7 @@ pub(super) fn serve(line: UnixStream, pid: u32, start: Start) -> io::Result<()> 
     }
 
     let (mut line, mut next_patrol_ns, mut next_poll_ns, mut active_ns) = (Some(line), 0, 0, 0);
-    let (mut holding_since_ns, mut stops_in_a_row) = (None, 0);
+    let mut stops_in_a_row = 0;
     loop {
         // All that are waiting get their turn before any gets a second one.
         let stopped = Vec::from_iter(std::iter::from_fn(|| next_stop().ok()?));
@@ -79,9 +77,7 @@ pub(super) fn serve(line: UnixStream, pid: u32, start: Start) -> io::Result<()> 
         if now_ns >= next_patrol_ns {
             next_patrol_ns = now_ns + PATROL_NS.max(tracer.patrol() as u64 * PATROL_NS_A_THREAD);
         }
-        if !tracer.held.is_empty() && now_ns > *holding_since_ns.get_or_insert(now_ns) + LONGEST_HOLD_NS {
-            tracer.held.drain(..).for_each(|tid| tid.resume(Resume::Detached, 0));
-        }
+        tracer.free_held(now_ns);
         let is_patient = stops_in_a_row >= BURST.0 && now_ns < active_ns + PATIENCE_NS;
         if is_patient && now_ns < next_poll_ns {
             std::thread::yield_now();

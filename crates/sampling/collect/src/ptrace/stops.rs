@@ -59,7 +59,7 @@ impl Visit<'_> {
                 self.tracer.borrowers.extend(matches!(stop, Stop::Vfork(_)).then_some(child));
                 self.bear(STOPS_OF_A_BIRTH, Release::ManyBirths);
                 // Nothing can break the call any more, and by its exit the child may have ended.
-                if self.may_go() { Resume::Detached } else { self.run_call(None) }
+                if self.may_go() { Resume::Detached } else { self.run_call(InCall::default()) }
             }
             Stop::Exec(_) => self.exec(),
             Stop::Gone => Resume::Detached,
@@ -96,7 +96,7 @@ impl Visit<'_> {
         match errand.and_then(|errand| self.detour(call, errand)) {
             Some(how) => how,
             None if kind == Kind::Fragile => self.shield(call),
-            None => self.run_call(None),
+            None => self.run_call(InCall { only_waits: calls::only_waits(call), ..InCall::default() }),
         }
     }
 
@@ -179,7 +179,7 @@ impl Visit<'_> {
     }
 
     fn shield(&mut self, call: &Call) -> Resume {
-        let Some(status) = Status::of(self.tid) else { return self.run_call(None) };
+        let Some(status) = Status::of(self.tid) else { return self.run_call(InCall::default()) };
         let shield = Shield { own_mask: status.blocked, added: status.ignored & !status.blocked };
         // One that came just before the stop has already marked the thread, and must be out of the way first.
         if status.pending & shield.added != 0
@@ -188,12 +188,12 @@ impl Visit<'_> {
             return how;
         }
         self.tid.set_blocked_signals(shield.own_mask | shield.added);
-        self.run_call(Some(shield))
+        self.run_call(InCall { shield: Some(shield), ..InCall::default() })
     }
 
-    fn run_call(&mut self, shield: Option<Shield>) -> Resume {
+    fn run_call(&mut self, call: InCall) -> Resume {
         self.thread.status = None;
-        self.thread.phase = Phase::Call(InCall { shield, ..InCall::default() });
+        self.thread.phase = Phase::Call(call);
         Resume::ToNextCall
     }
 
@@ -285,7 +285,7 @@ impl Visit<'_> {
             None if Registers::read(self.tid).is_none() => self.leave(Release::Has32Bits),
             None => {}
         }
-        self.run_call(None)
+        self.run_call(InCall::default())
     }
 
     /// None if the thread has a seccomp filter that we have not tried, which also means that it is let go.

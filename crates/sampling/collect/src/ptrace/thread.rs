@@ -24,7 +24,8 @@ pub(super) struct Thread {
 }
 
 pub(super) enum Phase {
-    /// It runs its own code, and cannot begin a system call without stopping first. Only here is it interrupted.
+    /// It runs its own code, and cannot begin a system call without stopping first. Only here is it sampled by an
+    /// interrupt.
     Code,
     Call(InCall),
     Detour(Box<Detour>),
@@ -40,6 +41,7 @@ pub(super) struct InCall {
     /// How many rounds of samples found it at work in the kernel.
     pub samples_due: u32,
     pub is_asleep: bool,
+    pub only_waits: bool,
 }
 
 /// Ignored signals that are blocked for the length of a fragile call, so that they do not wake it.
@@ -66,6 +68,15 @@ pub(super) enum Leaving {
     /// It is about to trace others, and waits until we have let go of them.
     Last,
     AtTheEnd,
+}
+
+/// A thread that is to go, but stays stopped until others have gone.
+pub(super) struct Held {
+    pub tid: Tid,
+    pub pid: u32,
+    pub since_ns: u64,
+    /// Our exit is to let it go together with the rest. Otherwise it waits only for the addressees of its process.
+    pub is_last: bool,
 }
 
 impl Thread {

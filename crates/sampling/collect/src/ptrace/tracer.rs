@@ -14,7 +14,7 @@ use super::registers::{Registers, read_memory};
 use super::request::Tid;
 use super::schedule::Schedule;
 use super::status::{self, Status, bit};
-use super::thread::{InCall, Leaving, Phase, Thread};
+use super::thread::{Held, InCall, Leaving, Phase, Thread};
 
 const STACK_BYTES: usize = 8192;
 const MOST_THREADS_AT_ONCE: usize = 8;
@@ -33,8 +33,7 @@ pub(super) struct Tracer {
     /// Whether the user has accepted that calls may be broken.
     pub takes_risks: bool,
     pub unsent: VecDeque<u8>,
-    /// Threads that have not been resumed, since our exit is to let them go together with the rest.
-    pub held: Vec<Tid>,
+    pub(super) held: Vec<Held>,
     /// Children of `vfork` that have yet to exec.
     pub borrowers: HashSet<Tid>,
     pub is_ending: bool,
@@ -166,8 +165,38 @@ impl Tracer {
     /// For a process that loses a thread. Its signals are addressed to its first thread or to a child's parent, and
     /// while those are traced the ignored ones are kept, and may wake the thread that nobody shields.
     pub fn release_addressees(&mut self, pid: u32, reason: Release) {
-        let parents = self.processes.get(&pid).map(|process| process.parents.clone()).unwrap_or_default();
-        self.release(Some(reason), |tid, _| tid.0 == pid || parents.contains(&tid));
+        let addressees = self.addressees(pid);
+        self.release(Some(reason), |tid, _| addressees.contains(&tid));
+        // A first thread may wait for the others all its life. For any other reason, such as a new seccomp filter, even
+        // starting that wait again could harm it.
+        if reason != Release::FragileCalls {
+            return;
+        }
+        for tid in addressees {
+            if let Some(Thread { phase: Phase::Call(InCall { only_waits: true, .. }), is_interrupted, .. }) =
+                self.threads.get_mut(&tid)
+                && !std::mem::replace(is_interrupted, true)
+            {
+                tid.interrupt();
+            }
+        }
+    }
+
+    fn addressees(&self, pid: u32) -> Vec<Tid> {
+        let parents = self.processes.get(&pid).into_iter().flat_map(|process| &process.parents);
+        parents.copied().chain([Tid(pid)]).collect()
+    }
+
+    /// Whether a thread that is to go should first wait for an addressee of its process, which is about to go too.
+    pub fn goes_after_addressees(&self, pid: u32, tid: Tid) -> bool {
+        let addressees = self.addressees(pid);
+        let stops_soon = |tid: Tid, thread: &Thread| match thread.phase {
+            Phase::Call(_) => thread.is_interrupted || !status::is_asleep(tid),
+            Phase::Code | Phase::Detour(_) => true,
+            Phase::Timed | Phase::Suspended => false,
+        };
+        let is_going = |tid: &Tid| self.threads.get(tid).is_some_and(|it| it.leaving.is_some() && stops_soon(*tid, it));
+        !addressees.contains(&tid) && addressees.iter().any(is_going)
     }
 
     /// A wide program is sampled a few threads at a time, the same ones throughout a burst.
