@@ -144,6 +144,7 @@ pub const RUNTIMES: &[Runtime] = &[
             "kmp_join_barrier",
         ],
         regions: &["GOMP_parallel", "kmpc_fork_call", "kmp_invoke_microtask"],
+        outline_marks: &["._omp_fn.", ".omp_outlined", ".omp_task_entry", "..omp_par", ".DIR.OMP.", ".extracted"],
         thread_counts: &["OMP_NUM_THREADS"],
         advice: &[
             Advice {
@@ -161,6 +162,13 @@ pub const RUNTIMES: &[Runtime] = &[
     },
     Runtime {
         entry_points: &["PMPI_", "MPI_"],
+        rank_variables: &[
+            ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"],
+            ["PMI_RANK", "PMI_SIZE"],
+            ["PALS_RANKID", "PMI_SIZE"],
+            ["PMIX_RANK", "SLURM_STEP_NUM_TASKS"],
+            ["SLURM_PROCID", "SLURM_STEP_NUM_TASKS"],
+        ],
         collectives: &[
             "MPI_Barrier",
             "MPI_Allreduce",

@@ -21,6 +21,8 @@ pub struct Runtime {
     pub threading: &'static [&'static str],
     /// The thread that starts a parallel region runs its own part under one of these.
     pub regions: &'static [&'static str],
+    /// Compilers put one of these anywhere in the name of a region's body.
+    pub outline_marks: &'static [&'static str],
     /// Under these it allocates, frees or collects memory. If it has `files`, the names count only there.
     pub housekeeping: &'static [&'static str],
     /// These lie at the bottom of tasks that it moves between threads, so that a thread's waits are not the program's.
@@ -29,6 +31,8 @@ pub struct Runtime {
     pub collectives: &'static [&'static str],
     /// The environment variables that set its number of threads.
     pub thread_counts: &'static [&'static str],
+    /// Its launchers' variables for a process's rank and the job's size. An inner launcher's come before a scheduler's.
+    pub rank_variables: &'static [[&'static str; 2]],
     pub naming: Option<Naming>,
     /// The first that fits replaces a cause's usual advice.
     pub advice: &'static [Advice],
@@ -83,10 +87,12 @@ impl Runtime {
             semaphores: &[],
             threading: &[],
             regions: &[],
+            outline_marks: &[],
             housekeeping: &[],
             task_roots: &[],
             collectives: &[],
             thread_counts: &[],
+            rank_variables: &[],
             naming: None,
             advice: &[],
         }

@@ -5,25 +5,21 @@ use std::ffi::OsString;
 
 use procfs::process::Process;
 use stallscope_evidence::Rank;
-
-/// The rank and the size. An inner launcher's come before those of a scheduler around it.
-const LAUNCHERS: [[&str; 2]; 5] = [
-    ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"],
-    ["PMI_RANK", "PMI_SIZE"],
-    ["PALS_RANKID", "PMI_SIZE"],
-    ["PMIX_RANK", "SLURM_STEP_NUM_TASKS"],
-    ["SLURM_PROCID", "SLURM_STEP_NUM_TASKS"],
-];
+use stallscope_runtimes::RUNTIMES;
 
 /// Ours, if a launcher started us.
 pub fn own_rank() -> Option<Rank> {
     rank_in(|name| std::env::var_os(name)).map(|(_, rank)| rank)
 }
 
-/// With the launcher's place in the list.
+fn launchers() -> impl Iterator<Item = &'static [&'static str; 2]> {
+    RUNTIMES.iter().flat_map(|runtime| runtime.rank_variables)
+}
+
+/// Returns the rank with its launcher's place in the list.
 fn rank_in(variable: impl Fn(&str) -> Option<OsString>) -> Option<(usize, Rank)> {
     let number = |name: &str| variable(name)?.to_str()?.trim().parse().ok();
-    LAUNCHERS.iter().enumerate().find_map(|(launcher, [rank, size])| {
+    launchers().enumerate().find_map(|(launcher, [rank, size])| {
         let (number, size) = (number(rank)?, number(size));
         Some((launcher, Rank { number, size, host: stallscope_machine::host_name() }))
     })
@@ -44,7 +40,7 @@ impl Ranks {
     /// By PID. A batch script has a rank but no size, and a job of one rank needs no comparing.
     pub fn finish(self) -> BTreeMap<u32, Rank> {
         let innermost = self.0.values().map(|(launcher, _)| *launcher).min();
-        let is_job = |launcher, rank: &Rank| rank.size.map_or(launcher + 1 < LAUNCHERS.len(), |size| size > 1);
+        let is_job = |launcher, rank: &Rank| rank.size.map_or(launcher + 1 < launchers().count(), |size| size > 1);
         let own =
             self.0.into_iter().filter(|(_, (launcher, rank))| Some(*launcher) == innermost && is_job(*launcher, rank));
         own.map(|(pid, (_, rank))| (pid, rank)).collect()

@@ -9,16 +9,13 @@ pub(super) struct Name {
     pub outlined: bool,
 }
 
-/// What GCC, LLVM and Intel's LLVM compilers put in the name of an OpenMP region.
-const OUTLINE_MARKS: [&str; 6] =
-    ["._omp_fn.", ".omp_outlined", ".omp_task_entry", "..omp_par", ".DIR.OMP.", ".extracted"];
-
 pub(super) fn demangle(symbol: &str, fortran: bool) -> Name {
     if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
         return Name { function: Some(format!("{rust:#}")), outlined: false };
     }
     let classic_parent = intel_classic_parent(symbol);
-    let outlined = classic_parent.is_some() || OUTLINE_MARKS.iter().any(|mark| symbol.contains(mark));
+    let mut marks = stallscope_runtimes::RUNTIMES.iter().flat_map(|runtime| runtime.outline_marks);
+    let outlined = classic_parent.is_some() || marks.any(|mark| symbol.contains(mark));
     // Clones (.isra.0, .cold), outlining and versions (@GLIBC_2.34) are suffixes. Go's dots are part of the name.
     let symbol = classic_parent.unwrap_or(symbol);
     let is_suffix = |rest: &str| {
