@@ -13,8 +13,17 @@ fn judge(size: usize, ranks: &[&[(&str, u32, f64)]]) -> Value {
     judge_starved(size, ranks, &[])
 }
 
-/// Ranks of a ten-second job, each with its seconds in calls at lines. The rest is computing.
 fn judge_starved(size: usize, ranks: &[&[(&str, u32, f64)]], starved_shares: &[f64]) -> Value {
+    judge_changed(size, ranks, starved_shares, |_| {})
+}
+
+/// Ranks of a ten-second job, each with its seconds in calls at lines. The rest is computing.
+fn judge_changed(
+    size: usize,
+    ranks: &[&[(&str, u32, f64)]],
+    starved_shares: &[f64],
+    change: impl Fn(&mut Value),
+) -> Value {
     let scratch = Scratch::with(&[]);
     for (rank, calls) in ranks.iter().enumerate() {
         let at = |function, line| json!({"function": function, "file": "a.c", "line": line, "module": "a"});
@@ -26,8 +35,9 @@ fn judge_starved(size: usize, ranks: &[&[(&str, u32, f64)]], starved_shares: &[f
         let findings = [("compute", (1.0 - inside / 10.0) * (1.0 - starved)), ("cpu-starved", starved)].map(|(cause, share)| {
             json!({"cause": cause, "share": share, "basis": "timer-samples", "location": at("work", 1), "location_share": 1, "advice": ""})
         });
-        let account = json!({"rank": rank, "size": size, "host": format!("node{}", rank / 8), "command": ["a"], "seconds": 10, "mpi_seconds": inside,
+        let mut account = json!({"rank": rank, "size": size, "host": format!("node{}", rank / 8), "command": ["a"], "seconds": 10, "mpi_seconds": inside,
             "calls": Vec::from_iter(calls), "findings": findings, "confidence": "high", "basis": "timer-samples", "samples": 9000, "notes": []});
+        change(&mut account);
         let report = json!({"schema": 1, "verdict": {}, "ranks": {"outliers": [], "each": [account]}});
         fs::write(scratch.path(format!("run-{rank}.json")), report.to_string()).unwrap();
     }
@@ -79,6 +89,25 @@ fn waiting_for_a_rank_that_lacks_a_cpu_is_starvation() {
     assert_eq!(verdict(&judge_starved(2, &ranks, &[0.0, 0.7])), ("cpu-starved", "high", 70.0, 1));
     assert_eq!(verdict(&judge_starved(2, &ranks, &[0.5, 0.0])), ("imbalance", "high", 85.0, 7));
     assert_eq!(verdict(&judge_starved(2, &ranks, &[0.1, 0.1])), ("imbalance", "high", 63.0, 7));
+}
+
+#[test]
+fn a_job_is_no_surer_than_the_evidence_of_its_ranks() {
+    let (even, uneven): ([&[_]; 2], [&[_]; 2]) = ([&[], &[]], [&[("MPI_Allreduce", 7, 8.0)], &[]]);
+    let doubts = |ranks: [&[_]; 2], starved: &[f64], change: fn(&mut Value)| {
+        judge_changed(2, &ranks, starved, change)["verdict"]["doubts"].take()
+    };
+    let second_is_unsure = |account: &mut Value| {
+        account["findings"][0]["cause"] = "imbalance".into();
+        if account["rank"] == 1 {
+            account["confidence"] = "medium".into();
+        }
+    };
+    assert_eq!(doubts(even, &[], second_is_unsure), json!(["the ranks' own verdicts have medium confidence"]));
+    assert_eq!(doubts(uneven, &[], |account| account["confidence"] = "medium".into()), json!([]));
+    assert_eq!(doubts(uneven, &[], |account| account["samples"] = 12.into()), json!(["there are only 12 samples"]));
+    let steal = |account: &mut Value| account["findings"][1]["detail"] = "steal".into();
+    assert_eq!(doubts(uneven, &[0.0, 0.15], steal), json!(["the hypervisor took 15% of the time"]));
 }
 
 #[test]

@@ -2,10 +2,10 @@
 
 use stallscope_evidence::*;
 use stallscope_machine::{Bandwidth, Caches, Machine, Measured, Peak, Tier};
-use stallscope_testkit::timelines;
+use stallscope_testkit::timelines::{self, Doing, Timeline};
 use stallscope_verdict::scaling::Sweep;
 use stallscope_verdict::study::Study;
-use stallscope_verdict::{Cause, Detail, NoVerdict};
+use stallscope_verdict::{Cause, Detail, Doubt, NoVerdict};
 use stallscope_views::{Report, ScalingReport, place_of};
 
 const CEILING: f64 = 50.0;
@@ -169,6 +169,33 @@ fn memory_on_one_of_two_nodes_is_numa_and_spread_memory_is_not() {
             assert_eq!(advice.contains("first touches") && advice.contains("OMP_PROC_BIND"), detail == Detail::Numa);
         }
     }
+}
+
+/// Each run of 16 threads is made by `wide` from its number, and takes as long as memory's ceiling makes it.
+fn doubts_of_sweep(wide: impl Fn(u32) -> Recording) -> Vec<Doubt> {
+    let mut sweep = Sweep::default();
+    sweep.cores = 64;
+    for number in 0..3 {
+        sweep.add(1, GIGABYTES / ALONE, Study::of(&shared_out(1)).account(1, 0));
+        sweep.add(16, GIGABYTES / CEILING * (1.0 + 0.001 * f64::from(number)), Study::of(&wide(number)).account(16, 0));
+    }
+    let verdict = sweep.judge().unwrap().verdict;
+    assert_eq!(verdict.cause, Cause::Memory);
+    verdict.doubts
+}
+
+#[test]
+fn a_sweep_is_doubted_if_its_widest_run_lost_samples_or_half_of_its_runs_disagree() {
+    assert_eq!(doubts_of_sweep(|_| shared_out(16)), []);
+    let lossy = |_| {
+        let mut recording = shared_out(16);
+        recording.run.lost_samples = recording.samples.len() as u64;
+        recording
+    };
+    assert_eq!(doubts_of_sweep(lossy), [Doubt::LostSamples]);
+    let asleep = Timeline::new(64, 400).threads(16, |_| vec![(1, Doing::Block(Wait::Disk, "load"))]).record();
+    let only_the_median_streams = |number| if number == 1 { shared_out(16) } else { asleep.clone() };
+    assert_eq!(doubts_of_sweep(only_the_median_streams), [Doubt::DependsOnSamples(Cause::Waiting)]);
 }
 
 #[test]

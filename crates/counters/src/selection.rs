@@ -11,7 +11,7 @@ use crate::{Counts, Error, Value};
 
 pub(crate) struct Selection {
     pub thread_counters: ThreadCounters,
-    /// Those that were typed, each with the factor to its unit. The metrics' own follow them in `counters`.
+    /// Those that were typed, each with the factor to its unit. The metrics' own follow them in `thread_counters`.
     pub events: Vec<(String, f64)>,
     metrics: Vec<Metric>,
 }

@@ -31,6 +31,7 @@ pub struct CoreModel {
     /// Memory's latency does not follow the clock, so it is in nanoseconds.
     pub memory_ns: f64,
     pub line_bytes: u64,
+    /// No detector uses the ways yet. They are saved because a recording cannot learn them later.
     pub level1_ways: u32,
     pub level2_ways: u32,
     pub instruction_cache_bytes: u64,

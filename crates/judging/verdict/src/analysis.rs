@@ -48,7 +48,10 @@ impl<'a> Analysis<'a> {
         let whole = self.points.recording;
         let mut part = Some(whole).filter(|it| !it.samples.is_empty())?.clone();
         confidence::on_each_half(usual, |half| {
-            part.samples = whole.samples.iter().filter(|sample| half.has_sample(sample)).cloned().collect();
+            part.samples = whole.samples.iter().filter(|sample| half.has_time(sample.time_ns)).cloned().collect();
+            part.hardware.accesses =
+                whole.hardware.accesses.iter().filter(|it| half.has_time(it.time_ns)).copied().collect();
+            part.hardware.accesses_seen = whole.hardware.accesses_seen / 2;
             Some(Analysis::of(&part, self.policy).judge().1.verdict.cause)
         })
     }

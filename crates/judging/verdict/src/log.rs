@@ -46,8 +46,7 @@ fn is_brief(log: &CounterLog, policy: &Policy) -> bool {
 /// Whether its events shared the counters, and had too few turns on them.
 fn is_thin(log: &CounterLog, policy: &Policy) -> bool {
     let counted_seconds = log.cpu_seconds.or(log.seconds).map(|time| time * log.coverage);
-    log.coverage < 1.0 - policy.notable_share
-        && counted_seconds.is_some_and(|time| time < policy.fewest_counted_seconds)
+    log.coverage < 1.0 - policy.negligible && counted_seconds.is_some_and(|time| time < policy.fewest_counted_seconds)
 }
 
 fn choose<'a>(log: &CounterLog, findings: &'a [Finding], policy: &Policy) -> Result<&'a Finding, NoVerdict> {
@@ -65,10 +64,10 @@ fn choose<'a>(log: &CounterLog, findings: &'a [Finding], policy: &Policy) -> Res
 
 fn doubts(log: &CounterLog, leading: &Finding, findings: &[Finding], policy: &Policy) -> Vec<Doubt> {
     let mut doubts = confidence::of_shares(leading.cause, findings.iter().map(|it| (it.cause, it.share)), true, policy);
-    // With no samples to back it, a cause needs a larger share.
+    // With no samples to back it, a cause that leaves most of the run unexplained is a guess.
     for doubt in &mut doubts {
-        if let Doubt::SmallShare { share, is_grave } = doubt {
-            *is_grave = *share < policy.decisive;
+        if let Doubt::SmallShare { is_grave, .. } = doubt {
+            *is_grave = true;
         }
     }
     let misses_unseen = leading.cause == Cause::Memory && is_memory_doubtful(log, policy);

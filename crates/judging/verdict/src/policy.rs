@@ -1,7 +1,7 @@
-//! Every choice that a verdict rests on, each with its reason.
+//! The thresholds and weights that turn what was measured into a verdict, each with its reason.
 //!
-//! Facts of a CPU belong in `CoreModel`, and counts of samples in `significance`. `cargo bench --bench policy` moves each
-//! value here, and lists the verdicts that flip.
+//! Facts of a CPU belong in `CoreModel`, and counts of samples in `significance`. How a size or a speed is estimated, and how
+//! far a search goes, stand beside that code. `cargo bench --bench policy` moves each value here, and lists the verdicts that flip.
 
 /// A value is moved by a part of its distance from 0, or from the origin that follows `from`.
 macro_rules! policy {
@@ -168,6 +168,10 @@ policy! {
     usual_block_cycles = 8.0;
 
     // Who is in the team, and whether it serves requests.
+    /// What a thread, a loop or a loss does for more than this part of its time is taken for its nature.
+    mostly = 0.5;
+    /// A team that is wider for less than this part of the run was only starting or ending threads.
+    brief_peak = 0.01;
     /// A thread that runs another's code is a worker with this part of the busiest thread's work.
     least_alike_worker = 0.015;
     /// With this part it is a worker whatever it runs.

@@ -1,7 +1,5 @@
 //! Tries whether a verdict would have come out otherwise, with other samples or with other choices of ours.
 
-use stallscope_evidence::Sample;
-
 use super::Doubt;
 use crate::{Cause, Policy};
 
@@ -39,8 +37,8 @@ impl Half {
         (coin([number / 2]) == number.is_multiple_of(2)) == self.0
     }
 
-    pub fn has_sample(self, sample: &Sample) -> bool {
-        self.has(sample.time_ns / STRETCH_NS)
+    pub fn has_time(self, time_ns: u64) -> bool {
+        self.has(time_ns / STRETCH_NS)
     }
 }
 

@@ -66,7 +66,8 @@ impl<'a> Divider<'a> {
         let steal = self.recording.run.limits.steal.filter(|&steal| steal >= self.policy.notable_steal).unwrap_or(0.0);
         let unserved = load.queued / (load.running + load.queued).max(f64::MIN_POSITIVE);
         // Spinning for a thread that has no CPU is starvation too.
-        let waits_unserved = if load.queued > 0.5 && unserved > self.policy.badly_starved { 1.0 } else { unserved };
+        let waits_unserved =
+            if load.queued > self.policy.mostly && unserved > self.policy.badly_starved { 1.0 } else { unserved };
         let starved = split.working * unserved + split.vacant * waits_unserved;
         ledger.add(
             weight * starved,
@@ -270,7 +271,7 @@ impl<'a> Divider<'a> {
             }
         }
         // Nothing outside is in sight: a signal, a process that we cannot see, or a deadlock.
-        if fraction > 0.5 {
+        if fraction > self.policy.mostly {
             ledger.spread(
                 weight * fraction,
                 all_waits(moment).map(|(_, waited)| (self.charge_of(waited), waited.amount)),

@@ -57,7 +57,7 @@ impl Team {
             {
                 true
             }
-            () if life.sleeping > 0.5 * life.lived && !does(life, policy.least_worker) => false,
+            () if life.sleeping > policy.mostly * life.lived && !does(life, policy.least_worker) => false,
             () if life.in_region > policy.least_alike_worker * life.busiest => true,
             () => does(life, policy.least_alike_worker) && shares_code(life),
         });
@@ -79,12 +79,13 @@ impl Team {
         // Several that last and wait on pipes are a pool. One alone is a parent, which only starts the workers.
         let lasts = |thread: usize| members[thread] && lives[thread].lived > policy.lasting * elapsed;
         let is_pool = (0..lives.len()).filter(|&thread| lasts(thread)).count() > 1;
-        let is_parent = |thread: usize| !is_pool && lasts(thread) && lives[thread].awaiting > 0.5 * lives[thread].lived;
+        let is_parent =
+            |thread: usize| !is_pool && lasts(thread) && lives[thread].awaiting > policy.mostly * lives[thread].lived;
         let workers = Vec::from_iter((0..lives.len()).map(|thread| members[thread] && !is_parent(thread)));
         let mut others = (0..lives.len()).filter(|&thread| workers[thread] && thread != busiest).map(|it| &lives[it]);
         let may_be_helpers = !is_openmp
             && !meet_at_barrier(moments.iter(), roles)
-            && others.all(|life| !does(life, policy.least_worker) && life.parked > 0.5 * life.lived);
+            && others.all(|life| !does(life, policy.least_worker) && life.parked > policy.mostly * life.lived);
         let is_one_process = (0..lives.len())
             .filter(|&it| workers[it])
             .all(|it| recording.threads[it].pid == recording.threads[busiest].pid);
@@ -136,7 +137,7 @@ fn lanes(recording: &Recording, members: &[bool], policy: &Policy) -> usize {
     let mut counts: Vec<usize> = counts.collect();
     counts.sort_unstable();
     let sustained =
-        counts.iter().nth_back((counts.len() as f64 * policy.smallest_finding).ceil() as usize).copied().unwrap_or(1);
+        counts.iter().nth_back((counts.len() as f64 * policy.brief_peak).ceil() as usize).copied().unwrap_or(1);
     let limits = &recording.run.limits;
     let quota = limits.quota.map_or(usize::MAX, |quota| quota.cpus.ceil() as usize);
     sustained.min(limits.cpus as usize).min(quota).max(1)

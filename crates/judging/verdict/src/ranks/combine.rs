@@ -1,5 +1,6 @@
 //! One verdict from the accounts of a job's ranks.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::findings::{findings, is_mostly_in, longest, lower_median, mean_and_most, typical_work};
@@ -7,8 +8,8 @@ use super::{RankAccount, Ranks};
 use crate::finding::leading;
 use crate::sorting::median;
 use crate::{
-    Cause, Confidence, Diagnosis, Doubt, Finding, MemoryReading, Method, NoVerdict, Note, Policy, RanksError,
-    RunSummary, Verdict, confidence, significance,
+    Cause, Confidence, Detail, Diagnosis, Doubt, Finding, Form, MemoryReading, Method, NoVerdict, Note, Policy,
+    RanksError, RunSummary, Verdict, confidence, significance,
 };
 
 const LONGEST_SECONDS: f64 = 1e9;
@@ -34,8 +35,7 @@ pub(super) fn combine(mut each: Vec<RankAccount>, policy: &Policy) -> Result<Dia
             leading(super::findings::findings(&ranks, policy).iter(), |_| policy.loss_against_work)
                 .map_or(Cause::Inconclusive, |it| it.cause)
         };
-        with_half_the_samples(usual, &findings, &ranks)
-            .or_else(|| confidence::under_other_policies(usual, policy, judge))
+        confidence::under_other_policies(usual, policy, judge)
     });
     let (memory, run) = (MemoryReading::by_share(verdict.cause, &findings, policy), summary(&ranks.each, elapsed));
     Ok(Diagnosis {
@@ -45,29 +45,35 @@ pub(super) fn combine(mut each: Vec<RankAccount>, policy: &Policy) -> Result<Dia
     })
 }
 
-/// A rank's report has no samples to halve, so this asks whether half as many would still show the lead.
-fn with_half_the_samples(usual: Cause, findings: &[Finding], ranks: &Ranks) -> Option<Doubt> {
-    let half = ranks.each.iter().map(|account| account.samples).min()? as f64 / 2.0;
-    let own = findings.iter().find(|finding| finding.cause == usual)?.share;
-    let rival = findings.iter().find(|finding| finding.cause != usual);
-    let holds = significance::exceeds(half * own, half * rival.map_or(0.0, |finding| finding.share));
-    (!holds).then_some(Doubt::DependsOnSamples(rival.map_or(Cause::Inconclusive, |finding| finding.cause)))
-}
-
 fn doubts(leading: &Finding, findings: &[Finding], ranks: &Ranks, lacks_ranks: bool, policy: &Policy) -> Vec<Doubt> {
     let mut doubts = confidence::of_shares(leading.cause, findings.iter().map(|it| (it.cause, it.share)), true, policy);
     let (is_communication, each) = (leading.cause == Cause::Communication, &ranks.each);
     // A barrier moves no data, so equal time in it may well be imbalance that moves.
     let is_grave = lacks_ranks || is_mostly_in(&leading.places, "MPI_Barrier");
-    let theirs = median(each.iter().map(|it| it.confidence).collect()).unwrap_or(Confidence::High);
-    let is_their_cause = !is_communication && leading.cause != Cause::Imbalance;
+    // Of two ranks, the less sure one decides.
+    let theirs = median(each.iter().map(|it| Reverse(it.confidence)).collect()).map_or(Confidence::High, |it| it.0);
+    let is_their_cause = !is_communication && leading.form != Some(Form::AmongRanks);
+    let samples = median(each.iter().map(|it| it.samples).collect()).unwrap_or(0);
+    let stolen = each.iter().flat_map(|it| &it.findings).filter(|it| it.detail == Some(Detail::Steal));
+    let steal = stolen.map(|it| it.share).fold(0.0, f64::max);
     doubts.extend(confidence::raised([
         (each.iter().any(|it| it.seconds < policy.brief_seconds), Doubt::BriefRun { is_grave: true }),
         (is_communication, Doubt::MayBeImbalance { is_grave }),
         (lacks_ranks, Doubt::MissingRanks),
         (is_their_cause && theirs < Confidence::High, Doubt::UnsureRanks(theirs)),
+        (
+            !is_their_cause && !leads_with(samples / 2, leading, findings),
+            Doubt::FewSamples { samples, is_grave: false },
+        ),
+        (steal > policy.heavy_steal && leading.detail != Some(Detail::Steal), Doubt::Steal(steal)),
     ]));
     doubts
+}
+
+/// A rank's report has no samples to halve, so this asks whether so many would still show the lead.
+fn leads_with(samples: usize, leading: &Finding, findings: &[Finding]) -> bool {
+    let rival = findings.iter().find(|finding| finding.cause != leading.cause).map_or(0.0, |finding| finding.share);
+    significance::exceeds(samples as f64 * leading.share, samples as f64 * rival)
 }
 
 fn notes(each: &[RankAccount], missing: usize) -> Vec<Note> {
@@ -101,7 +107,7 @@ fn check(each: &[RankAccount]) -> Result<(), RanksError> {
     }
 }
 
-/// The slowest first. Of two ranks, the slower is the outlier.
+/// The slowest comes first. Of two ranks, the slower is the outlier.
 fn outliers(each: &[RankAccount], elapsed: f64, policy: &Policy) -> Vec<u32> {
     let typical = typical_work(each);
     let deviation = lower_median(each.iter().map(|it| (it.work_seconds() - typical).abs()));

@@ -18,7 +18,7 @@ const STRETCH_NS: u64 = 8_000_000;
 
 type CallSite = (Option<String>, Location);
 
-/// None if it has no ranks.
+/// Returns None if the recording has no ranks.
 pub(crate) fn diagnose_each(whole @ Analysis { roles, policy, .. }: &Analysis) -> Option<Diagnosis> {
     let recording = whole.points.recording;
     let ranks = BTreeSet::from_iter(recording.run.ranks.values());

@@ -92,7 +92,26 @@ fn verdict(base: Typical, widest: Typical, last: &Point, policy: &Policy) -> Ver
         ),
         (leading.is_none() && last.efficiency < policy.scales_well, Doubt::SomeLoss { efficiency: last.efficiency }),
     ]));
+    let widest = &account.diagnosis.verdict;
+    doubts.extend(
+        widest.doubts.iter().filter(|doubt| leading.is_some() && carries_over(doubt, widest.cause == class.cause)),
+    );
     Verdict::new(class, doubts)
+}
+
+/// A loss is named from the widest run's evidence, so it shares that run's doubts about the evidence. Those about its
+/// shares do not matter here.
+fn carries_over(doubt: &Doubt, is_of_same_cause: bool) -> bool {
+    match doubt {
+        Doubt::LostSamples | Doubt::ShortLivedProcesses | Doubt::HiddenTasks => true,
+        Doubt::FewSamples { .. }
+        | Doubt::Housekeeping { .. }
+        | Doubt::UnlikeWorkers
+        | Doubt::Inferred
+        | Doubt::Disputed(_)
+        | Doubt::Overruled(_) => is_of_same_cause,
+        _ => false,
+    }
 }
 
 fn memory_share(point: Typical) -> f64 {

@@ -84,7 +84,7 @@ fn of_function<'a>(
     let mut more = later - earlier;
     if let Some((class, spent)) = largest(Cause::Sharing).filter(|_| more > 0.0) {
         // Skid puts some of the stalls on the instructions around the access.
-        let shared = if now.of(&[Cause::Sharing]) > 0.5 * more { more } else { now.of(&[Cause::Sharing]) };
+        let shared = if now.of(&[Cause::Sharing]) > policy.mostly * more { more } else { now.of(&[Cause::Sharing]) };
         growth.push((class, shared, Some(spent)));
         more -= shared;
     }

@@ -46,7 +46,7 @@ impl Sweep {
         })
     }
 
-    /// None before any run.
+    /// Returns None before any run.
     pub fn judge(&self) -> Option<Scaling> {
         let policy = &Policy::USUAL;
         let mut scaling = self.judge_part(None, policy)?;

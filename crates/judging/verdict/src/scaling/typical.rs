@@ -29,7 +29,7 @@ impl<'a> Typical<'a> {
         })
     }
 
-    /// In thread-seconds.
+    /// Returns the thread-seconds that the run took.
     pub fn spent(self) -> f64 {
         f64::from(self.threads) * self.seconds
     }

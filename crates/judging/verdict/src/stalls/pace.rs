@@ -3,14 +3,16 @@
 use stallscope_evidence::{Sample, ThreadId};
 
 use crate::points::{Loop, Points};
-use crate::significance::Precision;
+use crate::significance::{Precision, chance};
 use crate::sorting::median;
 
 /// Taking a sample stops the thread for some microseconds, which would swamp a shorter gap.
 const GAPS_NS: std::ops::Range<u64> = 20_000..20_000_000;
-/// Of many steps; a few must agree better, or chance would do.
+/// A speed is steady if this share of the steps is within the ratio below of the typical one.
 const AGREEING_SHARE: f64 = 0.6;
 const AGREEING_RATIO: f64 = 1.7;
+/// A step that is further than this factor from the typical one has wrapped round, or belongs to another loop.
+const STRAY_RATIO: f64 = 4.0;
 
 /// A value that a sample showed.
 #[derive(Clone, Copy)]
@@ -77,8 +79,9 @@ pub(super) fn pace(steps: &[Step]) -> Option<Pace> {
         let typical = median(speeds().filter(|&speed| speed != 0.0 && (speed > 0.0) == rising).collect())?;
         let within = |ratio: f64| speeds().filter(|speed| (1.0 / ratio..ratio).contains(&(speed / typical))).count();
         let travelled = typical.abs() * steps[..length].iter().map(|step| step.gap_ns).sum::<f64>();
-        let pace = Pace { per_ns: typical.abs(), span: travelled / (1 + length - within(4.0)) as f64 };
-        (within(AGREEING_RATIO) as f64 >= AGREEING_SHARE * length as f64 + 0.6 * (length as f64).sqrt()).then_some(pace)
+        let pace = Pace { per_ns: typical.abs(), span: travelled / (1 + length - within(STRAY_RATIO)) as f64 };
+        // Few steps may agree by chance, so they must agree better.
+        (within(AGREEING_RATIO) as f64 >= AGREEING_SHARE * (length as f64 + chance(length as f64))).then_some(pace)
     })
 }
 
@@ -90,7 +93,7 @@ pub(crate) fn iteration_cycles(points: &Points, looped: &Loop) -> Option<f64> {
         let pace = pace(&steps(marks.collect()))?;
         // A pointer that drifts further than the loop ever goes is being moved by an outer loop.
         let is_own = looped.trips.is_none_or(|trips| {
-            pace.span <= 4.0 * trips as f64 * step.unsigned_abs() as f64 || is_one_run(points, looped, counter)
+            pace.span <= STRAY_RATIO * trips as f64 * step.unsigned_abs() as f64 || is_one_run(points, looped, counter)
         });
         is_own.then(|| step.unsigned_abs() as f64 / pace.per_ns * points.core.gigahertz)
     });

@@ -79,7 +79,7 @@ fn judge_access(claims: &mut Claims, members: &[usize], accesses: &[&DataAccess]
         && Precision::Good.is_met_by(accesses.len())
         && claims.points.recording.hardware.samples_all_loads;
     let mut clues = BTreeMap::new();
-    for point in members.into_iter().filter(|_| far >= 0.5 || is_cached) {
+    for point in members.into_iter().filter(|_| far >= claims.policy.mostly || is_cached) {
         let earlier = claims.charges[point].filter(|charge| charge.class.cause == Cause::Memory && !is_cached);
         // A line that is already on its way was asked for by the prefetcher.
         let detail = if level == Level::FillBuffer { Detail::Bandwidth } else { Detail::Latency };

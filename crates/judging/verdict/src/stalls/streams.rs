@@ -69,7 +69,7 @@ fn charge_streams(claims: &mut Claims, members: &[usize], streams: &[Stream], lo
         return;
     }
     let all_bytes = footprint::covered(marks().map(|mark| mark.value).collect(), points.core.line_bytes);
-    let streaming = describe(points, members, streams, looped, all_bytes);
+    let streaming = describe(claims, members, streams, looped, all_bytes);
     let (stalled, others): (Vec<usize>, Vec<usize>) =
         members.iter().partition(|&&point| stalls_on(streams, &points.all[point]));
     // The rate of a loop's small arrays must not pass for that of a large one whose pace was not found.
@@ -105,7 +105,7 @@ fn charge_streams(claims: &mut Claims, members: &[usize], streams: &[Stream], lo
         Some(by_line) => (policy.stall_spread * by_line).max(by_rate * beyond_best.unwrap_or(0.5)).min(1.0),
         None => by_rate * beyond_best.map_or(1.0, |beyond| (policy.stall_spread * beyond).min(1.0)),
     };
-    let sure = by_line.is_some_and(|by_line| by_line > 0.5)
+    let sure = by_line.is_some_and(|by_line| by_line > policy.mostly)
         || by_rate >= 1.0 && slowness.is_none_or(|slowness| slowness > policy.explained_slowness);
 
     let first = points.all[members[0]].sample;
@@ -124,13 +124,19 @@ fn charge_streams(claims: &mut Claims, members: &[usize], streams: &[Stream], lo
     }
 }
 
-fn describe(points: &Points, members: &[usize], streams: &[Stream], looped: Option<&Loop>, bytes: u64) -> Streaming {
+fn describe(
+    &Claims { points, policy, .. }: &Claims,
+    members: &[usize],
+    streams: &[Stream],
+    looped: Option<&Loop>,
+    bytes: u64,
+) -> Streaming {
     let is_walked = |site: &usize| streams.iter().any(|stream| stream.sites.contains(site));
     let stalls = members.iter().filter_map(|&point| points.all[point].stall).filter(|stall| is_walked(&stall.site));
     let writes = looped.iter().flat_map(|looped| &looped.walkers).any(|it| it.stores && it.sites.iter().any(is_walked))
         || stalls.into_iter().any(|stall| stall.updates);
     let each_iteration = streams.iter().map(|stream| Some(stream.stride? as f64 * stream.rate() / stream.pace.per_ns));
-    let plain = looped.filter(|looped| looped.calls.is_empty() && looped.flops > 0 && looped.occupancy > 0.5);
+    let plain = looped.filter(|looped| looped.calls.is_empty() && looped.flops > 0 && looped.occupancy > policy.mostly);
     let flops_per_byte =
         plain.zip(each_iteration.sum::<Option<f64>>()).map(|(looped, bytes)| f64::from(looped.flops) / bytes);
     Streaming {
