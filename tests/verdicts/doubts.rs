@@ -81,6 +81,28 @@ fn a_busy_thread_may_be_a_bystander_while_the_main_one_waits_for_a_peer() {
 }
 
 #[test]
+fn a_thread_that_does_next_to_nothing_is_doubted_if_it_waits_for_a_lock_or_ran_the_same_code() {
+    let beside = |steps: Vec<_>| {
+        Timeline::new(2, 1000).threads(2, |it| if it == 0 { vec![(1, Work("relax"))] } else { steps.clone() }).record()
+    };
+    let briefly = |function| beside(vec![(4, Work(function)), (996, Block(Wait::Condition, "next"))]);
+    assert_eq!(only_doubt(&beside(vec![(1, Block(Wait::Lock, "take"))]), Cause::Compute), Doubt::IdleWorker);
+    assert_eq!(only_doubt(&briefly("relax"), Cause::Compute), Doubt::IdleWorker);
+    assert_eq!(diagnose(&briefly("log")).verdict.confidence, Confidence::High);
+}
+
+#[test]
+fn time_in_a_stripped_interpreter_may_be_its_collector() {
+    let stripped = |path: &str| {
+        let mut recording = computing();
+        (recording.modules[0].path, recording.modules[0].source) = (path.into(), Default::default());
+        recording
+    };
+    assert_eq!(only_doubt(&stripped("/usr/bin/python3.11"), Cause::Compute), Doubt::UnnamedRuntime);
+    assert_eq!(diagnose(&stripped("/usr/bin/xz")).verdict.confidence, Confidence::High);
+}
+
+#[test]
 fn imbalance_between_processes_is_a_guess() {
     let steps = |thread| {
         vec![(20, Work("pack")), (80, if thread == 0 { Work("pack") } else { Block(Wait::Condition, "next") })]

@@ -79,10 +79,13 @@ fn of_unseen_causes(
     let is_of_code = matches!(spent, Spent::InCore | Spent::OnTeammates);
     let has_idle_cpus = ledger.running < f64::from(recording.run.limits.cpus) - policy.spare_cpu;
     let may_be_any_wait = has_idle_cpus && (leading.cause.is_work() || spent == Spent::OnTeammates);
+    let may_be_worker = ledger.left_out.ran_hottest_code || ledger.left_out.on_locks >= policy.large_share;
     confidence::raised([
+        (has_idle_cpus && spent == Spent::InCore && !ledger.is_server && may_be_worker, Doubt::IdleWorker),
+        (is_of_code && part_where(|role| role.unnamed_runtime) >= policy.clear_share, Doubt::UnnamedRuntime),
         (is_of_code && housekeeping >= policy.large_share, Doubt::Housekeeping { part: housekeeping }),
         (
-            spent != Spent::Outside && !ledger.is_server && ledger.main_thread_waits > policy.clear_share,
+            spent != Spent::Outside && !ledger.is_server && ledger.left_out.main_thread_waits > policy.clear_share,
             Doubt::MainThreadWaits,
         ),
         (leading.cause == Cause::Imbalance && !ledger.is_team_alike, Doubt::UnlikeWorkers),

@@ -46,6 +46,10 @@ pub enum Doubt {
     Housekeeping {
         part: f64,
     },
+    /// Most of the verdict's time is in a runtime's code that has no names, where its collector cannot be told apart.
+    UnnamedRuntime,
+    /// CPUs stand idle, and a thread that was taken for a helper waits for a lock or has run the hottest code.
+    IdleWorker,
     /// The main thread waits for something outside while others work, and the run may end when that does.
     MainThreadWaits,
     /// The workers are separate processes or run different code, so who waits for whom is a guess.

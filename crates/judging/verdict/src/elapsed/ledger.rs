@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::left_out::LeftOut;
 use crate::Cause;
 use crate::charge::Charge;
 
@@ -13,8 +14,7 @@ pub(crate) struct Ledger {
     pub lanes: usize,
     pub is_server: bool,
     pub is_team_alike: bool,
-    /// For this share of the run, a main thread that is no worker waits for something outside the program.
-    pub main_thread_waits: f64,
+    pub left_out: LeftOut,
     /// Whether much of the run goes to starting brief processes or threads.
     pub churns: bool,
     /// Averages over the run, in threads.

@@ -4,6 +4,7 @@
 //! waiting is what makes the program slow. So the run is cut into moments, and each is divided.
 
 mod ledger;
+mod left_out;
 pub(crate) mod lives;
 pub(crate) mod moments;
 mod off_cpu_rows;
@@ -14,7 +15,9 @@ pub(crate) mod team;
 mod waits;
 pub(crate) mod work;
 
-use stallscope_evidence::{Recording, Source, ThreadId};
+use stallscope_evidence::{Recording, Source};
+
+use left_out::LeftOut;
 
 use crate::charge::Charge;
 use crate::roles::Roles;
@@ -63,7 +66,7 @@ pub(crate) fn divide(recording: &Recording, stalls: &Stalls, roles: &Roles, poli
         lanes,
         is_server,
         is_team_alike: team.is_alike,
-        main_thread_waits: main_thread_waits(recording, &team, &moments),
+        left_out: LeftOut::of(recording, stalls, &team, &moments),
         churns: splitter.churns(),
         faults,
         ..Ledger::default()
@@ -81,14 +84,4 @@ pub(crate) fn divide(recording: &Recording, stalls: &Stalls, roles: &Roles, poli
         ledger.add(share, Charge { site: charge.site, ..Charge::unplaced(Cause::Communication) });
     }
     ledger
-}
-
-fn main_thread_waits(recording: &Recording, team: &team::Team, moments: &[moments::Moment]) -> f64 {
-    let main =
-        recording.threads.iter().position(|thread| thread.pid != 0 && thread.tid == thread.pid).map(ThreadId::new);
-    let waited_ns = moments.iter().map(|moment| {
-        let own = moment.parts.iter().filter(|part| Some(part.thread) == main && !team.counts(part.thread));
-        own.map(|part| part.waited(waits::holds_up_a_worker)).sum::<f64>() * moment.length_ns
-    });
-    waited_ns.sum::<f64>() / recording.elapsed_ns().max(1) as f64
 }

@@ -29,6 +29,8 @@ pub(crate) struct Role {
     pub mpi: bool,
     /// Some frame allocates, frees or collects memory for a runtime.
     pub housekeeping: bool,
+    /// The innermost frame is in an interpreter or a virtual machine, and has no name.
+    pub unnamed_runtime: bool,
     /// It is the stack of a task that a runtime moves between threads.
     pub task: bool,
 }
@@ -61,6 +63,8 @@ impl Roles {
                 region,
                 mpi: mpi::is_inside(module, frame.address),
                 housekeeping: names().any(|name| keepers().any(|prefix| name.starts_with(prefix))),
+                unnamed_runtime: names().next().is_none()
+                    && owner.is_some_and(|runtime| matches!(runtime.kind, Kind::Interpreter | Kind::Compiler)),
                 task: is(|it| it.task_roots),
             }
         });

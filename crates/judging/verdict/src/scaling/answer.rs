@@ -106,6 +106,7 @@ fn carries_over(doubt: &Doubt, is_of_same_cause: bool) -> bool {
         Doubt::LostSamples | Doubt::ShortLivedProcesses | Doubt::HiddenTasks => true,
         Doubt::FewSamples { .. }
         | Doubt::Housekeeping { .. }
+        | Doubt::UnnamedRuntime
         | Doubt::UnlikeWorkers
         | Doubt::Inferred
         | Doubt::Disputed(_)

@@ -19,6 +19,8 @@ pub(crate) fn words(doubt: &Doubt) -> String {
         Doubt::DependsOnPolicy(cause) => format!("slightly different thresholds say {}", name(cause)),
         Doubt::NothingElseFound => "nothing else was found, but little proves it".into(),
         Doubt::Housekeeping { part } => format!("{} of it is in an allocator or a garbage collector", percent(part)),
+        Doubt::UnnamedRuntime => "the runtime has no symbols, so this may be its garbage collector".into(),
+        Doubt::IdleWorker => "a thread that did next to nothing may be a worker that was kept idle".into(),
         Doubt::MainThreadWaits => "the main thread waits for something else meanwhile".into(),
         Doubt::UnlikeWorkers => "who waits for whom is a guess".into(),
         Doubt::HiddenTasks => "the runtime hides what its tasks wait for".into(),
