@@ -100,10 +100,10 @@ class Crate:
     def cycles(self) -> set[tuple[Path, ...]]:
         """Return each group of files that all reach each other."""
         reached = {module: self.used_by(module) for module in self.files}
-        for middle in reached:
+        for middle, beyond in reached.items():
             for others in reached.values():
                 if middle in others:
-                    others |= reached[middle]
+                    others |= beyond
         groups = ([other for other in others if module in reached[other]] for module, others in reached.items())
         return {tuple(sorted(self.files[module] for module in group)) for group in groups if group}
 
