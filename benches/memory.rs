@@ -44,8 +44,9 @@ fn replay_hour(seed: Recording) -> Recording {
     let samples: Vec<_> = seed.samples.iter().filter(|sample| sample.image == image).collect();
     let mixed = |n: usize| samples[(n.wrapping_mul(n).wrapping_mul(0x9e37_79b9) >> 16) % samples.len()];
     let stacks: Vec<u8> = (0..1 << 17).flat_map(|n| (mixed(n).ip + 1).to_le_bytes()).collect();
-    let threads: Vec<_> =
-        (0..THREADS as u32).map(|n| recorder.add_thread(Thread { pid, tid: pid + n, name: "replay".into() })).collect();
+    let threads: Vec<_> = (0..THREADS as u32)
+        .map(|n| recorder.add_thread(Thread { pid, tid: pid + n, name: "replay".into() }, Default::default()))
+        .collect();
 
     let mut count = 0;
     for time_ns in (1..=3_600_000).map(|ms| ms * 1_000_000) {

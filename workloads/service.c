@@ -5,7 +5,7 @@
  * The clients and the back end stand for other machines, so a PID of the server alone is printed
  * first, for `diagnose -p`. The last line is the mean time of a request in seconds. */
 #include "workload.h"
-#include <arpa/inet.h>
+#include "loopback.h"
 #include <signal.h>
 #include <sys/prctl.h>
 
@@ -15,31 +15,8 @@ static int front_socket, back_socket, cured, has_dependency;
 static pthread_mutex_t cache = PTHREAD_MUTEX_INITIALIZER;
 static double start, waited[CLIENTS];
 
-static int listen_anywhere(struct sockaddr_in *address) {
-    int listener = socket(AF_INET, SOCK_STREAM, 0);
-    socklen_t size = sizeof *address;
-    *address = (struct sockaddr_in){.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    if (bind(listener, address, size) || listen(listener, 16) || getsockname(listener, address, &size)) exit(1);
-    return listener;
-}
-
-static int connect_to(struct sockaddr_in *address) {
-    int peer = socket(AF_INET, SOCK_STREAM, 0);
-    if (connect(peer, address, sizeof *address)) exit(1);
-    return peer;
-}
-
-static OWN_FRAME void ask(int peer) {
-    char byte = 0;
-    if (write(peer, &byte, 1) != 1 || read(peer, &byte, 1) != 1) exit(1);
-}
-
 static void *back_end(void *thread) {
-    char byte;
-    for (int peer = accept(back_socket, NULL, NULL); read(peer, &byte, 1) == 1;) {
-        if (!cured) usleep(6000);
-        if (write(peer, &byte, 1) != 1) break;
-    }
+    answer(accept(back_socket, NULL, NULL), cured ? 0 : 6000);
     return thread;
 }
 

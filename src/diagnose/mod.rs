@@ -4,6 +4,7 @@ mod arguments;
 mod ranks;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use stallscope_collect::{self as collect, Options, Target, Watched};
@@ -11,7 +12,7 @@ use stallscope_evidence::{Filter, Recording};
 use stallscope_machine_limits::Allowance;
 use stallscope_process::Child;
 use stallscope_profile::perf_data;
-use stallscope_verdict::diagnose_log;
+use stallscope_verdict::{diagnose_log, diagnose_survey};
 use stallscope_views as views;
 use stallscope_views::Report;
 use stallscope_views::page::Page;
@@ -27,7 +28,7 @@ pub use arguments::Diagnose;
 
 enum Subject {
     Recorded(Recorded),
-    /// A log or several ranks, which have no code to show.
+    /// A log, several ranks or a survey, which have no code to show.
     Judged(Box<Report>),
 }
 
@@ -49,6 +50,7 @@ fn diagnose(arguments: &Diagnose, child: &mut Option<Child>) -> Result<()> {
         Ok((path.as_path(), input.with_context(|| format!("cannot read {}", path.display()))?))
     });
     let subject = match inputs.next().transpose()? {
+        None if arguments.all_cpus || arguments.cgroup.is_some() => Subject::Judged(survey(arguments)?.into()),
         None => Subject::Recorded(Recorded::of_evidence(watch(arguments, child)?, None, &arguments.symbols)),
         Some((_, Input::Recorded(recorded))) if inputs.len() == 0 => Subject::Recorded(recorded),
         Some((_, Input::Log(log))) if inputs.len() == 0 => Subject::Judged(Report::from(diagnose_log(&log)).into()),
@@ -87,6 +89,12 @@ fn watch(arguments: &Diagnose, child: &mut Option<Child>) -> Result<Recording> {
     *child = started;
     recording.run.machine.adopt(stallscope_machine_limits::recall(Allowance::here));
     Ok(recording)
+}
+
+fn survey(arguments: &Diagnose) -> Result<Report> {
+    let duration = arguments.duration.unwrap_or(Duration::from_secs(3));
+    let (survey, recording) = collect::survey(arguments.cgroup.as_deref(), duration, crate::recorded::debuginfod())?;
+    Ok(diagnose_survey(&survey, recording.as_ref().map(stallscope_verdict::diagnose).as_ref()).into())
 }
 
 fn judge(subject: &Subject, wants_page: bool) -> Result<(Report, Option<String>)> {

@@ -8,7 +8,8 @@ use stallscope_testkit::{commands_in, pages, watches_whole_machine};
 use crate::support::Scratch;
 
 /// What an example may lack on the machine that runs the tests.
-const GAPS: [&str; 6] = [
+const GAPS: [&str; 7] = [
+    "response of this CPU",
     "top-down goes to level",
     "blocks perf_event_open",
     "hardware counters",

@@ -73,6 +73,7 @@ fn run(threads: u32, gigabytes: f64, rate: f64) -> Recording {
     Recording {
         regions: Vec::new(),
         off_cpu: None,
+        ties: Default::default(),
         run: Run { machine: machine(), ..timelines::run(64) },
         modules: vec![Module {
             path: "/grid".into(),

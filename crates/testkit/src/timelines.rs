@@ -76,6 +76,7 @@ impl Timeline {
             hardware: Default::default(),
             regions: Vec::new(),
             off_cpu: None,
+            ties: Default::default(),
         }
     }
 

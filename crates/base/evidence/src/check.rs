@@ -1,6 +1,6 @@
 //! The rules that let readers of a recording index its tables without checking.
 
-use crate::{Recording, State};
+use crate::{Recording, ThreadId, Ties};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
@@ -48,10 +48,29 @@ impl Recording {
             require(slice.thread.index() < self.threads.len(), "the timeline names a missing thread")?;
             let largest = slice.running_us.max(slice.queued_us).max(slice.system_us).max(slice.faults);
             require(largest < 1 << 48, "a thread's time is impossible")?;
-            if let State::Blocked(_, Some(stack)) = slice.state {
+            let has_call = slice.state.call().is_none_or(|call| call.index() < self.ties.calls.len());
+            require(has_call, "the timeline names a missing call")?;
+            if let Some(stack) = slice.state.stack() {
                 require(stack.index() < self.stacks.len(), "the timeline names a missing stack")?;
             }
         }
+
+        let (Ties { lifetimes, calls, switches, futex_wakes }, threads) = (&self.ties, self.threads.len());
+        require(lifetimes.len() == threads || lifetimes.is_empty() && calls.is_empty(), "a thread has no lifetime")?;
+        for (index, lifetime) in lifetimes.iter().enumerate() {
+            // So no chain of them can go in a circle.
+            let is_earlier = |other: Option<ThreadId>| other.is_none_or(|other| other.index() < index);
+            require(is_earlier(lifetime.leader) && is_earlier(lifetime.starter), "a thread is older than its parent")?;
+            require(lifetime.start_ns.max(lifetime.end_ns.unwrap_or(0)) < LONGEST_NS, "a lifetime is impossible")?;
+        }
+        let in_calls = calls.iter().flat_map(|call| call.threads());
+        let mut named =
+            in_calls.chain(switches.iter().map(|it| it.thread)).chain(futex_wakes.iter().map(|it| it.thread));
+        require(named.all(|thread| thread.index() < threads), "a wait names a missing thread")?;
+        let mut images = calls.iter().filter_map(|call| call.futex()?.image);
+        require(images.all(|image| image.index() < self.images.len()), "a wait names a missing process")?;
+        require(switches.is_sorted_by_key(|switch| switch.time_ns), "switches are out of order")?;
+        require(futex_wakes.is_sorted(), "wakings are out of order")?;
         require(self.run.limits.steal.is_none_or(|steal| (0.0..=1.0).contains(&steal)), "steal time is impossible")
     }
 }

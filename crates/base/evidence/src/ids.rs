@@ -19,4 +19,4 @@ macro_rules! ids {
     )*};
 }
 
-ids!(CallId, FrameId, ImageId, ModuleId, StackId, ThreadId);
+ids!(CallId, FrameId, ImageId, ModuleId, StackId, ThreadId, WaitId);

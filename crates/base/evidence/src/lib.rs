@@ -4,6 +4,7 @@
 //! `#[serde(default)]`; any other change needs a new format version and a migration.
 #![forbid(unsafe_code)]
 
+mod calls;
 mod check;
 mod code;
 mod counters;
@@ -11,10 +12,12 @@ mod filter;
 mod gaps;
 mod hardware;
 mod ids;
+mod lifetimes;
 mod location;
 mod off_cpu;
 mod parts;
 pub mod profile;
+mod survey;
 mod timeline;
 
 use std::collections::BTreeMap;
@@ -26,14 +29,17 @@ use serde::{Deserialize, Serialize};
 use stallscope_machine::Machine;
 pub use stallscope_machine::Quota;
 
+pub use calls::{Awaited, BlockedCall, Ends, Futex, FutexWake, LastWord, Side, Timeout};
 pub use check::Inconsistency;
 pub use code::{Code, Frame, Image, Mapping, Module, Region, RegionKind, SourceFrame, Variable};
 pub use counters::{CounterLog, Counters};
 pub use filter::{Filter, Stretch};
 pub use hardware::{Block, DataAccess, Edge, Hardware, Level};
-pub use ids::{CallId, FrameId, ImageId, ModuleId, StackId, ThreadId};
+pub use ids::{CallId, FrameId, ImageId, ModuleId, StackId, ThreadId, WaitId};
+pub use lifetimes::{Calls, Lifetime, Switch, Transfers};
 pub use off_cpu::{OFF_CPU_EVENT, OffCpu, OffCpuRow, OffCpuSums, Waker};
 pub use parts::{NamedRegion, Rank};
+pub use survey::{Pressure, Survey, Surveyed};
 pub use timeline::{Slice, State, Thread, Tick, Wait};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,6 +62,21 @@ pub struct Recording {
     pub regions: Vec<NamedRegion>,
     #[serde(default)]
     pub off_cpu: Option<OffCpu>,
+    #[serde(default)]
+    pub ties: Ties,
+}
+
+/// The facts from which it follows who waits for whom. Files of samples and of format 1 have none.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ties {
+    /// There is one for each thread.
+    pub lifetimes: Vec<Lifetime>,
+    pub calls: Vec<BlockedCall>,
+    /// They are in order of time. Busy runs keep only some stretches of them.
+    pub switches: Vec<Switch>,
+    /// They are in order, and only ptrace sees them.
+    pub futex_wakes: Vec<FutexWake>,
 }
 
 /// Facts about the run as a whole.
@@ -140,6 +161,17 @@ pub struct Limits {
     pub hit_memory_limit: bool,
     #[serde(default)]
     pub placement: Placement,
+    /// These other processes used its CPUs while it queued for them. The busiest comes first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub neighbours: Vec<Neighbour>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Neighbour {
+    pub pid: u32,
+    pub command: Vec<String>,
+    /// It kept this many CPUs busy.
+    pub cpus: f64,
 }
 
 /// Where the threads ran, and where their memory lay.
@@ -198,6 +230,11 @@ impl Recording {
 
     pub fn frames_of(&self, stack: StackId) -> impl Iterator<Item = &Frame> + Clone {
         self.stacks[stack.index()].iter().map(|id| &self.frames[id.index()])
+    }
+
+    /// Returns the first thread of a thread's process, which stands for that process.
+    pub fn process_of(&self, thread: ThreadId) -> ThreadId {
+        self.ties.lifetimes.get(thread.index()).and_then(|lifetime| lifetime.leader).unwrap_or(thread)
     }
 
     pub fn module(&self, id: ModuleId) -> &Module {

@@ -14,6 +14,9 @@ pub struct Location {
     pub module: Option<String>,
     /// The address in the module, as `objdump` and `addr2line` take it.
     pub offset: Option<u64>,
+    /// This is the command line of the process that runs it.
+    #[serde(default)]
+    pub command: Option<String>,
 }
 
 pub fn without_type_arguments(name: &str) -> String {
@@ -36,6 +39,7 @@ impl Location {
             line: source.and_then(|source| source.line),
             module: Some(module.path.clone()),
             offset: Some(address),
+            command: None,
         }
     }
 

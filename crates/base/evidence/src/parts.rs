@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Wait;
+use crate::{BlockedCall, Wait};
 
 /// Its times include the regions inside it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,6 +16,9 @@ pub struct NamedRegion {
     pub span_ns: u64,
     /// How often a thread whose innermost region this was, was found runnable or in each kind of wait.
     pub looks: Vec<(Option<Wait>, u64)>,
+    /// This is how often it was found in each kind of call. Format 1 has those among the looks.
+    #[serde(default)]
+    pub blocked_in: Vec<(BlockedCall, u64)>,
 }
 
 /// A process's place in a job that `mpirun` or `srun` started.

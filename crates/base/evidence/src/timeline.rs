@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{StackId, ThreadId};
+use crate::{StackId, ThreadId, WaitId};
 
 /// On long runs, one entry with `pid` 0 stands for all threads that lived for less than a tick.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -38,8 +38,24 @@ pub struct Slice {
 #[serde(rename_all = "snake_case")]
 pub enum State {
     Runnable,
+    InCall(WaitId, Option<StackId>),
+    /// A stopped thread is in no call. Format 1 has this for every wait, without the facts behind it.
     Blocked(Wait, Option<StackId>),
     Exited,
+}
+
+impl State {
+    pub fn is_blocked(self) -> bool {
+        matches!(self, Self::InCall(..) | Self::Blocked(..))
+    }
+
+    pub fn stack(self) -> Option<StackId> {
+        if let Self::InCall(_, stack) | Self::Blocked(_, stack) = self { stack } else { None }
+    }
+
+    pub fn call(self) -> Option<WaitId> {
+        if let Self::InCall(call, _) = self { Some(call) } else { None }
+    }
 }
 
 /// What a blocked thread waits for, going by its system call and that call's arguments.
@@ -58,6 +74,8 @@ pub enum Wait {
     Disk,
     /// A page fault that needs I/O.
     Paging,
+    /// The kernel's lock on the address space, in a page fault or while mapping memory.
+    AddressSpace,
     Pipe,
     Terminal,
     /// A socket that the program connected, or room to send on any socket.

@@ -16,6 +16,18 @@ pub struct Quota {
     pub throttled_periods: u64,
 }
 
+impl Quota {
+    /// Returns it with the counts since an earlier reading.
+    pub fn since(&self, earlier: &Self) -> Self {
+        let periods = self.periods.saturating_sub(earlier.periods);
+        Self {
+            cpus: self.cpus,
+            periods,
+            throttled_periods: self.throttled_periods.saturating_sub(earlier.throttled_periods),
+        }
+    }
+}
+
 /// The folders of a process's cgroup and its ancestors, innermost first.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cgroup {

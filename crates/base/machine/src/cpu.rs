@@ -32,6 +32,22 @@ impl Arch {
         }
     }
 
+    /// Returns the name that the kernel gives a system call.
+    pub fn call_name(self, number: u64) -> Option<&'static str> {
+        match self {
+            Self::X86_64 => syscalls::x86_64::Sysno::new(number as usize).map(|call| call.name()),
+            Self::Arm64 => syscalls::aarch64::Sysno::new(number as usize).map(|call| call.name()),
+        }
+    }
+
+    /// Returns the registers of a system call's first three arguments.
+    pub const fn call_arguments(self) -> [usize; 3] {
+        match self {
+            Self::X86_64 => [7, 6, 2],
+            Self::Arm64 => [0, 1, 2],
+        }
+    }
+
     pub const fn stack_pointer(self) -> usize {
         match self {
             Self::X86_64 => 4,

@@ -12,6 +12,10 @@ pub enum Error {
     Start { command: String, error: io::Error },
     #[error("no process {0} is running; look up its PID with `ps` or `pgrep`")]
     NoProcess(u32),
+    #[error("there is no cgroup `{0}`; /proc/PID/cgroup names a process's, and `systemd-cgls` lists them")]
+    NoCgroup(String),
+    #[error("the cgroup `{0}` has no process that can be seen from here")]
+    EmptyCgroup(String),
     #[error("cannot use --source {name}: {reason}. Leave the flag out to use the best source that works")]
     SourceRefused { name: &'static str, reason: Obstacle },
     #[error("cannot read /proc, which stallscope needs; mount it with `mount -t proc proc /proc`")]

@@ -85,7 +85,8 @@ causes! {
     Locks         "locks"         OnTeammates Stacks      [],
     Imbalance     "imbalance"     OnTeammates Stacks      [],
     Serial        "serial"        OnTeammates Stacks      [],
-    CpuStarved    "cpu-starved"   InQueue     Timeline    [Oversubscribed "oversubscribed", Quota "quota", Steal "steal"],
+    CpuStarved    "cpu-starved"   InQueue     Timeline
+        [Oversubscribed "oversubscribed", Neighbour "neighbour", Quota "quota", Steal "steal"],
     PageFaults    "page-faults"   InKernel    Stacks      [],
     Syscalls      "syscalls"      InKernel    Stacks      [],
     Waiting       "waiting"       Outside     Timeline    [Sleep "sleep", Disk "disk", Pipe "pipe", Network "network"],

@@ -1,6 +1,6 @@
 //! The unit of blame: a cause, a place and a clue. Samples and waits each get one, and time is added up by them.
 
-use stallscope_evidence::StackId;
+use stallscope_evidence::{StackId, ThreadId};
 
 use crate::{Class, Spent};
 
@@ -12,6 +12,8 @@ pub(crate) struct Charge {
     pub class: Class,
     pub site: Option<Site>,
     pub clue: Option<ClueId>,
+    /// A process is given by its first thread.
+    pub process: Option<ThreadId>,
     /// This is false where the evidence allows another reading.
     pub sure: bool,
 }
@@ -25,7 +27,7 @@ pub(crate) struct Site {
 
 impl Charge {
     pub fn unplaced(class: impl Into<Class>) -> Self {
-        Self { class: class.into(), site: None, clue: None, sure: true }
+        Self { class: class.into(), site: None, clue: None, process: None, sure: true }
     }
 
     /// Whether a running thread only waits for another. A sample cannot say whether that one's code is serial or

@@ -17,6 +17,27 @@ pub enum Clue {
         same_bytes: bool,
         data: DataName,
     },
+    /// `count` is how many calls there were, and how many in a second.
+    Calls {
+        name: &'static str,
+        count: Option<(u64, f64)>,
+        bytes: Option<u64>,
+        file: Option<String>,
+    },
+    /// Another program keeps this many of the CPUs busy.
+    TakesCpus {
+        pid: u32,
+        cpus: f64,
+    },
+    /// A process has this many bytes in memory, or moves that many to or from a disk in a second.
+    HoldsMemory {
+        pid: u32,
+        bytes: u64,
+    },
+    UsesDisk {
+        pid: u32,
+        bytes: u64,
+    },
     FirstTouch,
     MapsMemory,
     /// The rate is that of each thread.

@@ -3,7 +3,10 @@
 use serde::Serialize;
 use stallscope_evidence::{Counters, Obstacle, Sampled};
 
-use crate::{Bandwidth, Basis, Cause, Finding, Note, OffCpuSummary, Policy, Ranks, RegionSummary, Roofline, Verdict};
+use crate::{
+    Bandwidth, Basis, Cause, Finding, Note, OffCpuSummary, Parallelism, Policy, ProcessSummary, Ranks, RegionSummary,
+    Roofline, Step, Verdict,
+};
 
 #[derive(Clone, Debug)]
 pub struct Diagnosis {
@@ -19,6 +22,11 @@ pub struct Diagnosis {
     pub regions: Vec<RegionSummary>,
     pub off_cpu: Option<OffCpuSummary>,
     pub ranks: Option<Ranks>,
+    /// They are in the order of their start.
+    pub processes: Vec<ProcessSummary>,
+    /// A server has no critical path, nor has evidence without the facts of its waits.
+    pub path: Vec<Step>,
+    pub parallelism: Option<Parallelism>,
     /// This command's output would settle what a log leaves open.
     pub next_command: Option<String>,
 }
@@ -57,6 +65,8 @@ pub enum MemoryReading {
         bytes: u64,
     },
     NoLimit,
+    /// A survey found enough of it, and cannot see stalls on the caches.
+    NoShortage,
 }
 
 /// Roughly how much data a thread was working through during a stretch of the run.
@@ -89,6 +99,7 @@ pub enum Method {
     File { sampled: Sampled, has_registers: bool, precise: PreciseCounts },
     Log { events: usize, cpu: Option<String> },
     Ranks { hosts: usize },
+    Survey { has_pressure: bool },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -121,6 +132,9 @@ impl Diagnosis {
             off_cpu,
             ranks,
             next_command,
+            processes: Vec::new(),
+            path: Vec::new(),
+            parallelism: None,
         }
     }
 
@@ -144,7 +158,8 @@ impl MemoryReading {
 
 impl From<MemoryReading> for MemoryAnswer {
     fn from(reading: MemoryReading) -> Self {
-        let is_known = !matches!(reading, MemoryReading::Unknown | MemoryReading::NotRuledOut { .. });
+        let is_known =
+            !matches!(reading, MemoryReading::Unknown | MemoryReading::NotRuledOut { .. } | MemoryReading::NoShortage);
         let is_limit = is_known.then_some(reading == MemoryReading::Limit);
         Self { is_limit, reading, working_sets: Vec::new(), bandwidth: None, remote_share: None }
     }

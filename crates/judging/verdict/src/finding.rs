@@ -1,7 +1,7 @@
 //! A cause with its share of the time, its places and what to try.
 
 use serde::{Deserialize, Serialize};
-use stallscope_evidence::{Counters, Location, Quota};
+use stallscope_evidence::{Counters, Location, Quota, Thread, Wait};
 
 use crate::{Advice, Bandwidth, Cause, Class, Clue, Detail, RemoteMemory, Roofline};
 
@@ -39,6 +39,29 @@ pub struct Place {
     pub share: f64,
     pub clue: Option<Clue>,
     pub callee: Option<Callee>,
+    /// Whether its command says more than its code does, as for a stripped tool among several.
+    pub goes_by_command: bool,
+    /// The time is that of this many processes. The location has the command of the one with the most.
+    pub processes: usize,
+}
+
+/// The holder of a lock is here in `part` of the looks that find others waiting for it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Holding {
+    pub location: Location,
+    pub call: Option<String>,
+    /// It is None if the holder runs there.
+    pub wait: Option<Class>,
+    pub part: f64,
+}
+
+/// A thread in a deadlock.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stuck {
+    pub thread: Thread,
+    pub wait: Wait,
+    pub location: Option<Location>,
+    pub awaits: Option<Thread>,
 }
 
 /// The library function that a place calls.
@@ -60,6 +83,14 @@ pub enum Form {
     /// A log shows only that the program was off the CPU.
     OffCpu,
     AmongRanks,
+    Deadlock,
+    /// The kernel does not show the calls in which threads are blocked.
+    CallsHidden,
+    IdlePool,
+    /// Steps that are alike run with CPUs to spare.
+    FewSteps,
+    /// It is of a whole machine or cgroup.
+    Surveyed,
 }
 
 /// Evidence about the run or the machine.
@@ -88,6 +119,28 @@ pub enum Fact {
         last_is_measured: bool,
     },
     TakesTurns,
+    /// The job waits for the blamed code here.
+    AwaitedAt {
+        location: Location,
+        call: Option<String>,
+    },
+    /// These are the names of a pipeline's two busiest stages, each with the CPUs that it keeps busy.
+    SetsPace {
+        stages: [(String, f64); 2],
+    },
+    Lock {
+        variable: Option<String>,
+        holding: Option<Holding>,
+    },
+    Deadlock(Vec<Stuck>),
+    /// Each of these commands is held up for the given part of the time.
+    Sufferers(Vec<(String, f64)>),
+    /// `hottest` is where samples found the process that uses the most.
+    SampledUser {
+        command: String,
+        class: Class,
+        hottest: Location,
+    },
     /// These and the next two have averages over the run, in threads.
     LockWaiters {
         waiting: f64,
@@ -138,6 +191,19 @@ pub enum Fact {
         location: Option<Location>,
         median_seconds: f64,
     },
+}
+
+impl Place {
+    pub(crate) fn plain(location: Location, share: f64, clue: Option<Clue>) -> Self {
+        Self {
+            goes_by_command: location.module.is_none() && location.command.is_some(),
+            location,
+            share,
+            clue,
+            callee: None,
+            processes: 1,
+        }
+    }
 }
 
 impl Finding {

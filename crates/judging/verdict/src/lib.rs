@@ -28,6 +28,7 @@ mod placement;
 mod places;
 mod points;
 mod policy;
+mod processes;
 mod ranks;
 mod regions;
 mod roles;
@@ -37,6 +38,7 @@ mod sorting;
 mod stalls;
 mod statistics;
 pub mod study;
+mod survey;
 mod verdict;
 
 pub use account::Account;
@@ -50,7 +52,7 @@ pub use data_names::DataName;
 pub use diagnosis::{
     CounterUse, Diagnosis, MemoryAnswer, MemoryReading, Method, PreciseCounts, RunSummary, WorkingSet,
 };
-pub use finding::{Basis, Callee, Fact, Finding, Form, Place};
+pub use finding::{Basis, Callee, Fact, Finding, Form, Holding, Place, Stuck};
 pub use log::diagnose_log;
 pub use note::{Note, RanksError};
 pub use off_cpu::{OffCpuSummary, WaitBasis, Waits, WakerKind, WokenBy};
@@ -58,8 +60,10 @@ pub use placement::{CrowdedCore, RemoteMemory};
 pub use places::is_system_source;
 pub use points::culprit;
 pub use policy::Policy;
+pub use processes::{Parallelism, ProcessSummary, Step};
 pub use ranks::{MpiCall, RankAccount, RankFinding, Ranks, diagnose_ranks};
 pub use regions::RegionSummary;
 pub use stallscope_evidence::Location;
 pub use study::diagnose;
+pub use survey::diagnose_survey;
 pub use verdict::{NoVerdict, StallHint, Verdict};

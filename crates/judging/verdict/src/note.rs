@@ -2,7 +2,7 @@
 
 use stallscope_evidence::{Ending, Gap};
 
-use crate::{Cause, CrowdedCore, Policy, RemoteMemory};
+use crate::{Cause, CrowdedCore, Policy, RemoteMemory, Stuck};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Note {
@@ -17,6 +17,7 @@ pub enum Note {
     OneAfterAnother {
         cpus: u32,
     },
+    Deadlock(Vec<Stuck>),
     LostRecords(u64),
     Steal(f64),
     /// The samples alone pointed to this cause.

@@ -5,7 +5,7 @@ use stallscope_evidence::{Obstacle, OffCpu, OffCpuRow, Recording, Source, Waker}
 
 use crate::charge::Site;
 use crate::sorting::grouped;
-use crate::{Finding, Location, places};
+use crate::{Finding, Location, Place, places};
 
 const MOST_STACKS: usize = 50;
 const MOST_THREADS: usize = 200;
@@ -148,8 +148,11 @@ pub(crate) fn summarize(
         let (location, call) = found.map(|found| (found.location, found.through)).unwrap_or_default();
         let frames = stack.into_iter().flat_map(|stack| recording.frames_of(stack));
         let frames = frames.map(|&frame| Location::at(recording, frame).to_string()).collect();
-        let is_blamed =
-            findings.iter().flat_map(|it| &it.places).any(|it| it.location.to_string() == location.to_string());
+        let is_here = |place: &Place| {
+            let is_its_call = place.callee.as_ref().is_none_or(|callee| Some(&callee.name) == call.as_ref());
+            !place.goes_by_command && is_its_call && place.location.to_string() == location.to_string()
+        };
+        let is_blamed = findings.iter().flat_map(|finding| &finding.places).any(is_here);
         (BlockedStack { location, call, frames, waits: Waits::default(), is_blamed }, rows)
     }));
     // Stacks that differ only in addresses within a line are one to the reader.

@@ -7,6 +7,7 @@ use crate::Location;
 use crate::charge::Site;
 use crate::roles::mpi;
 
+#[derive(Default)]
 pub(crate) struct Found {
     pub location: Location,
     /// The function or module, for adding up the sites of one place.

@@ -196,6 +196,12 @@ policy! {
     /// A semaphore is a lock if exactly one thread is past it in this part of the looks.
     guarded = 0.6;
 
+    // The critical path.
+    /// Looks catch a peer's waits only roughly, so it explains a wait of up to this many times the time that it is occupied.
+    explained_wait = 1.5, from 1.0;
+    /// A thread often sleeps to pass the time. So as the reason for another's wait, sleeping has this weight against work.
+    idle_sleeper = 0.4;
+
     // Dividing a moment.
     /// A moment is long enough to hold a few looks at each thread, and short enough to tell phases apart.
     moment_ms = 40.0;

@@ -5,6 +5,7 @@ use stallscope_evidence::{NamedRegion, Recording};
 
 use crate::cause::Class;
 use crate::elapsed::class_of_wait;
+use crate::roles::calls::kind_of;
 use crate::significance::Precision;
 use crate::sorting::{grouped, heaviest};
 use crate::stalls::Stalls;
@@ -57,7 +58,10 @@ pub(crate) fn summarize(recording: &Recording, stalls: &Stalls) -> Vec<RegionSum
 
 /// Looks divide its time between running and each kind of wait, and samples divide the running.
 fn leading_class(recording: &Recording, family: &[NamedRegion], samples: &[Class]) -> Option<(Class, f64)> {
-    let looks = || family.iter().flat_map(|region| &region.looks).map(|&(wait, count)| (wait, count as f64));
+    let in_calls =
+        || family.iter().flat_map(|region| &region.blocked_in).map(|(call, count)| (Some(kind_of(call)), *count));
+    let others = || family.iter().flat_map(|region| &region.looks).copied();
+    let looks = || others().chain(in_calls()).map(|(wait, count)| (wait, count as f64));
     let all: f64 = looks().map(|(_, count)| count).sum();
     let waits = looks()
         .filter(|_| all >= Precision::Rough.samples() as f64)

@@ -18,6 +18,7 @@ mod report;
 pub mod scaling;
 mod scaling_report;
 pub mod stat;
+mod steps;
 mod text;
 pub mod units;
 pub mod wording;

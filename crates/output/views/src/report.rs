@@ -5,12 +5,12 @@ use std::ops::Deref;
 use serde::Serialize;
 use stallscope_evidence::Location;
 use stallscope_verdict::{
-    Basis, Cause, Confidence, Detail, Diagnosis, Fact, Finding, MemoryAnswer, OffCpuSummary, Ranks, RegionSummary,
-    Roofline, RunSummary, TopDown, Verdict,
+    Basis, Cause, Confidence, Detail, Diagnosis, Fact, Finding, MemoryAnswer, OffCpuSummary, Parallelism,
+    ProcessSummary, Ranks, RegionSummary, Roofline, RunSummary, Step, TopDown, Verdict,
 };
 
 use crate::units::percent;
-use crate::wording::{advice, causes, clues, counters, doubts, facts, memory, method, notes, withheld};
+use crate::wording::{advice, causes, clues, counters, doubts, facts, memory, method, notes, places, withheld};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
@@ -24,6 +24,10 @@ pub struct Report {
     pub regions: Vec<RegionSummary>,
     pub off_cpu: Option<WithMethod<OffCpuSummary>>,
     pub ranks: Option<WordedRanks>,
+    pub path: Vec<Step>,
+    pub processes: Vec<ProcessSummary>,
+    #[serde(skip)]
+    pub parallelism: Option<Parallelism>,
     pub next_command: Option<String>,
     /// This sentence has the main figures from hardware counters.
     #[serde(skip)]
@@ -61,6 +65,7 @@ pub struct WordedFinding {
 
 #[derive(Clone, Debug)]
 pub struct WordedPlace {
+    pub name: String,
     pub location: Location,
     pub share: f64,
     pub clue: Option<String>,
@@ -84,7 +89,20 @@ impl From<Diagnosis> for Report {
     fn from(diagnosis: Diagnosis) -> Self {
         let verdict = WordedVerdict::new(&diagnosis.verdict, diagnosis.leading().map(causes::headline));
         let Diagnosis {
-            findings, memory, run, notes, counters, roofline, regions, off_cpu, ranks, next_command, ..
+            findings,
+            memory,
+            run,
+            notes,
+            counters,
+            roofline,
+            regions,
+            off_cpu,
+            ranks,
+            next_command,
+            path,
+            processes,
+            parallelism,
+            ..
         } = diagnosis;
         Self {
             verdict,
@@ -97,6 +115,9 @@ impl From<Diagnosis> for Report {
             regions,
             off_cpu: off_cpu.map(WithMethod::from),
             ranks: ranks.map(|ranks| ranks.map(advice::advice, |notes| notes::sentences(&notes))),
+            path,
+            processes,
+            parallelism,
             next_command,
             counted: counters.as_ref().and_then(counters::summary),
         }
@@ -131,6 +152,7 @@ impl From<Finding> for WordedFinding {
     fn from(finding: Finding) -> Self {
         let Finding { cause, detail, share, basis, .. } = finding;
         let places = finding.places.iter().map(|it| WordedPlace {
+            name: places::name(it),
             location: it.location.clone(),
             share: it.share,
             clue: clues::at_place(it),
@@ -147,7 +169,8 @@ impl From<Finding> for WordedFinding {
             evidence: places.iter().map(WordedPlace::sentence).chain(elsewhere).collect(),
             summary: causes::summary(&finding),
             background: facts::sentences(&finding.facts, cause),
-            advice: advice::advice(finding.class(), finding.advice),
+            advice: causes::advice_for_form(&finding)
+                .map_or_else(|| advice::advice(finding.class(), finding.advice), String::from),
             places,
         }
     }
@@ -156,7 +179,7 @@ impl From<Finding> for WordedFinding {
 impl WordedPlace {
     fn sentence(&self) -> String {
         let clue = self.clue.as_ref().map(|clue| format!(": {clue}")).unwrap_or_default();
-        format!("{} of the time in {}{clue}", percent(self.share), self.location)
+        format!("{} of the time in {}{clue}", percent(self.share), self.name)
     }
 }
 

@@ -1,6 +1,6 @@
 //! A diagnosis on one screen. The styles are stripped where the output is not a terminal.
 
-use stallscope_verdict::{Cause, RunSummary, WaitBasis};
+use stallscope_verdict::{Cause, Method, RunSummary, WaitBasis};
 
 use crate::grid::Grid;
 use crate::labels::label;
@@ -31,6 +31,7 @@ pub fn text(diagnosis: &Report) -> String {
         wrapped(&format!("Also: {}", finding.summary), "  ", "  ") + &details(finding, 1) + &advice
     }));
 
+    paragraphs.extend(crate::steps::text(diagnosis));
     paragraphs.extend(crate::parts::grids(diagnosis, false).iter().flat_map(|(.., grids)| grids).map(Grid::plain));
 
     let shares =
@@ -63,6 +64,8 @@ pub(crate) fn method(run: &WithMethod<RunSummary>) -> String {
     let processes =
         run.processes.filter(|&number| number > 1).map(|number| format!(" in {}", count(number, "process")));
     let threads = run.threads.map(|number| count(number, "thread") + &processes.unwrap_or_default());
+    let threads = threads
+        .or(run.processes.filter(|_| matches!(run.evidence, Method::Survey { .. })).map(|it| count(it, "process")));
     let size = Vec::from_iter(threads.into_iter().chain(run.seconds.map(seconds))).join(", ");
     format!("{size}. {}", run.method).trim_start_matches(". ").into()
 }
@@ -77,7 +80,7 @@ pub(crate) fn headline(verdict: &WordedVerdict) -> String {
 
 fn details(finding: &WordedFinding, most_places: usize) -> String {
     let places: Vec<(&WordedPlace, String)> =
-        finding.places.iter().take(most_places).map(|place| (place, shortened(&place.location.to_string()))).collect();
+        finding.places.iter().take(most_places).map(|place| (place, shortened(&place.name))).collect();
     let width = places.iter().map(|(_, name)| name.chars().count()).max().unwrap_or(0);
     let mut out = String::new();
     for (place, name) in places {

@@ -11,6 +11,16 @@ pub fn rounded(value: f64) -> f64 {
     if value < 10.0 { (value * 10.0).round() / 10.0 } else { value.round() }
 }
 
+/// "1.5 million", "23,000" or "870".
+pub fn roughly(amount: f64) -> String {
+    match amount {
+        1e9.. => format!("{} billion", rounded(amount / 1e9)),
+        1e6.. => format!("{} million", rounded(amount / 1e6)),
+        1e4.. => format!("{:.0},000", amount / 1e3),
+        _ => format!("{amount:.0}"),
+    }
+}
+
 pub fn percent(share: f64) -> String {
     if (1e-9..0.005).contains(&share) { "<1%".into() } else { format!("{:.0}%", share * 100.0) }
 }

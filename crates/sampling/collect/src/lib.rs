@@ -16,10 +16,12 @@ mod sampler;
 mod session;
 pub mod skid_record;
 mod subject;
+mod survey;
 mod tasks;
 mod watch;
 
 pub use options::{Options, SourceChoice, Target};
 pub use ranks::own_rank;
 pub use session::Progress;
+pub use survey::survey;
 pub use watch::{Watched, watch};

@@ -286,10 +286,10 @@ impl PerfSampler {
                     self.detached_ns.insert(pid, time_ns);
                     tasks.lose_records_of(tid, time_ns);
                 }
-                Body::Exit => tasks.exit(tid, time_ns),
-                Body::SwitchIn => tasks.switch(tid, time_ns, Switched::Running),
-                Body::SwitchOut { preempted: true } => tasks.switch(tid, time_ns, Switched::Queued),
-                Body::SwitchOut { preempted: false } => tasks.switch(tid, time_ns, Switched::Off),
+                Body::Exit => tasks.exit(tid, time_ns, recorder),
+                Body::SwitchIn => tasks.switch(tid, time_ns, Switched::Running, recorder),
+                Body::SwitchOut { preempted: true } => tasks.switch(tid, time_ns, Switched::Queued, recorder),
+                Body::SwitchOut { preempted: false } => tasks.switch(tid, time_ns, Switched::Off, recorder),
                 Body::Lost(count) => {
                     self.lost += count;
                     self.in_exec.clear();

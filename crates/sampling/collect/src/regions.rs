@@ -36,7 +36,7 @@ impl RegionWatch {
         for RegionTotals { path, calls, open, times_ns, places, .. } in heard.regions {
             let thread_ns = times_ns.iter().map(|[ended_ns, open_ns]| ended_ns.saturating_add(*open_ns)).collect();
             let calls = calls.saturating_add(open);
-            recorder.name_region(NamedRegion { path, calls, thread_ns, span_ns, looks: Vec::new() }, places);
+            recorder.name_region(NamedRegion { path, calls, thread_ns, span_ns, ..NamedRegion::default() }, places);
         }
         notes
     }

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use stallscope_evidence::{Slice, State, Thread, ThreadId, Tick};
+use stallscope_evidence::{Lifetime, Slice, State, Switch, Thread, ThreadId, Tick};
 use stallscope_profile::Recorder;
 
 use crate::os::counters::{Counters, Reading, TaskFiles};
+use crate::os::transfers::TransferWatch;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Switched {
@@ -28,6 +29,14 @@ pub(crate) struct Task {
     /// Whether it was running at one look and gone at the next, with no record of when it ended.
     pub ran_until_exit: bool,
     pub ran_in_last_tick: bool,
+    /// Whether it waited for a CPU during much of the last tick.
+    pub queued_in_last_tick: bool,
+    /// These say when it was last seen alive, last read in full, and last found to have run.
+    pub seen_ns: u64,
+    pub read_ns: u64,
+    pub changed_ns: u64,
+    pub has_command: bool,
+    pub transfers: TransferWatch,
     /// Whether it has had samples, and can get more.
     pub is_sampled: bool,
     /// Whether it was blocked for much of the last tick, yet the look found it runnable.
@@ -44,6 +53,8 @@ pub(crate) struct Tasks {
     by_tid: BTreeMap<u32, Task>,
     /// Exited threads whose ID was taken again within the tick.
     replaced: Vec<Task>,
+    /// These ended in the last tick, by TID. The tracer may yet say when.
+    just_ended: BTreeMap<u32, ThreadId>,
     last_tick_ns: u64,
     missed_records: bool,
     /// Whether some process sends no records, so that its threads and children must be searched for.
@@ -83,6 +94,7 @@ impl Task {
         self.reported = self.reported.plus(Counters { running_ns, queued_ns, system_ns, faults: owed.faults });
         self.is_elusive = self.state == State::Runnable && (running_ns + queued_ns) * 4 < length_ns * 3;
         self.ran_in_last_tick = running_ns > 0;
+        self.queued_in_last_tick = queued_ns * 10 > length_ns;
         let (running_us, queued_us, system_us) = (running_ns / 1000, queued_ns / 1000, system_ns / 1000);
         Slice { thread: self.id, running_us, queued_us, system_us, faults: owed.faults, state: self.state }
     }
@@ -102,8 +114,11 @@ impl Tasks {
     }
 
     pub fn ensure(&mut self, pid: u32, tid: u32, recorder: &mut Recorder) -> &mut Task {
+        let leader = (tid != pid && self.get(tid).is_none()).then(|| self.leader_of(pid, recorder));
+        let start_ns = self.last_tick_ns;
+        let lifetime = Lifetime { start_ns, leader, starter: leader, ..Lifetime::default() };
         self.by_tid.entry(tid).or_insert_with(|| Task {
-            id: recorder.add_thread(Thread { pid, tid, name: String::new() }),
+            id: recorder.add_thread(Thread { pid, tid, name: String::new() }, lifetime),
             pid,
             tid,
             state: State::Runnable,
@@ -112,6 +127,12 @@ impl Tasks {
             vanished: false,
             ran_until_exit: false,
             ran_in_last_tick: true,
+            queued_in_last_tick: false,
+            seen_ns: start_ns,
+            read_ns: 0,
+            changed_ns: 0,
+            has_command: false,
+            transfers: TransferWatch::default(),
             is_sampled: false,
             is_elusive: false,
             baseline: Counters::default(),
@@ -121,19 +142,38 @@ impl Tasks {
         })
     }
 
+    /// A sample may come before its process is known, and a process may outlive its first thread.
+    fn leader_of(&mut self, pid: u32, recorder: &mut Recorder) -> ThreadId {
+        let sibling = self.get(pid).or_else(|| self.by_tid.values().find(|task| task.pid == pid)).map(|task| task.id);
+        match sibling {
+            Some(id) => recorder.ties.lifetime_mut(id).and_then(|lifetime| lifetime.leader).unwrap_or(id),
+            None => self.ensure(pid, pid, recorder).id,
+        }
+    }
+
     pub fn start(&mut self, pid: u32, tid: u32, parent_tid: u32, time_ns: u64, recorder: &mut Recorder) {
         let name =
             self.get(parent_tid).and_then(|parent| recorder.thread_mut(parent.id)).map(|parent| parent.name.clone());
         self.make_room(tid);
+        let starter = self.get(parent_tid).map(|parent| parent.id);
         let task = self.ensure(pid, tid, recorder);
         task.rename(&name.unwrap_or_default(), recorder);
         task.switched.1 = time_ns;
+        if let Some(lifetime) = recorder.ties.lifetime_mut(task.id) {
+            lifetime.starter = starter.filter(|&starter| starter < task.id);
+            (lifetime.start_ns, lifetime.is_fork) = (time_ns, tid == pid);
+        }
     }
 
     /// After an exec the thread is running, under its process's ID even if that one's owner has exited.
     pub fn revive(&mut self, pid: u32, tid: u32, time_ns: u64, recorder: &mut Recorder) {
         self.make_room(tid);
-        self.ensure(pid, tid, recorder).switch(time_ns, Switched::Running);
+        let task = self.ensure(pid, tid, recorder);
+        task.switch(time_ns, Switched::Running);
+        task.has_command = false;
+        if let Some(lifetime) = recorder.ties.lifetime_mut(task.id) {
+            (lifetime.is_fork, lifetime.command) = (false, Vec::new());
+        }
     }
 
     fn make_room(&mut self, tid: u32) {
@@ -142,13 +182,25 @@ impl Tasks {
         }
     }
 
-    pub fn switch(&mut self, tid: u32, time_ns: u64, to: Switched) {
+    pub fn switch(&mut self, tid: u32, time_ns: u64, to: Switched, recorder: &mut Recorder) {
         if let Some(task) = self.by_tid.get_mut(&tid).filter(|task| task.state != State::Exited) {
+            if to == Switched::Off || (task.switched.0, to) == (Switched::Off, Switched::Running) {
+                recorder.ties.switch(Switch { time_ns, thread: task.id, blocks: to == Switched::Off });
+            }
             task.switch(time_ns, to);
         }
     }
 
-    pub fn exit(&mut self, tid: u32, time_ns: u64) {
+    /// Keeps the exact time of a thread's end, whether or not a look has found it gone.
+    pub fn note_end(&self, tid: u32, time_ns: u64, recorder: &mut Recorder) {
+        let id = self.get(tid).map(|task| task.id).or(self.just_ended.get(&tid).copied());
+        if let Some(lifetime) = id.and_then(|id| recorder.ties.lifetime_mut(id)) {
+            (lifetime.end_ns, lifetime.has_exact_end) = (Some(time_ns.max(lifetime.start_ns)), true);
+        }
+    }
+
+    pub fn exit(&mut self, tid: u32, time_ns: u64, recorder: &mut Recorder) {
+        self.note_end(tid, time_ns, recorder);
         if let Some(task) = self.by_tid.get_mut(&tid) {
             task.switch(time_ns, Switched::Off);
             task.state = State::Exited;
@@ -163,7 +215,7 @@ impl Tasks {
     /// Leaves the thread, and all that it starts, to /proc.
     pub fn lose_records_of(&mut self, tid: u32, time_ns: u64) {
         self.has_silent_process = true;
-        self.switch(tid, time_ns, Switched::Off);
+        self.by_tid.get_mut(&tid).into_iter().for_each(|task| task.switch(time_ns, Switched::Off));
         self.stop_sampling(tid);
     }
 
@@ -196,13 +248,17 @@ impl Tasks {
             self.running_us += slice.running_us;
             self.sampled_us += if task.is_sampled { slice.running_us } else { 0 };
             slices.push(slice);
+            if let Some(lifetime) = recorder.ties.lifetime_mut(task.id).filter(|_| task.state == State::Exited) {
+                lifetime.end_ns = lifetime.end_ns.or(Some(task.seen_ns.max(lifetime.start_ns)));
+            }
         }
         slices.sort_by_key(|slice| slice.thread);
         recorder.tick(Tick { end_ns, slices });
 
         self.replaced.clear();
-        let exited = self.by_tid.extract_if(.., |_, task| task.state == State::Exited);
-        let mut ended: BTreeSet<u32> = exited.map(|(_, task)| task.pid).collect();
+        let exited = Vec::from_iter(self.by_tid.extract_if(.., |_, task| task.state == State::Exited));
+        self.just_ended = exited.iter().map(|(tid, task)| (*tid, task.id)).collect();
+        let mut ended: BTreeSet<u32> = exited.iter().map(|(_, task)| task.pid).collect();
         for task in self.by_tid.values() {
             ended.remove(&task.pid);
         }

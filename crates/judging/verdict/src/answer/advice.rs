@@ -1,9 +1,10 @@
 //! Chooses what to try for each finding.
 
-use stallscope_evidence::{Location, Recording, Source};
-use stallscope_runtimes::{Kind, RUNTIMES};
+use stallscope_evidence::{Location, Module, Recording, Source};
+use stallscope_runtimes::{Kind, RUNTIMES, runtime_of};
 
 use crate::elapsed::Ledger;
+use crate::sorting::heaviest;
 use crate::{Advice, Cause, Class, Detail, Policy, Spent, placement};
 
 pub(crate) fn advise(
@@ -14,9 +15,20 @@ pub(crate) fn advise(
 ) -> Advice {
     let sampled = || recording.modules.iter().filter(|module| !module.code.is_empty()).map(|module| module.file_name());
     let runtimes = || RUNTIMES.iter().filter(|runtime| sampled().any(|name| runtime.owns(name)));
-    let of_runtime = runtimes().flat_map(|runtime| runtime.advice).find(|advice| {
-        advice.cause == cause.name() && advice.beside.is_none_or(|other| sampled().any(|name| name.starts_with(other)))
-    });
+    // A lock is a runtime's only if that is what waits, and not a library that it called or another program of the job.
+    let waits = ledger.entries.iter().filter(|(charge, _)| cause == Cause::Locks && charge.class.cause == cause);
+    let waiting = heaviest(waits.filter_map(|(charge, share)| {
+        let mut modules = recording.frames_of(charge.site?.stack).map(|frame| recording.module(frame.module));
+        let is_c_library = |module: &&Module| runtime_of(&module.path).is_some_and(|it| it.kind == Kind::System);
+        Some((modules.find(|module| !is_c_library(module))?.file_name(), *share))
+    }));
+    let of_runtime = runtimes()
+        .filter(|runtime| waiting.is_none_or(|name| runtime.owns(name)))
+        .flat_map(|runtime| runtime.advice)
+        .find(|advice| {
+            advice.cause == cause.name()
+                && advice.beside.is_none_or(|other| sampled().any(|name| name.starts_with(other)))
+        });
     let (cpus, is_queueing) = (
         recording.run.limits.cpus,
         cause == Cause::CpuStarved && matches!(detail, None | Some(Detail::Oversubscribed)),
@@ -42,12 +54,14 @@ pub(crate) fn advise(
     }
 }
 
-pub(super) fn for_installed_code(cause: Cause, place: &Location) -> Option<Advice> {
-    let is_installed = |path: &str| {
+pub(super) fn is_installed(place: &Location) -> bool {
+    place.module.as_deref().is_some_and(|path| {
         ["/usr/bin/", "/usr/sbin/", "/usr/lib", "/bin/", "/sbin/", "/lib"].iter().any(|folder| path.starts_with(folder))
             || ["/site-packages/", "/dist-packages/"].iter().any(|folder| path.contains(folder))
-    };
-    let applies =
-        cause.is_read_from_code() && place.file.is_none() && place.module.as_deref().is_some_and(is_installed);
+    })
+}
+
+pub(super) fn for_installed_code(cause: Cause, place: &Location) -> Option<Advice> {
+    let applies = cause.is_read_from_code() && place.file.is_none() && is_installed(place);
     applies.then_some(Advice::AskLessOfInstalledCode { is_named: place.function.is_some() })
 }

@@ -7,7 +7,7 @@ use crate::cause::ShownBy;
 use crate::counters::Agreement;
 use crate::roles::Role;
 use crate::significance::Precision;
-use crate::{Basis, Cause, Clue, Detail, Doubt, Finding, Place, Spent, confidence};
+use crate::{Basis, Cause, Clue, Detail, Doubt, Finding, Form, Place, Spent, confidence};
 
 pub(super) fn about(grounds: Grounds, leading: &Finding, findings: &[Finding]) -> Vec<Doubt> {
     if leading.cause == Cause::Inconclusive {
@@ -80,14 +80,20 @@ fn of_unseen_causes(
     let has_idle_cpus = ledger.running < f64::from(recording.run.limits.cpus) - policy.spare_cpu;
     let may_be_any_wait = has_idle_cpus && (leading.cause.is_work() || spent == Spent::OnTeammates);
     let may_be_worker = ledger.left_out.ran_hottest_code || ledger.left_out.on_locks >= policy.large_share;
+    let (path, is_much) = (ledger.path.as_ref(), |share: &f64| *share > (1.0 - policy.sure_part) * leading.share);
     confidence::raised([
         (has_idle_cpus && spent == Spent::InCore && !ledger.is_server && may_be_worker, Doubt::IdleWorker),
         (is_of_code && part_where(|role| role.unnamed_runtime) >= policy.clear_share, Doubt::UnnamedRuntime),
         (is_of_code && housekeeping >= policy.large_share, Doubt::Housekeeping { part: housekeeping }),
         (
-            spent != Spent::Outside && !ledger.is_server && ledger.left_out.main_thread_waits > policy.clear_share,
+            spent != Spent::Outside
+                && !ledger.is_server
+                && path.is_none()
+                && ledger.left_out.main_thread_waits > policy.clear_share,
             Doubt::MainThreadWaits,
         ),
+        (path.and_then(|it| it.guessed.get(&leading.cause)).is_some_and(is_much), Doubt::GuessedWait),
+        (spent == Spent::Outside && path.is_some_and(|it| is_much(&it.beside_work)), Doubt::BesideWork),
         (leading.cause == Cause::Imbalance && !ledger.is_team_alike, Doubt::UnlikeWorkers),
         (may_be_any_wait && part_where(|role| role.task) >= policy.large_share, Doubt::HiddenTasks),
     ])
@@ -98,9 +104,15 @@ fn of_run(grounds: Grounds, leading: &Finding) -> impl Iterator<Item = Doubt> {
     let (cause, steal) = (leading.cause, run.limits.steal.unwrap_or(0.0));
     let fills_cpus = ledger.running > f64::from(run.limits.cpus) - policy.spare_cpu;
     confidence::raised([
-        (run.source == Source::Os && matches!(cause, Cause::Imbalance | Cause::Serial), Doubt::Unsampled),
+        (
+            run.source == Source::Os
+                && matches!(cause, Cause::Imbalance | Cause::Serial)
+                && leading.form != Some(Form::FewSteps),
+            Doubt::Unsampled,
+        ),
         (run.source == Source::Ptrace && cause == Cause::Imbalance && fills_cpus, Doubt::TracerInTheWay),
         (ledger.is_server && cause != Cause::Idle, Doubt::Server),
+        (leading.form == Some(Form::CallsHidden), Doubt::TooLittleEvidence),
         (ledger.churns, Doubt::ShortLivedProcesses),
         (cause == Cause::Communication, Doubt::MayBeImbalance { is_grave: false }),
         (grounds.is_file(), Doubt::FileOfSamples),

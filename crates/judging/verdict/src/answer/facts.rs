@@ -1,9 +1,10 @@
 //! The evidence for a finding that concerns the run or the machine, and not one place.
 
-use stallscope_evidence::{Recording, Source, State, Wait};
+use stallscope_evidence::{Recording, Source, Wait};
 use stallscope_machine::Caches;
 
 use super::grounds::Grounds;
+use super::{awaited, lock};
 use crate::{Cause, Class, Detail, Fact, Form, Spent, placement};
 
 /// `places` is the number of functions that the finding's time is in.
@@ -11,7 +12,11 @@ pub(super) fn of(grounds: Grounds, class: Class, places: usize) -> Vec<Fact> {
     match class.cause {
         Cause::Inconclusive if grounds.is_file() => missing_from_file(grounds),
         cause if grounds.is_file() && cause != Cause::Memory => Vec::new(),
-        _ => Vec::from_iter(background(grounds, class, places)),
+        cause => {
+            let lock = (cause == Cause::Locks).then(|| lock::facts(grounds)).flatten();
+            let own = background(grounds, class, places).filter(|_| form(grounds, class) != Some(Form::FewSteps));
+            [lock, own, awaited::facts(grounds, cause)].into_iter().flatten().collect()
+        }
     }
 }
 
@@ -62,13 +67,20 @@ fn missing_from_file(Grounds { recording, ledger, policy, .. }: Grounds) -> Vec<
 pub(super) fn form(grounds: Grounds, Class { cause, detail }: Class) -> Option<Form> {
     let ticks = &grounds.recording.ticks;
     let mostly_waits_on = |kind: Wait| {
-        let is_in = |state: State| matches!(state, State::Blocked(wait, _) if wait == kind);
-        ticks.iter().filter(|tick| tick.slices.iter().any(|slice| is_in(slice.state))).count() * 2 > ticks.len()
+        ticks.iter().filter(|tick| tick.slices.iter().any(|it| grounds.roles.wait_of(it) == Some(kind))).count() * 2
+            > ticks.len()
     };
+    let (ledger, calls) = (grounds.ledger, &grounds.recording.ties.calls);
+    let is_mostly = |share: f64| share > grounds.policy.mostly * ledger.share_of(cause);
     match (cause, detail) {
         _ if cause.spent() == Spent::InKernel && grounds.ledger.churns => Some(Form::ShortLivedProcesses),
         (_, Some(Detail::Pipe)) if mostly_waits_on(Wait::Terminal) => Some(Form::Terminal),
         (Cause::Waiting, None) if mostly_waits_on(Wait::Stopped) => Some(Form::Stopped),
+        (Cause::Waiting, None) if !calls.is_empty() && calls.iter().all(|it| it.is_hidden) => Some(Form::CallsHidden),
+        (Cause::Serial, _) if ledger.path.as_ref().is_some_and(|it| is_mostly(it.few_steps)) => Some(Form::FewSteps),
+        (Cause::Serial | Cause::Imbalance, _) if ledger.path.is_some() && is_mostly(ledger.idle_pool) => {
+            Some(Form::IdlePool)
+        }
         (Cause::Inconclusive, _) if grounds.is_file() => Some(Form::NotRecorded),
         _ => None,
     }

@@ -1,14 +1,18 @@
 //! One finding for each cause, with the places where its time goes.
 
+use super::advice::is_installed;
 use super::grounds::{Grounds, basis_of};
+use super::processes::command_of;
 use super::{advice, facts};
 use crate::cause::{Class, ShownBy};
 use crate::charge::Charge;
 use crate::counters::Agreement;
 use crate::finding::reported;
 use crate::places::{self, Found};
+use crate::processes::command_line;
 use crate::sorting::{grouped, heaviest};
-use crate::{Basis, Callee, Cause, Detail, Fact, Finding, Place, Spent};
+use crate::{Basis, Callee, Cause, Clue, Detail, Fact, Finding, Location, Place, Spent};
+use stallscope_evidence::Neighbour;
 
 const MOST_PLACES: usize = 3;
 /// A place after the first is listed if it has this much of the run.
@@ -39,7 +43,8 @@ fn finding(grounds: Grounds, cause: Cause, charges: &[(Charge, f64)]) -> Option<
     let spread = is_flat.then_some(Fact::SpreadThinly { functions });
     let Grounds { recording, stalls, ledger, policy, .. } = grounds;
     let counted = recording.run.counters.clone().filter(|_| cause.spent() == Spent::InCore).map(Fact::Counted);
-    let from_samples = class.is_in_core() || cause.shown_by() == ShownBy::Stacks && !places.is_empty();
+    let from_samples = class.is_in_core()
+        || cause.shown_by() == ShownBy::Stacks && places.iter().any(|it| it.location.module.is_some());
     let measured: f64 = charges.iter().filter(|(charge, _)| stalls.is_measured(charge)).map(|(_, share)| share).sum();
     let serving = 1.0 - ledger.share_of(Cause::Idle);
     Some(Finding {
@@ -65,12 +70,28 @@ fn finding(grounds: Grounds, cause: Cause, charges: &[(Charge, f64)]) -> Option<
 
 /// The largest places, and how many there are in all.
 fn places(grounds: Grounds, charges: &[(Charge, f64)], detail: Option<Detail>) -> (Vec<Place>, usize) {
+    let Grounds { recording, .. } = grounds;
+    if detail == Some(Detail::Neighbour) {
+        let places = neighbours(&recording.run.limits.neighbours, charges.iter().map(|(_, share)| share).sum());
+        return (places, 0);
+    }
+    let has_several =
+        recording.ties.lifetimes.iter().any(|it| it.leader.is_none() && it.starter.is_some() && !it.is_fork);
     let located = charges.iter().filter_map(|&(charge, share)| {
-        let found = places::locate(grounds.recording, charge.site?)?;
-        Some((found.group.clone(), (found, charge, share)))
+        let found = charge.site.and_then(|site| places::locate(recording, site));
+        // Among the programs of a job, one that came without its sources is changed by its command line alone.
+        let is_tool = has_several
+            && found.as_ref().is_none_or(|it| {
+                it.location.file.is_none() && (it.location.function.is_none() || is_installed(&it.location))
+            });
+        let tool = charge.process.filter(|_| is_tool).map(|process| &recording.threads[process.index()].name);
+        let found = found.or(tool.map(|_| Found::default()))?;
+        Some(((tool, tool.is_none().then(|| found.group.clone())), (found, charge, share)))
     });
-    let mut groups: Vec<(f64, Vec<_>)> =
-        grouped(located).into_values().map(|sites| (sites.iter().map(|(.., share)| share).sum(), sites)).collect();
+    let summed = |((tool, _), sites): ((Option<_>, _), Vec<(Found, Charge, f64)>)| {
+        (sites.iter().map(|(.., share)| share).sum::<f64>(), (tool.is_some(), sites))
+    };
+    let mut groups = Vec::from_iter(grouped(located).into_iter().map(summed));
     groups.sort_by(|a, b| b.0.total_cmp(&a.0));
     let all = groups.len();
     let listed = groups
@@ -78,7 +99,23 @@ fn places(grounds: Grounds, charges: &[(Charge, f64)], detail: Option<Detail>) -
         .take(MOST_PLACES)
         .enumerate()
         .filter(|(rank, (share, _))| *rank == 0 || *share >= SMALLEST_PLACE);
-    (listed.filter_map(|(_, (share, sites))| place(grounds, share, &sites, detail)).collect(), all)
+    let described = listed.filter_map(|(_, (share, (goes_by_command, sites)))| {
+        Some(Place { goes_by_command, ..place(grounds, share, &sites, detail)? })
+    });
+    (described.collect(), all)
+}
+
+fn neighbours(neighbours: &[Neighbour], share: f64) -> Vec<Place> {
+    let all: f64 = neighbours.iter().map(|neighbour| neighbour.cpus).sum();
+    let places = neighbours.iter().take(MOST_PLACES).map(|&Neighbour { pid, ref command, cpus }| {
+        let location = Location { command: Some(command_line(command)), ..Location::default() };
+        Place::plain(location, share * cpus / all, Some(Clue::TakesCpus { pid, cpus }))
+    });
+    places
+        .enumerate()
+        .filter(|(rank, place)| *rank == 0 || place.share >= SMALLEST_PLACE)
+        .map(|(_, place)| place)
+        .collect()
 }
 
 /// A function, at its most costly line.
@@ -96,5 +133,8 @@ fn place(grounds: Grounds, share: f64, sites: &[(Found, Charge, f64)], detail: O
     let through = heaviest(on_line().map(|(found, _, share)| (&found.through, *share)))?;
     let own: f64 = sites.iter().filter(|(found, ..)| found.through == *through).map(|(.., share)| share).sum();
     let callee = through.clone().map(|name| Callee { name, share: (own < WHOLE_PLACE * share).then_some(own) });
-    Some(Place { location: found.location.clone(), share, clue, callee })
+    let by_process = || sites.iter().filter_map(|(_, charge, share)| Some((charge.process?, *share)));
+    let command = heaviest(by_process()).map(|process| command_of(grounds.recording, process));
+    let place = Place::plain(Location { command, ..found.location.clone() }, share, clue);
+    Some(Place { callee, processes: grouped(by_process()).len().max(1), ..place })
 }

@@ -1,16 +1,20 @@
 //! Turns the ledger into findings and a verdict.
 
 mod advice;
+mod awaited;
+mod deadlock;
 mod doubts;
 mod facts;
 mod findings;
 mod grounds;
+mod lock;
 mod memory;
 mod notes;
+mod processes;
 mod run;
 mod verdict;
 
-use crate::{Cause, Detail, Diagnosis, Fact, MemoryAnswer, Verdict, ceilings, placement};
+use crate::{Cause, Detail, Diagnosis, Fact, Finding, Form, MemoryAnswer, Note, Verdict, ceilings, placement};
 
 pub(crate) use advice::advise;
 pub(crate) use grounds::Grounds;
@@ -19,6 +23,11 @@ pub(crate) use notes::plain_notes;
 pub(crate) fn write(grounds: Grounds) -> Diagnosis {
     let Grounds { recording, stalls, policy, .. } = grounds;
     let mut findings = findings::gather(grounds);
+    let mut deadlock = deadlock::find(grounds);
+    let is_blocked = |finding: &&mut Finding| matches!(finding.cause, Cause::Locks | Cause::Waiting);
+    if let Some(finding) = findings.first_mut().filter(is_blocked).filter(|_| deadlock.is_some()) {
+        (finding.form, finding.facts) = (Some(Form::Deadlock), Vec::from_iter(deadlock.take().map(Fact::Deadlock)));
+    }
     let verdict = match verdict::choose(grounds, &findings) {
         Ok(leading) => Verdict::new(leading.class(), doubts::about(grounds, leading, &findings)),
         Err(why) => Verdict::withheld(why),
@@ -33,10 +42,14 @@ pub(crate) fn write(grounds: Grounds) -> Diagnosis {
     }
     let reading = memory::reading(grounds, verdict.cause, &findings);
     let remote_share = placement::remote_share(&recording.run.limits.placement);
+    let (processes, path) = processes::summarize(grounds);
     Diagnosis {
+        parallelism: processes::parallelism(grounds, &processes, &path),
+        processes,
+        path,
         memory: MemoryAnswer { working_sets: memory::working_sets(grounds), bandwidth, remote_share, ..reading.into() },
         roofline,
-        notes: notes::of(grounds),
+        notes: deadlock.map(Note::Deadlock).into_iter().chain(notes::of(grounds)).collect(),
         counters: recording.run.counters.clone(),
         ..Diagnosis::of(verdict, findings, reading, run::summarize(recording))
     }

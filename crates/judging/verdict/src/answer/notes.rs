@@ -39,7 +39,7 @@ fn one_after_another(Grounds { recording, ledger, policy, .. }: Grounds) -> Opti
     let busiest = by_process.values().map(Vec::len).max()? as f64 / recording.samples.len() as f64;
     let keeps_one_busy = (ledger.running + ledger.queued - 1.0).abs() < policy.one_thread - 1.0;
     let cpus = recording.run.limits.cpus;
-    (busiest < policy.large_share && keeps_one_busy && cpus > 1 && !ledger.is_server)
+    (busiest < policy.large_share && keeps_one_busy && cpus > 1 && !ledger.is_server && ledger.path.is_none())
         .then_some(Note::OneAfterAnother { cpus })
 }
 

@@ -54,6 +54,12 @@ pub enum Doubt {
     MainThreadWaits,
     /// The workers are separate processes or run different code, so who waits for whom is a guess.
     UnlikeWorkers,
+    /// Only timing says that the job waits for the blamed thread.
+    GuessedWait,
+    /// The path sleeps while another thread is busy until the end, and that one may be the real job.
+    BesideWork,
+    /// No pressure files say how long anything was stalled.
+    NoPressure,
     /// A runtime moves tasks between threads while CPUs stand idle, and what the tasks wait for is not seen.
     HiddenTasks,
     /// One half of the samples alone gives this other verdict.

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use stallscope_evidence::ThreadId;
+
 use super::left_out::LeftOut;
 use crate::Cause;
 use crate::charge::Charge;
@@ -25,6 +27,34 @@ pub(crate) struct Ledger {
     pub faults: u64,
     /// In a file of samples, the share of the time for which no sample stands.
     pub unsampled: f64,
+    /// This share is lost while threads of a pool wait for a job.
+    pub idle_pool: f64,
+    /// It is None where no critical path was followed.
+    pub path: Option<Path>,
+}
+
+/// What the walk along the critical path found, beyond the charges.
+#[derive(Default)]
+pub(crate) struct Path {
+    /// They are in order of time.
+    pub legs: Vec<Leg>,
+    /// This much of each cause's share was reached over an edge that is a guess.
+    pub guessed: BTreeMap<Cause, f64>,
+    /// This much of each cause's share was reached through each first wait for another thread's output.
+    pub awaited: BTreeMap<(Cause, Charge), f64>,
+    /// For this share the path sleeps, beside a busy thread that ends with the sleeping.
+    pub beside_work: f64,
+    /// This share is serial because steps that are alike leave CPUs idle.
+    pub few_steps: f64,
+}
+
+/// A stretch of the path, with the process and the cause that have the most of it.
+#[derive(Clone, Copy)]
+pub(crate) struct Leg {
+    pub from_ns: u64,
+    pub to_ns: u64,
+    pub process: ThreadId,
+    pub cause: Cause,
 }
 
 impl Ledger {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use stallscope_evidence::{ModuleId, Recording, Wait};
 
-use super::moments::{Moment, Part};
+use super::moments::{Moment, Part, Waited};
+use super::waits::holds_up_a_worker;
 use super::work::Work;
 use crate::places::is_runtime_library;
 use crate::roles::Roles;
@@ -26,6 +27,13 @@ pub(crate) struct Life {
     pub by_code: BTreeMap<(usize, Option<ModuleId>), f64>,
     pub in_region: f64,
     pub in_generated_code: f64,
+    /// It waits for a disk, a reply or the end of a sleep.
+    pub held_up: f64,
+    pub joining: f64,
+    /// It spins, or sleeps at a lock or a barrier.
+    pub meeting: f64,
+    /// Whether it started in the same function as the busiest thread.
+    pub is_pooled: bool,
 }
 
 pub(crate) fn lives(recording: &Recording, stalls: &Stalls, roles: &Roles, moments: &[Moment]) -> Vec<Life> {
@@ -36,7 +44,12 @@ pub(crate) fn lives(recording: &Recording, stalls: &Stalls, roles: &Roles, momen
         let busiest = moment.parts.iter().map(useful).fold(0.0, f64::max);
         for part in &moment.parts {
             let life = &mut lives[part.thread.index()];
-            let lived = (part.running + part.queued + part.waited(|_| true)).min(1.0);
+            let lived = part.lived().min(1.0);
+            let meets = |it: &&Waited| it.wait == Wait::Lock || it.stack.is_some_and(|stack| roles.at(stack).barrier);
+            let asleep: f64 = part.waits.iter().filter(meets).map(|waited| waited.amount).sum();
+            life.meeting += (asleep + part.running - part.useful_amount()) * moment.length_ns;
+            life.joining += part.waited(|wait| matches!(wait, Wait::Join | Wait::Child)) * moment.length_ns;
+            life.held_up += part.waited(holds_up_a_worker) * moment.length_ns;
             life.lived += lived * moment.length_ns;
             life.useful += useful(part);
             life.busiest += busiest * lived;

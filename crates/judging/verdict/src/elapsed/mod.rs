@@ -1,7 +1,8 @@
 //! Divides elapsed time among causes.
 //!
 //! Time on the CPU is not elapsed time: while one thread computes and another waits for it, the
-//! waiting is what makes the program slow. So the run is cut into moments, and each is divided.
+//! waiting is what makes the program slow. So the run is cut into moments, and each is divided. For a job, `path`
+//! says whose moment it is. For a server, and for evidence without the facts of its waits, `team` does.
 
 mod ledger;
 mod left_out;
@@ -9,8 +10,10 @@ pub(crate) mod lives;
 pub(crate) mod moments;
 mod off_cpu_rows;
 mod overlap;
+mod path;
 mod sampled;
 pub(crate) mod shares;
+mod starvation;
 pub(crate) mod team;
 mod waits;
 pub(crate) mod work;
@@ -24,7 +27,7 @@ use crate::roles::Roles;
 use crate::stalls::Stalls;
 use crate::{Cause, Policy};
 
-pub(crate) use ledger::Ledger;
+pub(crate) use ledger::{Ledger, Leg};
 pub(crate) use off_cpu_rows::off_cpu_rows;
 pub(crate) use waits::class_of_wait;
 
@@ -40,17 +43,10 @@ pub(crate) fn divide(recording: &Recording, stalls: &Stalls, roles: &Roles, poli
     let mut moments = moments::cut(&splitter, roles, policy.moment_ms);
     let lives = lives::lives(recording, stalls, roles, &moments);
     let team = team::Team::find(recording, &lives, roles, &moments, policy);
-    let teams = WORKER_BARS.map(|factor| {
+    let policies = WORKER_BARS.map(|factor| {
         let (least_worker, least_alike_worker) = (factor * policy.least_worker, factor * policy.least_alike_worker);
-        team::Team::find(
-            recording,
-            &lives,
-            roles,
-            &moments,
-            &Policy { least_worker, least_alike_worker, ..policy.clone() },
-        )
+        Policy { least_worker, least_alike_worker, ..policy.clone() }
     });
-    let teams = Vec::from_iter(teams.iter().map(|other| if team.is_server || other.is_server { &team } else { other }));
     if team.is_server {
         drop(std::mem::take(&mut moments));
         moments = moments::cut(&splitter, roles, policy.server_moment_ms);
@@ -61,23 +57,34 @@ pub(crate) fn divide(recording: &Recording, stalls: &Stalls, roles: &Roles, poli
         .iter()
         .flat_map(|tick| &tick.slices)
         .fold(0u64, |total, slice| total.saturating_add(slice.faults));
-    let (lanes, is_server) = (team.lanes, team.is_server);
     let mut ledger = Ledger {
-        lanes,
-        is_server,
+        lanes: team.lanes,
+        is_server: team.is_server,
         is_team_alike: team.is_alike,
         left_out: LeftOut::of(recording, stalls, &team, &moments),
         churns: splitter.churns(),
         faults,
         ..Ledger::default()
     };
-    for alike in teams.chunk_by(|one, other| one == other) {
-        let (mut divider, weight) =
-            (shares::Divider::new(recording, stalls, roles, alike[0], policy), alike.len() as f64 / teams.len() as f64);
-        for moment in &moments {
-            divider.divide(moment, weight * moment.length_ns / recording.elapsed_ns() as f64, &mut ledger);
+    if !team.is_server && !ledger.churns && path::can_be_followed(recording) {
+        let run = path::Run { recording, stalls, roles, moments: &moments, lives: &lives, policy };
+        path::divide(run, &policies, &mut ledger);
+    } else {
+        let others = policies.iter().filter(|_| !team.is_server);
+        let others = Vec::from_iter(others.map(|policy| team::Team::find(recording, &lives, roles, &moments, policy)));
+        let teams = Vec::from_iter(
+            others
+                .iter()
+                .map(|other| if other.is_server { &team } else { other })
+                .chain(team.is_server.then_some(&team)),
+        );
+        for alike in teams.chunk_by(|one, other| one == other) {
+            let mut divider = shares::Divider::new(recording, stalls, roles, alike[0], policy);
+            let weight = alike.len() as f64 / teams.len() as f64 / recording.elapsed_ns() as f64;
+            moments.iter().for_each(|moment| divider.divide(moment, weight * moment.length_ns, &mut ledger));
         }
     }
+    starvation::blame_neighbours(&recording.run.limits, &mut ledger, policy);
     // Sleeping inside MPI, or leaving other threads idle meanwhile, is communication too.
     let is_in_mpi = |charge: &Charge| charge.site.is_some_and(|site| roles.at(site.stack).mpi);
     for (charge, share) in Vec::from_iter(ledger.entries.extract_if(.., |charge, _| is_in_mpi(charge))) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use stallscope_evidence::{Recording, StackId, State, ThreadId, Tick, Wait};
+use stallscope_evidence::{Recording, Slice, StackId, State, ThreadId, Tick, Wait, WaitId};
 
 use super::work::{Counted, Work, WorkSplitter};
 use crate::Policy;
@@ -11,6 +11,7 @@ use crate::roles::Roles;
 const MOST_MOMENTS: u64 = 400;
 
 pub(crate) struct Moment {
+    pub start_ns: u64,
     pub length_ns: f64,
     pub parts: Vec<Part>,
     /// Whether a thread ended in it.
@@ -18,6 +19,7 @@ pub(crate) struct Moment {
 }
 
 /// One thread's moment. Amounts are fractions of the moment.
+#[derive(Clone)]
 pub(crate) struct Part {
     pub thread: ThreadId,
     pub running: f64,
@@ -31,8 +33,12 @@ pub(crate) struct Part {
 pub(crate) struct Waited {
     pub wait: Wait,
     pub stack: Option<StackId>,
+    pub call: Option<WaitId>,
+    pub process: Option<ThreadId>,
     pub amount: f64,
 }
+
+type Look = (Wait, Option<StackId>, Option<WaitId>);
 
 #[derive(Default)]
 struct Totals {
@@ -40,7 +46,7 @@ struct Totals {
     queued_ns: f64,
     blocked_ns: f64,
     is_new: bool,
-    looks: Vec<(Wait, Option<StackId>)>,
+    looks: Vec<Look>,
 }
 
 pub(crate) fn cut(splitter: &WorkSplitter, roles: &Roles, shortest_ms: f64) -> Vec<Moment> {
@@ -49,9 +55,9 @@ pub(crate) fn cut(splitter: &WorkSplitter, roles: &Roles, shortest_ms: f64) -> V
 
     // How long a thread was blocked is known exactly, and why only from looks. Between looks, the
     // last one stands, and before any, the first.
-    let mut last_looks = vec![(Wait::Unknown, None); recording.threads.len()];
+    let mut last_looks = vec![(Wait::Unknown, None, None); recording.threads.len()];
     for slice in recording.ticks.iter().rev().flat_map(|tick| &tick.slices) {
-        last_looks[slice.thread.index()] = look_of(slice.state, roles).unwrap_or(last_looks[slice.thread.index()]);
+        last_looks[slice.thread.index()] = look_of(slice, roles).unwrap_or(last_looks[slice.thread.index()]);
     }
     let mut is_born = vec![false; recording.threads.len()];
 
@@ -65,7 +71,7 @@ pub(crate) fn cut(splitter: &WorkSplitter, roles: &Roles, shortest_ms: f64) -> V
         let (ticks, later) = rest.split_at(rest.len().min(rest.partition_point(|tick| tick.end_ns < reach_ns) + 1));
         let end_ns = ticks[ticks.len() - 1].end_ns;
         let length_ns = (end_ns - start_ns) as f64;
-        let parts = add_up(ticks, start_ns, roles, &mut is_born).into_iter().map(|(thread, mut totals)| {
+        let parts = add_up(recording, ticks, start_ns, roles, &mut is_born).into_iter().map(|(thread, mut totals)| {
             let last = &mut last_looks[thread.index()];
             *last = totals.looks.last().copied().unwrap_or(*last);
             totals.looks.extend(totals.looks.is_empty().then_some(*last));
@@ -74,6 +80,8 @@ pub(crate) fn cut(splitter: &WorkSplitter, roles: &Roles, shortest_ms: f64) -> V
             let waits = totals.looks.chunk_by(|a, b| a == b).map(|same| Waited {
                 wait: same[0].0,
                 stack: same[0].1,
+                call: same[0].2,
+                process: splitter.process_of(thread),
                 amount: each * same.len() as f64,
             });
             Part {
@@ -85,7 +93,7 @@ pub(crate) fn cut(splitter: &WorkSplitter, roles: &Roles, shortest_ms: f64) -> V
             }
         });
         let has_exits = ticks.iter().flat_map(|tick| &tick.slices).any(|slice| slice.state == State::Exited);
-        moments.push(Moment { length_ns, parts: parts.collect(), has_exits });
+        moments.push(Moment { start_ns, length_ns, parts: parts.collect(), has_exits });
         (rest, start_ns) = (later, end_ns);
     }
     add_unseen(recording, splitter, &mut moments);
@@ -127,44 +135,52 @@ fn add_unseen(recording: &Recording, splitter: &WorkSplitter, moments: &mut [Mom
     }
 }
 
-fn add_up(ticks: &[Tick], mut start_ns: u64, roles: &Roles, is_born: &mut [bool]) -> BTreeMap<ThreadId, Totals> {
+fn add_up(
+    recording: &Recording,
+    ticks: &[Tick],
+    mut start_ns: u64,
+    roles: &Roles,
+    is_born: &mut [bool],
+) -> BTreeMap<ThreadId, Totals> {
     let mut all = BTreeMap::<ThreadId, Totals>::new();
     for tick in ticks {
         for slice in &tick.slices {
             let totals = all.entry(slice.thread).or_default();
             let [running_ns, queued_ns, system_ns] =
                 [slice.running_us, slice.queued_us, slice.system_us].map(|time| time as f64 * 1e3);
-            // A thread lives for about half of its first tick and of its last.
+            // Without its lifetime, a thread is taken to live for half of its first tick and of its last.
             let is_new = !std::mem::replace(&mut is_born[slice.thread.index()], true) && start_ns > 0;
             let lived = 1.0 - 0.5 * f64::from(u8::from(is_new) + u8::from(slice.state == State::Exited));
-            totals.blocked_ns += ((tick.end_ns - start_ns) as f64 - running_ns - queued_ns).max(0.0) * lived;
+            let off_ns =
+                |from_ns: u64, to_ns: u64| (to_ns.saturating_sub(from_ns) as f64 - running_ns - queued_ns).max(0.0);
+            totals.blocked_ns += match recording.ties.lifetimes.get(slice.thread.index()) {
+                Some(it) if recording.threads[slice.thread.index()].pid != 0 => {
+                    off_ns(start_ns.max(it.start_ns), tick.end_ns.min(it.end_ns.unwrap_or(u64::MAX)))
+                }
+                _ => off_ns(start_ns, tick.end_ns) * lived,
+            };
             totals.is_new |= is_new;
             totals.counted.is_brief = totals.is_new && slice.state == State::Exited;
             totals.queued_ns += queued_ns;
             totals.counted.running_ns += running_ns;
             totals.counted.system_ns += system_ns;
             totals.counted.faults += slice.faults as f64;
-            totals.looks.extend(look_of(slice.state, roles));
+            totals.looks.extend(look_of(slice, roles));
         }
         start_ns = tick.end_ns;
     }
     all
 }
 
-/// A futex's value only hints at its purpose, so the names on the stack overrule it.
-fn look_of(state: State, roles: &Roles) -> Option<(Wait, Option<StackId>)> {
-    let State::Blocked(wait, stack) = state else { return None };
-    let role = stack.map(|stack| roles.at(stack)).unwrap_or_default();
-    let wait = match wait {
-        _ if role.mpi => Wait::Reply,
-        Wait::Condition | Wait::TimedCondition | Wait::Join if role.lock => Wait::Lock,
-        Wait::Lock | Wait::Join if role.barrier || role.condition && !role.lock => Wait::Condition,
-        other => other,
-    };
-    Some((wait, stack))
+fn look_of(slice: &Slice, roles: &Roles) -> Option<Look> {
+    Some((roles.wait_of(slice)?, slice.state.stack(), slice.state.call()))
 }
 
 impl Moment {
+    pub fn of_threads(&self, is_wanted: impl Fn(ThreadId) -> bool) -> Self {
+        Self { parts: self.parts.iter().filter(|part| is_wanted(part.thread)).cloned().collect(), ..*self }
+    }
+
     /// Whether no one thread did nearly all of its work.
     pub fn is_shared_out(&self, policy: &Policy) -> bool {
         let amounts = self.parts.iter().map(Part::useful_amount);
@@ -173,6 +189,10 @@ impl Moment {
 }
 
 impl Part {
+    pub fn lived(&self) -> f64 {
+        self.running + self.queued + self.waited(|_| true)
+    }
+
     pub fn useful_amount(&self) -> f64 {
         self.useful().map(|work| work.amount).sum()
     }

@@ -12,7 +12,7 @@ use super::moments::{Moment, Part, Waited};
 use super::overlap::Overlap;
 use super::team::Team;
 use super::work::Work;
-use super::{Ledger, waits};
+use super::{Ledger, starvation, waits};
 use crate::charge::Charge;
 use crate::roles::Roles;
 use crate::stalls::Stalls;
@@ -20,6 +20,7 @@ use crate::{Cause, Detail, Policy};
 
 pub(crate) struct Divider<'a> {
     recording: &'a Recording,
+    roles: &'a Roles,
     policy: &'a Policy,
     pub team: &'a Team,
     overlap: Overlap,
@@ -49,13 +50,25 @@ struct Split {
 }
 
 impl<'a> Divider<'a> {
-    pub fn new(recording: &'a Recording, stalls: &Stalls, roles: &Roles, team: &'a Team, policy: &'a Policy) -> Self {
+    pub fn new(
+        recording: &'a Recording,
+        stalls: &Stalls,
+        roles: &'a Roles,
+        team: &'a Team,
+        policy: &'a Policy,
+    ) -> Self {
         let overlap = Overlap::find(recording, stalls, roles, team, policy);
-        Self { recording, policy, team, overlap, arrears_ns: vec![0.0; recording.threads.len()] }
+        Self { recording, roles, policy, team, overlap, arrears_ns: vec![0.0; recording.threads.len()] }
     }
 
     /// `weight` is the moment's share of the run.
     pub fn divide(&mut self, moment: &Moment, weight: f64, ledger: &mut Ledger) {
+        let outside = self.divide_within_team(moment, weight, ledger);
+        self.charge_outside(moment, outside, weight, ledger);
+    }
+
+    /// Returns the part of the moment that is left, in which the team waits for something outside it.
+    pub fn divide_within_team(&mut self, moment: &Moment, weight: f64, ledger: &mut Ledger) -> f64 {
         let load = self.load(moment);
         let split = if self.team.is_server { split_for_server(&load) } else { self.split_for_job(moment, &load) };
         ledger.working += weight * load.working;
@@ -63,16 +76,14 @@ impl<'a> Divider<'a> {
         ledger.queued += weight * load.queued;
         ledger.on_locks += weight * load.on_locks;
 
-        let steal = self.recording.run.limits.steal.filter(|&steal| steal >= self.policy.notable_steal).unwrap_or(0.0);
+        let steal = starvation::steal(&self.recording.run.limits, self.policy);
         let unserved = load.queued / (load.running + load.queued).max(f64::MIN_POSITIVE);
         // Spinning for a thread that has no CPU is starvation too.
         let waits_unserved =
             if load.queued > self.policy.mostly && unserved > self.policy.badly_starved { 1.0 } else { unserved };
         let starved = split.working * unserved + split.vacant * waits_unserved;
-        ledger.add(
-            weight * starved,
-            Charge::unplaced(if self.is_throttled() { Detail::Quota } else { Detail::Oversubscribed }),
-        );
+        ledger
+            .add(weight * starved, Charge::unplaced(starvation::of_queueing(&self.recording.run.limits, self.policy)));
         ledger.add(weight * split.working * (1.0 - unserved) * steal, Charge::unplaced(Detail::Steal));
 
         let useful = moment.parts.iter().flat_map(Part::useful).map(|work| (work.charge, work.amount));
@@ -81,19 +92,11 @@ impl<'a> Divider<'a> {
         let late = self.settle_arrears(moment, split.vacant);
         ledger.add(weight * late * (1.0 - waits_unserved), Charge::unplaced(Cause::Locks));
         self.charge_vacancy(moment, weight * (split.vacant - late) * (1.0 - waits_unserved), ledger);
-        self.charge_outside(moment, split.outside, weight, ledger);
         let listening =
             all_waits(moment).filter(|(_, waited)| matches!(waited.wait, Wait::Requests | Wait::RequestsOrReply));
         let listening = listening.map(|(_, waited)| (self.charge_of(waited), waited.amount));
         ledger.spread(weight * split.idle, listening.chain([(Charge::unplaced(Cause::Idle), 1e-9)]));
-    }
-
-    fn is_throttled(&self) -> bool {
-        self.recording
-            .run
-            .limits
-            .quota
-            .is_some_and(|quota| quota.throttled_periods as f64 > self.policy.lasting * quota.periods as f64)
+        split.outside
     }
 
     fn load(&self, moment: &Moment) -> Load {
@@ -127,7 +130,7 @@ impl<'a> Divider<'a> {
 
         let waits_outside = all_waits(moment)
             .any(|(_, waited)| waits::BY_BLAME.contains(&waited.wait) && waited.amount > self.policy.negligible);
-        let quiet = if waits_outside || lanes < 2.0 || load.useful < self.policy.negligible {
+        let quiet = if waits_outside || self.team.is_fed || lanes < 2.0 || load.useful < self.policy.negligible {
             (1.0 - load.useful).max(0.0)
         } else {
             0.0
@@ -168,7 +171,7 @@ impl<'a> Divider<'a> {
             return;
         }
         let members = || moment.parts.iter().filter(|part| self.team.counts(part.thread));
-        if self.team.takes_turns && moment.is_shared_out(self.policy) {
+        if self.team.takes_turns && !self.team.is_fed && moment.is_shared_out(self.policy) {
             let spinning = members()
                 .flat_map(|part| &part.work)
                 .filter(|work| !work.is_useful())
@@ -187,13 +190,20 @@ impl<'a> Divider<'a> {
             matches!(&moment.parts[..], [only] if is_main(&self.recording.threads[only.thread.index()]));
         let work = members().flat_map(Part::useful).map(|work: &Work| {
             let is = |property: &[bool]| work.sample.is_some_and(|sample| property[sample]);
-            let cause = if is(&self.overlap.is_serial) || work.sample.is_none() && is_before_threads {
+            let is_handed_over = self.team.takes_turns && self.team.is_fed;
+            let cause = if is_handed_over || is(&self.overlap.is_serial) || work.sample.is_none() && is_before_threads {
                 Cause::Serial
             } else {
                 Cause::Imbalance
             };
             let sure = work.sample.is_some() && !self.team.may_be_helpers;
-            let charge = Charge { class: cause.into(), clue: None, sure, ..work.charge };
+            // Where the others wait for a thread's page faults, no way of dealing out the work would help.
+            let is_root_cause = work.charge.class.cause == Cause::PageFaults;
+            let charge = if is_root_cause {
+                work.charge
+            } else {
+                Charge { class: cause.into(), clue: None, sure, ..work.charge }
+            };
             // Serial code is alone by nature, even where it runs too briefly for samples to show it.
             (
                 charge,
@@ -202,6 +212,14 @@ impl<'a> Divider<'a> {
             )
         });
         ledger.spread(share, work);
+        let awaits_job = |it: &&Waited| {
+            let is_in_step =
+                it.stack.map(|stack| self.roles.at(stack)).is_none_or(|role| role.barrier || role.region || role.task);
+            matches!(it.wait, Wait::Condition | Wait::TimedCondition | Wait::Pipe) && !is_in_step
+        };
+        let parked: f64 = members().flat_map(|part| &part.waits).filter(awaits_job).map(|it| it.amount).sum();
+        let unused = self.team.lanes as f64 - members().map(Part::useful_amount).sum::<f64>();
+        ledger.idle_pool += share * (parked / unused.max(f64::MIN_POSITIVE)).min(1.0);
     }
 
     /// A thread that was kept from a lock falls behind and finishes alone, which is still the lock's

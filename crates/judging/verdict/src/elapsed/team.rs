@@ -1,6 +1,6 @@
 //! Tells the threads that do the program's work from its helpers, and a server from a batch job.
 
-use stallscope_evidence::{Recording, State, ThreadId, Wait};
+use stallscope_evidence::{Awaited, Ending, Recording, Side, Slice, State, ThreadId, Wait};
 
 use super::lives::Life;
 use super::moments::{Moment, Part};
@@ -24,6 +24,10 @@ pub(crate) struct Team {
     pub may_be_helpers: bool,
     /// Whether the members are threads of one process that run the same code.
     pub is_alike: bool,
+    /// Whether nothing shows the members to be stages, each with a task of its own.
+    pub shares_work: bool,
+    /// Whether a thread outside it hands it its work.
+    pub is_fed: bool,
 }
 
 impl Team {
@@ -44,7 +48,7 @@ impl Team {
             shared.map(|(_, time)| time).sum::<f64>() > policy.shared_code * life.useful
         };
         let members = lives.iter().enumerate().map(|(thread, life)| match () {
-            () if thread == busiest => true,
+            () if thread == busiest || life.is_pooled => true,
             // A virtual machine's compilers and collectors are helpers, however busy.
             () if generated_share(&lives[busiest]) > policy.least_generated
                 && generated_share(life) < policy.least_worker * generated_share(&lives[busiest])
@@ -65,16 +69,23 @@ impl Team {
         let shares_code =
             lives.iter().zip(&members).filter(|&(life, &is_member)| is_member && shares_code(life)).count() > 1;
 
+        let has_pool = lives.iter().any(|life| life.is_pooled);
         let is_openmp = lives[busiest].in_region > 0.0;
         let takes_turns =
             (shares_code || recording.samples.is_empty()) && !is_openmp && runs_one_at_a_time(moments, roles, policy);
 
         let elapsed = recording.elapsed_ns() as f64;
         let waits_for_work = |life: &Life| life.listening + life.parked > policy.awaits_work * life.lived;
-        let handlers: Vec<bool> =
-            lives.iter().map(|life| waits_for_work(life) || life.lived < policy.lasting * elapsed).collect();
-        let pacers: Vec<bool> =
-            lives.iter().map(|life| life.sleeping > policy.paces * life.lived && !waits_for_work(life)).collect();
+        let handlers = Vec::from_iter(lives.iter().enumerate().map(|(thread, life)| {
+            waits_for_work(life)
+                || life.lived < policy.lasting * elapsed
+                || roles.serves_one_client(ThreadId::new(thread))
+        }));
+        let pacers = Vec::from_iter(lives.iter().enumerate().map(|(thread, life)| {
+            life.sleeping > policy.paces * life.lived
+                && !waits_for_work(life)
+                && !roles.serves_one_client(ThreadId::new(thread))
+        }));
         let is_server = is_server(recording, lives, &handlers, &pacers, moments, policy);
         // Several that last and wait on pipes are a pool. One alone is a parent, which only starts the workers.
         let lasts = |thread: usize| members[thread] && lives[thread].lived > policy.lasting * elapsed;
@@ -84,14 +95,17 @@ impl Team {
         let workers = Vec::from_iter((0..lives.len()).map(|thread| members[thread] && !is_parent(thread)));
         let mut others = (0..lives.len()).filter(|&thread| workers[thread] && thread != busiest).map(|it| &lives[it]);
         let may_be_helpers = !is_openmp
+            && !has_pool
             && !meet_at_barrier(moments.iter(), roles)
             && others.all(|life| !does(life, policy.least_worker) && life.parked > policy.mostly * life.lived);
         let is_one_process = (0..lives.len())
             .filter(|&it| workers[it])
             .all(|it| recording.threads[it].pid == recording.threads[busiest].pid);
         Self {
-            lanes: lanes(recording, &workers, policy),
-            is_alike: (shares_code || is_openmp) && is_one_process,
+            lanes: lanes(recording, &workers, roles, policy),
+            is_alike: (shares_code || is_openmp || has_pool) && is_one_process,
+            shares_work: shares_code || is_openmp || has_pool || recording.samples.is_empty(),
+            is_fed: false,
             may_be_helpers,
             members,
             pacers,
@@ -128,12 +142,13 @@ fn meet_at_barrier<'a>(moments: impl Iterator<Item = &'a Moment>, roles: &Roles)
 }
 
 /// The most members that were there to work at the same time, as far as CPUs allow.
-fn lanes(recording: &Recording, members: &[bool], policy: &Policy) -> usize {
-    let at_hand = |state| !matches!(state, State::Exited | State::Blocked(Wait::Join | Wait::Child, _));
+fn lanes(recording: &Recording, members: &[bool], roles: &Roles, policy: &Policy) -> usize {
+    let at_hand =
+        |slice: &Slice| slice.state != State::Exited && !matches!(roles.wait_of(slice), Some(Wait::Join | Wait::Child));
     let counts = recording
         .ticks
         .iter()
-        .map(|tick| tick.slices.iter().filter(|slice| members[slice.thread.index()] && at_hand(slice.state)).count());
+        .map(|tick| tick.slices.iter().filter(|slice| members[slice.thread.index()] && at_hand(slice)).count());
     let mut counts: Vec<usize> = counts.collect();
     counts.sort_unstable();
     let sustained =
@@ -157,7 +172,9 @@ fn is_server(
     let useful =
         |chosen: &[bool]| lives.iter().zip(chosen).filter(|(_, is)| **is).map(|(life, _)| life.useful).sum::<f64>();
     let all: f64 = lives.iter().map(|life| life.useful).sum();
-    if lives.iter().any(|life| life.listening > policy.awaits_work * elapsed) {
+    if lives.iter().any(|life| life.listening > policy.awaits_work * elapsed)
+        && !has_own_clients(recording, pacers, policy)
+    {
         return useful(handlers) > policy.handled * all || all < policy.smallest_finding * elapsed;
     }
     let quiet = moments.iter().map(|moment| {
@@ -173,4 +190,26 @@ fn is_server(
         && is_paced
         && useful(pacers) < policy.handled * all
         && quiet.sum::<f64>() > policy.lasting * elapsed
+}
+
+/// Whether the requests come from threads of the job that ask again as soon as they are answered. The job then ends
+/// when those are done, as any other does.
+fn has_own_clients(recording: &Recording, pacers: &[bool], policy: &Policy) -> bool {
+    let (mut has_clients, mut accepted, mut from_outside) = (false, 0.0, 0.0);
+    for slice in recording.ticks.iter().flat_map(|tick| &tick.slices) {
+        for object in slice.state.call().iter().flat_map(|call| &recording.ties.calls[call.index()].objects) {
+            let Awaited::Socket { side, ends, .. } = object else { continue };
+            let is_own_channel = *side == Side::Unnamed && ends.peers.contains(&recording.process_of(slice.thread));
+            match side {
+                Side::Accepted => {
+                    (accepted, from_outside) = (accepted + 1.0, from_outside + f64::from(ends.peers.is_empty()))
+                }
+                Side::Listening => {}
+                _ if ends.peers.is_empty() || is_own_channel => {}
+                _ if pacers[slice.thread.index()] => return false,
+                _ => has_clients = true,
+            }
+        }
+    }
+    has_clients && recording.run.ending != Ending::StillRunning && from_outside <= policy.large_share * accepted
 }

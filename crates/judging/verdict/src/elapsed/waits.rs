@@ -9,7 +9,8 @@ use crate::{Cause, Detail};
 
 /// When nothing runs, every thread waits for something. The first of these is taken for the reason:
 /// a thread seldom waits for a disk to pass the time, and often sleeps to.
-pub(super) const BY_BLAME: [Wait; 8] = [
+pub(super) const BY_BLAME: [Wait; 9] = [
+    Wait::AddressSpace,
     Wait::Paging,
     Wait::Disk,
     Wait::Reply,
@@ -23,13 +24,14 @@ pub(super) const BY_BLAME: [Wait; 8] = [
 /// Whether a worker in this wait is losing time even while others run. At a pipe or a condition it
 /// may only be waiting for them.
 pub(super) fn holds_up_a_worker(wait: Wait) -> bool {
-    matches!(wait, Wait::Paging | Wait::Disk | Wait::Reply | Wait::Sleep)
+    matches!(wait, Wait::AddressSpace | Wait::Paging | Wait::Disk | Wait::Reply | Wait::Sleep)
 }
 
 pub(crate) fn class_of_wait(wait: Wait, limits: &Limits) -> Class {
     match wait {
         Wait::Paging if limits.peak_swapped_bytes > 0 || limits.hit_memory_limit => Detail::Capacity.into(),
         Wait::Paging | Wait::Disk => Detail::Disk.into(),
+        Wait::AddressSpace => Cause::PageFaults.into(),
         Wait::Reply => Detail::Network.into(),
         Wait::Pipe | Wait::Terminal => Detail::Pipe.into(),
         Wait::Sleep | Wait::TimedCondition => Detail::Sleep.into(),
@@ -42,5 +44,6 @@ pub(crate) fn class_of_wait(wait: Wait, limits: &Limits) -> Class {
 pub(super) fn charge(waited: &Waited, limits: &Limits) -> Charge {
     let class = class_of_wait(waited.wait, limits);
     let sure = waited.wait != Wait::TimedCondition && class != Cause::Waiting.into();
-    Charge { class, site: waited.stack.map(|stack| Site { stack, just_before: false }), clue: None, sure }
+    let site = waited.stack.map(|stack| Site { stack, just_before: false });
+    Charge { class, site, clue: None, process: waited.process, sure }
 }

@@ -107,17 +107,20 @@ impl<'a> WorkSplitter<'a> {
         };
 
         let length_ns = (during.end - during.start) as f64;
-        let mut work = Vec::new();
+        let (mut work, process) = (Vec::new(), self.process_of(thread));
         let mut spread = |time_ns: f64, over: &[usize], instead: Option<Cause>, otherwise: Cause| {
             let amount = time_ns / length_ns / over.len().max(1) as f64;
             let placed = over.iter().map(|&index| {
                 let own = self.stalls.samples[index].charge;
                 let site = own.site.map(|site| Site { just_before: true, ..site });
                 let charge = instead.map_or(own, |cause| Charge { site, ..Charge::unplaced(cause) });
-                Work { charge, sample: Some(index), amount }
+                Work { charge: Charge { process, ..charge }, sample: Some(index), amount }
             });
-            let unplaced =
-                over.is_empty().then_some(Work { charge: Charge::unplaced(otherwise), sample: None, amount });
+            let unplaced = over.is_empty().then_some(Work {
+                charge: Charge { process, ..Charge::unplaced(otherwise) },
+                sample: None,
+                amount,
+            });
             work.extend(placed.chain(unplaced).filter(|_| time_ns > 0.0));
         };
         spread(counted.running_ns - kernel_ns, &user, None, Cause::Inconclusive);
@@ -150,6 +153,12 @@ impl<'a> WorkSplitter<'a> {
         }
         spread(kernel_ns - faults_ns, &calling, None, Cause::Syscalls);
         work
+    }
+
+    /// Returns None where the evidence does not tell processes apart.
+    pub fn process_of(&self, thread: ThreadId) -> Option<ThreadId> {
+        let is_known = !self.recording.ties.lifetimes.is_empty() && self.recording.threads[thread.index()].pid != 0;
+        is_known.then(|| self.recording.process_of(thread))
     }
 
     /// Stopping at calls draws samples to them, so those in the kernel show where it is entered but not for how long.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use stallscope_evidence::{Rank, Recording, Source, StackId, State, Tick};
+use stallscope_evidence::{Rank, Recording, Source, StackId, Tick};
 
 use super::combine::combine;
 use super::{MpiCall, RankAccount, RankFinding, Ranks};
@@ -102,8 +102,7 @@ fn cut_out(whole: &Recording, roles: &Roles, rank: &Rank, policy: &Policy) -> Re
     let (mut running_us, mut parks_in_mpi) = (vec![0u64; whole.threads.len()], vec![false; whole.threads.len()]);
     for slice in whole.ticks.iter().flat_map(|tick| &tick.slices) {
         running_us[slice.thread.index()] = running_us[slice.thread.index()].saturating_add(slice.running_us);
-        parks_in_mpi[slice.thread.index()] |=
-            matches!(slice.state, State::Blocked(_, Some(stack)) if roles.at(stack).mpi);
+        parks_in_mpi[slice.thread.index()] |= slice.state.stack().is_some_and(|stack| roles.at(stack).mpi);
     }
     // Without a launcher, even processes that ended before a look are the rank's.
     let first = whole.threads.iter().find(|thread| thread.pid != 0);

@@ -63,7 +63,7 @@ pub(super) fn findings(ranks: &Ranks, policy: &Policy) -> Vec<Finding> {
     let mut findings = own_findings(each, fed - communication - imbalance, 1.0 - fed);
     let place = |site: &CallTimes, share| {
         let callee = Callee { name: site.call.call.clone().unwrap_or("MPI".into()), share: None };
-        Place { location: site.call.location.clone(), share, clue: None, callee: Some(callee) }
+        Place { callee: Some(callee), ..Place::plain(site.call.location.clone(), share, None) }
     };
     let communicating = sites.iter().map(|site| place(site, fed * site.communication / elapsed));
     let waiting = sites.iter().map(|site| place(site, (fed * weight * site.imbalance / elapsed).min(imbalance)));
@@ -118,7 +118,7 @@ fn own_findings(each: &[RankAccount], working: f64, starved: f64) -> Vec<Finding
                 (&it.location.function, it.location.line) == (&model.location.function, model.location.line)
             };
             let there = parts.iter().filter(|(it, _)| is_there(it)).map(|(it, share)| share * it.location_share);
-            Place { location: model.location.clone(), share: there.sum::<f64>().min(share), clue: None, callee: None }
+            Place::plain(model.location.clone(), there.sum::<f64>().min(share), None)
         });
         Some(Finding {
             advice: model.advice.clone(),

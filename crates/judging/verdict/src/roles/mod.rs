@@ -1,41 +1,27 @@
-//! What the names of threading runtimes' own functions say about a call stack.
+//! What each call stack is there for, and what each blocked thread waits for.
 
+pub(crate) mod calls;
 pub(crate) mod mpi;
+mod role;
 mod semaphores;
+mod waits;
 
-use stallscope_evidence::{Recording, StackId};
+use stallscope_evidence::{Recording, Slice, StackId, ThreadId, Wait};
 use stallscope_runtimes::{Kind, RUNTIMES, Runtime, runtime_of};
 
 use crate::Policy;
 use crate::places::{bare, is_system};
+use waits::WaitKinds;
+
+pub(crate) use role::Role;
 
 /// The wrappers of a lock that are compiled into the program lie within this many frames of the leaf.
 const WRAPPER_FRAMES: usize = 5;
 
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Role {
-    pub lock: bool,
-    pub barrier: bool,
-    pub condition: bool,
-    pub semaphore: bool,
-    /// Starting or joining a thread, handing out work, or in a library that an OpenMP runtime called.
-    pub threading: bool,
-    /// Whether the innermost frame is in an OpenMP runtime, or in any system library.
-    pub in_openmp: bool,
-    in_library: bool,
-    /// Inside an OpenMP parallel region, or the runtime that starts one.
-    pub region: bool,
-    /// Anywhere under a call of MPI.
-    pub mpi: bool,
-    /// Some frame allocates, frees or collects memory for a runtime.
-    pub housekeeping: bool,
-    /// The innermost frame is in an interpreter or a virtual machine, and has no name.
-    pub unnamed_runtime: bool,
-    /// It is the stack of a task that a runtime moves between threads.
-    pub task: bool,
+pub(crate) struct Roles {
+    stacks: Vec<Role>,
+    waits: WaitKinds,
 }
-
-pub(crate) struct Roles(Vec<Role>);
 
 impl Roles {
     pub fn of(recording: &Recording, policy: &Policy) -> Self {
@@ -95,10 +81,19 @@ impl Roles {
         for stack in semaphores::used_as_locks(recording, policy, |stack| roles[stack.index()].semaphore) {
             roles[stack.index()].lock = true;
         }
-        Self(roles)
+        Self { stacks: roles, waits: WaitKinds::of(recording) }
     }
 
     pub fn at(&self, stack: StackId) -> Role {
-        self.0[stack.index()]
+        self.stacks[stack.index()]
+    }
+
+    /// Returns None if the thread is not blocked.
+    pub fn wait_of(&self, slice: &Slice) -> Option<Wait> {
+        self.waits.of_slice(slice, slice.state.stack().map(|stack| self.at(stack)).unwrap_or_default())
+    }
+
+    pub fn serves_one_client(&self, thread: ThreadId) -> bool {
+        self.waits.serves_one_client(thread)
     }
 }

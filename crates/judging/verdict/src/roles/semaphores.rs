@@ -18,7 +18,7 @@ pub(super) fn used_as_locks(
     policy: &Policy,
     is_semaphore: impl Fn(StackId) -> bool,
 ) -> Vec<StackId> {
-    let stack_of = |state| if let State::Blocked(_, stack) = state { stack } else { None };
+    let stack_of = State::stack;
     let mut waiters = BTreeMap::<StackId, (usize, BTreeSet<ThreadId>)>::new();
     for slice in recording.ticks.iter().flat_map(|tick| &tick.slices) {
         if let Some(stack) = stack_of(slice.state).filter(|&stack| is_semaphore(stack)) {

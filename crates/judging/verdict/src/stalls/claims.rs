@@ -63,7 +63,7 @@ impl<'a> Claims<'a> {
         let follows = at.stall.zip(at.position).is_some_and(|(stall, (_, next))| stall.site + 1 == next);
         let just_before = at.syscall.is_some() || follows && at.sample.context == Context::User;
         let site = Some(Site { stack: at.sample.stack, just_before });
-        *self.charges[point].insert(Charge { class: class.into(), site, clue, sure })
+        *self.charges[point].insert(Charge { class: class.into(), site, clue, process: None, sure })
     }
 
     /// Charges a fraction of the points, spread evenly over them.

@@ -3,6 +3,7 @@
 
 mod blind;
 mod branches;
+mod calls;
 mod claims;
 mod communication;
 mod compute;
@@ -35,6 +36,7 @@ const DETECTORS: &[fn(&mut Claims)] = &[
     locks::charge,
     communication::charge,
     kernel::charge,
+    calls::describe,
     sharing::charge,
     streams::charge,
     scattered::charge,

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use stallscope_disasm::Atomic;
-use stallscope_evidence::{Recording, State, ThreadId, Wait};
+use stallscope_evidence::{Recording, ThreadId, Wait};
 
 use super::claims::Claims;
 use crate::points::{Point, Points};
+use crate::roles::Roles;
 use crate::significance::Precision;
 use crate::sorting::{grouped, median};
 use crate::{Cause, Clue, Detail, Policy};
@@ -59,7 +60,7 @@ pub(super) fn charge(claims: &mut Claims) {
             .filter(|&(index, _)| claims.is_open(index))
             .map(|(index, point)| (site_of(point), index)),
     );
-    let sleeps_on_locks = sleeps_on_locks(points.recording);
+    let sleeps_on_locks = sleeps_on_locks(points.recording, roles);
     for (site, meetings) in by_site.into_iter().filter(|(_, meetings)| meetings.are_contention(policy)) {
         let Some(members) = members.get(&site) else { continue };
         // Rare meetings in a large table are misses that would happen anyway.
@@ -135,9 +136,9 @@ fn parallel_ticks(recording: &Recording, policy: &Policy) -> Vec<bool> {
     busy_cpus.map(|cpus| cpus > policy.one_thread && recording.run.limits.cpus > 1).collect()
 }
 
-fn sleeps_on_locks(recording: &Recording) -> bool {
+fn sleeps_on_locks(recording: &Recording, roles: &Roles) -> bool {
     let slices = recording.ticks.iter().flat_map(|tick| &tick.slices);
-    slices.filter(|slice| matches!(slice.state, State::Blocked(Wait::Lock, _))).count() > 1
+    slices.filter(|slice| roles.wait_of(slice) == Some(Wait::Lock)).count() > 1
 }
 
 impl Meetings {

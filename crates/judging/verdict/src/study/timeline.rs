@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use serde::Serialize;
-use stallscope_evidence::{Source, State, Thread, Wait};
+use stallscope_evidence::{Source, Thread, Wait};
 
 use super::Study;
 use crate::significance::Precision;
@@ -60,7 +60,7 @@ impl Study<'_> {
                         ((start + length).min((step + 1) as f64 * step_ns) - start.max(step as f64 * step_ns)).max(0.0);
                     let parts = [slice.running_us as f64 * 1e3, slice.queued_us as f64 * 1e3, length];
                     (0..3).for_each(|part| amounts[step][part] += parts[part] * overlap / length / step_ns);
-                    waits[step] = if let State::Blocked(wait, _) = slice.state { Some(wait) } else { waits[step] };
+                    waits[step] = self.analysis.roles.wait_of(slice).or(waits[step]);
                 }
             }
             let sampled = samples.get(&thread).map_or(&[][..], Vec::as_slice);

@@ -6,6 +6,7 @@ mod code;
 mod flame;
 mod phrases;
 mod plots;
+mod processes;
 mod scaling;
 
 use askama::Template;
@@ -53,6 +54,7 @@ struct Markup<'a> {
     /// Each with its anchor, title and summary.
     sections: Vec<(&'static str, &'static str, String, Vec<Grid>)>,
     roofline: Option<chart::Chart>,
+    processes: Option<processes::Processes>,
     data: &'a Value,
 }
 
@@ -74,8 +76,15 @@ impl Page<'_> {
             "code": self.hotspots.map_or(Vec::new(), |it| self.annotations.iter().map(|own| code::of(it, own, thinning)).collect()),
         });
         let roofline = self.diagnosis.and_then(|it| it.roofline.as_ref()).map(chart::Chart::of_roofline);
-        let markup =
-            Markup { page: self, roofline, functions: self.functions(), sections: self.sections(), data: &data };
+        let processes = self.diagnosis.and_then(processes::Processes::of);
+        let markup = Markup {
+            page: self,
+            roofline,
+            processes,
+            functions: self.functions(),
+            sections: self.sections(),
+            data: &data,
+        };
         markup.render().expect("the template only formats text")
     }
 

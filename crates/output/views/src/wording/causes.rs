@@ -152,6 +152,11 @@ pub(crate) fn words(Class { cause, detail }: Class) -> Words {
             time: "goes to cache lines moving between cores",
             advice: "give each thread's data cache lines of its own (align to 128 bytes), or add up in a local variable.",
         },
+        Some(Detail::Neighbour) => Words {
+            time: "goes to queueing for CPUs that other programs use",
+            advice: "stop those or lower their priority (renice, CPUWeight), or give it CPUs of its own (taskset, a cpuset).",
+            ..usual
+        },
         Some(Detail::Quota) => Words {
             time: "goes to being throttled by a CPU quota",
             advice: "raise the cgroup's CPU limit (docker --cpus, a pod's limits.cpu), or run no more threads than it pays for.",
@@ -198,12 +203,62 @@ pub(crate) fn summary(finding: &Finding) -> String {
         Some(Form::NotRecorded) => (title, "goes to something that this recording does not show"),
         Some(Form::OffCpu) => (title, "is spent off the CPU"),
         Some(Form::AmongRanks) => (title, "goes to ranks waiting for a slower one"),
+        Some(Form::Deadlock) => ("Deadlock", "goes to threads that can only be woken by each other"),
+        Some(Form::CallsHidden) => (title, "is spent blocked, and this kernel does not show on what"),
+        Some(Form::IdlePool) => (title, "goes to a pool that has too few jobs, while cores stand idle"),
+        Some(Form::FewSteps) => (title, "goes to steps that run while other CPUs stand idle"),
+        Some(Form::Surveyed) => return of_survey(finding),
         None => (title, time),
     };
     match finding.serving {
         Some(serving) => format!("{title}: {} of its serving time {time}.", percent(finding.share / serving)),
         None => format!("{title}: {} of the time {time}.", percent(finding.share)),
     }
+}
+
+fn of_survey(finding: &Finding) -> String {
+    let (title, stalled) = match finding.detail {
+        None => {
+            return format!(
+                "Nothing is short: for {} of the time no thread lacks a CPU, memory or the disk.",
+                percent(finding.share)
+            );
+        }
+        Some(Detail::Capacity) => ("Short of memory", "some thread waits for pages to be freed or read back"),
+        Some(Detail::Disk) => ("Short of disk speed", "some thread waits for the disk"),
+        Some(Detail::Quota) => ("Short of CPU quota", "some thread is throttled"),
+        Some(Detail::Steal) => ("Short of CPU", "the hypervisor runs something else"),
+        Some(Detail::Neighbour) => ("Short of CPU", "some thread queues behind programs outside the cgroup"),
+        Some(_) => ("Short of CPU", "some thread queues for a CPU"),
+    };
+    format!("{title}: for {} of the time {stalled}.", percent(finding.share))
+}
+
+/// Returns the advice for a form of a cause, where that of the cause itself would mislead.
+pub(crate) fn advice_for_form(finding: &Finding) -> Option<&'static str> {
+    Some(match (finding.form?, finding.detail) {
+        (Form::Deadlock, _) => {
+            "take locks in one order everywhere, wait for nothing while holding one, and drain a child's pipes before waiting for it."
+        }
+        (Form::CallsHidden, _) => "run it on an ordinary kernel, or under `strace -f -T`, to see the calls.",
+        (Form::IdlePool, _) => {
+            "keep every worker supplied: split the work into more jobs, submit them all before waiting for any, and start with the largest."
+        }
+        (Form::FewSteps, _) => {
+            "run more steps at once (make -j, xargs -P). If they wait for each other, cut the dependencies that are not real."
+        }
+        (Form::Surveyed, None) => "if one program is slow all the same, `stallscope diagnose -p PID` says why.",
+        (Form::Surveyed, Some(Detail::Oversubscribed)) => {
+            "run less at once, lower the priority of what can wait (renice, CPUWeight), or add CPUs."
+        }
+        (Form::Surveyed, Some(Detail::Capacity)) => {
+            "stop or limit the largest users, or add memory (docker --memory, a pod's limits.memory)."
+        }
+        (Form::Surveyed, Some(Detail::Disk)) => {
+            "throttle the largest users (ionice, io.max), have them sync less often, or use a faster disk."
+        }
+        _ => return None,
+    })
 }
 
 /// Returns the leading finding's summary, and how idle a server was.

@@ -3,10 +3,12 @@
 use stallscope_verdict::study::{Object, Pattern};
 use stallscope_verdict::{Callee, Clue, DataName, Extent, Place};
 
-use crate::units::{bytes, count, percent, rounded};
+use crate::units::{bytes, count, percent, roughly, rounded};
 
 pub(crate) fn at_place(place: &Place) -> Option<String> {
-    Some(match (place.clue.as_ref().map(clue), &place.callee) {
+    // A clue that names the call leaves the C library's wrapper nothing to add.
+    let repeats = |callee: &&Callee| matches!(place.clue, Some(Clue::Calls { name, .. }) if callee.name == name);
+    Some(match (place.clue.as_ref().map(clue), place.callee.as_ref().filter(|callee| !repeats(callee))) {
         (clue, None) => clue?,
         (None, Some(Callee { name, share: None })) => format!("in {name}"),
         (None, Some(Callee { name, share: Some(share) })) => format!("{} of the time in {name}", percent(*share)),
@@ -15,6 +17,21 @@ pub(crate) fn at_place(place: &Place) -> Option<String> {
             format!("{clue}; {} of the time in {name}", percent(*share))
         }
     })
+}
+
+fn calls(name: &str, counted: Option<(u64, f64)>, size: Option<u64>, file: Option<&str>) -> String {
+    let (noun, preposition) = match name {
+        _ if name.contains("write") => ("writes".into(), "to"),
+        _ if counted.is_some() => ("reads".into(), "from"),
+        _ => (format!("calls of {name}"), "on"),
+    };
+    let size = size.map(|size| format!(" of {}", if size == 1 { "1 byte".into() } else { bytes(size) }));
+    let file = file.map(|file| format!(" {preposition} {}{file}", if file.starts_with('/') { "" } else { "a " }));
+    let what = noun + &size.unwrap_or_default() + &file.unwrap_or_default();
+    counted.map_or_else(
+        || what.clone(),
+        |(all, rate)| format!("{} {what}, {} a second", roughly(all as f64), roughly(rate)),
+    )
 }
 
 fn clue(seen: &Clue) -> String {
@@ -29,6 +46,10 @@ fn clue(seen: &Clue) -> String {
             let what = if *same_bytes { "the same bytes" } else { "different bytes of the same cache lines" };
             format!("{} write and read {what} in {}", count(*threads, "thread"), data_name(data))
         }
+        Clue::Calls { name, count, bytes, file } => calls(name, *count, *bytes, file.as_deref()),
+        Clue::TakesCpus { pid, cpus } => format!("PID {pid} keeps {cpus:.2} CPUs busy"),
+        Clue::HoldsMemory { pid, bytes: size } => format!("PID {pid} holds {}", bytes(*size)),
+        Clue::UsesDisk { pid, bytes: size } => format!("PID {pid} reads and writes {} a second", bytes(*size)),
         Clue::FirstTouch => "touches pages for the first time".into(),
         Clue::MapsMemory => "maps and unmaps memory".into(),
         Clue::Streams { extent, gb_per_second, threads } => {

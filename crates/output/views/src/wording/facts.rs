@@ -1,9 +1,9 @@
 //! Evidence about the run or the machine, in sentences.
 
 use stallscope_machine::format_cpu_list;
-use stallscope_verdict::{Bandwidth, Cause, Fact, RemoteMemory, RoofedLoop, Roofline};
+use stallscope_verdict::{Bandwidth, Cause, Detail, Fact, Holding, RemoteMemory, RoofedLoop, Roofline};
 
-use super::counters;
+use super::{causes, counters, places};
 use crate::units::{bytes, count, percent, rounded, seconds};
 
 /// Returns None if there is nothing to say. `cause` is that of the finding which they back.
@@ -30,6 +30,24 @@ fn sentence(fact: &Fact, cause: Cause) -> Option<String> {
         Fact::Caches { level2: Some(own), .. } => format!("A core's L2 cache holds {}.", bytes(own)),
         Fact::Caches { level2: None, .. } => "This machine reports no cache sizes, so an L2 cache of 1 MB is assumed.".into(),
         Fact::TakesTurns => "Its threads run the same code, but only ever one at a time.".into(),
+        Fact::AwaitedAt { ref location, ref call } => format!("The job waits for it at {}.", places::of_code(location, call.as_deref())),
+        Fact::SetsPace { stages: [(ref slowest, own), (ref next, its)] } => {
+            let [own, its] = [own, its].map(percent);
+            format!("{slowest} sets the pace of the pipeline. It uses {own} of a CPU, and the next busiest stage, {next}, {its}.")
+        }
+        Fact::Lock { ref variable, ref holding } => {
+            let named = variable.as_ref().map(|name| format!("The lock is in `{name}`."));
+            Vec::from_iter(named.into_iter().chain(holding.as_ref().map(holder))).join(" ")
+        }
+        Fact::Deadlock(ref all) => places::deadlock(all),
+        Fact::Sufferers(ref all) => {
+            let each = all.iter().map(|(line, part)| format!("`{}` for {}", places::command(line), percent(*part)));
+            format!("It holds up {} of the time.", Vec::from_iter(each).join(", "))
+        }
+        Fact::SampledUser { ref command, class, ref hottest } => {
+            let title = causes::words(class).title.to_lowercase();
+            format!("Samples of `{}` show the most time in {hottest} ({title}).", places::command(command))
+        }
         Fact::LockWaiters { waiting, working } => format!("On average {waiting:.2} threads wait for a lock while {working:.2} work."),
         Fact::IdleThreads { working, lanes } => {
             format!("On average {working:.1} of {} work. The place is what runs while the others wait.", count(lanes, "thread"))
@@ -67,6 +85,17 @@ fn sentence(fact: &Fact, cause: Cause) -> Option<String> {
             format!("Rank {rank} on {host} works for {own}{place}; the median rank works for {typical}.")
         }
     })
+}
+
+fn holder(Holding { location, call, wait, part }: &Holding) -> String {
+    let doing = match wait.map(|class| class.detail) {
+        None => "works in",
+        Some(Some(Detail::Sleep)) => "sleeps at",
+        Some(Some(Detail::Disk)) => "waits for the disk at",
+        Some(Some(Detail::Network)) => "waits for a reply at",
+        Some(_) => "is blocked at",
+    };
+    format!("For {} of the waiting, its holder {doing} {}.", percent(*part), places::of_code(location, call.as_deref()))
 }
 
 fn streaming(bandwidth: &Bandwidth, was_measured: bool) -> String {

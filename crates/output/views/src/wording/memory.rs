@@ -26,6 +26,7 @@ pub(crate) fn of_run(reading: MemoryReading) -> String {
         MemoryReading::FitsCaches { bytes: size } => {
             format!("Memory is not the limit: the data in use (about {}) fits the core's caches.", bytes(size))
         }
+        MemoryReading::NoShortage => "Memory is not short. Whether a program stalls on it takes `diagnose -p`.".into(),
         MemoryReading::NoLimit => "Memory is not the limit.".into(),
     }
 }

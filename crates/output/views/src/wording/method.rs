@@ -38,6 +38,10 @@ pub(crate) fn evidence(RunSummary { samples, processes, basis, evidence, .. }: &
                 cpu.as_ref().map(|cpu| format!(", read for {cpu}")).unwrap_or_default()
             )
         }
+        Method::Survey { has_pressure } => {
+            let samples = if *samples > 0 { format!(", and {sampled} of the busiest process") } else { String::new() };
+            format!("/proc{}{samples}", if *has_pressure { " and pressure files" } else { "" })
+        }
         Method::Ranks { hosts } => {
             format!("{sampled} of {} on {}", count(processes.unwrap_or(0), "rank"), count(*hosts, "host"))
         }

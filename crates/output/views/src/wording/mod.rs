@@ -9,6 +9,7 @@ pub(crate) mod facts;
 pub(crate) mod memory;
 pub(crate) mod method;
 pub(crate) mod notes;
+pub(crate) mod places;
 pub(crate) mod withheld;
 
 pub use notes::{describe_ending, describe_ranks_error, steal_note};

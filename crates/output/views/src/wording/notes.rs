@@ -35,6 +35,7 @@ fn of_note(note: &Note) -> Vec<String> {
         Note::OneAfterAnother { cpus } => format!(
             "Its processes run one after another, on 1 of {cpus} CPUs. Those that do not depend on each other could run side by side (make -j, xargs -P)."
         ),
+        Note::Deadlock(ref all) => format!("It ends in a deadlock: {}", super::places::deadlock(all)),
         Note::LostRecords(lost) => format!("The kernel dropped {}; raise ulimit -l for larger buffers.", count(lost as usize, "record")),
         Note::Steal(share) => format!("The hypervisor took {} of the CPU time; repeat the run to be sure.", percent(share)),
         Note::Overruled(cause) => format!("The samples alone point to {}; the shares follow the counters.", cause.name()),

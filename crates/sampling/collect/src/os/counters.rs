@@ -42,6 +42,7 @@ pub(crate) struct Reading {
     pub counters: Counters,
     pub state: char,
     pub name: String,
+    pub parent_pid: u32,
     /// Where code and stack begin, which changes at an exec.
     pub layout: (u64, u64),
     /// None on kernels without scheduler statistics.
@@ -93,6 +94,7 @@ impl TaskFiles {
             state: stat.state,
             layout: (stat.startcode, stat.startstack),
             timeslices: scheduler.map(|stats| stats.pcount),
+            parent_pid: stat.ppid as u32,
             name: stat.comm,
         })
     }

@@ -1,92 +1,126 @@
-//! What kind of thing a watched process's file descriptor is.
+//! Says what a watched process's file descriptors refer to.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fs;
-use std::time::{Duration, Instant};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
-use procfs::net::{TcpState, UdpState, UnixNetEntries};
-use procfs::process::Process;
-use stallscope_machine::read_proc;
+use stallscope_evidence::{Awaited, Ends, Side};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Descriptor {
-    File,
-    Pipe,
-    Terminal,
-    Timer,
-    /// A socket on which work arrives: it listens, or was accepted from one that does.
-    Inbound,
-    /// A socket that the process connected to something else.
-    Outbound,
-    /// A Unix socket without a name: a client, or one end of a pair.
-    SocketPair,
-    Other,
-}
+use super::holders::{Access, Holders, Job, inode_in};
+use super::sockets::Sockets;
 
-/// Socket tables are slow to read, so reading them takes at most this share of our time.
-const TABLE_TIME_DIVISOR: u32 = 50;
+/// The kernel is asked who spoke last on this many connections of each side.
+const MOST_ASKED: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Descriptors {
-    by_inode: HashMap<u64, Descriptor>,
-    /// Each thread's last answer, which stands in while the tables may not be read again.
-    last_by_thread: HashMap<(u32, i32), Descriptor>,
-    next_read: Option<Instant>,
+    pub job: Job,
+    holders: Holders,
+    sockets: Sockets,
+    /// These are the last answers for each descriptor and for each thread, which stand in while the tables may not be read.
+    last_sides: HashMap<(u32, Option<i32>), Side>,
 }
 
 impl Descriptors {
-    pub fn kind(&mut self, tid: u32, fd: i32) -> Descriptor {
-        let Ok(target) = fs::read_link(format!("/proc/{tid}/fd/{fd}")) else { return Descriptor::Other };
+    pub fn objects(&mut self, tid: u32, fds: &[i32]) -> Vec<Awaited> {
+        let mut objects = Vec::from_iter(fds.iter().map(|&fd| self.object(tid, fd)));
+        // Only an event loop that watches both kinds leaves open whether it has a request in hand.
+        let has = |wanted: &[Side]| {
+            objects.iter().any(|it| matches!(it, Awaited::Socket { side, .. } if wanted.contains(side)))
+        };
+        let is_mixed = has(&[Side::Connected]) && has(&[Side::Listening, Side::Accepted]);
+        let mut asked = [0; 2];
+        for object in &mut objects {
+            let Awaited::Socket { side, last_word, ends } = object else { continue };
+            let asked = &mut asked[usize::from(*side == Side::Connected)];
+            if is_mixed && *side != Side::Listening && *asked < MOST_ASKED {
+                (*last_word, *asked) = (self.sockets.last_word(ends.own), *asked + 1);
+            }
+            // Thousands of connections to other machines are then one object.
+            if ends.peers.is_empty() {
+                *ends = Ends::default();
+            }
+        }
+        objects
+    }
+
+    fn object(&mut self, tid: u32, fd: i32) -> Awaited {
+        let link = format!("/proc/{tid}/fd/{fd}");
+        let Ok(target) = fs::read_link(&link) else { return Awaited::Other };
         let target = target.to_string_lossy();
-        if let Some(inode) = target.strip_prefix("socket:[").and_then(|rest| rest.trim_end_matches(']').parse().ok()) {
+        if let Some(inode) = inode_in(&target, "socket") {
             return self.socket(tid, fd, inode);
         }
-        let is_fifo = || {
-            fs::metadata(format!("/proc/{tid}/fd/{fd}"))
-                .is_ok_and(|file| std::os::unix::fs::FileTypeExt::is_fifo(&file.file_type()))
-        };
+        let info = || fs::read_to_string(format!("/proc/{tid}/fdinfo/{fd}")).unwrap_or_default();
         match &*target {
-            "anon_inode:[timerfd]" => Descriptor::Timer,
-            _ if ["/dev/pts/", "/dev/tty", "/dev/console"].iter().any(|name| target.starts_with(name)) => {
-                Descriptor::Terminal
+            "anon_inode:[timerfd]" => return Awaited::Timer,
+            "anon_inode:[signalfd]" => return Awaited::Signals,
+            "anon_inode:[io_uring]" => return Awaited::Ring { polled: polled_operations(&info()) },
+            _ if target.contains("pidfd") && !target.starts_with('/') => {
+                let pid = info().lines().find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok());
+                return pid.map_or(Awaited::Other, |pid| Awaited::Child { pid });
             }
-            _ if target.starts_with("pipe:") || is_fifo() => Descriptor::Pipe,
-            _ if target.starts_with('/') => Descriptor::File,
-            _ => Descriptor::Other,
+            _ if ["/dev/pts/", "/dev/tty", "/dev/console"].iter().any(|it| target.starts_with(it)) => {
+                return Awaited::Terminal;
+            }
+            _ => {}
+        }
+        let fifo = || fs::metadata(&link).ok().filter(|file| file.file_type().is_fifo()).map(|file| file.ino());
+        match inode_in(&target, "pipe").or_else(fifo) {
+            Some(inode) => {
+                self.holders.wants_fifos |= target.starts_with('/');
+                let peers = self.holders.of(inode, Access::of(link.as_ref()).opposite(), &self.job);
+                Awaited::Pipe(Ends { own: inode, other: inode, peers })
+            }
+            None if target.starts_with('/') => Awaited::File { path: target.into() },
+            None => Awaited::Other,
         }
     }
 
-    fn socket(&mut self, tid: u32, fd: i32, inode: u64) -> Descriptor {
-        if self.by_inode.len() + self.last_by_thread.len() > 100_000 {
-            (self.by_inode, self.last_by_thread) = Default::default();
+    fn socket(&mut self, tid: u32, fd: i32, inode: u64) -> Awaited {
+        const MOST_REMEMBERED: usize = 100_000;
+        if self.last_sides.len() > MOST_REMEMBERED {
+            self.last_sides.clear();
         }
-        let started = Instant::now();
-        if !self.by_inode.contains_key(&inode) && self.next_read.is_none_or(|next| next <= started) {
-            self.read_tables(tid);
-            self.by_inode.entry(inode).or_insert(Descriptor::Other);
-            self.next_read = Some(started + (started.elapsed() * TABLE_TIME_DIVISOR).min(Duration::from_secs(5)));
-        }
-        if let Some(&kind) = self.by_inode.get(&inode) {
-            self.last_by_thread.extend([((tid, fd), kind), ((tid, -1), kind)]);
-        }
-        let last = self.last_by_thread.get(&(tid, fd)).or(self.last_by_thread.get(&(tid, -1)));
-        last.copied().unwrap_or(Descriptor::Other)
+        let (side, other) = match self.sockets.look_up(tid, inode) {
+            Some(None) => return Awaited::Other,
+            Some(Some(socket)) => (socket.side, socket.other),
+            None => match self.last_sides.get(&(tid, Some(fd))).or(self.last_sides.get(&(tid, None))) {
+                Some(&side) => (side, None),
+                None => return Awaited::Other,
+            },
+        };
+        self.last_sides.extend([((tid, Some(fd)), side), ((tid, None), side)]);
+        let peers = other.map_or(Vec::new(), |other| self.holders.of(other, Access::BOTH, &self.job));
+        Awaited::Socket { side, last_word: None, ends: Ends { own: inode, other: other.unwrap_or(0), peers } }
     }
+}
 
-    fn read_tables(&mut self, tid: u32) {
-        let Ok(process) = Process::new(tid as i32) else { return };
-        let tcp: Vec<_> = [process.tcp(), process.tcp6()].into_iter().flatten().flatten().collect();
-        let listening: HashSet<u16> =
-            tcp.iter().filter(|s| s.state == TcpState::Listen).map(|s| s.local_address.port()).collect();
-        let direction = |inbound| if inbound { Descriptor::Inbound } else { Descriptor::Outbound };
-        self.by_inode.extend(tcp.iter().map(|s| (s.inode, direction(listening.contains(&s.local_address.port())))));
+/// An io_uring lists each operation that waits for a descriptor as `  op=27, task_works=0`.
+fn polled_operations(info: &str) -> Vec<u8> {
+    let listed = info.lines().skip_while(|line| *line != "PollList:");
+    let mut codes =
+        Vec::from_iter(listed.filter_map(|it| it.trim().strip_prefix("op=")?.split(',').next()?.parse().ok()));
+    codes.sort_unstable();
+    codes.dedup();
+    codes
+}
 
-        let udp = [process.udp(), process.udp6()].into_iter().flatten().flatten();
-        self.by_inode.extend(udp.map(|s| (s.inode, direction(s.state != UdpState::Established))));
-        // An accepted Unix socket carries its listener's name.
-        let unix = read_proc::<UnixNetEntries>(format!("/proc/{tid}/net/unix")).into_iter().flat_map(|table| table.0);
-        self.by_inode.extend(
-            unix.map(|s| (s.inode, if s.path.is_some() { Descriptor::Inbound } else { Descriptor::SocketPair })),
-        );
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_rings_operations_read_back_whatever_stands_before_them(before: String, codes: std::collections::BTreeSet<u8>) {
+            let lines = String::from_iter(codes.iter().rev().map(|code| format!("  op={code}, task_works=0\n")));
+            let info = format!("{before}\n  op=1,\nPollList:\n{lines}{lines}CqOverflowList:\n");
+            prop_assert_eq!(polled_operations(&info), Vec::from_iter(codes));
+        }
     }
 }

@@ -6,6 +6,7 @@ use std::fs;
 use stallscope_evidence::{Limits, Quota};
 use stallscope_machine::{Cgroup, CpuTime};
 
+use super::neighbours::NeighbourWatch;
 use super::placement::{PlacementWatch, cpus_of};
 use crate::tasks::Tasks;
 
@@ -16,6 +17,7 @@ pub(crate) struct LimitWatch {
     cpu_counts: BTreeMap<u32, u32>,
     time_at_start: Option<CpuTime>,
     placement: PlacementWatch,
+    neighbours: NeighbourWatch,
     membership: Vec<u8>,
     cgroup: Cgroup,
     quota_at_start: Option<Quota>,
@@ -29,10 +31,11 @@ impl LimitWatch {
 
     pub fn look(&mut self, tasks: &Tasks) {
         let masks = Vec::from_iter(tasks.iter().filter_map(|task| Some((task, cpus_of(task.tid)?))));
-        let allowed = BTreeSet::from_iter(masks.iter().flat_map(|(_, cpus)| cpus)).len();
+        let allowed = BTreeSet::from_iter(masks.iter().flat_map(|(_, cpus)| cpus).copied());
+        self.neighbours.look(tasks, &allowed);
         masks.iter().for_each(|(task, cpus)| self.placement.look_at(task, cpus));
-        if allowed > 0 {
-            *self.cpu_counts.entry(allowed as u32).or_default() += 1;
+        if !allowed.is_empty() {
+            *self.cpu_counts.entry(allowed.len() as u32).or_default() += 1;
         }
 
         let active: BTreeSet<u32> = tasks.iter().filter(|task| task.ran_in_last_tick).map(|task| task.pid).collect();
@@ -57,6 +60,7 @@ impl LimitWatch {
         let usual = self.cpu_counts.iter().max_by_key(|(_, looks)| **looks).map(|(cpus, _)| *cpus);
         self.limits.cpus = usual.unwrap_or_else(|| stallscope_machine::online_cpus("/".as_ref()).len() as u32);
         self.limits.steal = self.time_at_start.and_then(CpuTime::steal_since);
+        self.limits.neighbours = self.neighbours.finish();
         self.limits.placement = self.placement.finish();
         self.limits
     }
@@ -72,10 +76,7 @@ impl LimitWatch {
     /// Called at every look, because a container's cgroup vanishes with it.
     fn read_cgroup(&mut self) {
         if let Some(now) = self.cgroup.quota() {
-            let start = *self.quota_at_start.get_or_insert(now);
-            let periods = now.periods.saturating_sub(start.periods);
-            let throttled_periods = now.throttled_periods.saturating_sub(start.throttled_periods);
-            self.limits.quota = Some(Quota { cpus: now.cpus, periods, throttled_periods });
+            self.limits.quota = Some(now.since(self.quota_at_start.get_or_insert(now)));
         }
         self.limits.hit_memory_limit |= self.cgroup.memory_limit_hits() > self.memory_hits_at_start;
     }

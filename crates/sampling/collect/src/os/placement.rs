@@ -29,7 +29,7 @@ pub(super) struct PlacementWatch {
 }
 
 /// 0 is this thread.
-pub(super) fn cpus_of(tid: u32) -> Option<Vec<u32>> {
+pub(crate) fn cpus_of(tid: u32) -> Option<Vec<u32>> {
     let set = sched_getaffinity(Pid::from_raw(tid as i32)).ok()?;
     Some((0..CpuSet::count()).filter(|&cpu| set.is_set(cpu) == Ok(true)).map(|cpu| cpu as u32).collect())
 }

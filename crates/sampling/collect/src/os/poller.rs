@@ -7,9 +7,11 @@ use stallscope_process::clock::MILLISECOND;
 use stallscope_process::tree;
 use stallscope_profile::{Recorder, UnwindStart, read_memory};
 
+use super::calls::CallReader;
+use super::counters::Reading;
 use super::descriptors::Descriptors;
 use super::syscall::{self, Look};
-use super::{maps, waits};
+use super::{command_of, maps};
 use crate::ranks::Ranks;
 use crate::tasks::{Task, Tasks};
 
@@ -55,6 +57,7 @@ impl Poller {
             let Some(reading) = task.files.read() else { continue };
             task.files.close();
             task.baseline = reading.counters;
+            task.transfers.start_now(task.files.folder());
             self.spaces.entry(task.pid).or_insert_with(|| {
                 maps::record(task.pid, task.tid, true, recorder);
                 self.ranks.look_at(task.pid);
@@ -73,6 +76,10 @@ impl Poller {
         if tasks.take_missed_records() || !self.announced && self.may_have_new_threads() {
             self.discover(tasks, recorder);
         }
+        let job = &mut self.descriptors.job;
+        job.threads.clear();
+        job.threads.extend(tasks.iter().map(|task| (task.tid, task.id)));
+        job.processes = tasks.iter().filter(|task| task.tid == task.pid).map(|task| (task.pid, task.id)).collect();
         for (count, task) in tasks.iter_mut().enumerate() {
             self.look_at(task, early.remove(&task.tid), now_ns, recorder);
             if count >= self.open_budget {
@@ -101,9 +108,11 @@ impl Poller {
     }
 
     fn look_at(&mut self, task: &mut Task, early: Option<Look>, now_ns: u64, recorder: &mut Recorder) {
-        let was_blocked = matches!(task.state, State::Blocked(..));
-        if was_blocked && task.reading.as_ref().is_some_and(|earlier| task.files.has_not_run_since(earlier)) {
-            return;
+        let is_unchanged = task.state.is_blocked()
+            && task.reading.as_ref().is_some_and(|earlier| task.files.has_not_run_since(earlier));
+        // The other end of its pipe, or the owner of its lock, may change while it sleeps. So it is read ever more rarely.
+        if is_unchanged && now_ns - task.read_ns < (task.read_ns - task.changed_ns).max(50 * MILLISECOND) {
+            return task.seen_ns = now_ns;
         }
         let Some(reading) = task.files.read().filter(|reading| !matches!(reading.state, 'Z' | 'X')) else {
             if !self.announced && task.state == State::Runnable {
@@ -114,7 +123,10 @@ impl Poller {
             }
             return;
         };
+        (task.seen_ns, task.read_ns) = (now_ns, now_ns);
+        task.changed_ns = if is_unchanged { task.changed_ns } else { now_ns };
         task.rename(&reading.name, recorder);
+        self.follow_lifetime(task, &reading, now_ns, recorder);
         self.follow_space(task, reading.layout, now_ns, recorder);
         task.state = match (reading.state, early) {
             ('S' | 'D' | 'I', _) => {
@@ -129,6 +141,37 @@ impl Poller {
             _ => State::Runnable,
         };
         task.reading = Some(reading);
+    }
+
+    fn follow_lifetime(&mut self, task: &mut Task, reading: &Reading, now_ns: u64, recorder: &mut Recorder) {
+        let Some(lifetime) = recorder.ties.lifetime_mut(task.id) else { return };
+        let used = reading.counters.since(task.baseline);
+        let is_found_late = task.reading.is_none() && task.baseline == Default::default() && lifetime.start_ns > 0;
+        if is_found_late && !self.announced {
+            lifetime.start_ns = lifetime.start_ns.max(now_ns.saturating_sub(used.running_ns + used.queued_ns));
+        }
+        if task.tid == task.pid {
+            let parent = self.descriptors.job.threads.get(&reading.parent_pid).copied();
+            lifetime.starter = lifetime.starter.or(parent.filter(|&parent| parent < task.id));
+            let parents_layout = self.spaces.get(&reading.parent_pid).map(|space| space.layout);
+            if task.reading.as_ref().is_none_or(|earlier| earlier.layout != reading.layout) {
+                lifetime.is_fork = parents_layout == Some(reading.layout) && reading.layout.0 != 0;
+                self.descriptors.job.generation += 1;
+                task.has_command = false;
+            }
+            // In the middle of an exec there is no command line yet, and only the name is read.
+            if !task.has_command {
+                lifetime.command = command_of(task.pid);
+                task.has_command =
+                    lifetime.command != [reading.name.clone()] || now_ns > lifetime.start_ns + 100 * MILLISECOND;
+            }
+        }
+        let system_before = task.reading.as_ref().map_or(task.baseline.system_ns, |it| it.counters.system_ns);
+        if reading.counters.system_ns > system_before {
+            let age_ns = now_ns.saturating_sub(lifetime.start_ns);
+            lifetime.transfers =
+                task.transfers.look(task.files.folder(), now_ns, age_ns).map(Box::new).or(lifetime.transfers.take());
+        }
     }
 
     /// Rereads the mappings after an exec, and ever more rarely as the process ages.
@@ -155,19 +198,22 @@ impl Poller {
     }
 
     fn blocked_state(&mut self, task: &mut Task, look: Look, uninterruptible: bool, recorder: &mut Recorder) -> State {
-        let call = match look {
-            Look::Blocked(call) => call,
+        let raw = match look {
+            Look::Blocked(raw) => Some(raw),
             Look::Running => return State::Runnable,
-            Look::Refused => {
-                return State::Blocked(waits::classify_by_channel(task.files.folder(), uninterruptible), None);
-            }
+            Look::Refused => None,
         };
-        let stack = read_memory(task.tid, call.stack_pointer, BLOCKED_STACK_BYTES);
-        let wait = waits::classify(&call, uninterruptible, task.tid, &mut self.descriptors);
-        if !recorder.has_code_at(task.pid, call.ip) {
-            maps::record(task.pid, task.tid, true, recorder);
-        }
-        let start = UnwindStart { ip: call.ip, stack_pointer: call.stack_pointer, ..UnwindStart::default() };
-        State::Blocked(wait, Some(recorder.blocked_stack(task.pid, start, &stack)))
+        let bytes = raw.map(|raw| read_memory(task.tid, raw.stack_pointer, BLOCKED_STACK_BYTES));
+        let (folder, image) = (task.files.folder(), recorder.current_image(task.pid));
+        let call = CallReader { tid: task.tid, folder, image, descriptors: &mut self.descriptors }
+            .read(raw.as_ref(), uninterruptible);
+        let stack = raw.zip(bytes).map(|(raw, bytes)| {
+            if !recorder.has_code_at(task.pid, raw.ip) {
+                maps::record(task.pid, task.tid, true, recorder);
+            }
+            let start = UnwindStart { ip: raw.ip, stack_pointer: raw.stack_pointer, ..UnwindStart::default() };
+            recorder.blocked_stack(task.pid, start, &bytes)
+        });
+        State::InCall(recorder.ties.intern(call), stack)
     }
 }

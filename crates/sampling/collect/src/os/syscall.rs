@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct BlockedCall {
+pub(crate) struct RawCall {
     /// None if it is blocked outside any call, as in a page fault.
     pub number: Option<i64>,
     pub arguments: [u64; 6],
@@ -13,7 +13,7 @@ pub(crate) struct BlockedCall {
 }
 
 pub(crate) enum Look {
-    Blocked(BlockedCall),
+    Blocked(RawCall),
     Running,
     /// This file needs the right to trace the thread.
     Refused,
@@ -27,14 +27,14 @@ pub(crate) fn look(task_folder: &str) -> Look {
     }
 }
 
-fn parse(line: &str) -> Option<BlockedCall> {
+fn parse(line: &str) -> Option<RawCall> {
     let mut fields = line.split_whitespace();
     let number: i64 = fields.next()?.parse().ok()?;
     let values: Vec<u64> =
         fields.map(|field| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok()).collect::<Option<_>>()?;
     let (arguments, &[stack_pointer, ip]) = values.split_last_chunk()?;
     let arguments = if number < 0 { [0; 6] } else { arguments.try_into().ok()? };
-    Some(BlockedCall { number: (number >= 0).then_some(number), arguments, stack_pointer, ip })
+    Some(RawCall { number: (number >= 0).then_some(number), arguments, stack_pointer, ip })
 }
 
 #[cfg(test)]
@@ -57,7 +57,7 @@ mod tests {
         fn only_a_whole_line_reads_back(number in 0..500i64, values: [u64; 8], kept in 0..=8usize) {
             let line = values[..kept].iter().fold(number.to_string(), |line, value| format!("{line} {value:#x}"));
             let [arguments @ .., stack_pointer, ip] = values;
-            prop_assert_eq!(parse(&line), (kept == 8).then_some(BlockedCall { number: Some(number), arguments, stack_pointer, ip }));
+            prop_assert_eq!(parse(&line), (kept == 8).then_some(RawCall { number: Some(number), arguments, stack_pointer, ip }));
         }
     }
 }

@@ -20,6 +20,14 @@ pub(super) enum Kind {
     Unshieldable,
 }
 
+/// Returns the futex whose sleepers the call wakes or moves.
+pub(super) fn woken_address(call: &Call) -> Option<u64> {
+    const SYS_futex_wake: c_long = 454;
+    let wakes = [FUTEX_WAKE, FUTEX_WAKE_OP, FUTEX_WAKE_BITSET, FUTEX_REQUEUE, FUTEX_CMP_REQUEUE];
+    let is_old_waking = call.number == SYS_futex && wakes.contains(&(call.arguments[1] as c_int & FUTEX_CMD_MASK));
+    (call.is_native && (is_old_waking || call.number == SYS_futex_wake)).then_some(call.arguments[0])
+}
+
 pub(super) fn kind_of(tid: Tid, call: &Call) -> Kind {
     const LARGEST_WHOLE_RANDOM: u64 = 256;
     let [first, second, third, fourth, fifth, _] = call.arguments;

@@ -4,6 +4,7 @@ use stallscope_evidence::Release;
 use stallscope_perf_sys::own::monotonic_ns;
 use stallscope_process::clock::MILLISECOND;
 
+use super::message::Message;
 use super::request::{Resume, Stop, Tid};
 use super::stops::Visit;
 use super::thread::{Held, Leaving, Phase};
@@ -18,7 +19,10 @@ impl Tracer {
         self.held.retain(|held| held.tid != tid);
         let known = self.threads.remove(&tid);
         let known = match stop {
-            Stop::Gone => return known.into_iter().for_each(|thread| self.forget(tid, &thread)),
+            Stop::Gone => {
+                self.send(&Message::Ended { time_ns: monotonic_ns(), tid: tid.0 });
+                return known.into_iter().for_each(|thread| self.forget(tid, &thread));
+            }
             Stop::Exec(former) => {
                 self.processes.remove(&tid.0);
                 self.threads.remove(&former).or(known)

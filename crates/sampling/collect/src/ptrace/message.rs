@@ -15,6 +15,16 @@ pub(super) enum Message {
         tid: u32,
         reason: Release,
     },
+    Ended {
+        time_ns: u64,
+        tid: u32,
+    },
+    /// The thread wakes those who sleep at this address. It is said once.
+    Wakes {
+        pid: u32,
+        tid: u32,
+        address: u64,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,11 +60,13 @@ const RELEASES: [Release; 12] = {
 const WORD: usize = size_of::<u64>();
 
 impl Message {
-    /// A message is a count of words, a count of bytes, those words and those bytes.
+    /// A message is a count of words, a count of bytes, those words and those bytes. The count of words tells its kind.
     pub fn encode(&self) -> Vec<u8> {
         let (words, bytes) = match self {
             Self::Attached { errno } => (vec![*errno as u64], &[][..]),
             Self::Released { time_ns, tid, reason } => (vec![*time_ns, (*tid).into(), *reason as u64], &[][..]),
+            Self::Ended { time_ns, tid } => (vec![*time_ns, (*tid).into()], &[][..]),
+            Self::Wakes { pid, tid, address } => (vec![(*pid).into(), (*tid).into(), *address, 0], &[][..]),
             Self::Sample(Snapshot { time_ns, running_ns, pid, tid, context, ip, registers, stack }) => {
                 let in_kernel = (*context == Context::Kernel).into();
                 let head = [*time_ns, running_ns.unwrap_or(0), (*pid).into(), (*tid).into(), in_kernel, *ip];
@@ -74,6 +86,8 @@ impl Message {
         let (bytes, rest) = rest.split_at_checked(counts[1] as usize)?;
         let message = match words_of(words)[..] {
             [errno] => Self::Attached { errno: errno as i32 },
+            [time_ns, tid] => Self::Ended { time_ns, tid: tid as u32 },
+            [pid, tid, address, _] => Self::Wakes { pid: pid as u32, tid: tid as u32, address },
             [time_ns, tid, reason] => {
                 Self::Released { time_ns, tid: tid as u32, reason: *RELEASES.get(reason as usize)? }
             }
@@ -109,7 +123,8 @@ mod tests {
             let (running_ns, context, registers) = (Some(2), Context::Kernel, registers.into());
             let sample = Message::Sample(Snapshot { time_ns: 1, running_ns, pid: 3, tid: 4, context, ip: 5, registers, stack });
             let released = RELEASES.map(|reason| Message::Released { time_ns: 6, tid: 7, reason });
-            let sent = [&[Message::Attached { errno: 1 }, sample][..], &released].concat();
+            let (ended, wakes) = (Message::Ended { time_ns: 8, tid: 9 }, Message::Wakes { pid: 1, tid: 2, address: 3 });
+            let sent = [&[Message::Attached { errno: 1 }, sample, ended, wakes][..], &released].concat();
             let stream = Vec::from_iter(sent.iter().flat_map(Message::encode));
             let mut front = &stream[..cut.min(stream.len())];
             let mut received = Vec::from_iter(std::iter::from_fn(|| Message::decode(&mut front)));

@@ -30,12 +30,12 @@ use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 
 use message::{Message, Snapshot};
-use stallscope_evidence::{Obstacle, Release};
+use stallscope_evidence::{FutexWake, Obstacle, Release};
 use stallscope_process::clock::{Clock, GRACE};
 use stallscope_process::helper;
 use stallscope_profile::{RawSample, Recorder};
 
-use crate::os::maps;
+use crate::os::{maps, status_of};
 use crate::tasks::Tasks;
 
 pub(crate) struct PtraceSampler {
@@ -68,6 +68,13 @@ impl PtraceSampler {
                 Message::Released { time_ns, tid, reason } => {
                     self.released.insert(tid, (clock.since_start(time_ns), reason));
                     tasks.stop_sampling(tid);
+                }
+                Message::Ended { time_ns, tid } => tasks.note_end(tid, clock.since_start(time_ns), recorder),
+                // A thread that began and ended between two looks stays unseen.
+                Message::Wakes { tid, .. } if tasks.get(tid).is_none() && status_of(tid).is_none() => {}
+                Message::Wakes { pid, tid, address } => {
+                    let thread = tasks.ensure(pid, tid, recorder).id;
+                    recorder.ties.futex_wake(FutexWake { address, thread });
                 }
                 Message::Attached { .. } => {}
             }

@@ -4,6 +4,7 @@ use stallscope_evidence::Release;
 
 use super::calls::{self, Kind};
 use super::detour::{Detour, Errand, TIMER_MARK, TIMER_SIGNALS};
+use super::message::Message;
 use super::programs::{self, Objection};
 use super::registers::Registers;
 use super::request::{Call, Resume, Stop, Tid};
@@ -74,6 +75,7 @@ impl Visit<'_> {
         }
         let kind = calls::kind_of(self.tid, call);
         self.look_ahead(call, kind);
+        self.note_waking(call);
         let timer_signal = self.charge(kind);
         let errand = match (self.thread.timer, timer_signal) {
             (timer, _) if self.thread.leaving.is_some() => {
@@ -97,6 +99,17 @@ impl Visit<'_> {
             Some(how) => how,
             None if kind == Kind::Fragile => self.shield(call),
             None => self.run_call(InCall { only_waits: calls::only_waits(call), ..InCall::default() }),
+        }
+    }
+
+    fn note_waking(&mut self, call: &Call) {
+        const MOST_ADDRESSES: usize = 64;
+        let woken = &mut self.thread.woken_addresses;
+        if let Some(address) =
+            calls::woken_address(call).filter(|it| woken.len() < MOST_ADDRESSES && !woken.contains(it))
+        {
+            woken.push(address);
+            self.tracer.send(&Message::Wakes { pid: self.thread.pid, tid: self.tid.0, address });
         }
     }
 

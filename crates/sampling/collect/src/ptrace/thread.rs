@@ -21,6 +21,8 @@ pub(super) struct Thread {
     pub shuns_timers: bool,
     /// Set once it is to be let go at its next safe stop.
     pub leaving: Option<Leaving>,
+    /// It has been reported to wake those who sleep on these futexes.
+    pub woken_addresses: Vec<u64>,
 }
 
 pub(super) enum Phase {
@@ -91,6 +93,7 @@ impl Thread {
             timer: None,
             shuns_timers: false,
             leaving: None,
+            woken_addresses: Vec::new(),
         }
     }
 

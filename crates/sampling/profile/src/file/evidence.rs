@@ -86,6 +86,7 @@ impl SampleFile {
             hardware: hardware.finish(self.samples_all_loads()),
             regions: Vec::new(),
             off_cpu: self.off_cpu().cloned(),
+            ties: Default::default(),
         };
         let wanted = Wanted::of_each_module(&recording);
         let is_wanted = |module: ModuleId| !wanted[module.index()].addresses.is_empty();

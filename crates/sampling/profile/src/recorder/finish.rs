@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use stallscope_evidence::{ImageId, OffCpu, Recording, Run, StackId, State, ThreadId};
+use stallscope_evidence::{ImageId, OffCpu, Recording, Run, StackId, State, ThreadId, WaitId};
 
 use super::Recorder;
 
@@ -27,12 +27,16 @@ impl Recorder {
         for access in &mut hardware.accesses {
             (access.thread, access.image) = (new_thread(access.thread), new_image(access.image));
         }
+        let (ties, calls) = self.ties.finish(&new_image);
         let mut ticks = self.timeline.into_ticks();
         for slice in ticks.iter_mut().flat_map(|tick| &mut tick.slices) {
             slice.thread = new_thread(slice.thread);
-            if let State::Blocked(_, Some(stack)) = &mut slice.state {
-                *stack = new_stack(*stack);
-            }
+            let stack = slice.state.stack().map(&new_stack);
+            slice.state = match slice.state {
+                State::InCall(call, _) => State::InCall(WaitId::new(calls.partition_point(|it| *it < call)), stack),
+                State::Blocked(wait, _) => State::Blocked(wait, stack),
+                other => other,
+            };
         }
 
         let (regions, mut rows) = (self.labels.finish(&mut samples), self.off_cpu.into_rows());
@@ -53,6 +57,7 @@ impl Recorder {
             hardware,
             regions,
             off_cpu,
+            ties,
         };
         self.library.describe(&mut recording, Some(self.arch));
         recording

@@ -5,6 +5,7 @@ mod finish;
 mod labels;
 pub(crate) mod stacks;
 mod thinning;
+mod ties;
 pub(crate) mod timeline;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -14,11 +15,13 @@ use code::CodeKeeper;
 use labels::Labels;
 use stacks::Stacks;
 use stallscope_evidence::{
-    Context, Image, ImageId, Mapping, NamedRegion, OffCpuSums, Region, Sample, StackId, State, Thread, ThreadId, Tick,
+    Context, Image, ImageId, Lifetime, Mapping, NamedRegion, OffCpuSums, Region, Sample, StackId, Thread, ThreadId,
+    Tick,
 };
 use stallscope_machine::Arch;
 use stallscope_perf_data::Map;
 use thinning::Thinning;
+use ties::TieKeeper;
 use timeline::Timeline;
 
 use crate::hardware::Gatherer;
@@ -63,6 +66,7 @@ pub struct Recorder {
     timeline: Timeline,
     labels: Labels,
     pub off_cpu: OffCpuSums,
+    pub ties: TieKeeper,
 
     /// Stacks that sums may yet name.
     held_stacks: HashSet<StackId>,
@@ -73,6 +77,8 @@ pub struct Recorder {
 impl Recorder {
     pub fn new(arch: Arch, debuginfod: Debuginfod) -> Self {
         let brief_threads = Thread { name: "brief threads".into(), ..Thread::default() };
+        let mut ties = TieKeeper::default();
+        ties.lifetimes.insert(timeline::BRIEF_THREADS, Lifetime::default());
         Self {
             arch,
             library: Library::empty(Search { debuginfod, ..Search::default() }, Provenance::default()),
@@ -93,6 +99,7 @@ impl Recorder {
             timeline: Timeline::default(),
             labels: Labels::default(),
             off_cpu: OffCpuSums::default(),
+            ties,
 
             held_stacks: HashSet::new(),
             entries_after_sweep: 0,
@@ -100,9 +107,10 @@ impl Recorder {
     }
 
     /// The thread must have a slice in every tick until one says that it exited.
-    pub fn add_thread(&mut self, thread: Thread) -> ThreadId {
+    pub fn add_thread(&mut self, thread: Thread, lifetime: Lifetime) -> ThreadId {
         let id = ThreadId::new(self.issue_identifier());
         self.threads.insert(id, thread);
+        self.ties.lifetimes.insert(id, lifetime);
         id
     }
 
@@ -136,6 +144,10 @@ impl Recorder {
     pub fn has_code_at(&self, pid: u32, address: u64) -> bool {
         let image = self.current_images.get(&pid).and_then(|id| self.images.get(id));
         image.is_some_and(|image| unwind::locate(&image.mappings, address).is_some())
+    }
+
+    pub fn current_image(&self, pid: u32) -> Option<ImageId> {
+        self.current_images.get(&pid).copied()
     }
 
     pub fn set_regions(&mut self, pid: u32, regions: Vec<Region>) {
@@ -221,10 +233,12 @@ impl Recorder {
 
     pub fn tick(&mut self, tick: Tick) {
         for (thread, state) in tick.slices.iter().filter_map(|it| Some((self.threads.get(&it.thread)?, it.state))) {
-            self.labels.look(thread.tid, tick.end_ns, state);
+            self.labels.look(thread.tid, tick.end_ns, state, state.call().and_then(|call| self.ties.call(call)));
         }
         self.timeline.push(tick);
-        let entries = |recorder: &Self| recorder.images.len() + recorder.threads.len() + recorder.stacks.len();
+        let entries = |recorder: &Self| {
+            recorder.images.len() + recorder.threads.len() + recorder.stacks.len() + recorder.ties.len()
+        };
         if entries(self) > 10_000 + self.entries_after_sweep * 3 / 2 {
             self.drop_unused();
             self.entries_after_sweep = entries(self);
@@ -257,8 +271,7 @@ impl Recorder {
 
     fn drop_unused(&mut self) {
         let slices = || self.timeline.ticks().iter().flat_map(|tick| &tick.slices);
-        let blocked =
-            slices().filter_map(|slice| if let State::Blocked(_, stack) = slice.state { stack } else { None });
+        let blocked = slices().filter_map(|slice| slice.state.stack());
         let blocked = blocked.chain(self.off_cpu.stacks()).chain(self.held_stacks.iter().copied());
         self.stacks.retain(&self.samples.iter().map(|sample| sample.stack).chain(blocked).collect());
 
@@ -266,9 +279,12 @@ impl Recorder {
         let accessed = self.hardware.accesses.iter().map(|access| (access.thread, access.image));
         let (mut threads, mut images): (HashSet<_>, HashSet<_>) = sampled.chain(accessed).unzip();
         threads.extend(slices().map(|slice| slice.thread));
-        self.threads.retain(|id, _| threads.contains(id) || *id == timeline::BRIEF_THREADS);
+        let leaders = Vec::from_iter(threads.iter().filter_map(|id| self.ties.lifetimes.get(id)?.leader));
+        threads.extend(leaders.into_iter().chain([timeline::BRIEF_THREADS]));
+        self.threads.retain(|id, _| threads.contains(id));
+        self.ties.retain(&slices().filter_map(|slice| slice.state.call()).collect(), &threads);
 
-        images.extend(self.current_images.values().copied());
+        images.extend(self.current_images.values().copied().chain(self.ties.images()));
         self.images.retain(|id, _| images.contains(id));
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use stallscope_evidence::{Module, Recording};
+use stallscope_evidence::{Frame, Module, Recording, State};
+use stallscope_runtimes::runtime_of;
 
 use super::namer::{Namer, Texts};
 
@@ -23,6 +24,13 @@ impl Wanted {
         }
         for access in &recording.hardware.accesses {
             wanted[access.instruction.module.index()].has_accesses = true;
+        }
+        // A lock that threads sleep on is most likely a variable of the code that waits.
+        let at_futex = |state: State| recording.ties.calls[state.call()?.index()].futex().and(state.stack());
+        let slices = recording.ticks.iter().flat_map(|tick| &tick.slices);
+        for stack in BTreeSet::from_iter(slices.filter_map(|slice| at_futex(slice.state))) {
+            let is_own = |frame: &&Frame| runtime_of(&recording.module(frame.module).path).is_none();
+            recording.frames_of(stack).filter(is_own).for_each(|it| wanted[it.module.index()].has_accesses = true);
         }
         for leaf in recording.samples.iter().filter_map(|sample| recording.frames_of(sample.stack).next()) {
             let wanted = &mut wanted[leaf.module.index()];

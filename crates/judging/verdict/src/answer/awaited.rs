@@ -1,0 +1,54 @@
+//! Says who waits for the code that a finding blames, and which stage sets the pace of a pipeline.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use stallscope_evidence::{Awaited, ThreadId};
+
+use super::grounds::Grounds;
+use super::processes::command_of;
+use crate::sorting::{grouped, heaviest};
+use crate::{Cause, Fact, places};
+
+pub(super) fn facts(grounds: Grounds, cause: Cause) -> Option<Fact> {
+    pace(grounds, cause).or_else(|| waiter(grounds, cause))
+}
+
+fn waiter(Grounds { recording, ledger, policy, .. }: Grounds, cause: Cause) -> Option<Fact> {
+    let waits = ledger.path.as_ref()?.awaited.iter().filter(|((its, _), _)| *its == cause);
+    let waits = Vec::from_iter(waits.map(|((_, wait), share)| (*wait, *share)));
+    (waits.iter().map(|(_, share)| share).sum::<f64>() > policy.mostly * ledger.share_of(cause)).then_some(())?;
+    let wait = heaviest(waits.into_iter())?;
+    let found = places::locate(recording, wait.site?)?;
+    let command = wait.process.map(|process| command_of(recording, process));
+    Some(Fact::AwaitedAt { location: crate::Location { command, ..found.location }, call: found.through })
+}
+
+/// The stages are the programs that pipes join to the blamed one, and that live beside it.
+fn pace(Grounds { recording, ledger, policy, .. }: Grounds, cause: Cause) -> Option<Fact> {
+    let own = ledger.entries.iter().filter(|(charge, _)| charge.class.cause == cause && !cause.is_wait());
+    let blamed = heaviest(own.filter_map(|(charge, share)| Some((charge.process?, *share))))?;
+    let (mut joined, mut running_us) = (BTreeSet::new(), BTreeMap::<ThreadId, f64>::new());
+    for slice in recording.ticks.iter().flat_map(|tick| &tick.slices) {
+        let process = recording.process_of(slice.thread);
+        *running_us.entry(process).or_default() += slice.running_us as f64;
+        for object in slice.state.call().iter().flat_map(|call| &recording.ties.calls[call.index()].objects) {
+            let Awaited::Pipe(ends) = object else { continue };
+            joined.extend(ends.peers.iter().flat_map(|&peer| [(process, peer), (peer, process)]));
+        }
+    }
+    let lifetime = |process: ThreadId| &recording.ties.lifetimes[process.index()];
+    let is_stage =
+        |process: ThreadId| lifetime(process).starter == lifetime(blamed).starter && !lifetime(process).is_fork;
+    let joined = grouped(joined.into_iter().filter(|&(one, other)| is_stage(one) && is_stage(other)));
+    let (mut stages, mut waiting) = (BTreeSet::new(), vec![blamed]);
+    while let Some(stage) = waiting.pop() {
+        waiting.extend(joined.get(&stage).filter(|_| stages.insert(stage)).into_iter().flatten());
+    }
+    let end_ns = lifetime(blamed).end_ns.unwrap_or(recording.elapsed_ns());
+    let life_us = end_ns.saturating_sub(lifetime(blamed).start_ns).max(1) as f64 / 1e3;
+    let busy = |process: ThreadId| running_us.get(&process).map_or(0.0, |time| time / life_us);
+    let next = stages.iter().copied().filter(|&it| it != blamed).max_by(|a, b| busy(*a).total_cmp(&busy(*b)))?;
+    (busy(blamed) > busy(next).max(policy.sure_part)).then(|| Fact::SetsPace {
+        stages: [blamed, next].map(|it| (recording.threads[it.index()].name.clone(), busy(it))),
+    })
+}

@@ -1,0 +1,163 @@
+//! Follows one node's waits at one time, to the work and the outside waits that they lead to.
+
+use foldhash::HashSet;
+use stallscope_evidence::{ThreadId, Wait};
+
+use super::edges::{Basis, Edges, Present};
+use super::nodes::NodeId;
+use super::polling::Relation;
+use crate::charge::Charge;
+use crate::elapsed::moments::Waited;
+use crate::elapsed::waits;
+use crate::{Cause, Detail, Policy};
+
+/// No chain of waits is followed further.
+const DEEPEST: usize = 64;
+
+/// Amounts are parts of the time for which the node lived in the moment.
+pub(super) struct Branch {
+    pub node: NodeId,
+    pub spell: usize,
+    /// This time leads to no other node.
+    pub own: Vec<(Charge, f64)>,
+    pub hops: Vec<Hop>,
+    /// This part of its time sleeps beside a busy thread that may be the real job.
+    pub beside_work: f64,
+    /// For this part of the time, it or a node behind it has something else to do than to wait for those before it.
+    pace: f64,
+    /// It is the pace, with less for what is seldom the reason of a wait.
+    suspicion: f64,
+}
+
+pub(super) struct Hop {
+    pub wait: Charge,
+    pub basis: Basis,
+    pub amount: f64,
+    pub to: Branch,
+}
+
+pub(super) struct Search<'a> {
+    pub edges: &'a Edges<'a>,
+    pub present: &'a Present,
+    pub time_ns: u64,
+    /// Whether the first node was seen to run at this time, so that it cannot be waiting for a child.
+    pub is_awake: bool,
+    pub visited: HashSet<NodeId>,
+}
+
+impl Search<'_> {
+    /// Each node is visited once, so a wait for one that came before is left out, and cycles end.
+    pub fn branch(&mut self, node: NodeId, depth: usize) -> Option<Branch> {
+        let (run, spells) = (self.edges.run, &self.edges.nodes.all[node].spells);
+        let index = self.edges.nodes.all[node].spell_at(self.present.moment)?;
+        (depth == 0 || spells[index].0 == self.present.moment && depth < DEEPEST).then_some(())?;
+        self.visited.insert(node).then_some(())?;
+        let spell = &spells[index].1;
+        let is_brief = run.recording.threads[self.edges.nodes.all[node].first.index()].pid == 0;
+        let lived = if is_brief { 1.0 } else { spell.lived() };
+        let own = Vec::from_iter(spell.own(run).into_iter().map(|(charge, amount)| (charge, amount / lived)));
+        let mut branch =
+            Branch { node, spell: index, own, hops: Vec::new(), beside_work: 0.0, pace: 0.0, suspicion: 0.0 };
+        let waits = Vec::from_iter(
+            spell.waits().into_iter().map(|(thread, it)| (thread, Waited { amount: it.amount / lived, ..it })),
+        );
+        let charge_of = |waited: &Waited| waits::charge(waited, &run.recording.run.limits);
+        let mut unexplained = Vec::new();
+        for (thread, waited) in &waits {
+            let left = self.follow(*thread, waited, &mut branch, depth);
+            let is_outside =
+                waits::BY_BLAME.contains(&waited.wait) || depth == 0 && charge_of(waited).class.cause == Cause::Idle;
+            if is_outside { &mut branch.own } else { &mut unexplained }.push((charge_of(waited), left));
+            if depth == 0
+                && waited.wait == Wait::Sleep
+                && !self.edges.related(*thread, waited, self.present, Relation::Unclear).is_empty()
+            {
+                branch.beside_work += left;
+            }
+        }
+        // Nothing in sight ends these waits: a signal will, or a process that we cannot see, or nothing.
+        let is_stuck = unexplained.iter().map(|(_, amount)| amount).sum::<f64>() > run.policy.mostly;
+        if depth == 0 && (is_stuck && !self.is_awake || branch.total() == 0.0) {
+            branch.own.append(&mut unexplained);
+        }
+        branch.weigh(run.policy);
+        Some(branch)
+    }
+
+    /// Adds what it can of a wait to the branch's hops, and returns the amount that no node explains.
+    fn follow(&mut self, thread: ThreadId, waited: &Waited, branch: &mut Branch, depth: usize) -> f64 {
+        let (run, mut is_for_earlier_node) = (self.edges.run, false);
+        for candidates in self.edges.candidates(thread, waited, self.present, self.time_ns) {
+            let (basis, others) = (candidates.basis, candidates.nodes.iter().filter(|&&node| node != branch.node));
+            if basis == Basis::Exit && depth == 0 && self.is_awake {
+                return 0.0;
+            }
+            is_for_earlier_node |= basis == Basis::Known && others.clone().any(|node| self.visited.contains(node));
+            let taken = branch.hops.iter().position(|hop| candidates.nodes.contains(&hop.to.node));
+            let hop = taken.or_else(|| {
+                let found = others.filter_map(|&node| self.branch(node, depth + 1));
+                // One that waits for the sleeper, or for nothing, is not what the sleeper waits for.
+                let least = if basis == Basis::Polling { run.policy.sure_part } else { f64::MIN_POSITIVE };
+                let to = found.filter(|it| it.pace >= least).max_by(|a, b| a.suspicion.total_cmp(&b.suspicion))?;
+                branch.hops.push(Hop {
+                    wait: waits::charge(waited, &run.recording.run.limits),
+                    basis,
+                    amount: 0.0,
+                    to,
+                });
+                Some(branch.hops.len() - 1)
+            });
+            if let Some(hop) = hop.map(|hop| &mut branch.hops[hop]) {
+                let room =
+                    if basis == Basis::Exit { 1.0 } else { run.policy.explained_wait * hop.to.pace - hop.amount };
+                let amount = (waited.amount * candidates.covers).min(room).max(0.0);
+                hop.amount += amount;
+                return if is_for_earlier_node && depth > 0 { 0.0 } else { waited.amount - amount };
+            }
+            if is_for_earlier_node && depth > 0 && waited.wait != Wait::Condition {
+                break;
+            }
+        }
+        // An event loop that also awaits a reply from outside the job is not waiting for its client.
+        let awaits_stranger =
+            waited.wait == Wait::Reply && run.call_of(waited).is_some_and(|it| it.ends().any(|it| it.peers.is_empty()));
+        if is_for_earlier_node && depth > 0 && !awaits_stranger { 0.0 } else { waited.amount }
+    }
+}
+
+impl Branch {
+    fn total(&self) -> f64 {
+        self.own.iter().map(|(_, amount)| amount).sum::<f64>() + self.hops.iter().map(|hop| hop.amount).sum::<f64>()
+    }
+
+    fn weigh(&mut self, policy: &Policy) {
+        let weight =
+            |charge: &Charge| if charge.class.detail == Some(Detail::Sleep) { policy.idle_sleeper } else { 1.0 };
+        let combined = |own: f64, of: fn(&Branch) -> f64| {
+            let behind = own + self.hops.iter().map(|hop| hop.amount.min(of(&hop.to))).sum::<f64>();
+            self.hops.iter().map(|hop| of(&hop.to) * takeover(hop.amount, policy)).fold(behind, f64::max).min(1.0)
+        };
+        let own = self.own.iter().map(|(_, amount)| amount).sum();
+        let suspected = self.own.iter().map(|(charge, amount)| weight(charge) * amount).sum();
+        (self.pace, self.suspicion) = (combined(own, |it| it.pace), combined(suspected, |it| it.suspicion));
+    }
+
+    /// Returns the part of its time on the path that it passes on to the nodes behind it.
+    ///
+    /// That is at least the part for which it waits. But a node that never waits in return sets the pace even while this one
+    /// runs, since working faster here would only mean waiting longer.
+    pub fn passed(&self, policy: &Policy) -> f64 {
+        let waiting: f64 = self.hops.iter().map(|hop| hop.amount).sum();
+        if waiting == 0.0 {
+            return 0.0;
+        }
+        let (part, pace) =
+            (waiting / self.total(), self.hops.iter().map(|hop| hop.amount * hop.to.pace).sum::<f64>() / waiting);
+        part + takeover(waiting, policy) * (pace - part).max(0.0)
+    }
+}
+
+/// Returns how far a node that is waited for during this part of the time sets the waiter's pace.
+fn takeover(waiting: f64, policy: &Policy) -> f64 {
+    ((waiting - policy.negligible) / (policy.large_share - policy.negligible)).clamp(0.0, 1.0)
+}

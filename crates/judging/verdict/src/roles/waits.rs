@@ -1,0 +1,82 @@
+//! Says what a blocked thread waits for, from its call, its stack and what it does at other times.
+
+use stallscope_evidence::{Awaited, BlockedCall, Recording, Side, Slice, State, ThreadId, Wait};
+
+use super::calls::kind_of;
+use super::role::Role;
+
+#[derive(Clone, Copy)]
+struct Call {
+    wait: Wait,
+    is_for_signal: bool,
+    is_at_ring: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Habits {
+    /// Whether it was seen to wait for one client alone. At any other wait it then has that client's request in hand.
+    serves_one_client: bool,
+    /// Whether another thread of the job does so too.
+    has_fellows: bool,
+    uses_disk: bool,
+}
+
+pub(super) struct WaitKinds {
+    calls: Vec<Call>,
+    habits: Vec<Habits>,
+}
+
+impl WaitKinds {
+    pub fn of(recording: &Recording) -> Self {
+        let calls = Vec::from_iter(recording.ties.calls.iter().map(|call| Call {
+            wait: kind_of(call),
+            is_for_signal: call.objects.contains(&Awaited::Signals)
+                || call.name.as_ref().is_some_and(|it| it.starts_with("sem")),
+            is_at_ring: call.objects.iter().any(|object| matches!(object, Awaited::Ring { .. })),
+        }));
+        let mut habits = vec![Habits::default(); recording.threads.len()];
+        for slice in recording.ticks.iter().flat_map(|tick| &tick.slices) {
+            let awaits_client =
+                |id: usize| calls[id].wait == Wait::Requests && has_one_client(&recording.ties.calls[id]);
+            habits[slice.thread.index()].serves_one_client |=
+                slice.state.call().is_some_and(|id| awaits_client(id.index()));
+        }
+        let has_fellows = habits.iter().filter(|it| it.serves_one_client).count() > 1;
+        for (habits, lifetime) in habits.iter_mut().zip(&recording.ties.lifetimes) {
+            habits.has_fellows = has_fellows;
+            habits.uses_disk = lifetime.transfers.as_ref().is_some_and(|it| it.disk_bytes > 0);
+        }
+        Self { calls, habits }
+    }
+
+    pub fn serves_one_client(&self, thread: ThreadId) -> bool {
+        self.habits[thread.index()].serves_one_client
+    }
+
+    /// Returns None if the thread is not blocked. `role` is that of its stack.
+    pub fn of_slice(&self, slice: &Slice, role: Role) -> Option<Wait> {
+        let Call { wait, is_for_signal, is_at_ring } = match slice.state {
+            State::InCall(call, _) => self.calls[call.index()],
+            State::Blocked(wait, _) => Call { wait, is_for_signal: false, is_at_ring: false },
+            State::Runnable | State::Exited => return None,
+        };
+        let Habits { serves_one_client, has_fellows, uses_disk } = self.habits[slice.thread.index()];
+        Some(match wait {
+            _ if role.mpi => Wait::Reply,
+            // A futex's value only hints at its purpose, so the names on the stack overrule it.
+            Wait::Condition | Wait::TimedCondition | Wait::Join if role.lock => Wait::Lock,
+            Wait::Lock | Wait::Join if role.barrier || role.condition && !role.lock => Wait::Condition,
+            Wait::TimedCondition if is_at_ring && uses_disk => Wait::Disk,
+            // Processes that each serve a client make their locks of signals and semaphores.
+            Wait::Condition if serves_one_client && has_fellows && (is_for_signal || role.semaphore) => Wait::Lock,
+            Wait::TimedCondition if serves_one_client && is_for_signal => Wait::Sleep,
+            other => other,
+        })
+    }
+}
+
+fn has_one_client(call: &BlockedCall) -> bool {
+    let mut sides =
+        call.objects.iter().filter_map(|it| if let Awaited::Socket { side, .. } = it { Some(*side) } else { None });
+    (sides.next(), sides.next()) == (Some(Side::Accepted), None)
+}

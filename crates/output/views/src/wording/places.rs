@@ -1,0 +1,52 @@
+//! The names of places, commands and threads.
+
+use stallscope_evidence::{Location, Thread, Wait};
+use stallscope_verdict::{Place, Stuck};
+
+use crate::grid::clipped;
+use crate::printable;
+
+const LONGEST_COMMAND: usize = 60;
+
+/// Keeps the start of a command line, without the folder of its program.
+pub(crate) fn command(line: &str) -> String {
+    let program = line.split(' ').next().unwrap_or_default();
+    let folder = program.rfind('/').filter(|_| program.starts_with('/')).map_or(0, |slash| slash + 1);
+    clipped(&printable(&line[folder..]), LONGEST_COMMAND)
+}
+
+pub(crate) fn name(Place { location, goes_by_command, processes, .. }: &Place) -> String {
+    match (location.command.as_deref().filter(|_| *goes_by_command), processes) {
+        (None, _) => location.to_string(),
+        (Some(line), ..=1) => command(line),
+        (Some(line), _) => format!("{} and {} more", clipped(&command(line), LONGEST_COMMAND * 3 / 4), processes - 1),
+    }
+}
+
+/// Code that has no name goes by the command that runs it.
+pub(crate) fn of_code(location: &Location, call: Option<&str>) -> String {
+    let place = location
+        .command
+        .as_deref()
+        .filter(|_| location.file.is_none())
+        .map_or_else(|| location.to_string(), |it| format!("`{}`", command(it)));
+    place + &call.map(|call| format!(" (in {call})")).unwrap_or_default()
+}
+
+pub(crate) fn deadlock(all: &[Stuck]) -> String {
+    let name = |thread: &Thread| format!("{} ({})", printable(&thread.name), thread.tid);
+    let each = all.iter().map(|Stuck { thread, wait, location, awaits }| {
+        let place = location.as_ref().map(|location| format!(" at {location}")).unwrap_or_default();
+        let what = match (wait, awaits.as_ref().map(name)) {
+            (Wait::Lock, _) if awaits.as_ref() == Some(thread) => "a lock that it holds itself".into(),
+            (Wait::Lock, Some(other)) => format!("a lock that {other} holds"),
+            (Wait::Lock, None) => "a lock".into(),
+            (Wait::Join | Wait::Child, Some(other)) => format!("{other} to end"),
+            (Wait::Pipe, Some(other)) => format!("{other} at a pipe"),
+            (_, Some(other)) => format!("{other} at a socket"),
+            (_, None) => "another thread".into(),
+        };
+        format!("{} waits{place} for {what}.", name(thread))
+    });
+    Vec::from_iter(each).join(" ")
+}

@@ -1,0 +1,93 @@
+//! Finds the processes of the job that hold an end of a pipe or a socket.
+
+use std::collections::HashMap;
+use std::fs;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use stallscope_evidence::ThreadId;
+
+use super::budget::Budget;
+
+/// One search reads no more links than this, of each process and of all.
+const MOST_LINKS: [usize; 2] = [256, 8192];
+const MOST_PEERS: usize = 64;
+
+/// The job's living threads and processes, by their IDs.
+#[derive(Default)]
+pub(super) struct Job {
+    pub threads: HashMap<u32, ThreadId>,
+    pub processes: Vec<(u32, ThreadId)>,
+    /// It changes whenever a process starts or runs another program.
+    pub generation: u64,
+}
+
+/// These are the owner's bits of a descriptor's link, which say whether it reads and writes.
+#[derive(Clone, Copy)]
+pub(super) struct Access(u32);
+
+#[derive(Default)]
+pub(super) struct Holders {
+    /// Named pipes look like files, and are worth telling from those only once a thread has waited at one.
+    pub wants_fifos: bool,
+    by_inode: HashMap<u64, Vec<(ThreadId, Access)>>,
+    searched: Option<(Instant, u64)>,
+    age: Duration,
+    budget: Budget,
+}
+
+impl Access {
+    pub const BOTH: Self = Self(libc::S_IRUSR | libc::S_IWUSR);
+
+    pub fn of(link: &Path) -> Self {
+        fs::symlink_metadata(link).map_or(Self::BOTH, |link| Self(link.mode() & Self::BOTH.0))
+    }
+
+    pub fn opposite(self) -> Self {
+        if self.0 == Self::BOTH.0 { self } else { Self(self.0 ^ Self::BOTH.0) }
+    }
+}
+
+impl Holders {
+    pub fn of(&mut self, inode: u64, wanted: Access, job: &Job) -> Vec<ThreadId> {
+        /// Processes close the ends that they inherit just after they start, so searches grow rarer from then on.
+        const AGES: [Duration; 2] = [Duration::from_millis(20), Duration::from_secs(1)];
+        let is_current = self.searched.is_some_and(|(_, generation)| generation == job.generation);
+        let longest = if self.by_inode.contains_key(&inode) { self.age } else { self.age / 4 };
+        if (!is_current || self.searched.is_some_and(|(time, _)| time.elapsed() > longest))
+            && let Some(found) = self.budget.spend(|| search(job, self.wants_fifos))
+        {
+            self.age = if is_current { (2 * self.age).min(AGES[1]) } else { AGES[0] };
+            (self.by_inode, self.searched) = (found, Some((Instant::now(), job.generation)));
+        }
+        let holders = self.by_inode.get(&inode).into_iter().flatten().filter(|(_, access)| access.0 & wanted.0 != 0);
+        let mut peers = Vec::from_iter(holders.map(|(process, _)| *process).take(MOST_PEERS));
+        peers.dedup();
+        peers
+    }
+}
+
+fn search(job: &Job, wants_fifos: bool) -> HashMap<u64, Vec<(ThreadId, Access)>> {
+    let links = job.processes.iter().flat_map(|&(pid, process)| {
+        let entries = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+        entries.take(MOST_LINKS[0]).map(move |entry| (process, entry.path()))
+    });
+    let mut found = HashMap::<u64, Vec<_>>::new();
+    for (process, link) in links.take(MOST_LINKS[1]) {
+        let target = fs::read_link(&link).unwrap_or_default();
+        let target = target.to_string_lossy();
+        let fifo = || fs::metadata(&link).ok().filter(|file| file.file_type().is_fifo()).map(|file| file.ino());
+        if let Some(inode) = inode_in(&target, "socket") {
+            found.entry(inode).or_default().push((process, Access::BOTH));
+        } else if let Some(inode) = inode_in(&target, "pipe").or_else(|| wants_fifos.then(fifo)?) {
+            found.entry(inode).or_default().push((process, Access::of(&link)));
+        }
+    }
+    found
+}
+
+/// Reads a link's target such as `pipe:[4026]`.
+pub(super) fn inode_in(target: &str, kind: &str) -> Option<u64> {
+    target.strip_prefix(kind)?.strip_prefix(":[")?.strip_suffix(']')?.parse().ok()
+}

@@ -1,0 +1,109 @@
+//! Adds up what every process in sight uses and waits for, from repeated looks at /proc.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use procfs::process::{Io, Schedstat, Stat};
+use stallscope_evidence::Surveyed;
+use stallscope_machine::read_proc;
+use stallscope_process::numbered_entries;
+
+use crate::os::command_of;
+
+/// Beyond this many, processes that have ended are forgotten, the idlest first.
+const MOST_ENDED: usize = 10_000;
+
+#[derive(Default)]
+pub(super) struct Census {
+    living: BTreeMap<u32, Process>,
+    ended: Vec<Surveyed>,
+    has_looked: bool,
+}
+
+#[derive(Default)]
+struct Process {
+    summary: Surveyed,
+    /// These three are as at the last look. Each thread has the time for which it had queued.
+    stat: Option<Stat>,
+    disk_bytes: Option<u64>,
+    threads: HashMap<u32, u64>,
+    /// The children that it has reaped since the last look were seen to use this many clock ticks.
+    seen_of_children: u64,
+}
+
+impl Census {
+    /// `seconds` have passed since the last look. `members` is None for the whole machine.
+    pub fn look(&mut self, seconds: f64, members: Option<&HashSet<u32>>) {
+        let others = numbered_entries("/proc").filter(|&pid| pid != std::process::id());
+        let stats =
+            BTreeMap::from_iter(others.filter_map(|pid| Some((pid, read_proc::<Stat>(format!("/proc/{pid}/stat"))?))));
+        let is_gone = |pid: &u32, it: &mut Process| {
+            stats.get(pid).map(|it| it.starttime) != it.stat.as_ref().map(|it| it.starttime)
+        };
+        for (_, Process { summary, stat, .. }) in Vec::from_iter(self.living.extract_if(.., is_gone)) {
+            if let Some((stat, parent)) =
+                stat.and_then(|it| Some((ticks(&it), self.living.get_mut(&(it.ppid as u32))?)))
+            {
+                parent.seen_of_children += stat[0] + stat[1];
+            }
+            self.ended.push(summary);
+        }
+        if self.ended.len() > 2 * MOST_ENDED {
+            self.ended.sort_by(|a, b| b.cpu_seconds.total_cmp(&a.cpu_seconds));
+            self.ended.truncate(MOST_ENDED);
+        }
+        for (pid, stat) in stats {
+            let process = self.living.entry(pid).or_default();
+            process.summary.is_inside |= members.is_none_or(|members| members.contains(&pid));
+            process.look(pid, stat, self.has_looked.then_some(seconds));
+        }
+        self.has_looked = true;
+    }
+
+    pub fn finish(self) -> Vec<Surveyed> {
+        let all = self.ended.into_iter().chain(self.living.into_values().map(|process| process.summary));
+        all.filter(|process| process.seconds > 0.0 && !process.command.is_empty()).collect()
+    }
+}
+
+impl Process {
+    /// Without `seconds` it is the first look, and what was used before does not count.
+    fn look(&mut self, pid: u32, stat: Stat, seconds: Option<f64>) {
+        if self.stat.as_ref().is_none_or(|before| before.comm != stat.comm) {
+            (self.summary.pid, self.summary.command) = (pid, command_of(pid));
+        }
+        let disk_bytes = read_proc::<Io>(format!("/proc/{pid}/io")).map(|io| io.read_bytes + io.write_bytes);
+        let (mut threads, mut uninterruptible) = (HashMap::new(), 0.0);
+        for tid in numbered_entries(&format!("/proc/{pid}/task")) {
+            let folder = format!("/proc/{pid}/task/{tid}");
+            threads.extend(read_proc::<Schedstat>(format!("{folder}/schedstat")).map(|it| (tid, it.run_delay)));
+            let state = if tid == pid {
+                Some(stat.state)
+            } else {
+                read_proc::<Stat>(format!("{folder}/stat")).map(|it| it.state)
+            };
+            uninterruptible += f64::from(state == Some('D'));
+        }
+        if let Some(seconds) = seconds {
+            let queued_ns: u64 =
+                threads.iter().map(|(tid, now)| now.saturating_sub(*self.threads.get(tid).unwrap_or(&0))).sum();
+            let ([own, reaped], [own_before, reaped_before]) = (ticks(&stat), self.stat.as_ref().map_or([0; 2], ticks));
+            // Children that begin and end between two looks are charged to their parent.
+            let unseen = reaped.saturating_sub(reaped_before + std::mem::take(&mut self.seen_of_children));
+            let summary = &mut self.summary;
+            summary.seconds += seconds;
+            summary.cpu_seconds += (own.saturating_sub(own_before) + unseen) as f64 / procfs::ticks_per_second() as f64;
+            summary.queued_seconds += queued_ns as f64 / 1e9;
+            summary.uninterruptible_seconds += uninterruptible * seconds;
+            summary.major_faults += stat.majflt.saturating_sub(self.stat.as_ref().map_or(0, |before| before.majflt));
+            summary.resident_bytes = summary.resident_bytes.max(stat.rss * procfs::page_size());
+            let moved = disk_bytes.map(|now| now.saturating_sub(self.disk_bytes.unwrap_or(0)));
+            summary.disk_bytes = moved.map(|moved| moved + summary.disk_bytes.unwrap_or(0)).or(summary.disk_bytes);
+        }
+        (self.stat, self.disk_bytes, self.threads) = (Some(stat), disk_bytes, threads);
+    }
+}
+
+/// Returns the clock ticks that it has used itself, and those of the children that it has reaped.
+fn ticks(stat: &Stat) -> [u64; 2] {
+    [stat.utime + stat.stime, (stat.cutime + stat.cstime) as u64]
+}
