@@ -12,8 +12,10 @@ static OWN_FRAME void relay(int listener, int back_end) {
     int loop = epoll_create1(0), client = accept(listener, NULL, NULL), all[] = {listener, back_end, client};
     struct epoll_event event = {.events = EPOLLIN};
     for (int i = 0; i < 3; i++) event.data.fd = all[i], epoll_ctl(loop, EPOLL_CTL_ADD, all[i], &event);
-    for (char byte; epoll_wait(loop, &event, 1, -1) == 1 && read(event.data.fd, &byte, 1) == 1;)
-        if (write(event.data.fd == client ? back_end : client, &byte, 1) != 1) break;
+    for (char byte;;) {
+        if (epoll_wait(loop, &event, 1, -1) != 1) continue;
+        if (read(event.data.fd, &byte, 1) != 1 || write(event.data.fd == client ? back_end : client, &byte, 1) != 1) break;
+    }
 }
 
 int main(int argc, char **argv) {

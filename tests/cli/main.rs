@@ -27,4 +27,5 @@ mod stress;
 mod support;
 mod traces;
 mod unreachable;
+mod waits;
 mod watching;

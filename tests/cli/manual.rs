@@ -72,6 +72,9 @@ fn all_work(lines: impl FnOnce(&Scratch) -> BTreeSet<String>) {
             line.replace("catalog fetch --system", "catalog fetch").replace("catalog fetch", "catalog fetch --help");
         // Here these must be understood and then refused. The lab runs them.
         let guard = if watches_whole_machine(&line) { "./refuse perf" } else { "" };
+        // A survey needs no right that could be refused, so only its flags are tried.
+        let is_survey = watches_whole_machine(&line) && line.contains("stallscope diagnose");
+        let line = if is_survey { line.split('#').next().unwrap().to_owned() + " --help" } else { line };
         let recording = if line.contains("--off-cpu") { "formats/record.data" } else { "before.data" };
         // Ctrl-C ends those that run on.
         let ran = scratch.run(&format!(

@@ -45,6 +45,8 @@ impl Scratch {
         command.args(["-c", line]).env("PATH", path).env("XDG_CACHE_HOME", self.path(".cache"));
         command.env("XDG_DATA_HOME", self.path("data")).env("XDG_DATA_DIRS", self.path("system"));
         command
+            // Cargo's folders there cost each program hundreds of failed calls at its start, which changes how it is traced.
+            .env_remove("LD_LIBRARY_PATH")
             .env_remove("SUDO_USER")
             .env_remove("SUDO_HOME")
             .env_remove("DEBUGINFOD_URLS")

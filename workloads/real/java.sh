@@ -1,5 +1,6 @@
 #!/bin/sh
-# Two threads update one Hashtable, or one each. Or one thread looks up keys in a large HashMap, or in a small one.
+# Two threads update one Hashtable, or one each; or they work under one ReentrantLock, or one each. Or one thread looks up
+# keys in a large HashMap, or in a small one.
 [ "$1" = prepare ] || exec java -XX:+UseSerialGC -Xms1g Maps "$@"
 cat >Maps.java <<'JAVA'
 import java.util.*;
@@ -20,10 +21,18 @@ public class Maps {
             return;
         }
         Map<Integer, String> shared = new Hashtable<>();
+        var sharedLock = new java.util.concurrent.locks.ReentrantLock(true);
         for (int thread = 0; thread < 2; thread++) {
             Map<Integer, String> map = slow ? shared : new Hashtable<>();
             java.math.BigInteger large = java.math.BigInteger.TEN.pow(600);
-            new Thread(() -> {
+            var lock = slow ? sharedLock : new java.util.concurrent.locks.ReentrantLock(true);
+            new Thread(words[1].equals("lock") ? () -> {
+                for (int step = 0; step < 2000; step++) {
+                    lock.lock();
+                    for (int part = 0; part < 50; part++) large.toString(7);
+                    lock.unlock();
+                }
+            } : () -> {
                 for (int step = 0; step < 120_000; step++) map.compute(step & 63, (key, old) -> large.toString(7));
             }).start();
         }

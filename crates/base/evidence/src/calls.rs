@@ -19,6 +19,9 @@ pub struct BlockedCall {
     pub awaits_signals: bool,
     /// The first of these to be ready ends the wait.
     pub objects: Vec<Awaited>,
+    /// These are the first few sockets of its process. They are listed only if it waits for a signal or a semaphore.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub held_sockets: Vec<Side>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -21,5 +21,5 @@ pub use library::{Audience, Debuginfod, Keeper, Library, Search, kernel};
 pub use recorder::{RawSample, Recorder, SAMPLING_WINDOW_NS};
 pub use symbols::GoTable;
 pub use symbols::lists::{read_kallsyms, read_perf_map};
-pub use target::read_memory;
+pub use target::{Memory, read_memory};
 pub use unwind::{StackCopy, UnwindStart};

@@ -85,10 +85,23 @@ pub(crate) fn path_of(file: &File) -> PathBuf {
     format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file)).into()
 }
 
-/// Up to `length` bytes: fewer where the mapping ends, and none without the right to trace.
+/// A process's memory, which is empty without the right to trace it.
+pub struct Memory(Option<File>);
+
+impl Memory {
+    pub fn of(pid: u32) -> Self {
+        Self(File::open(format!("/proc/{pid}/mem")).ok())
+    }
+
+    /// Returns fewer than `length` bytes where the mapping ends.
+    pub fn read(&self, address: u64, length: usize) -> Vec<u8> {
+        let mut bytes = vec![0; length];
+        let read = self.0.as_ref().and_then(|memory| memory.read_at(&mut bytes, address).ok());
+        bytes.truncate(read.unwrap_or(0));
+        bytes
+    }
+}
+
 pub fn read_memory(pid: u32, address: u64, length: usize) -> Vec<u8> {
-    let mut bytes = vec![0; length];
-    let read = File::open(format!("/proc/{pid}/mem")).and_then(|memory| memory.read_at(&mut bytes, address));
-    bytes.truncate(read.unwrap_or(0));
-    bytes
+    Memory::of(pid).read(address, length)
 }

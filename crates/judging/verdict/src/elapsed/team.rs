@@ -186,7 +186,14 @@ fn is_server(
         .filter(|(life, _)| life.parked > policy.lasting * elapsed && life.useful > policy.least_alike_worker * all);
     let pool = Vec::from_iter(pool.map(|(_, thread)| thread.pid));
     let is_paced = pacers.iter().zip(&recording.threads).any(|(&paces, thread)| paces && pool.contains(&thread.pid));
+    // A pool that only computes what it is handed, in a run that ends, has nothing but its pacer to blame.
+    let handling = lives.iter().zip(handlers).zip(pacers).filter(|((_, handles), paces)| **handles && !**paces);
+    let delays: f64 = handling.map(|((life, _), _)| life.meeting + life.held_up).sum();
+    let is_job = !recording.ties.calls.is_empty()
+        && recording.run.ending != Ending::StillRunning
+        && delays < policy.large_share * all;
     pool.len() >= 2
+        && !is_job
         && is_paced
         && useful(pacers) < policy.handled * all
         && quiet.sum::<f64>() > policy.lasting * elapsed

@@ -1,6 +1,6 @@
 //! Says what a blocked thread waits for, from its call, its stack and what it does at other times.
 
-use stallscope_evidence::{Awaited, BlockedCall, Recording, Side, Slice, State, ThreadId, Wait};
+use stallscope_evidence::{Awaited, BlockedCall, Recording, Side, Slice, State, ThreadId, Timeout, Wait};
 
 use super::calls::kind_of;
 use super::role::Role;
@@ -10,15 +10,20 @@ struct Call {
     wait: Wait,
     is_for_signal: bool,
     is_at_ring: bool,
+    has_one_client: bool,
+    /// If the call is a poll, and one process holds the other end of all its pipes and sockets, this is that process and
+    /// what the wait amounts to there.
+    within: Option<(ThreadId, Wait)>,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Habits {
-    /// Whether it was seen to wait for one client alone. At any other wait it then has that client's request in hand.
+    /// Whether it has one client alone. When it waits for anything else, it has that client's request in hand.
     serves_one_client: bool,
     /// Whether another thread of the job does so too.
     has_fellows: bool,
     uses_disk: bool,
+    process: Option<ThreadId>,
 }
 
 pub(super) struct WaitKinds {
@@ -32,17 +37,18 @@ impl WaitKinds {
             wait: kind_of(call),
             is_for_signal: call.objects.contains(&Awaited::Signals)
                 || call.name.as_ref().is_some_and(|it| it.starts_with("sem")),
+            has_one_client: has_one_client(call),
+            within: within_one_process(call),
             is_at_ring: call.objects.iter().any(|object| matches!(object, Awaited::Ring { .. })),
         }));
         let mut habits = vec![Habits::default(); recording.threads.len()];
         for slice in recording.ticks.iter().flat_map(|tick| &tick.slices) {
-            let awaits_client =
-                |id: usize| calls[id].wait == Wait::Requests && has_one_client(&recording.ties.calls[id]);
             habits[slice.thread.index()].serves_one_client |=
-                slice.state.call().is_some_and(|id| awaits_client(id.index()));
+                slice.state.call().is_some_and(|it| calls[it.index()].has_one_client);
         }
         let has_fellows = habits.iter().filter(|it| it.serves_one_client).count() > 1;
-        for (habits, lifetime) in habits.iter_mut().zip(&recording.ties.lifetimes) {
+        for (index, (habits, lifetime)) in habits.iter_mut().zip(&recording.ties.lifetimes).enumerate() {
+            habits.process = Some(recording.process_of(ThreadId::new(index)));
             habits.has_fellows = has_fellows;
             habits.uses_disk = lifetime.transfers.as_ref().is_some_and(|it| it.disk_bytes > 0);
         }
@@ -55,12 +61,15 @@ impl WaitKinds {
 
     /// Returns None if the thread is not blocked. `role` is that of its stack.
     pub fn of_slice(&self, slice: &Slice, role: Role) -> Option<Wait> {
-        let Call { wait, is_for_signal, is_at_ring } = match slice.state {
+        let Call { wait, is_for_signal, is_at_ring, within, .. } = match slice.state {
             State::InCall(call, _) => self.calls[call.index()],
-            State::Blocked(wait, _) => Call { wait, is_for_signal: false, is_at_ring: false },
+            State::Blocked(wait, _) => {
+                Call { wait, is_for_signal: false, is_at_ring: false, has_one_client: false, within: None }
+            }
             State::Runnable | State::Exited => return None,
         };
-        let Habits { serves_one_client, has_fellows, uses_disk } = self.habits[slice.thread.index()];
+        let Habits { serves_one_client, has_fellows, uses_disk, process } = self.habits[slice.thread.index()];
+        let wait = within.filter(|(peer, _)| Some(*peer) == process).map_or(wait, |(_, wait)| wait);
         Some(match wait {
             _ if role.mpi => Wait::Reply,
             // A futex's value only hints at its purpose, so the names on the stack overrule it.
@@ -76,7 +85,24 @@ impl WaitKinds {
 }
 
 fn has_one_client(call: &BlockedCall) -> bool {
-    let mut sides =
+    let awaited =
         call.objects.iter().filter_map(|it| if let Awaited::Socket { side, .. } = it { Some(*side) } else { None });
-    (sides.next(), sides.next()) == (Some(Side::Accepted), None)
+    let held = call.held_sockets.iter().copied().filter(|side| matches!(side, Side::Accepted | Side::Listening));
+    awaited.eq([Side::Accepted]) || held.eq([Side::Accepted])
+}
+
+/// An event loop that watches only its own channels waits for a signal, a timer or another of its threads.
+fn within_one_process(call: &BlockedCall) -> Option<(ThreadId, Wait)> {
+    let is_poll = call.name.as_ref().is_some_and(|name| name.contains("poll") || name.contains("select"));
+    let &[peer] =
+        &call.ends().next().filter(|_| is_poll && matches!(kind_of(call), Wait::Pipe | Wait::Reply))?.peers[..]
+    else {
+        return None;
+    };
+    let wait = match call.timeout {
+        _ if call.awaits_signals => Wait::Child,
+        Timeout::Never => Wait::Condition,
+        _ => Wait::TimedCondition,
+    };
+    call.ends().all(|ends| ends.peers == [peer]).then_some((peer, wait))
 }

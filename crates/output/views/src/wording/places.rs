@@ -1,5 +1,8 @@
 //! The names of places, commands and threads.
 
+use std::path::Path;
+
+use indexmap::IndexSet;
 use stallscope_evidence::{Location, Thread, Wait};
 use stallscope_verdict::{Place, Stuck};
 
@@ -8,11 +11,23 @@ use crate::printable;
 
 const LONGEST_COMMAND: usize = 60;
 
-/// Keeps the start of a command line, without the folder of its program.
+/// Leaves out the folder of the program. Of a long line it keeps the words that look like files, which tell the steps of a
+/// build apart.
 pub(crate) fn command(line: &str) -> String {
-    let program = line.split(' ').next().unwrap_or_default();
-    let folder = program.rfind('/').filter(|_| program.starts_with('/')).map_or(0, |slash| slash + 1);
-    clipped(&printable(&line[folder..]), LONGEST_COMMAND)
+    let last_part =
+        |word: &'_ str| if word.starts_with('/') { word.rsplit('/').next().unwrap_or(word) } else { word }.to_owned();
+    let (program, rest) = line.split_once(' ').unwrap_or((line, ""));
+    let is_file = |word: &&str| {
+        let extension = Path::new(word).extension().and_then(|it| it.to_str()).unwrap_or_default();
+        !word.starts_with('-')
+            && extension.starts_with(char::is_alphabetic)
+            && extension.chars().all(char::is_alphanumeric)
+    };
+    let (program, files) =
+        (last_part(program), IndexSet::<_>::from_iter(rest.split(' ').filter(is_file).map(last_part)));
+    let is_long = program.chars().chain(rest.chars()).count() >= LONGEST_COMMAND && !files.is_empty();
+    let rest = if is_long { format!("… {}", Vec::from_iter(files).join(" ")) } else { rest.into() };
+    clipped(&printable(format!("{program} {rest}").trim_end()), LONGEST_COMMAND)
 }
 
 pub(crate) fn name(Place { location, goes_by_command, processes, .. }: &Place) -> String {

@@ -5,7 +5,7 @@ use std::fs;
 use libc::{FD_SETSIZE, c_int, pollfd};
 use stallscope_evidence::{Awaited, BlockedCall, Futex, ImageId, ThreadId, Timeout};
 use stallscope_machine::Arch;
-use stallscope_profile::read_memory;
+use stallscope_profile::Memory;
 
 use super::descriptors::Descriptors;
 use super::syscall::RawCall;
@@ -16,7 +16,9 @@ const MOST_DESCRIPTORS: usize = 64;
 const INNERMOST_FRAMES_BYTES: u64 = 512;
 
 pub(super) struct CallReader<'a> {
+    pub pid: u32,
     pub tid: u32,
+    pub memory: &'a Memory,
     pub folder: &'a str,
     pub image: Option<ImageId>,
     pub descriptors: &'a mut Descriptors,
@@ -42,6 +44,9 @@ impl CallReader<'_> {
             original.into_iter().for_each(|name| _ = self.read_arguments(name, raw, &mut call));
             call.timeout = Timeout::Sometime;
         }
+        if call.objects.contains(&Awaited::Signals) || name.is_some_and(|name| name.starts_with("sem")) {
+            call.held_sockets = self.descriptors.held_sockets(self.pid);
+        }
         call.objects.sort();
         call.objects.dedup();
         call
@@ -49,7 +54,7 @@ impl CallReader<'_> {
 
     /// Returns whether it knows the call.
     fn read_arguments(&mut self, name: &str, raw: &RawCall, call: &mut BlockedCall) -> bool {
-        let ([first, second, third, fourth, fifth, sixth], tid) = (raw.arguments, self.tid);
+        let ([first, second, third, fourth, fifth, sixth], memory, tid) = (raw.arguments, self.memory, self.tid);
         let milliseconds =
             |time: u64| u64::try_from(time as c_int).map_or(Timeout::Never, |it| Timeout::AfterUs(1000 * it));
         let deadline = |address: u64| if address == 0 { Timeout::Never } else { Timeout::Sometime };
@@ -57,27 +62,27 @@ impl CallReader<'_> {
         let child = |pid: u64| Vec::from_iter((pid as c_int > 0).then_some(Awaited::Child { pid: pid as u32 }));
         (call.objects, call.timeout) = match name {
             "futex" if second as c_int & libc::FUTEX_CMD_MASK == libc::FUTEX_WAIT => {
-                (self.futex(raw, first, second as c_int, third), length(tid, fourth, 1000))
+                (self.futex(raw, first, second as c_int, third), length(memory, fourth, 1000))
             }
             "futex" => (self.futex(raw, first, second as c_int, third), deadline(fourth)),
             "futex_wait" => (self.futex(raw, first, like_futex(fourth), second), deadline(fifth)),
             "futex_waitv" => {
-                let [value, address, flags] = words(tid, first).unwrap_or_default();
+                let [value, address, flags] = words(memory, first).unwrap_or_default();
                 (self.futex(raw, address, like_futex(flags), value), deadline(fourth))
             }
-            "nanosleep" => (Vec::new(), length(tid, first, 1000)),
-            "clock_nanosleep" if second == 0 => (Vec::new(), length(tid, third, 1000)),
+            "nanosleep" => (Vec::new(), length(memory, first, 1000)),
+            "clock_nanosleep" if second == 0 => (Vec::new(), length(memory, third, 1000)),
             "clock_nanosleep" => (Vec::new(), Timeout::Sometime),
-            "semtimedop" => (Vec::new(), length(tid, fourth, 1000)),
-            "rt_sigtimedwait" => (Vec::new(), length(tid, third, 1000)),
+            "semtimedop" => (Vec::new(), length(memory, fourth, 1000)),
+            "rt_sigtimedwait" => (Vec::new(), length(memory, third, 1000)),
             "wait4" => (child(first), Timeout::Never),
             "waitid" => (child(if first == u64::from(libc::P_PID) { second } else { 0 }), Timeout::Never),
-            "poll" => (self.objects(polled(tid, first, second)), milliseconds(third)),
-            "ppoll" => (self.objects(polled(tid, first, second)), length(tid, third, 1000)),
-            "select" => (self.objects(selected(tid, first, [second, third])), length(tid, fifth, 1)),
-            "pselect6" => (self.objects(selected(tid, first, [second, third])), length(tid, fifth, 1000)),
+            "poll" => (self.objects(polled(memory, first, second)), milliseconds(third)),
+            "ppoll" => (self.objects(polled(memory, first, second)), length(memory, third, 1000)),
+            "select" => (self.objects(selected(memory, first, [second, third])), length(memory, fifth, 1)),
+            "pselect6" => (self.objects(selected(memory, first, [second, third])), length(memory, fifth, 1000)),
             "epoll_wait" | "epoll_pwait" => (self.objects(epolled(tid, first)), milliseconds(fourth)),
-            "epoll_pwait2" => (self.objects(epolled(tid, first)), length(tid, fourth, 1000)),
+            "epoll_pwait2" => (self.objects(epolled(tid, first)), length(memory, fourth, 1000)),
             "splice" => (self.objects(vec![first as c_int, third as c_int]), Timeout::Never),
             "read" | "readv" | "pread64" | "preadv" | "preadv2" | "recvfrom" | "recvmsg" | "recvmmsg" | "write"
             | "writev" | "pwrite64" | "pwritev" | "pwritev2" | "sendto" | "sendmsg" | "sendmmsg" | "sendfile"
@@ -88,7 +93,7 @@ impl CallReader<'_> {
         };
         call.awaits_signals = match name {
             "ppoll" => fourth != 0,
-            "pselect6" => sixth != 0 && words(tid, sixth).is_some_and(|[mask]| mask != 0),
+            "pselect6" => sixth != 0 && words(memory, sixth).is_some_and(|[mask]| mask != 0),
             "epoll_pwait" | "epoll_pwait2" => fifth != 0,
             _ => false,
         };
@@ -103,7 +108,7 @@ impl CallReader<'_> {
 
     /// A futex with priority inheritance holds its owner's ID, and a mutex of glibc has it two words on.
     fn owner(&self, address: u64) -> Option<ThreadId> {
-        let [own, after] = words(self.tid, address)?.map(|word| word as u32);
+        let [own, after] = words(self.memory, address)?.map(|word| word as u32);
         let tid = match own {
             2 => after,
             _ if own & libc::FUTEX_WAITERS != 0 => own & libc::FUTEX_TID_MASK,
@@ -120,13 +125,13 @@ impl CallReader<'_> {
     }
 }
 
-fn words<const N: usize>(tid: u32, address: u64) -> Option<[u64; N]> {
-    Some(read_memory(tid, address, 8 * N).as_chunks().0.first_chunk()?.map(u64::from_ne_bytes))
+fn words<const N: usize>(memory: &Memory, address: u64) -> Option<[u64; N]> {
+    Some(memory.read(address, 8 * N).as_chunks().0.first_chunk()?.map(u64::from_ne_bytes))
 }
 
 /// Reads a `timespec` or a `timeval`, whose second field has `per_microsecond` units in a microsecond.
-fn length(tid: u32, address: u64, per_microsecond: u64) -> Timeout {
-    match (address != 0).then(|| words(tid, address)) {
+fn length(memory: &Memory, address: u64, per_microsecond: u64) -> Timeout {
+    match (address != 0).then(|| words(memory, address)) {
         None => Timeout::Never,
         Some(None) => Timeout::Sometime,
         Some(Some([seconds, rest])) => {
@@ -135,16 +140,16 @@ fn length(tid: u32, address: u64, per_microsecond: u64) -> Timeout {
     }
 }
 
-fn polled(tid: u32, array: u64, count: u64) -> Vec<c_int> {
-    let entries = read_memory(tid, array, size_of::<pollfd>() * (count as u32 as usize).min(FD_SETSIZE));
+fn polled(memory: &Memory, array: u64, count: u64) -> Vec<c_int> {
+    let entries = memory.read(array, size_of::<pollfd>() * (count as u32 as usize).min(FD_SETSIZE));
     let fds =
         entries.chunks_exact(size_of::<pollfd>()).filter_map(<[u8]>::first_chunk).map(|fd| c_int::from_ne_bytes(*fd));
     fds.filter(|&fd| fd >= 0).collect()
 }
 
-fn selected(tid: u32, count: u64, sets: [u64; 2]) -> Vec<c_int> {
+fn selected(memory: &Memory, count: u64, sets: [u64; 2]) -> Vec<c_int> {
     let count = (count as u32 as usize).min(FD_SETSIZE);
-    let sets = sets.map(|set| read_memory(tid, set, count.div_ceil(8)));
+    let sets = sets.map(|set| memory.read(set, count.div_ceil(8)));
     let is_set = |fd: &usize| sets.iter().any(|set| set.get(fd / 8).is_some_and(|byte| byte >> (fd % 8) & 1 == 1));
     (0..count).filter(is_set).map(|fd| fd as c_int).collect()
 }

@@ -44,6 +44,12 @@ impl Descriptors {
         objects
     }
 
+    pub fn held_sockets(&mut self, pid: u32) -> Vec<Side> {
+        let Some(&process) = self.job.threads.get(&pid) else { return Vec::new() };
+        let inodes = self.holders.sockets_of(process, &self.job).iter().take(MOST_ASKED);
+        inodes.filter_map(|&inode| Some(self.sockets.look_up(pid, inode)??.side)).collect()
+    }
+
     fn object(&mut self, tid: u32, fd: i32) -> Awaited {
         let link = format!("/proc/{tid}/fd/{fd}");
         let Ok(target) = fs::read_link(&link) else { return Awaited::Other };

@@ -27,11 +27,14 @@ pub(super) struct Job {
 #[derive(Clone, Copy)]
 pub(super) struct Access(u32);
 
+type ByInode = HashMap<u64, Vec<(ThreadId, Access)>>;
+
 #[derive(Default)]
 pub(super) struct Holders {
     /// Named pipes look like files, and are worth telling from those only once a thread has waited at one.
     pub wants_fifos: bool,
-    by_inode: HashMap<u64, Vec<(ThreadId, Access)>>,
+    by_inode: ByInode,
+    sockets: HashMap<ThreadId, Vec<u64>>,
     searched: Option<(Instant, u64)>,
     age: Duration,
     budget: Budget,
@@ -51,40 +54,51 @@ impl Access {
 
 impl Holders {
     pub fn of(&mut self, inode: u64, wanted: Access, job: &Job) -> Vec<ThreadId> {
-        /// Processes close the ends that they inherit just after they start, so searches grow rarer from then on.
-        const AGES: [Duration; 2] = [Duration::from_millis(20), Duration::from_secs(1)];
-        let is_current = self.searched.is_some_and(|(_, generation)| generation == job.generation);
-        let longest = if self.by_inode.contains_key(&inode) { self.age } else { self.age / 4 };
-        if (!is_current || self.searched.is_some_and(|(time, _)| time.elapsed() > longest))
-            && let Some(found) = self.budget.spend(|| search(job, self.wants_fifos))
-        {
-            self.age = if is_current { (2 * self.age).min(AGES[1]) } else { AGES[0] };
-            (self.by_inode, self.searched) = (found, Some((Instant::now(), job.generation)));
-        }
+        self.refresh(self.by_inode.contains_key(&inode), job);
         let holders = self.by_inode.get(&inode).into_iter().flatten().filter(|(_, access)| access.0 & wanted.0 != 0);
         let mut peers = Vec::from_iter(holders.map(|(process, _)| *process).take(MOST_PEERS));
         peers.dedup();
         peers
     }
+
+    pub fn sockets_of(&mut self, process: ThreadId, job: &Job) -> &[u64] {
+        self.refresh(true, job);
+        self.sockets.get(&process).map_or(&[], Vec::as_slice)
+    }
+
+    /// `is_known` says whether the last search found what is wanted now.
+    fn refresh(&mut self, is_known: bool, job: &Job) {
+        /// Processes close the ends that they inherit just after they start, so searches grow rarer from then on.
+        const AGES: [Duration; 2] = [Duration::from_millis(20), Duration::from_secs(1)];
+        let is_current = self.searched.is_some_and(|(_, generation)| generation == job.generation);
+        let longest = if is_known { self.age } else { self.age / 4 };
+        if (!is_current || self.searched.is_some_and(|(time, _)| time.elapsed() > longest))
+            && let Some(found) = self.budget.spend(|| search(job, self.wants_fifos))
+        {
+            self.age = if is_current { (2 * self.age).min(AGES[1]) } else { AGES[0] };
+            ((self.by_inode, self.sockets), self.searched) = (found, Some((Instant::now(), job.generation)));
+        }
+    }
 }
 
-fn search(job: &Job, wants_fifos: bool) -> HashMap<u64, Vec<(ThreadId, Access)>> {
+fn search(job: &Job, wants_fifos: bool) -> (ByInode, HashMap<ThreadId, Vec<u64>>) {
     let links = job.processes.iter().flat_map(|&(pid, process)| {
         let entries = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
         entries.take(MOST_LINKS[0]).map(move |entry| (process, entry.path()))
     });
-    let mut found = HashMap::<u64, Vec<_>>::new();
+    let (mut found, mut sockets) = (ByInode::new(), HashMap::<_, Vec<_>>::new());
     for (process, link) in links.take(MOST_LINKS[1]) {
         let target = fs::read_link(&link).unwrap_or_default();
         let target = target.to_string_lossy();
         let fifo = || fs::metadata(&link).ok().filter(|file| file.file_type().is_fifo()).map(|file| file.ino());
         if let Some(inode) = inode_in(&target, "socket") {
             found.entry(inode).or_default().push((process, Access::BOTH));
+            sockets.entry(process).or_default().push(inode);
         } else if let Some(inode) = inode_in(&target, "pipe").or_else(|| wants_fifos.then(fifo)?) {
             found.entry(inode).or_default().push((process, Access::of(&link)));
         }
     }
-    found
+    (found, sockets)
 }
 
 /// Reads a link's target such as `pipe:[4026]`.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use stallscope_evidence::{State, Wait};
 use stallscope_process::clock::MILLISECOND;
 use stallscope_process::tree;
-use stallscope_profile::{Recorder, UnwindStart, read_memory};
+use stallscope_profile::{Memory, Recorder, UnwindStart};
 
 use super::calls::CallReader;
 use super::counters::Reading;
@@ -203,10 +203,21 @@ impl Poller {
             Look::Running => return State::Runnable,
             Look::Refused => None,
         };
-        let bytes = raw.map(|raw| read_memory(task.tid, raw.stack_pointer, BLOCKED_STACK_BYTES));
+        let memory = Memory::of(task.tid);
+        let bytes = raw.map(|raw| memory.read(raw.stack_pointer, BLOCKED_STACK_BYTES));
         let (folder, image) = (task.files.folder(), recorder.current_image(task.pid));
-        let call = CallReader { tid: task.tid, folder, image, descriptors: &mut self.descriptors }
-            .read(raw.as_ref(), uninterruptible);
+        let call = CallReader {
+            pid: task.pid,
+            tid: task.tid,
+            memory: &memory,
+            folder,
+            image,
+            descriptors: &mut self.descriptors,
+        }
+        .read(raw.as_ref(), uninterruptible);
+        if call.channel.as_deref() == Some("ptrace_stop") {
+            return State::Runnable;
+        }
         let stack = raw.zip(bytes).map(|(raw, bytes)| {
             if !recorder.has_code_at(task.pid, raw.ip) {
                 maps::record(task.pid, task.tid, true, recorder);

@@ -184,9 +184,11 @@ impl Edges<'_> {
             _ if is_thread => false,
             Wait::Child => true,
             Wait::Unknown => call.is_none(),
-            _ => {
-                call.is_some_and(|call| call.awaits_signals || call.ends().any(|it| it.peers.contains(&other.process)))
+            // A build tool learns of a step's end from a signal, or from the pipe of its output.
+            Wait::Pipe => {
+                call.is_some_and(|it| it.awaits_signals || it.ends().any(|it| it.peers.contains(&other.process)))
             }
+            _ => false,
         }
     }
 }

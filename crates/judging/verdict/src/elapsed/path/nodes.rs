@@ -153,16 +153,17 @@ impl<'a> Spell<'a> {
                     )
                 }));
             }
-            // Members that are parked wait for those that are held up.
+            // Members that are parked wait for those that are held up, or that wait for a pipe or a time.
             Self::InTeam { outside, .. } => {
-                let held_up: f64 =
-                    all.iter().filter(|(_, it)| waits::holds_up_a_worker(it.wait)).map(|(_, it)| it.amount).sum();
-                let others = all.iter().map(|(_, it)| it.amount).sum::<f64>() - held_up;
-                for (_, waited) in &mut all {
-                    waited.amount *= match waits::holds_up_a_worker(waited.wait) {
-                        true => outside.min(held_up) / held_up,
-                        false => (outside - held_up).clamp(0.0, others) / others.max(f64::MIN_POSITIVE),
-                    };
+                let rank = |it: &Waited| {
+                    usize::from(!waits::holds_up_a_worker(it.wait)) + usize::from(!waits::BY_BLAME.contains(&it.wait))
+                };
+                let mut left = *outside;
+                for own in 0..=2 {
+                    let sum: f64 = all.iter().filter(|(_, it)| rank(it) == own).map(|(_, it)| it.amount).sum();
+                    let taken = left.min(sum);
+                    all.iter_mut().filter(|(_, it)| rank(it) == own).for_each(|(_, it)| it.amount *= taken / sum);
+                    left -= taken;
                 }
             }
         }
