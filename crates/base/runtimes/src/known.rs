@@ -19,7 +19,7 @@ pub const RUNTIMES: &[Runtime] = &[
         barriers: &["pthread_barrier_"],
         conditions: &["pthread_cond_"],
         semaphores: &["sem_wait", "sem_timedwait", "sem_clockwait", "new_sem_wait"],
-        threading: &["pthread_create", "create_thread", "pthread_join", "pthread_clockjoin"],
+        threading: &["pthread_create", "create_thread", "pthread_join", "pthread_clockjoin", "pthread_timedjoin"],
         housekeeping: &[
             "malloc",
             "calloc",

@@ -23,6 +23,8 @@ pub struct UnwindStart {
     pub stack_pointer: u64,
     pub frame_pointer: u64,
     pub link_register: u64,
+    /// Whether the frame pointer must be looked for on the stack, should a frame need it.
+    pub lacks_frame_pointer: bool,
 }
 
 /// The bytes from the stack pointer up.
@@ -48,6 +50,7 @@ impl UnwindStart {
             stack_pointer: get(arch.stack_pointer())?,
             frame_pointer: get(arch.frame_pointer())?,
             link_register: if arch == Arch::Arm64 { get(30)? } else { 0 },
+            lacks_frame_pointer: false,
         })
     }
 
@@ -58,7 +61,13 @@ impl UnwindStart {
             stack_pointer: registers[arch.stack_pointer()],
             frame_pointer: registers[arch.frame_pointer()],
             link_register,
+            lacks_frame_pointer: false,
         }
+    }
+
+    /// /proc shows only these two registers of a blocked thread.
+    pub fn of_blocked(ip: u64, stack_pointer: u64) -> Self {
+        Self { ip, stack_pointer, lacks_frame_pointer: true, ..Self::default() }
     }
 }
 
@@ -114,13 +123,19 @@ pub(crate) fn unwind(
     let steps = std::iter::from_fn(move || {
         let address = walk.address?;
         let frame = locate(mappings, address)?;
+        let before = (start.lacks_frame_pointer && cfg!(target_arch = "x86_64")).then(|| walk.clone());
         walk.leave(frame, unwinder, library);
+        if let Some(again) = before.filter(|_| walk.address.is_none()).and_then(|it| it.with_frame_pointer(mappings)) {
+            walk = again;
+            walk.leave(frame, unwinder, library);
+        }
         Some((address, frame))
     });
     steps.take(DEEPEST_STACK)
 }
 
 /// A way up a stack, for as far as its copy reaches.
+#[derive(Clone)]
 pub(crate) struct Walk<'a> {
     /// The mapped address in the current frame: for a caller, the last byte of its call.
     pub address: Option<u64>,
@@ -133,12 +148,26 @@ pub(crate) struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     pub fn new(start: UnwindStart, stack: StackCopy<'a>) -> Self {
-        let UnwindStart { ip, stack_pointer, frame_pointer, link_register } = start;
+        let UnwindStart { ip, stack_pointer, frame_pointer, link_register, .. } = start;
         let x86_64 = UnwindRegsX86_64::new(ip, stack_pointer, frame_pointer);
         let user_addresses = PtrAuthMask::from_max_known_address((1 << 48) - 1);
         let arm64 =
             UnwindRegsAarch64::new_with_ptr_auth_mask(user_addresses, link_register, stack_pointer, frame_pointer);
         Self { address: Some(ip), is_innermost: true, stack, stack_start: stack_pointer, x86_64, arm64 }
+    }
+
+    /// Finds the frame pointer on x86-64, if no callee has saved it. It points at the frame's first pair of words that are
+    /// a pointer a little further up the stack and a return address.
+    fn with_frame_pointer(mut self, mappings: &[Mapping]) -> Option<Self> {
+        const LARGEST_FRAME: u64 = 1 << 16;
+        let start = Some(self.x86_64.sp()).filter(|_| self.x86_64.bp() == 0)?;
+        let words = self.stack.get(start.checked_sub(self.stack_start)? as usize..)?.as_chunks().0.windows(2);
+        let mut pairs = (start..).step_by(8).zip(words.map(|pair| [pair[0], pair[1]].map(u64::from_le_bytes)));
+        let (address, _) = pairs.find(|&(at, [outer, caller])| {
+            (at + 1..at + LARGEST_FRAME).contains(&outer) && locate(mappings, caller).is_some()
+        })?;
+        self.x86_64.set_bp(address);
+        Some(self)
     }
 
     /// Goes to the caller. `frame` is where `address` lies.

@@ -18,7 +18,9 @@ fn waiter(Grounds { recording, ledger, policy, .. }: Grounds, cause: Cause) -> O
     let waits = Vec::from_iter(waits.map(|((_, wait), share)| (*wait, *share)));
     (waits.iter().map(|(_, share)| share).sum::<f64>() > policy.mostly * ledger.share_of(cause)).then_some(())?;
     let wait = heaviest(waits.into_iter())?;
-    let found = places::locate(recording, wait.site?)?;
+    let blamed = ledger.entries.iter().filter(|(charge, _)| charge.class.cause == cause);
+    let is_elsewhere = heaviest(blamed.map(|(charge, share)| (charge.process, *share)))? != wait.process;
+    let found = places::locate(recording, wait.site?).filter(|found| found.location.file.is_some() || is_elsewhere)?;
     let command = wait.process.map(|process| command_of(recording, process));
     Some(Fact::AwaitedAt { location: crate::Location { command, ..found.location }, call: found.through })
 }

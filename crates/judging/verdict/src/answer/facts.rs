@@ -77,7 +77,9 @@ pub(super) fn form(grounds: Grounds, Class { cause, detail }: Class) -> Option<F
         (_, Some(Detail::Pipe)) if mostly_waits_on(Wait::Terminal) => Some(Form::Terminal),
         (Cause::Waiting, None) if mostly_waits_on(Wait::Stopped) => Some(Form::Stopped),
         (Cause::Waiting, None) if !calls.is_empty() && calls.iter().all(|it| it.is_hidden) => Some(Form::CallsHidden),
-        (Cause::Serial, _) if ledger.path.as_ref().is_some_and(|it| is_mostly(it.few_steps)) => Some(Form::FewSteps),
+        (Cause::Serial | Cause::Imbalance, _) if ledger.path.as_ref().is_some_and(|it| is_mostly(it.few_steps)) => {
+            Some(Form::FewSteps)
+        }
         (Cause::Serial | Cause::Imbalance, _) if ledger.path.is_some() && is_mostly(ledger.idle_pool) => {
             Some(Form::IdlePool)
         }

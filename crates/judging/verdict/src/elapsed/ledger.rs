@@ -44,7 +44,7 @@ pub(crate) struct Path {
     pub awaited: BTreeMap<(Cause, Charge), f64>,
     /// For this share the path sleeps, beside a busy thread that ends with the sleeping.
     pub beside_work: f64,
-    /// This share is serial because steps that are alike leave CPUs idle.
+    /// This share is lost because steps that are alike leave CPUs idle.
     pub few_steps: f64,
 }
 

@@ -55,13 +55,15 @@ fn at_futex(futex: &Futex, timeout: Timeout) -> Wait {
     const LOCK_PI2: i32 = 13;
     const TOP_BIT: u32 = 1 << 31;
     match (futex.operation & !(PRIVATE | REALTIME), futex.value) {
-        (LOCK_PI | LOCK_PI2, _) | (WAIT, TOP_BIT..) => Wait::Lock,
+        (LOCK_PI | LOCK_PI2, _) => Wait::Lock,
+        // A future of libstdc++ sets the top bit too, on a shared futex.
+        (WAIT, TOP_BIT..) if is_private(futex) => Wait::Lock,
         _ if timeout != Timeout::Never => Wait::TimedCondition,
         // Each waiter at one of musl's condition variables sleeps on a 2 of its own.
         (WAIT, 2) if futex.is_on_own_stack && futex.owner.is_none() => Wait::Condition,
         (_, 2) if futex.operation & REALTIME == 0 => Wait::Lock,
         // The kernel announces a thread's exit on a shared futex.
-        (_, 1..) if !is_private(futex) => Wait::Join,
+        (_, 1..TOP_BIT) if !is_private(futex) => Wait::Join,
         _ => Wait::Condition,
     }
 }

@@ -23,11 +23,13 @@ pub(super) fn used_as_locks(
     for slice in recording.ticks.iter().flat_map(|tick| &tick.slices) {
         if let Some(stack) = stack_of(slice.state).filter(|&stack| is_semaphore(stack)) {
             let (looks, threads) = waiters.entry(stack).or_default();
-            *looks += 1;
+            // A thread that contends for a lock wakes now and then, where one that awaits the end never does.
+            *looks += usize::from(slice.running_us > 0 || recording.ties.calls.is_empty());
             threads.insert(slice.thread);
         }
     }
     let mut waiters: Vec<_> = waiters.into_iter().collect();
+    waiters.retain(|(_, (looks, _))| *looks > 1 || recording.ties.calls.is_empty());
     waiters.sort_by_key(|(_, (looks, _))| std::cmp::Reverse(*looks));
 
     let locks = waiters.into_iter().take(MOST_STACKS).filter_map(|(stack, (_, mut users))| {

@@ -1,5 +1,7 @@
 //! Says what a blocked thread waits for, from its call, its stack and what it does at other times.
 
+use std::collections::BTreeSet;
+
 use stallscope_evidence::{Awaited, BlockedCall, Recording, Side, Slice, State, ThreadId, Timeout, Wait};
 
 use super::calls::kind_of;
@@ -10,6 +12,8 @@ struct Call {
     wait: Wait,
     is_for_signal: bool,
     is_at_ring: bool,
+    /// Whether it sleeps on a value that is the ID of no thread.
+    names_no_thread: bool,
     has_one_client: bool,
     /// If the call is a poll, and one process holds the other end of all its pipes and sockets, this is that process and
     /// what the wait amounts to there.
@@ -33,12 +37,14 @@ pub(super) struct WaitKinds {
 
 impl WaitKinds {
     pub fn of(recording: &Recording) -> Self {
+        let tids = BTreeSet::from_iter(recording.threads.iter().map(|thread| thread.tid));
         let calls = Vec::from_iter(recording.ties.calls.iter().map(|call| Call {
             wait: kind_of(call),
             is_for_signal: call.objects.contains(&Awaited::Signals)
                 || call.name.as_ref().is_some_and(|it| it.starts_with("sem")),
             has_one_client: has_one_client(call),
             within: within_one_process(call),
+            names_no_thread: call.futex().is_some_and(|futex| !tids.contains(&futex.value)),
             is_at_ring: call.objects.iter().any(|object| matches!(object, Awaited::Ring { .. })),
         }));
         let mut habits = vec![Habits::default(); recording.threads.len()];
@@ -61,11 +67,16 @@ impl WaitKinds {
 
     /// Returns None if the thread is not blocked. `role` is that of its stack.
     pub fn of_slice(&self, slice: &Slice, role: Role) -> Option<Wait> {
-        let Call { wait, is_for_signal, is_at_ring, within, .. } = match slice.state {
+        let Call { wait, is_for_signal, is_at_ring, names_no_thread, within, .. } = match slice.state {
             State::InCall(call, _) => self.calls[call.index()],
-            State::Blocked(wait, _) => {
-                Call { wait, is_for_signal: false, is_at_ring: false, has_one_client: false, within: None }
-            }
+            State::Blocked(wait, _) => Call {
+                wait,
+                is_for_signal: false,
+                is_at_ring: false,
+                names_no_thread: false,
+                has_one_client: false,
+                within: None,
+            },
             State::Runnable | State::Exited => return None,
         };
         let Habits { serves_one_client, has_fellows, uses_disk, process } = self.habits[slice.thread.index()];
@@ -75,6 +86,9 @@ impl WaitKinds {
             // A futex's value only hints at its purpose, so the names on the stack overrule it.
             Wait::Condition | Wait::TimedCondition | Wait::Join if role.lock => Wait::Lock,
             Wait::Lock | Wait::Join if role.barrier || role.condition && !role.lock => Wait::Condition,
+            // musl joins a thread as it takes a lock, and processes share futexes for other ends than to join.
+            Wait::Lock if names_no_thread && role.threading && !role.lock && !role.region => Wait::Join,
+            Wait::Join if names_no_thread && !role.threading => Wait::Condition,
             Wait::TimedCondition if is_at_ring && uses_disk => Wait::Disk,
             // Processes that each serve a client make their locks of signals and semaphores.
             Wait::Condition if serves_one_client && has_fellows && (is_for_signal || role.semaphore) => Wait::Lock,

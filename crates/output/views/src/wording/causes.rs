@@ -206,6 +206,9 @@ pub(crate) fn summary(finding: &Finding) -> String {
         Some(Form::Deadlock) => ("Deadlock", "goes to threads that can only be woken by each other"),
         Some(Form::CallsHidden) => (title, "is spent blocked, and this kernel does not show on what"),
         Some(Form::IdlePool) => (title, "goes to a pool that has too few jobs, while cores stand idle"),
+        Some(Form::FewSteps) if finding.cause == Cause::Imbalance => {
+            (title, "goes to one long step of a pool, while other CPUs stand idle")
+        }
         Some(Form::FewSteps) => (title, "goes to steps that run while other CPUs stand idle"),
         Some(Form::Surveyed) => return of_survey(finding),
         None => (title, time),
@@ -243,6 +246,9 @@ pub(crate) fn advice_for_form(finding: &Finding) -> Option<&'static str> {
         (Form::CallsHidden, _) => "run it on an ordinary kernel, or under `strace -f -T`, to see the calls.",
         (Form::IdlePool, _) => {
             "keep every worker supplied: split the work into more jobs, submit them all before waiting for any, and start with the largest."
+        }
+        (Form::FewSteps, _) if finding.cause == Cause::Imbalance => {
+            "split that step's input into pieces, or use a tool that has threads of its own. Start the largest first."
         }
         (Form::FewSteps, _) => {
             "run more steps at once (make -j, xargs -P). If they wait for each other, cut the dependencies that are not real."

@@ -40,7 +40,7 @@ impl<Key> Blocked<Key> {
     /// None unless the thread is blocked now.
     pub fn look_at(pid: u32, tid: u32, key: Key) -> Option<Self> {
         let Look::Blocked(call) = syscall::look(&format!("/proc/{pid}/task/{tid}")) else { return None };
-        let start = UnwindStart { ip: call.ip, stack_pointer: call.stack_pointer, ..UnwindStart::default() };
+        let start = UnwindStart::of_blocked(call.ip, call.stack_pointer);
         let (thread, bytes) =
             (Thread { pid, tid, name: thread_name(tid) }, read_memory(tid, call.stack_pointer, BLOCKED_STACK_BYTES));
         Some(Self { key, time_ns: monotonic_ns(), thread, start, bytes })
@@ -77,7 +77,7 @@ impl<Stack: Clone> KernelSums<Stack> {
                 key,
                 time_ns,
                 thread,
-                start: UnwindStart { ip, stack_pointer, frame_pointer, link_register },
+                start: UnwindStart { ip, stack_pointer, frame_pointer, link_register, lacks_frame_pointer: false },
                 bytes,
             }
         };

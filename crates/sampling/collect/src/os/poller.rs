@@ -222,7 +222,7 @@ impl Poller {
             if !recorder.has_code_at(task.pid, raw.ip) {
                 maps::record(task.pid, task.tid, true, recorder);
             }
-            let start = UnwindStart { ip: raw.ip, stack_pointer: raw.stack_pointer, ..UnwindStart::default() };
+            let start = UnwindStart::of_blocked(raw.ip, raw.stack_pointer);
             recorder.blocked_stack(task.pid, start, &bytes)
         });
         State::InCall(recorder.ties.intern(call), stack)

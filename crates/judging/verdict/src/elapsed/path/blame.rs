@@ -62,14 +62,14 @@ impl Blame<'_> {
         if kept <= 0.0 || own <= 0.0 {
             return;
         }
-        let serial = self.batches.serial_part(node.process, moment);
+        let (vacant, cause) = self.batches.vacancy(node.process, moment).unwrap_or((0.0, Cause::Serial));
         for &(charge, amount) in branch.own.iter().filter(|(_, amount)| *amount > 0.0) {
             let is_work = charge.class.is_in_core() || charge.class.spent() == Spent::Unknown;
-            let (all, part) = (kept * amount / own, if is_work { serial } else { 0.0 });
-            let as_serial = Charge { class: Cause::Serial.into(), clue: None, sure: true, ..charge };
+            let (all, part) = (kept * amount / own, if is_work { vacant } else { 0.0 });
+            let as_vacancy = Charge { class: cause.into(), clue: None, sure: true, ..charge };
             self.path.few_steps += all * part;
             for (charge, share) in
-                [(charge, all * (1.0 - part)), (as_serial, all * part)].into_iter().filter(|it| it.1 > 0.0)
+                [(charge, all * (1.0 - part)), (as_vacancy, all * part)].into_iter().filter(|it| it.1 > 0.0)
             {
                 self.ledger.add(share, charge);
                 *self.path.guessed.entry(charge.class.cause).or_default() += share * f64::from(way.is_guessed);

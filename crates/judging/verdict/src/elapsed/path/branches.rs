@@ -1,11 +1,12 @@
 //! Follows one node's waits at one time, to the work and the outside waits that they lead to.
 
 use foldhash::HashSet;
-use stallscope_evidence::{ThreadId, Wait};
+use stallscope_evidence::{ThreadId, Timeout, Wait};
 
 use super::edges::{Basis, Edges, Present};
 use super::nodes::NodeId;
 use super::polling::Relation;
+use super::run::Run;
 use crate::charge::Charge;
 use crate::elapsed::moments::Waited;
 use crate::elapsed::waits;
@@ -23,6 +24,8 @@ pub(super) struct Branch {
     pub hops: Vec<Hop>,
     /// This part of its time sleeps beside a busy thread that may be the real job.
     pub beside_work: f64,
+    /// This is its longest wait for an earlier node that a timeout could end.
+    timed: Option<(Charge, u64)>,
     /// For this part of the time, it or a node behind it has something else to do than to wait for those before it.
     pace: f64,
     /// It is the pace, with less for what is seldom the reason of a wait.
@@ -56,8 +59,16 @@ impl Search<'_> {
         let is_brief = run.recording.threads[self.edges.nodes.all[node].first.index()].pid == 0;
         let lived = if is_brief { 1.0 } else { spell.lived() };
         let own = Vec::from_iter(spell.own(run).into_iter().map(|(charge, amount)| (charge, amount / lived)));
-        let mut branch =
-            Branch { node, spell: index, own, hops: Vec::new(), beside_work: 0.0, pace: 0.0, suspicion: 0.0 };
+        let mut branch = Branch {
+            node,
+            spell: index,
+            own,
+            hops: Vec::new(),
+            beside_work: 0.0,
+            timed: None,
+            pace: 0.0,
+            suspicion: 0.0,
+        };
         let waits = Vec::from_iter(
             spell.waits().into_iter().map(|(thread, it)| (thread, Waited { amount: it.amount / lived, ..it })),
         );
@@ -108,6 +119,7 @@ impl Search<'_> {
                 Some(branch.hops.len() - 1)
             });
             if let Some(hop) = hop.map(|hop| &mut branch.hops[hop]) {
+                hop.time_out(waited.amount * candidates.covers, timeout_us(run, waited), run.policy);
                 let room =
                     if basis == Basis::Exit { 1.0 } else { run.policy.explained_wait * hop.to.pace - hop.amount };
                 let amount = (waited.amount * candidates.covers).min(room).max(0.0);
@@ -121,7 +133,44 @@ impl Search<'_> {
         // An event loop that also awaits a reply from outside the job is not waiting for its client.
         let awaits_stranger =
             waited.wait == Wait::Reply && run.call_of(waited).is_some_and(|it| it.ends().any(|it| it.peers.is_empty()));
-        if is_for_earlier_node && depth > 0 && !awaits_stranger { 0.0 } else { waited.amount }
+        if !is_for_earlier_node || depth == 0 || awaits_stranger {
+            return waited.amount;
+        }
+        let sleep =
+            Charge { class: Detail::Sleep.into(), sure: false, ..waits::charge(waited, &run.recording.run.limits) };
+        let expires =
+            timeout_us(run, waited).filter(|&length_us| self.edges.polling.may_expire(thread, waited, length_us));
+        branch.timed = branch.timed.or(expires.map(|length_us| (sleep, length_us)));
+        0.0
+    }
+}
+
+fn timeout_us(run: Run, waited: &Waited) -> Option<u64> {
+    if let Timeout::AfterUs(length) = run.call_of(waited)?.timeout { Some(length) } else { None }
+}
+
+impl Hop {
+    /// While two wait for each other, only the shorter of their timeouts can end it. If that is the peer's, it sleeps.
+    fn time_out(&mut self, waited: f64, own_timeout_us: Option<u64>, policy: &Policy) {
+        let is_mutual = self.amount + waited > policy.explained_wait * self.to.pace;
+        let timed =
+            self.to.timed.filter(|&(_, length_us)| is_mutual && own_timeout_us.is_none_or(|own| length_us <= own));
+        if let Some((sleep, _)) = timed {
+            self.to.own.push((sleep, self.amount + waited - self.to.pace));
+            self.to.weigh(policy);
+        }
+    }
+
+    /// Returns how far the node that is waited for sets the waiter's pace. A pipe holds a fast writer back, so there a
+    /// far smaller wait shows that the other end is the slower.
+    fn takeover(&self, policy: &Policy) -> f64 {
+        let is_pipe = self.wait.class.detail == Some(Detail::Pipe) && self.basis == Basis::Known;
+        let (least, full) = if is_pipe {
+            (policy.smallest_finding, policy.notable_share)
+        } else {
+            (policy.negligible, policy.large_share)
+        };
+        ((self.amount - least) / (full - least)).clamp(0.0, 1.0)
     }
 }
 
@@ -131,11 +180,12 @@ impl Branch {
     }
 
     fn weigh(&mut self, policy: &Policy) {
-        let weight =
-            |charge: &Charge| if charge.class.detail == Some(Detail::Sleep) { policy.idle_sleeper } else { 1.0 };
+        let is_passive =
+            |charge: &Charge| charge.class.detail == Some(Detail::Sleep) || charge.class.cause == Cause::Locks;
+        let weight = |charge: &Charge| if is_passive(charge) { policy.idle_sleeper } else { 1.0 };
         let combined = |own: f64, of: fn(&Branch) -> f64| {
             let behind = own + self.hops.iter().map(|hop| hop.amount.min(of(&hop.to))).sum::<f64>();
-            self.hops.iter().map(|hop| of(&hop.to) * takeover(hop.amount, policy)).fold(behind, f64::max).min(1.0)
+            self.hops.iter().map(|hop| of(&hop.to) * hop.takeover(policy)).fold(behind, f64::max).min(1.0)
         };
         let own = self.own.iter().map(|(_, amount)| amount).sum();
         let suspected = self.own.iter().map(|(charge, amount)| weight(charge) * amount).sum();
@@ -153,11 +203,6 @@ impl Branch {
         }
         let (part, pace) =
             (waiting / self.total(), self.hops.iter().map(|hop| hop.amount * hop.to.pace).sum::<f64>() / waiting);
-        part + takeover(waiting, policy) * (pace - part).max(0.0)
+        part + self.hops.iter().map(|hop| hop.takeover(policy)).sum::<f64>().min(1.0) * (pace - part).max(0.0)
     }
-}
-
-/// Returns how far a node that is waited for during this part of the time sets the waiter's pace.
-fn takeover(waiting: f64, policy: &Policy) -> f64 {
-    ((waiting - policy.negligible) / (policy.large_share - policy.negligible)).clamp(0.0, 1.0)
 }

@@ -51,6 +51,14 @@ impl<'a> Polling<'a> {
         Self { run, sleeps, starts }
     }
 
+    /// Whether the thread wakes often enough there for a timeout of this length to be what wakes it.
+    pub fn may_expire(&self, thread: ThreadId, waited: &Waited, length_us: u64) -> bool {
+        let between_us =
+            |it: &Sleeps| (it.last_ns - it.first_ns) as f64 / 1e3 / it.wakings.saturating_sub(1).max(1) as f64;
+        let sleeps = self.sleeps.get(&(thread, waited.stack));
+        sleeps.is_some_and(|it| length_us as f64 <= self.run.policy.explained_wait * between_us(it))
+    }
+
     /// `other` is a thread of the sleeper's process, or a child of it. `is_busy` says whether it is on a CPU.
     pub fn relation(&self, sleeper: ThreadId, waited: &Waited, other: &Node, is_busy: bool) -> Relation {
         let Run { recording, policy, .. } = self.run;
@@ -71,6 +79,12 @@ impl<'a> Polling<'a> {
         }
         let own_end_ns = recording.ties.lifetimes[sleeper.index()].end_ns;
         let ends_first = other.end_ns + KILLING_NS < own_end_ns.unwrap_or(recording.elapsed_ns());
+        // One that keeps starting others after its sleeps polls for those, and stops this one when they are done.
+        let before = |time_ns: u64| starts.partition_point(|&it| it < time_ns);
+        let started_meanwhile = before(other.end_ns).saturating_sub(before(other.start_ns + slack_ns));
+        if Precision::Least.is_met_by(started_meanwhile) && !starts_next && sleeps.last_ns <= other.end_ns {
+            return Relation::Unrelated;
+        }
         let goes_on = own_end_ns.is_none() && other.end_ns >= recording.elapsed_ns();
         match () {
             () if repeats && ends_first => Relation::Awaits,

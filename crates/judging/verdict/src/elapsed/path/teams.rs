@@ -1,13 +1,14 @@
 //! Finds the fork-join teams. Their threads wait for each other in turn, so the path goes through a team as a whole.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use stallscope_evidence::{Recording, StackId, ThreadId, Wait};
+use stallscope_evidence::{FrameId, Recording, StackId, ThreadId, Wait};
 
 use super::run::Run;
 use super::wakers::Wakers;
 use crate::Policy;
 use crate::elapsed::lives::Life;
+use crate::elapsed::moments::Moment;
 use crate::elapsed::team::Team;
 use crate::places::is_system;
 use crate::sorting::grouped;
@@ -47,10 +48,24 @@ fn team_among(run: Run, wakers: &Wakers, threads: &[usize], policy: &Policy) -> 
             lives[thread] = Life { is_pooled, ..life.clone() };
         }
     }
+    let carriers = carriers(run, threads, busiest);
+    carriers.iter().for_each(|&thread| lives[thread] = Life { is_pooled: true, ..run.lives[thread].clone() });
     let moments =
         Vec::from_iter(run.moments.iter().map(|it| it.of_threads(|thread| lives[thread.index()].lived > 0.0)));
     let mut team = Team::find(recording, &lives, roles, &moments, policy);
     team.is_server = false;
+    if carriers.len() > 1 {
+        // The runtime keeps spare threads, so only those that were ever busy at once are lanes.
+        let busy = |moment: &Moment| {
+            moment.parts.iter().map(|it| it.running + it.queued).sum::<f64>() - (policy.one_thread - 1.0)
+        };
+        let mut widths = Vec::from_iter(moments.iter().map(|moment| busy(moment).ceil() as usize));
+        widths.sort_unstable();
+        let widest = widths.iter().nth_back((policy.negligible * widths.len() as f64) as usize).copied().unwrap_or(1);
+        team.takes_turns &= lives[busiest].useful > policy.large_share * lives[busiest].lived;
+        team.lanes = team.lanes.min(widest.max(1 + usize::from(team.takes_turns)));
+        return Some(team);
+    }
 
     let members = || threads.iter().filter(|&&it| team.counts(ThreadId::new(it))).map(|&it| &lives[it]);
     let longest = members().map(|life| life.lived).fold(0.0, f64::max);
@@ -78,8 +93,26 @@ fn team_among(run: Run, wakers: &Wakers, threads: &[usize], policy: &Policy) -> 
     Some(team)
 }
 
-/// Returns the program's own function in which each thread started.
-fn entries<'a>(run: Run<'a>, threads: &[usize]) -> BTreeMap<usize, &'a str> {
+/// Returns the threads of the busiest one's process among which a runtime moves its tasks, if it has such a runtime.
+/// Any of them may do the waiting for all.
+fn carriers(run: Run, threads: &[usize], busiest: usize) -> BTreeSet<usize> {
+    let (recording, process) = (run.recording, run.recording.process_of(ThreadId::new(busiest)));
+    let sampled = recording.samples.iter().map(|sample| (sample.thread, sample.stack));
+    let blocked =
+        recording.ticks.iter().flat_map(|tick| &tick.slices).filter_map(|it| Some((it.thread, it.state.stack()?)));
+    let in_tasks = sampled
+        .chain(blocked)
+        .filter(|&(thread, stack)| run.roles.at(stack).task && recording.process_of(thread) == process);
+    let mut all = BTreeSet::from_iter(in_tasks.map(|(thread, _)| thread.index()));
+    all.extend((!all.is_empty()).then_some(process.index()));
+    all.retain(|thread| threads.binary_search(thread).is_ok());
+    all
+}
+
+/// This is the program's own function in which a thread started, and the frames that called it.
+type Entry<'a> = (&'a str, &'a [FrameId]);
+
+fn entries<'a>(run: Run<'a>, threads: &[usize]) -> BTreeMap<usize, Entry<'a>> {
     let Run { recording, roles, .. } = run;
     let slices = recording.ticks.iter().flat_map(|tick| &tick.slices);
     let blocked = slices.filter_map(|slice| Some((slice.thread, slice.state.stack()?)));
@@ -93,15 +126,17 @@ fn entries<'a>(run: Run<'a>, threads: &[usize]) -> BTreeMap<usize, &'a str> {
     deepest.into_iter().filter_map(|(thread, stack)| Some((thread, entry(recording, stack)?))).collect()
 }
 
-/// An interpreter starts all its threads alike, and a stack that ends outside the C library is cut short.
-fn entry(recording: &Recording, stack: StackId) -> Option<&str> {
-    let frames =
-        Vec::from_iter(recording.frames_of(stack).map(|frame| (recording.module(frame.module), frame.address)));
-    is_system(frames.last()?.0, None).then_some(())?;
-    let mut outermost = frames.iter().rev().flat_map(|&(module, address)| {
-        let source = module.source_at(address);
-        source.iter().rev().map(Some).chain(source.is_empty().then_some(None)).map(move |source| (module, source))
+/// An interpreter starts all its threads alike, and a stack that ends outside the C library is cut short. The closures of
+/// one function share a name, and are told apart by their callers, or not at all.
+fn entry(recording: &Recording, stack: StackId) -> Option<Entry<'_>> {
+    let frames = &recording.stacks[stack.index()];
+    let module_of = |depth: usize| recording.module(recording.frames[frames[depth].index()].module);
+    is_system(module_of(frames.len().checked_sub(1)?), None).then_some(())?;
+    let mut outermost = (0..frames.len()).rev().flat_map(|depth| {
+        let source = module_of(depth).source_at(recording.frames[frames[depth].index()].address);
+        source.iter().rev().map(Some).chain(source.is_empty().then_some(None)).map(move |source| (depth, source))
     });
-    let (module, source) = outermost.find(|&(module, source)| !is_system(module, source))?;
-    source?.function.as_deref().filter(|_| stallscope_runtimes::runtime_of(&module.path).is_none())
+    let (depth, source) = outermost.find(|&(depth, source)| !is_system(module_of(depth), source))?;
+    let is_own = stallscope_runtimes::runtime_of(&module_of(depth).path).is_none();
+    Some((source?.function.as_deref().filter(|name| is_own && *name != "operator()")?, &frames[depth + 1..]))
 }
