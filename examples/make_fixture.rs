@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use stallscope_disasm::{Function, Kind};
-use stallscope_evidence::{Code, Recording, RegionKind};
+use stallscope_evidence::{Awaited, Code, Recording, RegionKind};
 use stallscope_machine::Arch;
 use stallscope_profile::perf_data;
 use stallscope_verdict::diagnose;
@@ -47,6 +47,13 @@ fn last_part(path: &str) -> String {
 
 fn without_paths(mut recording: Recording) -> Recording {
     recording.run.command.iter_mut().for_each(|word| *word = last_part(word));
+    let commands = recording.ties.lifetimes.iter_mut().flat_map(|lifetime| {
+        lifetime.command.iter_mut().chain(lifetime.transfers.iter_mut().flat_map(|it| it.files.values_mut()))
+    });
+    let objects = recording.ties.calls.iter_mut().flat_map(|call| &mut call.objects);
+    let files = objects.filter_map(|object| if let Awaited::File { path } = object { Some(path) } else { None });
+    commands.chain(files).for_each(|word| *word = last_part(word));
+    recording.run.limits.neighbours.clear();
     let kernel = &mut recording.run.machine.kernel;
     kernel.truncate(kernel.find('-').unwrap_or(kernel.len()));
     for module in &mut recording.modules {

@@ -5,13 +5,13 @@ static inline int listen_anywhere(struct sockaddr_in *address) {
     int listener = socket(AF_INET, SOCK_STREAM, 0);
     socklen_t size = sizeof *address;
     *address = (struct sockaddr_in){.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    if (bind(listener, address, size) || listen(listener, 16) || getsockname(listener, address, &size)) exit(1);
+    if (bind(listener, (void *)address, size) || listen(listener, 16) || getsockname(listener, (void *)address, &size)) exit(1);
     return listener;
 }
 
 static inline int connect_to(struct sockaddr_in *address) {
     int peer = socket(AF_INET, SOCK_STREAM, 0);
-    if (connect(peer, address, sizeof *address)) exit(1);
+    if (connect(peer, (void *)address, sizeof *address)) exit(1);
     return peer;
 }
 

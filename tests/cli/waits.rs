@@ -128,3 +128,12 @@ fn two_thousand_idle_threads_do_not_hide_the_one_that_matters() {
     assert!(diagnosis["run"]["threads"].as_u64() > Some(1000) || !may_use(Ability::Perf), "{diagnosis:#}");
     assert_eq!(finding(&diagnosis, "waiting")["location"]["function"], "wake_late", "{diagnosis:#}");
 }
+
+#[test]
+fn a_survey_is_refused_for_a_missing_cgroup_and_with_flags_that_are_for_one_program() {
+    let scratch = Scratch::with(&[]);
+    scratch.run("stallscope diagnose -G no/such.slice").expect(1, "there is no cgroup `no/such.slice`");
+    for flags in ["-a --save run.data", "-a -G x", "-a -- true", "-G x --source ptrace"] {
+        scratch.run(&format!("stallscope diagnose {flags}")).expect(2, "cannot be used with");
+    }
+}

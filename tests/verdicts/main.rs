@@ -2,6 +2,8 @@
 
 mod doubts;
 mod modelled;
+mod path;
 mod replay;
+mod survey;
 mod tables;
 mod waits;

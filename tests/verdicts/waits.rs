@@ -10,7 +10,16 @@ const MILLISECONDS: u64 = 600;
 const AT_BARRIER: Doing = Block(Wait::Condition, "barrier");
 
 fn judged(threads: u32, steps: impl Fn(u32) -> Vec<(u64, Doing)>) -> Diagnosis {
-    diagnose(&Timeline::new(threads, MILLISECONDS).threads(threads, steps).record())
+    by_roles_and_by_path(Timeline::new(threads, MILLISECONDS).threads(threads, steps))
+}
+
+/// A fork-join team shares its time in the same way on the critical path as without the facts of its waits.
+fn by_roles_and_by_path(timeline: Timeline) -> Diagnosis {
+    let [by_roles, by_path] = [timeline.record(), timeline.record_with_ties()].map(|it| diagnose(&it));
+    let [one, other] = [&by_roles, &by_path].map(|it| it.leading().unwrap());
+    assert!(one.class() == other.class() && (one.share - other.share).abs() < 0.03, "{one:#?} {other:#?}");
+    assert!(by_roles.path.is_empty() && !by_path.path.is_empty());
+    by_path
 }
 
 #[track_caller]
@@ -82,7 +91,7 @@ fn four_times_as_many_threads_as_cpus_are_starved() {
         let steps = |thread| {
             vec![(u64::from(thread % 4) * 3, Queue), (3, Work("relax")), (u64::from(3 - thread % 4) * 3, Queue)]
         };
-        let diagnosis = diagnose(&Timeline::new(threads / 4, MILLISECONDS).threads(threads, steps).record());
+        let diagnosis = by_roles_and_by_path(Timeline::new(threads / 4, MILLISECONDS).threads(threads, steps));
         assert_verdict(&diagnosis, Cause::CpuStarved, 0.75, None);
     }
 }
@@ -92,6 +101,6 @@ fn helpers_that_sleep_take_nothing_from_a_busy_team() {
     for threads in WIDTHS {
         let team = Timeline::new(2 * threads, MILLISECONDS).threads(threads, |_| vec![(1, Work("relax"))]);
         let all = team.threads(threads, |_| vec![(1, Work("report")), (199, Block(Wait::Sleep, "report"))]);
-        assert_verdict(&diagnose(&all.record()), Cause::Compute, 1.0, Some("relax"));
+        assert_verdict(&by_roles_and_by_path(all), Cause::Compute, 1.0, Some("relax"));
     }
 }

@@ -1,8 +1,8 @@
 //! Builds the evidence of programs that are too wide to run here, from what each thread does in turn.
 
 use stallscope_evidence::{
-    Code, Context, Ending, Frame, FrameId, Image, ImageId, Limits, Module, ModuleId, Recording, Run, Sample, Slice,
-    Source, SourceFrame, StackId, State, Thread, ThreadId, Tick, Wait,
+    Code, Context, Ending, Frame, FrameId, Image, ImageId, Lifetime, Limits, Module, ModuleId, Recording, Run, Sample,
+    Slice, Source, SourceFrame, StackId, State, Thread, ThreadId, Tick, Wait,
 };
 use stallscope_machine::{Arch, Caches, Cpu, Machine};
 
@@ -78,6 +78,17 @@ impl Timeline {
             off_cpu: None,
             ties: Default::default(),
         }
+    }
+
+    /// Returns the same with the threads' lifetimes, so that its critical path is followed.
+    pub fn record_with_ties(&self) -> Recording {
+        let mut recording = self.record();
+        let lifetime = |thread| {
+            let leader = (thread > 0).then_some(ThreadId::new(0));
+            Lifetime { leader, starter: leader, ..Lifetime::default() }
+        };
+        recording.ties.lifetimes = (0..self.threads.len()).map(lifetime).collect();
+        recording
     }
 
     fn at(&self, thread: usize, time_ms: u64) -> Doing {

@@ -168,9 +168,10 @@ pub struct Limits {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Neighbour {
-    pub pid: u32,
+    /// These processes have the same command line.
+    pub pids: Vec<u32>,
     pub command: Vec<String>,
-    /// It kept this many CPUs busy.
+    /// Together they kept this many CPUs busy.
     pub cpus: f64,
 }
 

@@ -24,18 +24,18 @@ pub enum Clue {
         bytes: Option<u64>,
         file: Option<String>,
     },
-    /// Another program keeps this many of the CPUs busy.
+    /// Other processes keep this many of the CPUs busy.
     TakesCpus {
-        pid: u32,
+        pids: Vec<u32>,
         cpus: f64,
     },
-    /// A process has this many bytes in memory, or moves that many to or from a disk in a second.
+    /// Processes have this many bytes in memory, or move that many to or from a disk in a second.
     HoldsMemory {
-        pid: u32,
+        pids: Vec<u32>,
         bytes: u64,
     },
     UsesDisk {
-        pid: u32,
+        pids: Vec<u32>,
         bytes: u64,
     },
     FirstTouch,

@@ -5,7 +5,7 @@ use stallscope_evidence::{Obstacle, OffCpu, OffCpuRow, Recording, Source, Waker}
 
 use crate::charge::Site;
 use crate::sorting::grouped;
-use crate::{Finding, Location, Place, places};
+use crate::{Finding, Form, Location, Place, places};
 
 const MOST_STACKS: usize = 50;
 const MOST_THREADS: usize = 200;
@@ -152,7 +152,8 @@ pub(crate) fn summarize(
             let is_its_call = place.callee.as_ref().is_none_or(|callee| Some(&callee.name) == call.as_ref());
             !place.goes_by_command && is_its_call && place.location.to_string() == location.to_string()
         };
-        let is_blamed = findings.iter().flat_map(|finding| &finding.places).any(is_here);
+        let is_blamed =
+            findings.iter().filter(|it| it.form != Some(Form::Deadlock)).flat_map(|it| &it.places).any(is_here);
         (BlockedStack { location, call, frames, waits: Waits::default(), is_blamed }, rows)
     }));
     // Stacks that differ only in addresses within a line are one to the reader.

@@ -4,6 +4,7 @@ use stallscope_evidence::{Pressure, Survey, Surveyed};
 
 use crate::finding::reported;
 use crate::processes::command_line;
+use crate::sorting::grouped;
 use crate::{
     Basis, Cause, Class, Clue, Detail, Diagnosis, Doubt, Fact, Finding, Form, Location, MemoryReading, Method,
     NoVerdict, Note, Place, Policy, ProcessSummary, RunSummary, Verdict, confidence,
@@ -108,47 +109,50 @@ fn is_paging(process: &Surveyed) -> bool {
     process.major_faults as f64 * SLOWEST_PAGE_SECONDS > process.uninterruptible_seconds
 }
 
+fn by_command<'a>(processes: impl Iterator<Item = &'a Surveyed>) -> impl Iterator<Item = (String, Vec<&'a Surveyed>)> {
+    grouped(processes.map(|process| (command_line(&process.command), process))).into_iter()
+}
+
 fn finding(survey: &Survey, class: Class, share: f64, policy: &Policy) -> Finding {
     let is_outside_to_blame = class.detail == Some(Detail::Neighbour);
     let using =
         survey.processes.iter().filter(|it| it.is_inside != is_outside_to_blame || class.cause == Cause::Waiting);
-    let used = using.map(|process| {
-        let (pid, cpus) = (process.pid, process.cpu_seconds / survey.seconds);
-        let moved = (process.disk_bytes.unwrap_or(0) as f64 / survey.seconds) as u64;
-        match class.cause {
-            Cause::Memory => {
-                (process, process.resident_bytes as f64, Clue::HoldsMemory { pid, bytes: process.resident_bytes })
-            }
-            Cause::Waiting => (process, moved as f64, Clue::UsesDisk { pid, bytes: moved }),
-            _ => (process, if cpus < policy.negligible { 0.0 } else { cpus }, Clue::TakesCpus { pid, cpus }),
-        }
-    });
-    let mut used = Vec::from_iter(used);
+    let amount = |process: &Surveyed| match class.cause {
+        Cause::Memory => process.resident_bytes as f64,
+        Cause::Waiting => process.disk_bytes.unwrap_or(0) as f64 / survey.seconds,
+        _ => process.cpu_seconds / survey.seconds,
+    };
+    let mut used = Vec::from_iter(
+        by_command(using).map(|(command, all)| (command, all.iter().copied().map(amount).sum::<f64>(), all)),
+    );
     used.sort_by(|a, b| b.1.total_cmp(&a.1));
     let all: f64 = used.iter().map(|(_, amount, _)| amount).sum();
     let whole = if class.cause == Cause::Idle { (all / f64::from(survey.cpus)).min(share) } else { share };
-    let named = used.into_iter().take(MOST_NAMED).filter(|(_, amount, _)| *amount > policy.negligible * all);
-    let places = named.map(|(process, amount, clue)| {
-        let location = Location { command: Some(command_line(&process.command)), ..Location::default() };
-        Place::plain(location, whole * amount / all, Some(clue))
+    let named = used.into_iter().take(MOST_NAMED).filter(|(_, amount, _)| *amount > policy.negligible * all.max(1.0));
+    let places = named.map(|(command, amount, processes)| {
+        let pids = Vec::from_iter(processes.iter().map(|process| process.pid));
+        let clue = match class.cause {
+            Cause::Memory => Clue::HoldsMemory { pids, bytes: amount as u64 },
+            Cause::Waiting => Clue::UsesDisk { pids, bytes: amount as u64 },
+            _ => Clue::TakesCpus { pids, cpus: amount },
+        };
+        let location = Location { command: Some(command), ..Location::default() };
+        Place { processes: processes.len(), ..Place::plain(location, whole * amount / all, Some(clue)) }
     });
 
-    let mut suffering = Vec::from_iter(inside(survey).map(|process| {
-        let part = match class.cause {
-            Cause::CpuStarved => {
-                process.queued_seconds / (process.queued_seconds + process.cpu_seconds).max(process.seconds)
-            }
-            Cause::Memory | Cause::Waiting if is_paging(process) == (class.cause == Cause::Memory) => {
-                (process.uninterruptible_seconds / process.seconds).min(1.0)
+    let mut suffering = Vec::from_iter(by_command(inside(survey)).map(|(command, all)| {
+        let stalled_seconds = all.iter().map(|it| match class.cause {
+            Cause::CpuStarved => it.seconds * it.queued_seconds / (it.queued_seconds + it.cpu_seconds).max(it.seconds),
+            Cause::Memory | Cause::Waiting if is_paging(it) == (class.cause == Cause::Memory) => {
+                it.uninterruptible_seconds.min(it.seconds)
             }
             _ => 0.0,
-        };
-        (command_line(&process.command), part * process.seconds / survey.seconds)
+        });
+        (command, stalled_seconds.sum::<f64>() / all.iter().map(|it| it.seconds).sum::<f64>().max(survey.seconds))
     }));
     suffering.retain(|(_, part)| *part >= policy.negligible);
     suffering.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let mut named = std::collections::BTreeSet::new();
-    suffering.retain(|(command, _)| named.len() < MOST_NAMED && named.insert(command.clone()));
+    suffering.truncate(MOST_NAMED);
     let limit = match class.detail {
         Some(Detail::Quota) => survey.quota.map(Fact::Throttled),
         Some(Detail::Steal) => survey.steal.map(|share| Fact::Stolen { share }),

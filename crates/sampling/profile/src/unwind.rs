@@ -11,6 +11,7 @@ use stallscope_machine::Arch;
 use crate::Library;
 
 const DEEPEST_STACK: usize = 64;
+const MOST_GUESSES: usize = 4;
 
 /// Every module gets a range of its own in one made-up address space, so that all processes
 /// share one unwinder and its cache, wherever they load the module.
@@ -125,9 +126,12 @@ pub(crate) fn unwind(
         let frame = locate(mappings, address)?;
         let before = (start.lacks_frame_pointer && cfg!(target_arch = "x86_64")).then(|| walk.clone());
         walk.leave(frame, unwinder, library);
-        if let Some(again) = before.filter(|_| walk.address.is_none()).and_then(|it| it.with_frame_pointer(mappings)) {
-            walk = again;
-            walk.leave(frame, unwinder, library);
+        if let Some(before) = before.filter(|before| walk.address.is_none() && before.x86_64.bp() == 0) {
+            let mut guesses = before.with_frame_pointers(mappings).take(MOST_GUESSES).map(|mut guess| {
+                guess.leave(frame, unwinder, library);
+                (guess.clone().goes_on(unwinder, library, mappings), guess)
+            });
+            walk = guesses.find(|(goes_on, _)| *goes_on).map_or(walk.clone(), |(_, guess)| guess);
         }
         Some((address, frame))
     });
@@ -156,18 +160,26 @@ impl<'a> Walk<'a> {
         Self { address: Some(ip), is_innermost: true, stack, stack_start: stack_pointer, x86_64, arm64 }
     }
 
-    /// Finds the frame pointer on x86-64, if no callee has saved it. It points at the frame's first pair of words that are
-    /// a pointer a little further up the stack and a return address.
-    fn with_frame_pointer(mut self, mappings: &[Mapping]) -> Option<Self> {
-        const LARGEST_FRAME: u64 = 1 << 16;
-        let start = Some(self.x86_64.sp()).filter(|_| self.x86_64.bp() == 0)?;
-        let words = self.stack.get(start.checked_sub(self.stack_start)? as usize..)?.as_chunks().0.windows(2);
-        let mut pairs = (start..).step_by(8).zip(words.map(|pair| [pair[0], pair[1]].map(u64::from_le_bytes)));
-        let (address, _) = pairs.find(|&(at, [outer, caller])| {
-            (at + 1..at + LARGEST_FRAME).contains(&outer) && locate(mappings, caller).is_some()
-        })?;
-        self.x86_64.set_bp(address);
-        Some(self)
+    /// Returns it with each frame pointer that it may have on x86-64. One points just below its frame's return address.
+    fn with_frame_pointers(self, mappings: &[Mapping]) -> impl Iterator<Item = Self> {
+        let start = self.x86_64.sp();
+        let above = self.stack.get(start.wrapping_sub(self.stack_start) as usize..).unwrap_or_default();
+        let words = above.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).skip(1);
+        (start..).step_by(8).zip(words).filter(|&(_, word)| locate(mappings, word).is_some()).map(
+            move |(address, _)| {
+                let mut guess = self.clone();
+                guess.x86_64.set_bp(address);
+                guess
+            },
+        )
+    }
+
+    /// Whether it leads to two more callers. An old return address that was left on the stack seldom does.
+    fn goes_on(mut self, unwinder: &mut Unwinder, library: &Library, mappings: &[Mapping]) -> bool {
+        (0..3).all(|_| {
+            let frame = self.address.and_then(|address| locate(mappings, address));
+            frame.map(|frame| self.leave(frame, unwinder, library)).is_some()
+        })
     }
 
     /// Goes to the caller. `frame` is where `address` lies.

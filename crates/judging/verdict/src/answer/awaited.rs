@@ -10,7 +10,7 @@ use crate::sorting::{grouped, heaviest};
 use crate::{Cause, Fact, places};
 
 pub(super) fn facts(grounds: Grounds, cause: Cause) -> Option<Fact> {
-    pace(grounds, cause).or_else(|| waiter(grounds, cause))
+    pace(grounds, cause).or_else(|| waiter(grounds, cause).filter(|_| cause != Cause::CpuStarved))
 }
 
 fn waiter(Grounds { recording, ledger, policy, .. }: Grounds, cause: Cause) -> Option<Fact> {

@@ -107,9 +107,12 @@ fn places(grounds: Grounds, charges: &[(Charge, f64)], detail: Option<Detail>) -
 
 fn neighbours(neighbours: &[Neighbour], share: f64) -> Vec<Place> {
     let all: f64 = neighbours.iter().map(|neighbour| neighbour.cpus).sum();
-    let places = neighbours.iter().take(MOST_PLACES).map(|&Neighbour { pid, ref command, cpus }| {
+    let places = neighbours.iter().take(MOST_PLACES).map(|&Neighbour { ref pids, ref command, cpus }| {
         let location = Location { command: Some(command_line(command)), ..Location::default() };
-        Place::plain(location, share * cpus / all, Some(Clue::TakesCpus { pid, cpus }))
+        Place {
+            processes: pids.len(),
+            ..Place::plain(location, share * cpus / all, Some(Clue::TakesCpus { pids: pids.clone(), cpus }))
+        }
     });
     places
         .enumerate()

@@ -47,8 +47,8 @@ pub(crate) fn is_private(futex: &Futex) -> bool {
     futex.operation & PRIVATE != 0
 }
 
-/// A mutex sleeps on the value that means "locked, with waiters": 2 in glibc, Rust and Go, and one with the top bit set
-/// in libgomp and musl.
+/// A mutex sleeps on the value that means "locked, with waiters": 2 in glibc, Rust and Go, and its owner with the top bit
+/// set in musl.
 fn at_futex(futex: &Futex, timeout: Timeout) -> Wait {
     const WAIT: i32 = 0;
     const LOCK_PI: i32 = 6;
@@ -56,8 +56,8 @@ fn at_futex(futex: &Futex, timeout: Timeout) -> Wait {
     const TOP_BIT: u32 = 1 << 31;
     match (futex.operation & !(PRIVATE | REALTIME), futex.value) {
         (LOCK_PI | LOCK_PI2, _) => Wait::Lock,
-        // A future of libstdc++ sets the top bit too, on a shared futex.
-        (WAIT, TOP_BIT..) if is_private(futex) => Wait::Lock,
+        // Futures and semaphores set the top bit too, alone or with all the others.
+        (WAIT, value) if value > TOP_BIT && value != u32::MAX && is_private(futex) => Wait::Lock,
         _ if timeout != Timeout::Never => Wait::TimedCondition,
         // Each waiter at one of musl's condition variables sleeps on a 2 of its own.
         (WAIT, 2) if futex.is_on_own_stack && futex.owner.is_none() => Wait::Condition,

@@ -12,6 +12,8 @@ struct Call {
     wait: Wait,
     is_for_signal: bool,
     is_at_ring: bool,
+    /// Whether it sleeps on -1, as a mutex of libgomp does.
+    is_on_all_ones: bool,
     /// Whether it sleeps on a value that is the ID of no thread.
     names_no_thread: bool,
     has_one_client: bool,
@@ -44,6 +46,7 @@ impl WaitKinds {
                 || call.name.as_ref().is_some_and(|it| it.starts_with("sem")),
             has_one_client: has_one_client(call),
             within: within_one_process(call),
+            is_on_all_ones: call.futex().is_some_and(|futex| futex.value == u32::MAX),
             names_no_thread: call.futex().is_some_and(|futex| !tids.contains(&futex.value)),
             is_at_ring: call.objects.iter().any(|object| matches!(object, Awaited::Ring { .. })),
         }));
@@ -67,13 +70,14 @@ impl WaitKinds {
 
     /// Returns None if the thread is not blocked. `role` is that of its stack.
     pub fn of_slice(&self, slice: &Slice, role: Role) -> Option<Wait> {
-        let Call { wait, is_for_signal, is_at_ring, names_no_thread, within, .. } = match slice.state {
+        let Call { wait, is_for_signal, is_at_ring, names_no_thread, is_on_all_ones, within, .. } = match slice.state {
             State::InCall(call, _) => self.calls[call.index()],
             State::Blocked(wait, _) => Call {
                 wait,
                 is_for_signal: false,
                 is_at_ring: false,
                 names_no_thread: false,
+                is_on_all_ones: false,
                 has_one_client: false,
                 within: None,
             },
@@ -86,6 +90,7 @@ impl WaitKinds {
             // A futex's value only hints at its purpose, so the names on the stack overrule it.
             Wait::Condition | Wait::TimedCondition | Wait::Join if role.lock => Wait::Lock,
             Wait::Lock | Wait::Join if role.barrier || role.condition && !role.lock => Wait::Condition,
+            Wait::Condition if is_on_all_ones && role.in_openmp && !role.barrier => Wait::Lock,
             // musl joins a thread as it takes a lock, and processes share futexes for other ends than to join.
             Wait::Lock if names_no_thread && role.threading && !role.lock && !role.region => Wait::Join,
             Wait::Join if names_no_thread && !role.threading => Wait::Condition,

@@ -19,6 +19,12 @@ pub(crate) fn at_place(place: &Place) -> Option<String> {
     })
 }
 
+fn processes(pids: &[u32]) -> String {
+    const MOST: usize = 4;
+    let listed = Vec::from_iter(pids.iter().take(MOST).map(u32::to_string)).join(", ");
+    format!("PID{} {listed}{}", if pids.len() > 1 { "s" } else { "" }, if pids.len() > MOST { ", …" } else { "" })
+}
+
 fn calls(name: &str, counted: Option<(u64, f64)>, size: Option<u64>, file: Option<&str>) -> String {
     let (noun, preposition) = match name {
         _ if name.contains("write") => ("writes".into(), "to"),
@@ -47,9 +53,9 @@ fn clue(seen: &Clue) -> String {
             format!("{} write and read {what} in {}", count(*threads, "thread"), data_name(data))
         }
         Clue::Calls { name, count, bytes, file } => calls(name, *count, *bytes, file.as_deref()),
-        Clue::TakesCpus { pid, cpus } => format!("PID {pid} keeps {cpus:.2} CPUs busy"),
-        Clue::HoldsMemory { pid, bytes: size } => format!("PID {pid} holds {}", bytes(*size)),
-        Clue::UsesDisk { pid, bytes: size } => format!("PID {pid} reads and writes {} a second", bytes(*size)),
+        Clue::TakesCpus { pids, cpus } => format!("{cpus:.2} CPUs, as {}", processes(pids)),
+        Clue::HoldsMemory { pids, bytes: size } => format!("{} in memory, as {}", bytes(*size), processes(pids)),
+        Clue::UsesDisk { pids, bytes: size } => format!("{} a second on disks, as {}", bytes(*size), processes(pids)),
         Clue::FirstTouch => "touches pages for the first time".into(),
         Clue::MapsMemory => "maps and unmaps memory".into(),
         Clue::Streams { extent, gb_per_second, threads } => {

@@ -23,8 +23,8 @@ pub(super) struct NeighbourWatch {
     budget: Budget,
     /// These are the clock ticks that each had used at the last look, if the program was queueing then.
     last: Option<(Instant, HashMap<Identity, u64>)>,
-    /// Each has its ticks in place of its CPUs. Those with the same command line count as one.
-    seen: HashMap<Vec<String>, (u32, u64)>,
+    /// Each command line has its processes and their ticks.
+    seen: HashMap<Vec<String>, (BTreeSet<u32>, u64)>,
     seconds: f64,
 }
 
@@ -54,7 +54,9 @@ impl NeighbourWatch {
         {
             let ticks = ticks.saturating_sub(before.get(&identity).copied().unwrap_or(0));
             if ticks > 0 && (self.seen.len() < MOST_KEPT || before.contains_key(&identity)) {
-                self.seen.entry(command_of(identity.0)).or_insert((identity.0, 0)).1 += ticks;
+                let (pids, all_ticks) = self.seen.entry(command_of(identity.0)).or_default();
+                pids.extend((pids.len() < MOST_KEPT).then_some(identity.0));
+                *all_ticks += ticks;
             }
         }
     }
@@ -62,12 +64,12 @@ impl NeighbourWatch {
     pub fn finish(self) -> Vec<Neighbour> {
         let all_ticks = procfs::ticks_per_second() as f64 * self.seconds;
         let named = self.seen.into_iter().filter(|(command, _)| !command.is_empty());
-        let mut all = Vec::from_iter(named.map(|(command, (pid, ticks))| Neighbour {
-            pid,
+        let mut all = Vec::from_iter(named.map(|(command, (pids, ticks))| Neighbour {
+            pids: Vec::from_iter(pids),
             command,
             cpus: ticks as f64 / all_ticks,
         }));
-        all.sort_by(|a, b| b.cpus.total_cmp(&a.cpus).then(a.pid.cmp(&b.pid)));
+        all.sort_by(|a, b| b.cpus.total_cmp(&a.cpus).then(a.pids.cmp(&b.pids)));
         all.truncate(MOST_LISTED);
         all
     }

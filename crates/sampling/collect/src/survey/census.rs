@@ -26,8 +26,9 @@ struct Process {
     stat: Option<Stat>,
     disk_bytes: Option<u64>,
     threads: HashMap<u32, u64>,
-    /// The children that it has reaped since the last look were seen to use this many clock ticks.
-    seen_of_children: u64,
+    /// The children that it has reaped since the last look were seen to use this many clock ticks, and to move
+    /// this many bytes. The kernel has added both to its own.
+    seen_of_children: [u64; 2],
 }
 
 impl Census {
@@ -39,11 +40,12 @@ impl Census {
         let is_gone = |pid: &u32, it: &mut Process| {
             stats.get(pid).map(|it| it.starttime) != it.stat.as_ref().map(|it| it.starttime)
         };
-        for (_, Process { summary, stat, .. }) in Vec::from_iter(self.living.extract_if(.., is_gone)) {
+        for (_, Process { summary, stat, disk_bytes, .. }) in Vec::from_iter(self.living.extract_if(.., is_gone)) {
             if let Some((stat, parent)) =
                 stat.and_then(|it| Some((ticks(&it), self.living.get_mut(&(it.ppid as u32))?)))
             {
-                parent.seen_of_children += stat[0] + stat[1];
+                parent.seen_of_children[0] += stat[0] + stat[1];
+                parent.seen_of_children[1] += disk_bytes.unwrap_or(0);
             }
             self.ended.push(summary);
         }
@@ -88,7 +90,8 @@ impl Process {
                 threads.iter().map(|(tid, now)| now.saturating_sub(*self.threads.get(tid).unwrap_or(&0))).sum();
             let ([own, reaped], [own_before, reaped_before]) = (ticks(&stat), self.stat.as_ref().map_or([0; 2], ticks));
             // Children that begin and end between two looks are charged to their parent.
-            let unseen = reaped.saturating_sub(reaped_before + std::mem::take(&mut self.seen_of_children));
+            let [seen_ticks, seen_bytes] = std::mem::take(&mut self.seen_of_children);
+            let unseen = reaped.saturating_sub(reaped_before + seen_ticks);
             let summary = &mut self.summary;
             summary.seconds += seconds;
             summary.cpu_seconds += (own.saturating_sub(own_before) + unseen) as f64 / procfs::ticks_per_second() as f64;
@@ -96,7 +99,7 @@ impl Process {
             summary.uninterruptible_seconds += uninterruptible * seconds;
             summary.major_faults += stat.majflt.saturating_sub(self.stat.as_ref().map_or(0, |before| before.majflt));
             summary.resident_bytes = summary.resident_bytes.max(stat.rss * procfs::page_size());
-            let moved = disk_bytes.map(|now| now.saturating_sub(self.disk_bytes.unwrap_or(0)));
+            let moved = disk_bytes.map(|now| now.saturating_sub(self.disk_bytes.unwrap_or(0) + seen_bytes));
             summary.disk_bytes = moved.map(|moved| moved + summary.disk_bytes.unwrap_or(0)).or(summary.disk_bytes);
         }
         (self.stat, self.disk_bytes, self.threads) = (Some(stat), disk_bytes, threads);

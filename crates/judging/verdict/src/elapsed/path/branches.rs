@@ -78,7 +78,11 @@ impl Search<'_> {
             let left = self.follow(*thread, waited, &mut branch, depth);
             let is_outside =
                 waits::BY_BLAME.contains(&waited.wait) || depth == 0 && charge_of(waited).class.cause == Cause::Idle;
-            if is_outside { &mut branch.own } else { &mut unexplained }.push((charge_of(waited), left));
+            // A process that waits for a child has one, even if no look found it.
+            let has_unseen_child =
+                run.call_of(waited).is_some_and(|it| it.name.as_deref().is_some_and(|it| it.starts_with("wait")));
+            let charge = if has_unseen_child { Charge::unplaced(Cause::Inconclusive) } else { charge_of(waited) };
+            if is_outside { &mut branch.own } else { &mut unexplained }.push((charge, left));
             if depth == 0
                 && waited.wait == Wait::Sleep
                 && !self.edges.related(*thread, waited, self.present, Relation::Unclear).is_empty()

@@ -161,6 +161,10 @@ impl Edges<'_> {
         let named = self.named_by(waited).flat_map(|tid| self.wakers.with_tid(tid)).map(|&it| self.nodes.of(it));
         let named = Vec::from_iter(named.filter(is_there));
         let mut living = if named.is_empty() { Vec::from_iter(among.iter().copied().filter(is_there)) } else { named };
+        // Looks miss a little of each life, so with nobody there at this very time, any of this moment will do.
+        if living.is_empty() && waited.wait == Wait::Child {
+            return among.iter().copied().take(MOST_CANDIDATES).chain(present.brief).collect();
+        }
         let first_end_ns = living.iter().map(|&id| self.nodes.all[id].end_ns).min();
         living.retain(|&id| Some(self.nodes.all[id].end_ns) == first_end_ns);
         living.into_iter().take(MOST_CANDIDATES).chain(present.brief).collect()
