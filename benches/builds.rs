@@ -12,16 +12,17 @@ const RUNS: usize = 3;
 /// Each step of the build is a compiler's driver, the compiler and the assembler.
 const MAKEFILE: &str = "all: $(addsuffix .o,$(shell seq 334))\n%.o: ; @cc -O2 -c unit.c -o $@\n";
 const JOBS: [(&str, &str); 3] = [
-    ("a build of 1,000 processes", "make -B -j2"),
+    ("a build of 1,000 processes", "make -r -B -j2"),
     ("10,000 brief processes", "for i in $(seq 10000); do /bin/true; done"),
     ("2,000 threads", "./blocking crowd 2000"),
 ];
 
 /// Returns the seconds from the job's end to the tool's, and the tool's peak in MB.
 fn watched(tool: &str, job: &str, folder: &Path) -> [f64; 2] {
+    let _ = fs::remove_file(folder.join("ended"));
     let mut words = tool.split(' ');
     let mut command = Command::new(words.next().unwrap());
-    command.args(words).args(["--", "sh", "-c", &format!("{job}; date +%s.%N >ended")]).current_dir(folder);
+    command.args(words).args(["--", "sh", "-c", &format!("{job} && date +%s.%N >ended")]).current_dir(folder);
     let (mut child, mut peak_kb) = (command.stderr(Stdio::null()).spawn().unwrap(), 0);
     let process = Process::new(child.id() as i32).unwrap();
     while child.try_wait().unwrap().is_none() {

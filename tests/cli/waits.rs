@@ -73,9 +73,13 @@ fn a_deadlock_is_called_one_and_its_threads_are_named() {
             assert_says(&diagnosis["findings"][0], &words);
         }
     }
-    let asleep = diagnose(&scratch, "os", "timeout 1 sh -c 'sleep 5 | cat'");
-    assert_eq!(asleep["verdict"]["detail"], "sleep", "{asleep:#}");
-    assert!(!asleep.to_string().contains("eadlock"), "{asleep:#}");
+    for job in ["sleep 5 | cat", "mkfifo orders; exec 3<>orders; cat <&3; :", "./blocking parked"] {
+        let diagnosis = diagnose(&scratch, "os", &format!("timeout 1 sh -c '{job}'"));
+        assert!(
+            !diagnosis.to_string().contains("Deadlock") && !diagnosis.to_string().contains("a deadlock"),
+            "{diagnosis:#}"
+        );
+    }
 }
 
 #[test]

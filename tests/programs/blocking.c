@@ -1,4 +1,4 @@
-/* blocking MODE [COUNT]: blocks in one of many ways. The modes that deadlock do so for ever, and the others take 0.6 s. */
+/* blocking MODE [COUNT]: blocks in one of many ways. Those that deadlock or park do so for ever, and the others take 0.6 s. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -69,6 +69,7 @@ int main(int argc, char **argv) {
         if (!fork()) return close(ends[0]), write(ends[1], buffer, sizeof buffer) < 0;
         close(ends[1]), wait(NULL);
     }
+    if (!strcmp(mode, "parked")) pthread_create(&thread, NULL, await_word, NULL), await_word(NULL);
     if (!strcmp(mode, "held-lock")) pthread_create(&thread, NULL, transfer, NULL), transfer(NULL), pthread_join(thread, NULL);
     if (!strncmp(mode, "futex", 5)) {
         uint64_t waiter[] = {0, (uintptr_t)&word, PRIVATE_32_BITS};

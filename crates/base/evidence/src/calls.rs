@@ -80,6 +80,9 @@ pub struct Ends {
     pub other: u64,
     /// These processes of the job held the other end at the time. Each is given by its first thread.
     pub peers: Vec<ThreadId>,
+    /// Any process may yet open a pipe that has a name.
+    #[serde(default)]
+    pub is_named: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

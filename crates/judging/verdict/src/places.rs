@@ -22,9 +22,13 @@ pub(crate) fn locate(recording: &Recording, site: Site) -> Option<Found> {
         ..frame
     });
     // What an MPI library calls in turn is no more the user's than it is.
-    let is_mpi = |frame: Frame| mpi::is_library(recording.module(frame.module).file_name());
-    let called_by_mpi =
-        frames.clone().enumerate().filter(|&(_, frame)| is_mpi(frame)).last().map_or(0, |(depth, _)| depth);
+    let (mut called_by_mpi, mut latest) = (0, None);
+    for (depth, Frame { module, .. }) in frames.clone().enumerate() {
+        let known = latest.filter(|(same, _)| *same == module);
+        let (_, is_mpi) =
+            *latest.insert(known.unwrap_or_else(|| (module, mpi::is_library(recording.module(module).file_name()))));
+        called_by_mpi = if is_mpi { depth } else { called_by_mpi };
+    }
     let mut steps = frames.skip(called_by_mpi).flat_map(|frame| {
         let source = recording.module(frame.module).source_at(frame.address);
         source.iter().map(Some).chain(source.is_empty().then_some(None)).map(move |source| (frame, source))

@@ -80,7 +80,9 @@ impl Tracer {
         let is_late = |sum: &&Sum| sum.last_ns > end_ns;
         let late = std::collections::BTreeSet::from_iter(ended.iter().filter(is_late).map(|sum| sum.row.thread.tid));
         waiting.retain(|sum| !late.contains(&sum.row.thread.tid));
-        self.program = None;
+        // Detaching waits on the kernel for a tenth of a second, in which the answer can be worked out.
+        let program = self.program.take();
+        let _ = std::thread::Builder::new().spawn(move || drop(program));
         [ended, waiting]
     }
 

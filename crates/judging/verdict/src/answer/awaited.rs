@@ -16,7 +16,8 @@ pub(super) fn facts(grounds: Grounds, cause: Cause) -> Option<Fact> {
 fn waiter(Grounds { recording, ledger, policy, .. }: Grounds, cause: Cause) -> Option<Fact> {
     let waits = ledger.path.as_ref()?.awaited.iter().filter(|((its, _), _)| *its == cause);
     let waits = Vec::from_iter(waits.map(|((_, wait), share)| (*wait, *share)));
-    (waits.iter().map(|(_, share)| share).sum::<f64>() > policy.mostly * ledger.share_of(cause)).then_some(())?;
+    (!waits.is_empty() && waits.iter().map(|(_, share)| share).sum::<f64>() > policy.mostly * ledger.share_of(cause))
+        .then_some(())?;
     let wait = heaviest(waits.into_iter())?;
     let blamed = ledger.entries.iter().filter(|(charge, _)| charge.class.cause == cause);
     let is_elsewhere = heaviest(blamed.map(|(charge, share)| (charge.process, *share)))? != wait.process;

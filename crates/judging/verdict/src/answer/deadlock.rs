@@ -24,8 +24,9 @@ pub(super) fn find(Grounds { recording, roles, policy, .. }: Grounds) -> Option<
     let until_ns = (elapsed_ns - (policy.negligible * elapsed_ns).max(2e6 * policy.moment_ms)) as u64;
     let from_ns = until_ns.checked_sub((policy.lasting * elapsed_ns).max(1e9 * policy.brief_seconds) as u64)?;
     let quiet = Vec::from_iter(recording.ticks.iter().filter(|tick| (from_ns..until_ns).contains(&tick.end_ns)));
-    let last =
-        quiet.last().filter(|_| recording.run.ending != Ending::Exited(0) && !recording.ties.calls.is_empty())?;
+    let last = quiet.last().filter(|_| {
+        !matches!(recording.run.ending, Ending::Exited(0) | Ending::Gone) && !recording.ties.calls.is_empty()
+    })?;
     let ran = BTreeSet::from_iter(
         quiet.iter().flat_map(|tick| &tick.slices).filter(|it| it.running_us > 0).map(|it| it.thread),
     );
@@ -35,6 +36,14 @@ pub(super) fn find(Grounds { recording, roles, policy, .. }: Grounds) -> Option<
     let mut stuck = BTreeMap::from_iter(
         living.iter().filter(|it| !ran.contains(&it.thread)).filter_map(|&it| Some((it.thread, (it, reason(it)?)))),
     );
+    // A sleeper names the owner from when it was last read. The lock may since have gone to any other that wanted it.
+    let futex_of = |slice: &Slice| recording.ties.calls[slice.state.call()?.index()].futex().map(|futex| futex.address);
+    let slices = recording.ticks.iter().flat_map(|tick| &tick.slices);
+    let wanted = BTreeSet::from_iter(
+        slices.filter(|it| ran.contains(&it.thread)).filter_map(|it| Some((it.thread, futex_of(it)?))),
+    );
+    let moving_locks = BTreeSet::from_iter(wanted.into_iter().map(|(_, address)| address));
+    stuck.retain(|_, (slice, _)| futex_of(slice).is_none_or(|address| !moving_locks.contains(&address)));
     loop {
         let free =
             BTreeSet::from_iter(living.iter().map(|slice| slice.thread).filter(|thread| !stuck.contains_key(thread)));
@@ -48,6 +57,12 @@ pub(super) fn find(Grounds { recording, roles, policy, .. }: Grounds) -> Option<
             break;
         }
     }
+
+    // Threads that are all parked may be waiting for a signal's handler, unless one of them waits for the others to end.
+    let count = |is: fn(Wait) -> bool| stuck.values().filter(|(slice, _)| roles.wait_of(slice).is_some_and(is)).count();
+    let holding_up = count(|wait| !matches!(wait, Wait::Condition | Wait::Join | Wait::Child));
+    (holding_up > 0 || count(|wait| wait == Wait::Condition) > 1 && count(|wait| wait == Wait::Join) > 0)
+        .then_some(())?;
 
     // Those that hold something up come before those that merely wait for the rest to end.
     let ranked = grouped(stuck.values().map(|it| (matches!(roles.wait_of(it.0), Some(Wait::Join)), it)));
@@ -75,13 +90,19 @@ fn reason(recording: &Recording, slice: &Slice, wait: Wait, living: &[&Slice]) -
     let with_tid = |tid: u32| threads.clone().find(|thread| recording.threads[thread.index()].tid == tid);
     let processes = match &call.objects[..] {
         [Awaited::Futex(futex)] if wait == Wait::Lock && futex.owner.is_some() => {
-            return futex.owner.map(Reason::Thread);
+            return futex.owner.filter(|owner| threads.clone().any(|thread| thread == *owner)).map(Reason::Thread);
         }
         [Awaited::Futex(futex)] if wait == Wait::Join => return with_tid(futex.value).map(Reason::Thread),
         [Awaited::Futex(futex)] if is_private(futex) => vec![own],
         [Awaited::Child { pid }] => vec![with_tid(*pid)?],
         // A process that holds both ends may be waiting for a signal's handler to write.
-        [Awaited::Pipe(ends) | Awaited::Socket { ends, .. }] if ends.peers != [own] => ends.peers.clone(),
+        [Awaited::Pipe(ends)] if ends.peers != [own] && !ends.is_named => ends.peers.clone(),
+        // A socket may have a timeout of its own, which is what ended a run that neither `timeout` nor a signal did.
+        [Awaited::Socket { ends, .. }]
+            if ends.peers != [own] && !matches!(recording.run.ending, Ending::Exited(..=123)) =>
+        {
+            ends.peers.clone()
+        }
         [] if matches!(call.name.as_deref(), Some("wait4" | "waitid")) => {
             let is_child = |it: &ThreadId| {
                 recording.ties.lifetimes[it.index()].starter.is_some_and(|it| recording.process_of(it) == own)

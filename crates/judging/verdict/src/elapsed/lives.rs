@@ -30,6 +30,8 @@ pub(crate) struct Life {
     /// It waits for a disk, a reply or the end of a sleep.
     pub held_up: f64,
     pub joining: f64,
+    /// It ran in this many moments.
+    pub wakeful_moments: usize,
     /// It spins, or sleeps at a lock or a barrier.
     pub meeting: f64,
     /// Whether it started in the same function as the busiest thread.
@@ -48,6 +50,7 @@ pub(crate) fn lives(recording: &Recording, stalls: &Stalls, roles: &Roles, momen
             let meets = |it: &&Waited| it.wait == Wait::Lock || it.stack.is_some_and(|stack| roles.at(stack).barrier);
             let asleep: f64 = part.waits.iter().filter(meets).map(|waited| waited.amount).sum();
             life.meeting += (asleep + part.running - part.useful_amount()) * moment.length_ns;
+            life.wakeful_moments += usize::from(part.running > 0.0);
             life.joining += part.waited(|wait| matches!(wait, Wait::Join | Wait::Child)) * moment.length_ns;
             life.held_up += part.waited(holds_up_a_worker) * moment.length_ns;
             life.lived += lived * moment.length_ns;

@@ -66,7 +66,9 @@ pub(crate) fn divide(recording: &Recording, stalls: &Stalls, roles: &Roles, poli
         faults,
         ..Ledger::default()
     };
-    if !team.is_server && !ledger.churns && path::can_be_followed(recording) {
+    // Only perf records show the starts and ends of processes that live between two looks.
+    let misses_steps = ledger.churns && !matches!(recording.run.source, Source::Perf { .. });
+    if !team.is_server && !misses_steps && path::can_be_followed(recording) {
         let run = path::Run { recording, stalls, roles, moments: &moments, lives: &lives, policy };
         path::divide(run, &policies, &mut ledger);
     } else {

@@ -6,7 +6,7 @@ mod role;
 mod semaphores;
 mod waits;
 
-use stallscope_evidence::{Recording, Slice, StackId, ThreadId, Wait};
+use stallscope_evidence::{Frame, Recording, Slice, StackId, ThreadId, Wait};
 use stallscope_runtimes::{Kind, RUNTIMES, Runtime, runtime_of};
 
 use crate::Policy;
@@ -26,7 +26,7 @@ pub(crate) struct Roles {
 impl Roles {
     pub fn of(recording: &Recording, policy: &Policy) -> Self {
         let runtimes = Vec::from_iter(recording.modules.iter().map(|module| runtime_of(&module.path)));
-        let of_frame = recording.frames.iter().map(|frame| {
+        let role_of = |frame: &Frame| {
             let module = recording.module(frame.module);
             let source = module.source_at(frame.address);
             let names = || source.iter().filter_map(|source| source.function.as_deref()).map(bare);
@@ -53,8 +53,14 @@ impl Roles {
                     && owner.is_some_and(|runtime| matches!(runtime.kind, Kind::Interpreter | Kind::Compiler)),
                 task: is(|it| it.task_roots),
             }
-        });
-        let of_frame: Vec<Role> = of_frame.collect();
+        };
+        // A role follows from the module and the names alone, which the frames of one function share.
+        let mut known = foldhash::HashMap::default();
+        let of_frame = Vec::from_iter(recording.frames.iter().map(|frame| {
+            let source = recording.module(frame.module).source_at(frame.address);
+            let names = Vec::from_iter(source.iter().map(|source| (&source.function, source.outlined)));
+            *known.entry((frame.module, names)).or_insert_with(|| role_of(frame))
+        }));
         let roles = recording.stacks.iter().map(|stack| {
             let frames = || stack.iter().map(|id| of_frame[id.index()]);
             // Wrappers lie close to the leaf. A name further out is a caller that holds the lock.

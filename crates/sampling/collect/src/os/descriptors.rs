@@ -74,9 +74,12 @@ impl Descriptors {
         let fifo = || fs::metadata(&link).ok().filter(|file| file.file_type().is_fifo()).map(|file| file.ino());
         match inode_in(&target, "pipe").or_else(fifo) {
             Some(inode) => {
-                self.holders.wants_fifos |= target.starts_with('/');
+                let is_named = target.starts_with('/');
+                if is_named {
+                    self.holders.note_fifo(&target, inode);
+                }
                 let peers = self.holders.of(inode, Access::of(link.as_ref()).opposite(), &self.job);
-                Awaited::Pipe(Ends { own: inode, other: inode, peers })
+                Awaited::Pipe(Ends { own: inode, other: inode, peers, is_named })
             }
             None if target.starts_with('/') => Awaited::File { path: target.into() },
             None => Awaited::Other,
@@ -98,7 +101,11 @@ impl Descriptors {
         };
         self.last_sides.extend([((tid, Some(fd)), side), ((tid, None), side)]);
         let peers = other.map_or(Vec::new(), |other| self.holders.of(other, Access::BOTH, &self.job));
-        Awaited::Socket { side, last_word: None, ends: Ends { own: inode, other: other.unwrap_or(0), peers } }
+        Awaited::Socket {
+            side,
+            last_word: None,
+            ends: Ends { own: inode, other: other.unwrap_or(0), peers, is_named: false },
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -31,8 +31,8 @@ type ByInode = HashMap<u64, Vec<(ThreadId, Access)>>;
 
 #[derive(Default)]
 pub(super) struct Holders {
-    /// Named pipes look like files, and are worth telling from those only once a thread has waited at one.
-    pub wants_fifos: bool,
+    /// Named pipes are known by their paths, since asking any file what it is may hang with its file system.
+    fifos: HashMap<String, u64>,
     by_inode: ByInode,
     sockets: HashMap<ThreadId, Vec<u64>>,
     searched: Option<(Instant, u64)>,
@@ -61,6 +61,13 @@ impl Holders {
         peers
     }
 
+    pub fn note_fifo(&mut self, path: &str, inode: u64) {
+        if self.fifos.len() >= MOST_LINKS[1] {
+            self.fifos.clear();
+        }
+        self.fifos.insert(path.into(), inode);
+    }
+
     pub fn sockets_of(&mut self, process: ThreadId, job: &Job) -> &[u64] {
         self.refresh(true, job);
         self.sockets.get(&process).map_or(&[], Vec::as_slice)
@@ -73,7 +80,7 @@ impl Holders {
         let is_current = self.searched.is_some_and(|(_, generation)| generation == job.generation);
         let longest = if is_known { self.age } else { self.age / 4 };
         if (!is_current || self.searched.is_some_and(|(time, _)| time.elapsed() > longest))
-            && let Some(found) = self.budget.spend(|| search(job, self.wants_fifos))
+            && let Some(found) = self.budget.spend(|| search(job, &self.fifos))
         {
             self.age = if is_current { (2 * self.age).min(AGES[1]) } else { AGES[0] };
             ((self.by_inode, self.sockets), self.searched) = (found, Some((Instant::now(), job.generation)));
@@ -81,7 +88,7 @@ impl Holders {
     }
 }
 
-fn search(job: &Job, wants_fifos: bool) -> (ByInode, HashMap<ThreadId, Vec<u64>>) {
+fn search(job: &Job, fifos: &HashMap<String, u64>) -> (ByInode, HashMap<ThreadId, Vec<u64>>) {
     let links = job.processes.iter().flat_map(|&(pid, process)| {
         let entries = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
         entries.take(MOST_LINKS[0]).map(move |entry| (process, entry.path()))
@@ -90,11 +97,10 @@ fn search(job: &Job, wants_fifos: bool) -> (ByInode, HashMap<ThreadId, Vec<u64>>
     for (process, link) in links.take(MOST_LINKS[1]) {
         let target = fs::read_link(&link).unwrap_or_default();
         let target = target.to_string_lossy();
-        let fifo = || fs::metadata(&link).ok().filter(|file| file.file_type().is_fifo()).map(|file| file.ino());
         if let Some(inode) = inode_in(&target, "socket") {
             found.entry(inode).or_default().push((process, Access::BOTH));
             sockets.entry(process).or_default().push(inode);
-        } else if let Some(inode) = inode_in(&target, "pipe").or_else(|| wants_fifos.then(fifo)?) {
+        } else if let Some(inode) = inode_in(&target, "pipe").or_else(|| fifos.get(&*target).copied()) {
             found.entry(inode).or_default().push((process, Access::of(&link)));
         }
     }

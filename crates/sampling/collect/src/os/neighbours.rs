@@ -42,9 +42,11 @@ impl NeighbourWatch {
             return;
         };
         self.seconds += since.elapsed().as_secs_f64();
-        // The CPU is that of the first thread, which says nothing of the others.
-        let may_share =
-            |stat: &&Stat| stat.num_threads > 1 || stat.processor.is_none_or(|it| cpus.contains(&(it as u32)));
+        // The CPU is that of the first thread, which says nothing of the others. Asking one that sleeps uninterruptibly
+        // for its command line could hang us.
+        let may_share = |stat: &&Stat| {
+            stat.state != 'D' && (stat.num_threads > 1 || stat.processor.is_none_or(|it| cpus.contains(&(it as u32))))
+        };
         // A child of the job that no look has found yet is no neighbour.
         for (identity, ticks) in stats
             .iter()

@@ -22,6 +22,7 @@ pub(super) struct Census {
 #[derive(Default)]
 struct Process {
     summary: Surveyed,
+    has_command: bool,
     /// These three are as at the last look. Each thread has the time for which it had queued.
     stat: Option<Stat>,
     disk_bytes: Option<u64>,
@@ -40,15 +41,18 @@ impl Census {
         let is_gone = |pid: &u32, it: &mut Process| {
             stats.get(pid).map(|it| it.starttime) != it.stat.as_ref().map(|it| it.starttime)
         };
-        for (_, Process { summary, stat, disk_bytes, .. }) in Vec::from_iter(self.living.extract_if(.., is_gone)) {
-            if let Some((stat, parent)) =
-                stat.and_then(|it| Some((ticks(&it), self.living.get_mut(&(it.ppid as u32))?)))
-            {
-                parent.seen_of_children[0] += stat[0] + stat[1];
-                parent.seen_of_children[1] += disk_bytes.unwrap_or(0);
+        let gone = BTreeMap::from_iter(self.living.extract_if(.., is_gone));
+        for Process { stat, disk_bytes, .. } in gone.values() {
+            // Its parent may have ended since the last look too.
+            let parent_of = |pid: &u32| Some(gone.get(pid)?.stat.as_ref()?.ppid as u32);
+            let heir =
+                std::iter::successors(stat.as_ref().map(|it| it.ppid as u32), parent_of).take(gone.len() + 1).last();
+            if let Some((stat, heir)) = stat.as_ref().zip(heir.and_then(|pid| self.living.get_mut(&pid))) {
+                heir.seen_of_children[0] += ticks(stat).iter().sum::<u64>();
+                heir.seen_of_children[1] += disk_bytes.unwrap_or(0);
             }
-            self.ended.push(summary);
         }
+        self.ended.extend(gone.into_values().map(|process| process.summary));
         if self.ended.len() > 2 * MOST_ENDED {
             self.ended.sort_by(|a, b| b.cpu_seconds.total_cmp(&a.cpu_seconds));
             self.ended.truncate(MOST_ENDED);
@@ -63,16 +67,13 @@ impl Census {
 
     pub fn finish(self) -> Vec<Surveyed> {
         let all = self.ended.into_iter().chain(self.living.into_values().map(|process| process.summary));
-        all.filter(|process| process.seconds > 0.0 && !process.command.is_empty()).collect()
+        all.filter(|process| process.seconds > 0.0).collect()
     }
 }
 
 impl Process {
     /// Without `seconds` it is the first look, and what was used before does not count.
     fn look(&mut self, pid: u32, stat: Stat, seconds: Option<f64>) {
-        if self.stat.as_ref().is_none_or(|before| before.comm != stat.comm) {
-            (self.summary.pid, self.summary.command) = (pid, command_of(pid));
-        }
         let disk_bytes = read_proc::<Io>(format!("/proc/{pid}/io")).map(|io| io.read_bytes + io.write_bytes);
         let (mut threads, mut uninterruptible) = (HashMap::new(), 0.0);
         for tid in numbered_entries(&format!("/proc/{pid}/task")) {
@@ -84,6 +85,14 @@ impl Process {
                 read_proc::<Stat>(format!("{folder}/stat")).map(|it| it.state)
             };
             uninterruptible += f64::from(state == Some('D'));
+        }
+        if self.stat.as_ref().is_none_or(|before| before.comm != stat.comm) {
+            (self.summary.pid, self.summary.command, self.has_command) = (pid, vec![stat.comm.clone()], false);
+        }
+        // Reading a command line waits for the lock on its address space, which a thread that sleeps so may hold.
+        if !self.has_command && uninterruptible == 0.0 {
+            let command = Some(command_of(pid)).filter(|words| !words.is_empty());
+            (self.summary.command, self.has_command) = (command.unwrap_or_else(|| vec![stat.comm.clone()]), true);
         }
         if let Some(seconds) = seconds {
             let queued_ns: u64 =

@@ -11,6 +11,7 @@ use crate::elapsed::lives::Life;
 use crate::elapsed::moments::Moment;
 use crate::elapsed::team::Team;
 use crate::places::is_system;
+use crate::significance::Precision;
 use crate::sorting::grouped;
 
 /// The threads of smaller programs are followed one by one.
@@ -85,8 +86,7 @@ fn team_among(run: Run, wakers: &Wakers, threads: &[usize], policy: &Policy) -> 
             let all = if known.is_empty() { wakers.by_timing(part.thread) } else { &known };
             // A thread that only starts and stops the team does not feed it.
             let feeds = |waker: &ThreadId| {
-                !team.counts(*waker)
-                    && run.lives[waker.index()].joining <= policy.mostly * run.lives[waker.index()].lived
+                !team.counts(*waker) && Precision::Rough.is_met_by(run.lives[waker.index()].wakeful_moments)
             };
             (parked, fed) = (parked + waited.amount, fed + waited.amount * f64::from(all.iter().any(feeds)));
         }
