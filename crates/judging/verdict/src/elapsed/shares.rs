@@ -185,6 +185,7 @@ impl<'a> Divider<'a> {
             return ledger
                 .spread(share, placed.chain([(Charge { sure: false, ..Charge::unplaced(Cause::Locks) }, 1e-9)]));
         }
+        let share = share - self.charge_uneven_faults(moment, share, ledger);
         let is_main = |thread: &Thread| thread.tid == thread.pid;
         let is_before_threads =
             matches!(&moment.parts[..], [only] if is_main(&self.recording.threads[only.thread.index()]));
@@ -220,6 +221,28 @@ impl<'a> Divider<'a> {
         let parked: f64 = members().flat_map(|part| &part.waits).filter(awaits_job).map(|it| it.amount).sum();
         let unused = self.team.lanes as f64 - members().map(Part::useful_amount).sum::<f64>();
         ledger.idle_pool += share * (parked / unused.max(f64::MIN_POSITIVE)).min(1.0);
+    }
+
+    /// Returns how much of the vacancy is due to the slowest member having more page faults than the others. That goes by
+    /// the kernel's counts, since without kernel samples a thread that faults looks as if it had left another alone.
+    fn charge_uneven_faults(&self, moment: &Moment, share: f64, ledger: &mut Ledger) -> f64 {
+        let members = Vec::from_iter(moment.parts.iter().filter(|part| self.team.counts(part.thread)));
+        let Some(slowest) = members.iter().max_by(|a, b| a.useful_amount().total_cmp(&b.useful_amount())) else {
+            return 0.0;
+        };
+        let is_fault = |work: &&Work| work.charge.class.cause == Cause::PageFaults;
+        let lead = |amount: &dyn Fn(&Part) -> f64| {
+            amount(slowest) - members.iter().map(|it| amount(it)).sum::<f64>() / members.len() as f64
+        };
+        let (in_faults, in_all) =
+            (lead(&|it| it.work.iter().filter(is_fault).map(|work| work.amount).sum()), lead(&Part::useful_amount));
+        // Threads that wait for each other in turn have a vacancy that no one's lead explains.
+        let explained = (in_all * members.len() as f64
+            / (self.team.lanes as f64 - members.iter().map(|it| it.useful_amount()).sum::<f64>()))
+        .clamp(0.0, 1.0);
+        let due = if in_faults > 0.0 && in_all > 0.0 { share * explained * (in_faults / in_all).min(1.0) } else { 0.0 };
+        ledger.spread(due, slowest.work.iter().filter(is_fault).map(|work| (work.charge, work.amount)));
+        due
     }
 
     /// A thread that was kept from a lock falls behind and finishes alone, which is still the lock's

@@ -24,6 +24,7 @@ pub(super) struct Branch {
     pub hops: Vec<Hop>,
     /// This part of its time sleeps beside a busy thread that may be the real job.
     pub beside_work: f64,
+    has_run: bool,
     /// This is its longest wait for an earlier node that a timeout could end.
     timed: Option<(Charge, u64)>,
     /// For this part of the time, it or a node behind it has something else to do than to wait for those before it.
@@ -65,6 +66,7 @@ impl Search<'_> {
             own,
             hops: Vec::new(),
             beside_work: 0.0,
+            has_run: spell.demand() > 0.0,
             timed: None,
             pace: 0.0,
             suspicion: 0.0,
@@ -184,8 +186,9 @@ impl Branch {
     }
 
     fn weigh(&mut self, policy: &Policy) {
-        let is_passive =
-            |charge: &Charge| charge.class.detail == Some(Detail::Sleep) || charge.class.cause == Cause::Locks;
+        let is_passive = |charge: &Charge| {
+            charge.class.detail == Some(Detail::Sleep) || charge.class.cause == Cause::Locks && !self.has_run
+        };
         let weight = |charge: &Charge| if is_passive(charge) { policy.idle_sleeper } else { 1.0 };
         let combined = |own: f64, of: fn(&Branch) -> f64| {
             let behind = own + self.hops.iter().map(|hop| hop.amount.min(of(&hop.to))).sum::<f64>();
