@@ -34,7 +34,8 @@ policy! {
     worth_reporting = 0.02;
     /// Computing is what a program is for, so a loss of this part of its size is the verdict instead.
     loss_against_work = 0.8, from 1.0;
-    /// A smaller loss suffices in a server, where requests queue behind it, and beside work that was not sampled.
+    /// A smaller loss suffices in a server, where requests queue behind it, and beside work that was not sampled
+    /// or is spread thinly.
     lesser_loss_against_work = 0.45;
     /// A cause or a loop with this share of the time is worth a word, though it is not the verdict.
     notable_share = 0.1;

@@ -4,8 +4,9 @@ use serde::Serialize;
 use stallscope_verdict::comparison::{Change, Comparison, Measure, Unit};
 
 use crate::data::document;
-use crate::grid::{Cell, Grid, clipped, digits, paragraphs};
+use crate::grid::{Cell, Grid, digits, paragraphs};
 use crate::labels::label;
+use crate::lines::clipped;
 use crate::lines::{DIM, bold};
 use crate::units::{count, precise_seconds};
 use crate::{notes, printable};

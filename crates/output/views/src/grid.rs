@@ -1,7 +1,7 @@
 //! Rows under headings, for a terminal, a spreadsheet or a page.
 
 use crate::data::cell;
-use crate::lines::DIM;
+use crate::lines::{DIM, clipped};
 use crate::printable;
 
 /// Of a column that others follow.
@@ -138,16 +138,6 @@ pub(crate) fn digits(count: u64) -> String {
     let mut text = crate::units::count(count as usize, "");
     text.truncate(text.find(' ').unwrap_or(text.len()));
     text
-}
-
-/// Keeps both ends, since templates and paths differ at either.
-pub(crate) fn clipped(text: &str, most: usize) -> String {
-    match text.chars().count() {
-        length if length <= most => text.into(),
-        length => String::from_iter(
-            text.chars().take(most / 2).chain(['…']).chain(text.chars().skip(length + 1 + most / 2 - most)),
-        ),
-    }
 }
 
 pub(crate) fn file_name(path: &str) -> &str {

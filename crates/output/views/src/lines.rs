@@ -4,6 +4,16 @@ use anstyle::Style;
 
 pub(crate) const WIDTH: usize = 100;
 
+/// Keeps both ends, since templates and paths differ at either.
+pub(crate) fn clipped(text: &str, most: usize) -> String {
+    match text.chars().count() {
+        length if length <= most => text.into(),
+        length => String::from_iter(
+            text.chars().take(most / 2).chain(['…']).chain(text.chars().skip(length + 1 + most / 2 - most)),
+        ),
+    }
+}
+
 /// Names come from the program being measured, and must not steer the reader's terminal.
 pub fn printable(text: &str) -> String {
     let steers = |character: char| {

@@ -5,7 +5,7 @@ use stallscope_evidence::{Sampled, Source};
 use super::grounds::Grounds;
 use crate::finding::leading;
 use crate::significance::Precision;
-use crate::{Cause, Finding, NoVerdict};
+use crate::{Cause, Fact, Finding, NoVerdict};
 
 pub(super) fn is_too_short(grounds: Grounds) -> bool {
     grounds.seconds() < grounds.policy.shortest_seconds
@@ -33,7 +33,9 @@ fn foremost<'a>(Grounds { ledger, policy, .. }: Grounds, findings: &'a [Finding]
     };
     leading(active(), |loss| {
         let delays_requests = ledger.is_server && matches!(loss.cause, Cause::Locks | Cause::Waiting);
-        if delays_requests || first.cause == Cause::Inconclusive {
+        // Work that is spread thinly offers nothing to change, where page faults yield to a setting.
+        let is_flat = first.facts.iter().any(|fact| matches!(fact, Fact::SpreadThinly { .. }));
+        if delays_requests || is_flat && loss.cause == Cause::PageFaults || first.cause == Cause::Inconclusive {
             policy.lesser_loss_against_work
         } else {
             policy.loss_against_work

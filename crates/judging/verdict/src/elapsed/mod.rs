@@ -9,6 +9,7 @@ mod left_out;
 pub(crate) mod lives;
 pub(crate) mod moments;
 mod off_cpu_rows;
+mod outside;
 mod overlap;
 mod path;
 mod sampled;

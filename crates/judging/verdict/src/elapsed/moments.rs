@@ -177,6 +177,10 @@ fn look_of(slice: &Slice, roles: &Roles) -> Option<Look> {
 }
 
 impl Moment {
+    pub fn waits(&self) -> impl Iterator<Item = (&Part, &Waited)> + Clone {
+        self.parts.iter().flat_map(|part| part.waits.iter().map(move |waited| (part, waited)))
+    }
+
     pub fn of_threads(&self, is_wanted: impl Fn(ThreadId) -> bool) -> Self {
         Self { parts: self.parts.iter().filter(|part| is_wanted(part.thread)).cloned().collect(), ..*self }
     }

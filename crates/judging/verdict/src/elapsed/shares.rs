@@ -4,11 +4,10 @@
 //! would be down to one thread, were the waiting all in one stretch. That is Amdahl's serial
 //! fraction, and it reaches 1 when the threads achieve no more than one alone would.
 
-use std::collections::BTreeSet;
-
 use stallscope_evidence::{Recording, Thread, Wait};
 
 use super::moments::{Moment, Part, Waited};
+use super::outside::Outside;
 use super::overlap::Overlap;
 use super::team::Team;
 use super::work::Work;
@@ -64,7 +63,8 @@ impl<'a> Divider<'a> {
     /// `weight` is the moment's share of the run.
     pub fn divide(&mut self, moment: &Moment, weight: f64, ledger: &mut Ledger) {
         let outside = self.divide_within_team(moment, weight, ledger);
-        self.charge_outside(moment, outside, weight, ledger);
+        Outside { recording: self.recording, team: self.team, policy: self.policy }
+            .charge(moment, outside, weight, ledger);
     }
 
     /// Returns the part of the moment that is left, in which the team waits for something outside it.
@@ -93,7 +93,7 @@ impl<'a> Divider<'a> {
         ledger.add(weight * late * (1.0 - waits_unserved), Charge::unplaced(Cause::Locks));
         self.charge_vacancy(moment, weight * (split.vacant - late) * (1.0 - waits_unserved), ledger);
         let listening =
-            all_waits(moment).filter(|(_, waited)| matches!(waited.wait, Wait::Requests | Wait::RequestsOrReply));
+            moment.waits().filter(|(_, waited)| matches!(waited.wait, Wait::Requests | Wait::RequestsOrReply));
         let listening = listening.map(|(_, waited)| (self.charge_of(waited), waited.amount));
         ledger.spread(weight * split.idle, listening.chain([(Charge::unplaced(Cause::Idle), 1e-9)]));
         split.outside
@@ -128,7 +128,8 @@ impl<'a> Divider<'a> {
         let contenders = load.useful + load.on_locks + load.outside;
         let locks = (load.on_locks / (contenders - 1.0).max(others)).min(wasted / others).min(1.0);
 
-        let waits_outside = all_waits(moment)
+        let waits_outside = moment
+            .waits()
             .any(|(_, waited)| waits::BY_BLAME.contains(&waited.wait) && waited.amount > self.policy.negligible);
         let quiet = if waits_outside || self.team.is_fed || lanes < 2.0 || load.useful < self.policy.negligible {
             (1.0 - load.useful).max(0.0)
@@ -264,61 +265,6 @@ impl<'a> Divider<'a> {
         }
         settled.min(vacant)
     }
-
-    /// Returns how much of `most` they explain.
-    fn charge_waits<'m>(
-        &self,
-        waits: impl Iterator<Item = &'m Waited>,
-        most: f64,
-        weight: f64,
-        ledger: &mut Ledger,
-    ) -> f64 {
-        let charges = Vec::from_iter(waits.map(|waited| (self.charge_of(waited), waited.amount)));
-        let taken = most.min(charges.iter().map(|(_, amount)| amount).sum());
-        ledger.spread(weight * taken, charges.into_iter());
-        taken
-    }
-
-    /// The other end of a pipe is most likely another of its processes, whose own wait is then the reason.
-    fn behind_pipes<'m>(&self, moment: &'m Moment) -> impl Iterator<Item = &'m Waited> {
-        let pid = |part: &Part| self.recording.threads[part.thread.index()].pid;
-        let at_pipes = all_waits(moment).filter(|(_, waited)| waited.wait == Wait::Pipe).map(|(part, _)| pid(part));
-        let at_pipes = BTreeSet::from_iter(at_pipes);
-        let is_beyond = move |(part, waited): &(&Part, &Waited)| {
-            waits::holds_up_a_worker(waited.wait) && !at_pipes.contains(&pid(part))
-        };
-        all_waits(moment).filter(is_beyond).map(|(_, waited)| waited)
-    }
-
-    /// Workers' waits come before helpers', and then by how likely each kind is the reason.
-    fn charge_outside(&self, moment: &Moment, mut fraction: f64, weight: f64, ledger: &mut Ledger) {
-        let kinds = |of_workers: bool| waits::BY_BLAME.into_iter().map(move |wait| (of_workers, wait));
-        let is_disk = |(_, wait): &(bool, Wait)| matches!(wait, Wait::Paging | Wait::Disk);
-        let order = kinds(false).filter(is_disk).chain(kinds(true)).chain(kinds(false).filter(|kind| !is_disk(kind)));
-        let order =
-            order.filter(|&(of_workers, wait)| !self.team.is_server || of_workers && waits::holds_up_a_worker(wait));
-        // A helper that never wakes is not what the others wait for, unless nothing ever does.
-        for must_have_run in [true, false] {
-            for (of_workers, wait) in order.clone() {
-                let chosen = all_waits(moment).filter(|(part, waited)| {
-                    waited.wait == wait
-                        && self.team.counts(part.thread) == of_workers
-                        && (of_workers || part.running > 0.0) == must_have_run
-                });
-                if wait == Wait::Pipe && chosen.clone().next().is_some() {
-                    fraction -= self.charge_waits(self.behind_pipes(moment), fraction, weight, ledger);
-                }
-                fraction -= self.charge_waits(chosen.map(|(_, waited)| waited), fraction, weight, ledger);
-            }
-        }
-        // Nothing outside is in sight: a signal, a process that we cannot see, or a deadlock.
-        if fraction > self.policy.mostly {
-            ledger.spread(
-                weight * fraction,
-                all_waits(moment).map(|(_, waited)| (self.charge_of(waited), waited.amount)),
-            );
-        }
-    }
 }
 
 /// Only the time in which some request is in hand is judged. The rest is idleness.
@@ -328,8 +274,4 @@ fn split_for_server(load: &Load) -> Split {
     let locks = (load.on_locks / (in_hand + load.on_locks - 1.0).max(1.0)).min(serving);
     let outside = (serving - locks) * load.outside / in_hand.max(f64::MIN_POSITIVE);
     Split { locks, outside, working: serving - locks - outside, idle: 1.0 - serving, ..Split::default() }
-}
-
-fn all_waits(moment: &Moment) -> impl Iterator<Item = (&Part, &Waited)> + Clone {
-    moment.parts.iter().flat_map(|part| part.waits.iter().map(move |waited| (part, waited)))
 }

@@ -16,8 +16,9 @@ use stallscope_hotspots::{Annotation, Hotspots, Key};
 use stallscope_verdict::study::{BranchView, Study};
 use stallscope_verdict::{Cause, Location};
 
-use crate::grid::{Grid, clipped};
+use crate::grid::Grid;
 use crate::labels::label;
+use crate::lines::clipped;
 use crate::profile::hardware::{branch_grids, branch_summary, memory_grids, memory_summary};
 use crate::profile::table::Table;
 use crate::report::WordedFinding;

@@ -1,6 +1,6 @@
 //! Fits names and sentences to the page.
 
-use crate::grid::clipped;
+use crate::lines::clipped;
 use crate::printable;
 
 /// Of any name or line of text.

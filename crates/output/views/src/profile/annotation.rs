@@ -7,7 +7,8 @@ use stallscope_hotspots::{Annotated, Annotation, Hotspots, NoFunction};
 
 use super::table::report_document;
 use super::{Style, column_cells, heading};
-use crate::grid::{Cell, Grid, clipped, file_name};
+use crate::grid::{Cell, Grid, file_name};
+use crate::lines::clipped;
 use crate::lines::{BOLD, DIM, wrapped};
 use crate::printable;
 use crate::units::{bytes, count};

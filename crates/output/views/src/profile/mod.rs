@@ -9,7 +9,8 @@ pub mod table;
 use stallscope_evidence::OFF_CPU_EVENT;
 use stallscope_hotspots::{Column, Hotspots, Measure};
 
-use crate::grid::{Cell, clipped};
+use crate::grid::Cell;
+use crate::lines::clipped;
 use crate::lines::{BOLD, wrapped};
 use crate::printable;
 use crate::units::{count, precise_seconds, seconds};

@@ -6,7 +6,8 @@ use stallscope_verdict::OffCpuSummary;
 
 use super::{Style, column_cells, heading};
 use crate::data::document;
-use crate::grid::{Cell, Grid, clipped, file_name};
+use crate::grid::{Cell, Grid, file_name};
+use crate::lines::clipped;
 use crate::lines::{BOLD, DIM, wrapped};
 use crate::{WithMethod, printable};
 

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use stallscope_evidence::{Location, Thread, Wait};
 use stallscope_verdict::{Place, Stuck};
 
-use crate::grid::clipped;
+use crate::lines::clipped;
 use crate::printable;
 
 const LONGEST_COMMAND: usize = 60;

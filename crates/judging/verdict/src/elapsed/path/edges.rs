@@ -183,6 +183,10 @@ impl Edges<'_> {
     /// Whether the end of `other`, which is a thread of the waiter's process or a child of it, would end this wait.
     pub fn awaits_end_of(&self, waited: &Waited, other: &Node) -> bool {
         let (call, is_thread) = (self.run.call_of(waited), waited.process == Some(other.process));
+        let mut named = self.named_by(waited).flat_map(|tid| self.wakers.with_tid(tid)).peekable();
+        if named.peek().is_some() {
+            return named.any(|&thread| self.nodes.of(thread) == self.nodes.of(other.first));
+        }
         match waited.wait {
             Wait::Join => is_thread,
             _ if is_thread => false,

@@ -72,8 +72,9 @@ fn team_among(run: Run, wakers: &Wakers, threads: &[usize], policy: &Policy) -> 
     let longest = members().map(|life| life.lived).fold(0.0, f64::max);
     let works = members().map(|life| life.useful).sum::<f64>() > policy.large_share * longest;
     let meets = members().map(|life| life.meeting).sum::<f64>() > policy.notable_share * longest;
-    // Threads that did a little and then stayed parked are helpers, unless the busiest was seen to wait for them.
-    let works = works && !(team.may_be_helpers && lives[busiest].parked + lives[busiest].joining == 0.0);
+    // Threads that did a little and then stayed parked are the main thread's helpers, unless it was seen to wait for them.
+    let is_main = recording.ties.lifetimes[busiest].leader.is_none();
+    let works = works && !(team.may_be_helpers && is_main && lives[busiest].parked + lives[busiest].joining == 0.0);
     if members().count() < 2 || !(meets || works && team.shares_work) {
         return None;
     }
