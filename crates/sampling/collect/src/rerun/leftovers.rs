@@ -44,8 +44,10 @@ impl Bystanders {
 
     /// All other live processes below us, except what the bystanders have started since.
     pub fn others(&self) -> BTreeSet<u32> {
+        // In this order, a child that a bystander starts between the two searches is not taken for the command's.
+        let all = processes_below_us();
         let theirs = BTreeSet::from_iter(self.0.iter().flat_map(|&pid| threads_under(pid)).map(|(pid, _)| pid));
-        processes_below_us().difference(&theirs).copied().filter(|&pid| find_process(pid).is_some()).collect()
+        all.difference(&theirs).copied().filter(|&pid| find_process(pid).is_some()).collect()
     }
 
     /// For a command that has ended. None if it left nothing.
