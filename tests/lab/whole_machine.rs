@@ -87,24 +87,24 @@ fn no_locked_memory_still_gives_an_answer() {
 #[ignore = "needs the lab"]
 fn a_crowded_machine_a_throttled_cgroup_and_a_starved_program_are_told_who_takes_the_cpu() {
     let script = "
-        for hog in 1 2 3; do md5sum /dev/zero & done
+        for hog in 1 2 3; do /bin/busybox md5sum /dev/zero & hogs=\"$hogs $!\"; done
         sleep 0.2
         stallscope diagnose -a --duration 1s -o root.json
         su nobody -c 'stallscope diagnose -a --duration 1s -o user.json'
         stallscope diagnose -o starved.json timeout 2 sha1sum /dev/zero || true
-        killall md5sum
+        kill $hogs
         mkdir /tmp/.groups && mount -t cgroup2 none /tmp/.groups && echo +cpu >/tmp/.groups/cgroup.subtree_control
         mkdir /tmp/.groups/small && echo 20000 >/tmp/.groups/small/cpu.max
-        sh -c 'echo $$ >/tmp/.groups/small/cgroup.procs; exec sha1sum /dev/zero' &
+        sh -c 'echo $$ >/tmp/.groups/small/cgroup.procs; exec /bin/busybox sha1sum /dev/zero' &
         sleep 0.2
         su nobody -c 'stallscope diagnose -G small --duration 1s -o small.json'
-        killall sha1sum";
+        kill $!";
     let files = guest::run("6.12", 1, script);
     let expected = [
-        ("root.json", "oversubscribed", "md5sum /dev/zero"),
-        ("user.json", "oversubscribed", "md5sum /dev/zero"),
-        ("starved.json", "neighbour", "md5sum /dev/zero"),
-        ("small.json", "quota", "sha1sum /dev/zero"),
+        ("root.json", "oversubscribed", "/bin/busybox md5sum /dev/zero"),
+        ("user.json", "oversubscribed", "/bin/busybox md5sum /dev/zero"),
+        ("starved.json", "neighbour", "/bin/busybox md5sum /dev/zero"),
+        ("small.json", "quota", "/bin/busybox sha1sum /dev/zero"),
     ];
     for (name, detail, command) in expected {
         let leading = files.json(name)["findings"][0].take();
