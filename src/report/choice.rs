@@ -36,6 +36,10 @@ pub struct Choice {
     #[arg(long, help_heading = FILTERS)]
     off_cpu: bool,
 
+    /// Show the interpreter's own functions instead of a script's lines
+    #[arg(long)]
+    native: bool,
+
     // perf needs these for what we always do.
     #[arg(long, hide = true)]
     stdio: bool,
@@ -57,6 +61,7 @@ impl Choice {
             names: self.comms.clone(),
             cpus: self.cpu.as_ref().map(|cpus| cpus.0.clone()).unwrap_or_default(),
             off_cpu: self.off_cpu,
+            native: self.native,
         }
     }
 }

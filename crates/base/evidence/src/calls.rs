@@ -22,6 +22,9 @@ pub struct BlockedCall {
     /// These are the first few sockets of its process. They are listed only if it waits for a signal or a semaphore.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub held_sockets: Vec<Side>,
+    /// It waits to enter the monitor of an object of this class.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub monitor: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -55,7 +55,7 @@ impl Recording {
             }
         }
 
-        let (Ties { lifetimes, calls, switches, futex_wakes }, threads) = (&self.ties, self.threads.len());
+        let (Ties { lifetimes, calls, switches, futex_wakes, parked }, threads) = (&self.ties, self.threads.len());
         require(lifetimes.len() == threads || lifetimes.is_empty() && calls.is_empty(), "a thread has no lifetime")?;
         for (index, lifetime) in lifetimes.iter().enumerate() {
             // So no chain of them can go in a circle.
@@ -70,6 +70,8 @@ impl Recording {
         let mut images = calls.iter().filter_map(|call| call.futex()?.image);
         require(images.all(|image| image.index() < self.images.len()), "a wait names a missing process")?;
         require(switches.is_sorted_by_key(|switch| switch.time_ns), "switches are out of order")?;
+        require(parked.is_sorted_by_key(|it| it.time_ns), "parked tasks are out of order")?;
+        require(parked.iter().all(|it| it.stack.index() < self.stacks.len()), "a task names a missing stack")?;
         require(futex_wakes.is_sorted(), "wakings are out of order")?;
         require(self.run.limits.steal.is_none_or(|steal| (0.0..=1.0).contains(&steal)), "steal time is impossible")
     }

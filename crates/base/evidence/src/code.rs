@@ -25,7 +25,7 @@ pub struct Module {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Code(#[serde(with = "hex")] pub Vec<u8>);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SourceFrame {
     pub function: Option<Arc<str>>,
     pub file: Option<Arc<str>>,
@@ -82,11 +82,23 @@ pub enum RegionKind {
     File(String),
 }
 
+impl SourceFrame {
+    /// A frame of this name is put inside a script's while its runtime says that it collects.
+    pub const COLLECTOR: &str = "[garbage collector]";
+}
+
 impl Module {
     /// The path of the module that stands for addresses which no mapping covers.
     pub const UNKNOWN: &str = "[unknown]";
     pub const KERNEL: &str = "[kernel.kallsyms]";
     pub const GENERATED: &str = "[generated code]";
+
+    /// Its frames are a script's or a virtual machine's, as read from the runtime. Their addresses only number them.
+    pub const SCRIPT: &str = "[script]";
+
+    pub fn is_script(&self) -> bool {
+        self.path == Self::SCRIPT
+    }
 
     pub fn file_name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default()

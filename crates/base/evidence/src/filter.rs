@@ -14,6 +14,8 @@ pub struct Filter {
     pub cpus: Vec<u32>,
     /// The samples of blocked time instead of all others.
     pub off_cpu: bool,
+    /// Whether to leave out the frames of scripts, and show their interpreter.
+    pub native: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

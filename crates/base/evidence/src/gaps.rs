@@ -112,6 +112,22 @@ pub enum Distrust {
     OtherProcess,
 }
 
+/// Why a runtime's own structures could not be read. Its words follow "because".
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+pub enum Unread {
+    #[error("the layout of version {0} is not known")]
+    Version(String),
+    #[error("its structures are not laid out as those of its version are")]
+    Layout,
+    #[error("it is built into another program, or does not export its state")]
+    Embedded,
+    #[error("its memory may not be read ({ADD_PTRACE})")]
+    Refused,
+    #[error("no timer could be opened for it (raise ulimit -n and ulimit -l)")]
+    NoTimer,
+}
+
 /// Something that the reader of a run should know. Its words are whole sentences, with the remedy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
@@ -155,8 +171,20 @@ pub enum Gap {
     )]
     DistrustedMap { pid: u32, why: Distrust },
     /// The runtime is given by the name of its record, if it was recognised.
-    #[error("{}", how_to_name(runtime.as_deref()))]
-    UnnamedCode { runtime: Option<String> },
+    #[error("{}", how_to_name(runtime.as_deref(), command))]
+    UnnamedCode {
+        runtime: Option<String>,
+        #[serde(default)]
+        command: Vec<String>,
+    },
+    #[error("The frames of {runtime} were not read, because {why}. So places are in the runtime's own code.")]
+    UnreadFrames { runtime: String, why: Unread },
+    #[error("Some stacks of {runtime} are more than {frames} frames deep, and only their innermost frames were read.")]
+    DeepFrames { runtime: String, frames: usize },
+    #[error(
+        "This kernel did not let the frames of {runtime} be read at the instant of a sample. Each line's share holds, but a brief cause may be put on a line that ran just after it."
+    )]
+    LateFrames { runtime: String },
     #[error(
         "The debuginfod server {host} failed ({error}); check DEBUGINFOD_URLS, DEBUGINFOD_TIMEOUT and DEBUGINFOD_MAXTIME."
     )]
@@ -184,9 +212,20 @@ fn first_few(names: &[String]) -> String {
     names[..names.len().min(MOST)].join(", ") + &more
 }
 
-fn how_to_name(runtime: Option<&str>) -> String {
-    match RUNTIMES.iter().find(|it| Some(it.name) == runtime).and_then(|it| it.naming.as_ref()) {
-        Some(naming) => format!("Run it with {} to see the names of its {} functions.", naming.remedy, naming.language),
-        None => "Generated code has no names; have its compiler write /tmp/perf-PID.map.".into(),
-    }
+fn how_to_name(runtime: Option<&str>, command: &[String]) -> String {
+    let runtime = RUNTIMES.iter().find(|it| Some(it.name) == runtime);
+    let Some((runtime, naming)) = runtime.and_then(|it| Some((it, it.naming.as_ref()?))) else {
+        return "Generated code has no names; have its compiler write /tmp/perf-PID.map.".into();
+    };
+    let starts_runtime = command.first().and_then(|path| path.rsplit('/').next()).is_some_and(|it| runtime.owns(it));
+    let how = match naming.added_to(command, starts_runtime) {
+        Some(words) => format!("as `{}`", Vec::from_iter(words.iter().map(|word| for_shell(word))).join(" ")),
+        None => format!("with `{}`", naming.setting()),
+    };
+    format!("Run it {how}{} to see the names of its {} functions.", naming.proviso, naming.language)
+}
+
+fn for_shell(word: &str) -> String {
+    let is_plain = !word.is_empty() && word.chars().all(|it| it.is_ascii_alphanumeric() || "-_./:=+,@%".contains(it));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

@@ -22,7 +22,7 @@ mod timeline;
 
 use std::collections::BTreeMap;
 
-pub use gaps::{Distrust, Gap, Obstacle, Release};
+pub use gaps::{Distrust, Gap, Obstacle, Release, Unread};
 pub use location::Location;
 pub use location::without_type_arguments;
 use serde::{Deserialize, Serialize};
@@ -36,7 +36,7 @@ pub use counters::{CounterLog, Counters};
 pub use filter::{Filter, Stretch};
 pub use hardware::{Block, DataAccess, Edge, Hardware, Level};
 pub use ids::{CallId, FrameId, ImageId, ModuleId, StackId, ThreadId, WaitId};
-pub use lifetimes::{Calls, Lifetime, Switch, Transfers};
+pub use lifetimes::{Calls, Lifetime, Parked, Switch, Transfers};
 pub use off_cpu::{OFF_CPU_EVENT, OffCpu, OffCpuRow, OffCpuSums, Waker};
 pub use parts::{NamedRegion, Rank};
 pub use survey::{Pressure, Survey, Surveyed};
@@ -77,6 +77,9 @@ pub struct Ties {
     pub switches: Vec<Switch>,
     /// They are in order, and only ptrace sees them.
     pub futex_wakes: Vec<FutexWake>,
+    /// They are in order of time.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub parked: Vec<Parked>,
 }
 
 /// Facts about the run as a whole.
@@ -164,6 +167,9 @@ pub struct Limits {
     /// These other processes used its CPUs while it queued for them. The busiest comes first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub neighbours: Vec<Neighbour>,
+    /// A virtual machine would not let its heap grow beyond this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heap_limit_bytes: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -52,3 +52,12 @@ pub struct Switch {
     pub thread: ThreadId,
     pub blocks: bool,
 }
+
+/// At one look, this many of a process's tasks had left their threads to wait, all with one stack.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Parked {
+    pub time_ns: u64,
+    pub pid: u32,
+    pub stack: crate::StackId,
+    pub tasks: u32,
+}

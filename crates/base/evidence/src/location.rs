@@ -22,7 +22,10 @@ pub struct Location {
 pub fn without_type_arguments(name: &str) -> String {
     let mut depth = 0usize;
     let kept = name.char_indices().filter(|&(position, character)| {
-        let opens = character == '<' && position > 0 && !name[..position].trim_end_matches('<').ends_with("operator");
+        let opens = character == '<'
+            && position > 0
+            && !name[..position].ends_with('.')
+            && !name[..position].trim_end_matches('<').ends_with("operator");
         let was_inside = depth > 0;
         depth = if opens { depth + 1 } else { depth.saturating_sub(usize::from(character == '>')) };
         !opens && !was_inside
@@ -38,7 +41,7 @@ impl Location {
             file: source.and_then(|source| text(&source.file)),
             line: source.and_then(|source| source.line),
             module: Some(module.path.clone()),
-            offset: Some(address),
+            offset: (!module.is_script()).then_some(address),
             command: None,
         }
     }
@@ -63,7 +66,7 @@ impl fmt::Display for Location {
         match (last_part(&self.file).zip(self.line), last_part(&self.module).zip(self.offset)) {
             (Some((file, line)), _) => write!(out, "{file}:{line}"),
             (None, Some((module, offset))) => write!(out, "{module}+{offset:#x}"),
-            (None, None) => write!(out, "unknown code"),
+            (None, None) => write!(out, "{}", last_part(&self.file).as_deref().unwrap_or("unknown code")),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use stallscope_runtimes::CPYTHON;
 
 use crate::{CallId, Frame, FrameId, Module, Recording, SourceFrame, Thread, ThreadId};
 
@@ -197,6 +198,11 @@ impl Profile {
         let frame = Frame { module: crate::ModuleId::new(modules.len()), address: 0 };
         spots.push(Spot { frame, function: None, source: Box::default() });
         modules.push(Module { path: Module::UNKNOWN.into(), ..Module::default() });
+        // What an interpreter does for a line is that line's own time, as is the code that was generated for it.
+        let parts = Vec::from_iter(spots.iter().map(|spot| {
+            let module = &modules[spot.frame.module.index()];
+            (module.is_script(), module.generated || CPYTHON.owns(module.file_name()))
+        }));
 
         let slices = recording.ticks.iter().flat_map(|tick| &tick.slices);
         let cpu_us = slices.fold(0u64, |sum, slice| sum.saturating_add(slice.running_us));
@@ -204,7 +210,13 @@ impl Profile {
         let (mut calls, mut known) = (Vec::new(), HashMap::new());
         let tallies = Vec::from_iter(recording.samples.iter().filter(|sample| keeps(sample)).filter_map(|sample| {
             let stack = Some(&recording.stacks[sample.stack.index()][..]).filter(|stack| !stack.is_empty());
-            let call = stack.unwrap_or(&unknown).iter().rev().fold(None, |caller, &spot| {
+            let stack = stack.unwrap_or(&unknown);
+            let is_scripted = !filter.native && stack.iter().any(|spot| parts[spot.index()].0);
+            let is_shown = |spot: &&FrameId| match parts[spot.index()] {
+                (is_script, _) if !is_scripted => !is_script,
+                (_, runs_scripts) => !runs_scripts,
+            };
+            let call = stack.iter().rev().filter(is_shown).fold(None, |caller, &spot| {
                 Some(*known.entry(Call { caller, spot }).or_insert_with_key(|call| {
                     calls.push(*call);
                     CallId::new(calls.len() - 1)

@@ -84,6 +84,10 @@ pub enum Wait {
     Requests,
     /// An event loop that watches both kinds of socket.
     RequestsOrReply,
+    /// The end of a garbage collection.
+    Collector,
+    /// A GPU or the like.
+    Device,
     /// Stopped by a signal or a debugger.
     Stopped,
     Unknown,

@@ -3,8 +3,12 @@
 //! Only the interfaces of libraries are matched, never a program's own names.
 #![forbid(unsafe_code)]
 
+mod advice;
 mod known;
+mod naming;
 mod runtime;
 
-pub use known::{RUNTIMES, runtime_of};
-pub use runtime::{Advice, Kind, Naming, Runtime};
+pub use advice::{Advice, When};
+pub use known::{CPYTHON, GO, HOTSPOT, RUNTIMES, language_of, runtime_of, task_register};
+pub use naming::Naming;
+pub use runtime::{Kind, Runtime, bare, is_among};

@@ -1,15 +1,28 @@
 //! The record of one runtime.
 
-/// Every list of names holds prefixes. Those of functions are matched without their leading underscores.
+use crate::{Advice, Naming};
+
+/// Every list of names holds prefixes, but a function's name that ends in `$` is whole. Functions are matched without their
+/// leading underscores.
 #[derive(Debug, PartialEq)]
 pub struct Runtime {
     pub name: &'static str,
     pub kind: Kind,
     /// The names of its executables and shared libraries.
     pub files: &'static [&'static str],
-    /// Its code is also compiled into programs, where these folders and namespaces give it away.
+    /// Source files in its language end so.
+    pub extensions: &'static [&'static str],
+    /// Its code is also compiled into programs, or run as scripts. These parts of paths and these namespaces give it away.
     pub source_folders: &'static [&'static str],
     pub namespaces: &'static [&'static str],
+    /// In its language, a function whose name begins with one of these whole words is of the standard library.
+    pub standard_packages: &'static [&'static str],
+    /// Other people's code is installed in these folders. It is the user's callee, and not the place to change.
+    pub package_folders: &'static [&'static str],
+    /// In its perf map, one of these comes before a script's function, file and line.
+    pub script_tags: &'static [&'static str],
+    /// Each native frame of one of these runs some frames of a script.
+    pub evaluators: &'static [&'static str],
     /// The functions that a program calls, which show the runtime even when it is linked statically.
     pub entry_points: &'static [&'static str],
     /// A thread in one of these functions takes, waits for or releases a lock.
@@ -23,10 +36,33 @@ pub struct Runtime {
     pub regions: &'static [&'static str],
     /// Compilers put one of these anywhere in the name of a region's body.
     pub outline_marks: &'static [&'static str],
-    /// Under these it allocates, frees or collects memory. If it has `files`, the names count only there.
-    pub housekeeping: &'static [&'static str],
+    /// Only one thread runs its code at a time, and the others wait at a condition variable. It has no other.
+    pub has_global_lock: bool,
+    /// If it has `files`, the names from here to `device_waits` count only there, unless this is set.
+    pub is_often_linked_in: bool,
+    pub allocator: &'static [&'static str],
+    /// These hand out memory that a collector frees.
+    pub collected_allocation: &'static [&'static str],
+    /// Under these a thread collects garbage, or waits for that.
+    pub collector: &'static [&'static str],
+    /// These collect on threads or tasks of their own.
+    pub background_collector: &'static [&'static str],
+    /// A thread stands still here while the runtime has stopped them all, which is mostly to collect.
+    pub pauses: &'static [&'static str],
+    pub exceptions: &'static [&'static str],
+    pub device_waits: &'static [&'static str],
+    /// It gives its collector's threads these names, which serve where it has no symbols.
+    pub collector_threads: &'static [&'static str],
+    /// Whether time in its unnamed code may be a collector's.
+    pub has_collector: bool,
     /// These lie at the bottom of tasks that it moves between threads, so that a thread's waits are not the program's.
     pub task_roots: &'static [&'static str],
+    /// Under these it looks for the next task.
+    pub scheduler: &'static [&'static str],
+    /// A task that is parked under one of these waits for another task, for a time, or for a descriptor.
+    pub channels: &'static [&'static str],
+    pub task_sleeps: &'static [&'static str],
+    pub task_polls: &'static [&'static str],
     /// No rank leaves one of these calls before the last has entered it.
     pub collectives: &'static [&'static str],
     /// The environment variables that set its number of threads.
@@ -46,30 +82,16 @@ pub enum Kind {
     OpenMp,
     /// A system library in which all time is communication.
     Mpi,
+    /// A system library in which all time is allocation.
+    Allocator,
+    /// A system library that drives a GPU.
+    Device,
     /// Programs run inside its own functions.
     Interpreter,
     /// Programs run as the code that it generates.
     Compiler,
     /// Its code counts as the program's own.
     Library,
-}
-
-/// How to make a runtime write the names of the program's functions.
-#[derive(Debug, PartialEq)]
-pub struct Naming {
-    pub language: &'static str,
-    /// These words follow "Run it with".
-    pub remedy: &'static str,
-}
-
-#[derive(Debug, PartialEq)]
-pub struct Advice {
-    /// It is the cause's name in the JSON output.
-    pub cause: &'static str,
-    /// It applies only if a module whose name begins so was sampled too.
-    pub beside: Option<&'static str>,
-    /// These words follow "Try:".
-    pub text: &'static str,
 }
 
 impl Runtime {
@@ -88,7 +110,26 @@ impl Runtime {
             threading: &[],
             regions: &[],
             outline_marks: &[],
-            housekeeping: &[],
+            extensions: &[],
+            standard_packages: &[],
+            package_folders: &[],
+            script_tags: &[],
+            evaluators: &[],
+            allocator: &[],
+            collected_allocation: &[],
+            collector: &[],
+            background_collector: &[],
+            pauses: &[],
+            exceptions: &[],
+            device_waits: &[],
+            collector_threads: &[],
+            scheduler: &[],
+            channels: &[],
+            task_sleeps: &[],
+            task_polls: &[],
+            has_global_lock: false,
+            is_often_linked_in: false,
+            has_collector: matches!(kind, Kind::Interpreter | Kind::Compiler),
             task_roots: &[],
             collectives: &[],
             thread_counts: &[],
@@ -108,6 +149,22 @@ impl Runtime {
     }
 
     pub fn is_system(&self) -> bool {
-        matches!(self.kind, Kind::System | Kind::OpenMp | Kind::Mpi)
+        matches!(self.kind, Kind::System | Kind::OpenMp | Kind::Mpi | Kind::Allocator | Kind::Device)
     }
+
+    /// Whether the user's program is a script or bytecode that it runs.
+    pub fn runs_programs(&self) -> bool {
+        matches!(self.kind, Kind::Interpreter | Kind::Compiler)
+    }
+}
+
+/// Returns a function's name without glibc's internal prefixes or the bracket of a Rust method.
+pub fn bare(function: &str) -> &str {
+    function.trim_start_matches("__GI_").trim_start_matches(['_', '<'])
+}
+
+/// Whether a record's list of functions has this one.
+pub fn is_among(function: &str, list: &[&str]) -> bool {
+    let name = bare(function);
+    list.iter().any(|entry| entry.strip_suffix('$').map_or_else(|| name.starts_with(entry), |whole| name == whole))
 }

@@ -8,7 +8,7 @@ use perf_event_open_sys::{bindings, ioctls, perf_event_open};
 use crate::Site;
 
 /// A clock that samples a thread, and every thread and process it starts, while they run.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Timer {
     /// With 0 it takes no samples, and only reports what else is asked for.
     pub period_ns: u64,
@@ -23,6 +23,10 @@ pub struct Timer {
     /// Also report context switches, which needs Linux 4.3.
     pub switches: bool,
     pub start_at_exec: bool,
+    /// Wake the reader of its ring at every sample.
+    pub wakes: bool,
+    /// Leave a process when it runs another program, which needs Linux 5.13.
+    pub end_at_exec: bool,
 }
 
 #[derive(Debug)]
@@ -54,6 +58,8 @@ impl Event {
         attr.set_comm_exec(timer.processes.into());
         attr.set_task(timer.processes.into());
         attr.set_context_switch(timer.switches.into());
+        attr.set_remove_on_exec(timer.end_at_exec.into());
+        attr.__bindgen_anon_2.wakeup_events = timer.wakes.into();
         Self::open_raw(&mut attr, Site::ThreadOnCpu(tid, cpu as u32), None)
     }
 
@@ -106,6 +112,10 @@ impl Event {
     pub fn write_to(&self, owner: &Self) -> io::Result<()> {
         // SAFETY: both descriptors are open perf events, and the request takes no pointer.
         checked(unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), owner.0.as_raw_fd()) }).map(drop)
+    }
+
+    pub fn try_clone(&self) -> io::Result<Self> {
+        self.0.try_clone().map(Self)
     }
 
     pub(crate) fn raw_fd(&self) -> i32 {

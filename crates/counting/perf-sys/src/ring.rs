@@ -21,6 +21,9 @@ pub struct Ring {
     joined: Vec<u8>,
 }
 
+// SAFETY: a ring is the only user of its mapping, which belongs to no thread.
+unsafe impl Send for Ring {}
+
 impl Ring {
     /// Fails with EPERM when `bytes` exceeds what is left of the user's locked memory.
     pub fn map(owner: Event, bytes: usize) -> io::Result<Self> {

@@ -21,6 +21,10 @@ pub enum Advice {
     AskLessOfInstalledCode {
         is_named: bool,
     },
+    /// No flag of a compiler reaches a script or generated code.
+    DoLessThere,
+    /// A socket's waits last as long as a delayed acknowledgement takes.
+    SendAtOnce,
     FindTheWait,
     DoLessWork,
     RunLongerJob,

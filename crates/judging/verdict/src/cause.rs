@@ -78,7 +78,10 @@ causes! {
     Memory        "memory"        InCore      Addresses
         [Bandwidth "bandwidth", Latency "latency", Tlb "tlb", Numa "numa", Capacity "capacity"],
     Compute       "compute"       InCore      Elimination
-        [Division "division", Dependency "dependency", Throughput "throughput", Atomics "atomics", Denormals "denormals"],
+        [Division "division", Dependency "dependency", Throughput "throughput", Atomics "atomics", Denormals "denormals",
+         Exceptions "exceptions", Interpreter "interpreter"],
+    Gc            "gc"            InRuntime   Stacks      [],
+    Allocator     "allocator"     InRuntime   Stacks      [],
     Branches      "branches"      InCore      Landing     [],
     Frontend      "frontend"      InCore      Landing     [],
     Sharing       "sharing"       InCore      Addresses   [False "false", True "true"],
@@ -89,7 +92,8 @@ causes! {
         [Oversubscribed "oversubscribed", Neighbour "neighbour", Quota "quota", Steal "steal"],
     PageFaults    "page-faults"   InKernel    Stacks      [],
     Syscalls      "syscalls"      InKernel    Stacks      [],
-    Waiting       "waiting"       Outside     Timeline    [Sleep "sleep", Disk "disk", Pipe "pipe", Network "network"],
+    Waiting       "waiting"       Outside     Timeline
+        [Sleep "sleep", Disk "disk", Pipe "pipe", Network "network", Device "device"],
     Communication "communication" InMpi       Stacks      [],
     Idle          "idle"          Outside     Timeline    [],
     Inconclusive  "inconclusive"  Unknown     Elimination [],
@@ -135,6 +139,15 @@ impl Cause {
 }
 
 impl Class {
+    /// This is the one detail that two causes have.
+    pub const INTERPRETER_LOCK: Self = Self { cause: Cause::Locks, detail: Some(Detail::Interpreter) };
+
+    /// Whether it goes by a name such as `locks` or `locks:interpreter`.
+    pub fn is_named(self, name: &str) -> bool {
+        let (cause, detail) = name.split_once(':').map_or((name, None), |(cause, detail)| (cause, Some(detail)));
+        cause == self.cause.name() && detail.is_none_or(|detail| self.detail.map(Detail::name) == Some(detail))
+    }
+
     /// A shortage of memory is the one detail that differs from its cause: the thread sleeps until its page is back.
     pub(crate) fn spent(self) -> Spent {
         if self.detail == Some(Detail::Capacity) { Spent::Outside } else { self.cause.spent() }

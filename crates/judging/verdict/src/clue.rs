@@ -8,6 +8,7 @@ use crate::DataName;
 pub enum Clue {
     SpinsOnLock,
     SleepsOnLock,
+    UsesChannel,
     FightsOverLock {
         threads: usize,
         data: DataName,

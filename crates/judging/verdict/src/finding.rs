@@ -87,6 +87,8 @@ pub enum Form {
     /// The kernel does not show the calls in which threads are blocked.
     CallsHidden,
     IdlePool,
+    /// Tasks meet at a channel, and not at a lock.
+    Channel,
     /// Steps that are alike run with CPUs to spare.
     FewSteps,
     /// It is of a whole machine or cgroup.
@@ -119,6 +121,15 @@ pub enum Fact {
         last_is_measured: bool,
     },
     TakesTurns,
+    /// `paused` is the share of the time in which the program's threads stand still for the collector.
+    Heap {
+        limit_bytes: Option<u64>,
+        resident_bytes: u64,
+        paused: f64,
+    },
+    DelayedAcks {
+        milliseconds: f64,
+    },
     /// The job waits for the blamed code here.
     AwaitedAt {
         location: Location,
@@ -130,6 +141,8 @@ pub enum Fact {
     },
     Lock {
         variable: Option<String>,
+        /// It is the monitor of an object of this class.
+        monitor: Option<String>,
         holding: Option<Holding>,
     },
     Deadlock(Vec<Stuck>),

@@ -13,11 +13,13 @@ pub mod record;
 mod regions;
 pub mod rerun;
 mod sampler;
+mod scripts;
 mod session;
 pub mod skid_record;
 mod subject;
 mod survey;
 mod tasks;
+mod timed;
 mod watch;
 
 pub use options::{Options, SourceChoice, Target};

@@ -4,24 +4,25 @@ use std::collections::{BTreeMap, HashSet};
 use std::io;
 
 use stallscope_bpf::Settings;
-use stallscope_evidence::{Context, Obstacle, OffCpuRow, StackId};
-use stallscope_machine::{Arch, online_cpus};
-use stallscope_perf_data::{Attr, Body, Mode, Raw, Record, Sample, flag, kind, sample_bit};
+use stallscope_evidence::{Obstacle, OffCpuRow, StackId};
+use stallscope_machine::online_cpus;
+use stallscope_perf_data::{Body, Raw, Record, kind};
 use stallscope_perf_sys::{Event, Ring, Timer};
 use stallscope_process::clock::Clock;
 use stallscope_process::descriptors::check_spare;
 use stallscope_process::tree;
-use stallscope_profile::{RawSample, Recorder, registers};
+use stallscope_profile::Recorder;
 
 use crate::off_cpu::{Blocked, KernelSums};
 use crate::precise::Precise;
+use crate::scripts::{Reading, ScriptTimers};
 use crate::tasks::{Switched, Tasks};
+use crate::timed::{self, Timed};
 
 /// Two timers that together take about 1,000 samples a second. They drift past each other, so the
 /// gaps between samples cover every length down to microseconds. Short gaps reveal how fast a loop
 /// moves through an array, where one fixed gap would only alias with its passes.
 const PERIODS_NS: [u64; 2] = [1_913_000, 2_171_000];
-const STACK_BYTES: u32 = 8192;
 const LARGEST_RING: usize = 2 << 20;
 const SMALLEST_RING: usize = 32 << 10;
 /// All rings together, which count towards our resident memory.
@@ -42,21 +43,15 @@ pub(crate) struct PerfSampler {
     /// Processes that have begun an exec, and have mapped no code yet.
     in_exec: HashSet<u32>,
     pub precise: Option<Precise>,
+    pub scripts: ScriptTimers,
     pub waits: Option<KernelSums<StackId>>,
     /// Records newer than the last drain's cutoff, which other CPUs may yet write earlier ones than.
     pending: Vec<Pending>,
 }
 
 enum Pending {
-    Sample {
-        time_ns: u64,
-        pid: u32,
-        tid: u32,
-        context: Context,
-        ip: u64,
-        registers: Box<[u64]>,
-        stack: Vec<u8>,
-    },
+    Sample(Timed),
+    Script(Reading),
     /// A whole record of a precise sample.
     Precise {
         time_ns: u64,
@@ -71,26 +66,19 @@ impl Pending {
     fn parse(bytes: &[u8]) -> Option<Self> {
         let raw = Raw::first_of(bytes)?;
         if raw.kind != kind::SAMPLE {
-            return Record::parse(raw, &layout()).map(Self::Other);
+            return Record::parse(raw, &timed::layout()).map(Self::Other);
         }
-        let Sample { time_ns, pid, tid, mode, user_registers, stack, .. } = Sample::parse(raw, &layout())?;
-        let (ip, registers) = registers::general(Arch::HOST, user_registers?)?;
-        let context = if mode == Mode::User { Context::User } else { Context::Kernel };
-        Some(Self::Sample { time_ns, pid, tid, context, ip, registers, stack: stack.to_vec() })
+        Timed::parse(bytes).map(Self::Sample)
     }
 
     fn time_ns(&self) -> u64 {
-        let (Self::Sample { time_ns, .. }
+        let (Self::Sample(Timed { time_ns, .. })
+        | Self::Script(Reading { at: Timed { time_ns, .. }, .. })
         | Self::Precise { time_ns, .. }
         | Self::Blocked(Blocked { time_ns, .. })
         | Self::Other(Record { time_ns, .. })) = self;
         *time_ns
     }
-}
-
-fn layout() -> Attr {
-    let sample_type = sample_bit::TID | sample_bit::TIME | sample_bit::REGS_USER | sample_bit::STACK_USER;
-    Attr { sample_type, flags: flag::SAMPLE_ID_ALL, user_registers: registers::mask(Arch::HOST), ..Attr::default() }
 }
 
 impl PerfSampler {
@@ -112,6 +100,7 @@ impl PerfSampler {
                     detached_ns,
                     in_exec,
                     precise: None,
+                    scripts: ScriptTimers::default(),
                     waits: None,
                     pending,
                 };
@@ -156,16 +145,7 @@ impl PerfSampler {
     }
 
     fn follow(&mut self, tid: u32, cpu: usize, ring: usize, start_at_exec: bool, ring_bytes: usize) -> io::Result<()> {
-        let timer = Timer {
-            period_ns: 0,
-            sample_type: layout().sample_type,
-            user_registers: layout().user_registers,
-            stack_bytes: STACK_BYTES,
-            kernel: self.kernel_samples,
-            processes: false,
-            switches: false,
-            start_at_exec,
-        };
+        let timer = Timer { kernel: self.kernel_samples, start_at_exec, ..timed::timer() };
         // This one takes no samples, and stays on while the timers rest.
         let tracker = Event::open(&Timer { processes: true, switches: self.switches, ..timer }, tid, cpu)?;
         if let Some(ring) = self.rings.get_mut(ring) {
@@ -196,6 +176,7 @@ impl PerfSampler {
     }
 
     pub fn set_sampling(&mut self, enabled: bool) {
+        self.scripts.set_sampling(enabled);
         if std::mem::replace(&mut self.timers_enabled, enabled) != enabled {
             for timer in &self.timers {
                 // A timer that stays as it was costs time or samples, not correctness.
@@ -225,25 +206,23 @@ impl PerfSampler {
             });
         }
         self.pending.extend(self.waits.iter_mut().flat_map(KernelSums::new_stacks).map(Pending::Blocked));
+        self.pending.extend(self.scripts.drain().into_iter().map(Pending::Script));
         self.pending.sort_by_key(Pending::time_ns);
         let ready = self.pending.partition_point(|record| clock.since_start(record.time_ns()) <= cutoff_ns);
         for record in self.pending.drain(..ready) {
             let time_ns = clock.since_start(record.time_ns());
             let Record { pid, tid, body, .. } = match record {
-                Pending::Sample { pid, tid, context, ip, registers, stack, .. } => {
-                    let task = tasks.ensure(pid, tid, recorder);
+                Pending::Sample(sample) => {
+                    let task = tasks.ensure(sample.pid, sample.tid, recorder);
                     task.is_sampled = true;
-                    let thread = task.id;
-                    recorder.sample(RawSample {
-                        time_ns,
-                        running_ns: None,
-                        pid,
-                        thread,
-                        context,
-                        ip,
-                        registers,
-                        stack: &stack,
-                    });
+                    recorder.sample(sample.as_raw(time_ns, task.id));
+                    continue;
+                }
+                Pending::Script(Reading { at, script, .. }) => {
+                    // A reading may arrive after its thread's exit.
+                    if let Some(task) = tasks.get(at.tid) {
+                        recorder.script_reading(&at.as_raw(time_ns, task.id), script.as_ref());
+                    }
                     continue;
                 }
                 Pending::Precise { bytes, .. } => {

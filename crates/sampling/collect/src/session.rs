@@ -106,6 +106,12 @@ impl Session {
     }
 
     fn tick(&mut self, now_ns: u64) {
+        for pid in self.recorder.take_new_interpreters() {
+            let is_readable = self.poller.find_interpreter(pid);
+            if let (true, Sampler::Perf(perf)) = (is_readable, &mut self.sampler) {
+                perf.scripts.watch(pid);
+            }
+        }
         self.poller.poll(now_ns, &mut self.tasks, &mut self.recorder);
         for pid in self.tasks.tick(now_ns, &mut self.recorder) {
             self.recorder.exit(pid);

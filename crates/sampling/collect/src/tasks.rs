@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use stallscope_evidence::{Lifetime, Slice, State, Switch, Thread, ThreadId, Tick};
+use stallscope_inspect::python;
 use stallscope_profile::Recorder;
 
 use crate::os::counters::{Counters, Reading, TaskFiles};
@@ -41,6 +42,8 @@ pub(crate) struct Task {
     pub is_sampled: bool,
     /// Whether it was blocked for much of the last tick, yet the look found it runnable.
     pub is_elusive: bool,
+    /// It had these frames when it was last blocked with this instruction and stack pointer.
+    pub last_script: Option<((u64, u64), python::Stack)>,
     /// What it had used before watching began.
     pub baseline: Counters,
     reported: Counters,
@@ -135,6 +138,7 @@ impl Tasks {
             transfers: TransferWatch::default(),
             is_sampled: false,
             is_elusive: false,
+            last_script: None,
             baseline: Counters::default(),
             reported: Counters::default(),
             from_switches: Counters::default(),

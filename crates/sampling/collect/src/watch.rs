@@ -12,6 +12,7 @@ use stallscope_process::descriptors::{DescriptorLimit, check_spare};
 use stallscope_process::signals::Signals;
 use stallscope_process::{Error, Job, helper};
 use stallscope_profile::Recorder;
+use stallscope_runtimes::CPYTHON;
 use stallscope_stat::Counting;
 
 use crate::os::Poller;
@@ -20,6 +21,7 @@ use crate::precise::Precise;
 use crate::ptrace::Start;
 use crate::regions::RegionWatch;
 use crate::sampler::{Sampler, Stage};
+use crate::scripts::{self, Interpreters};
 use crate::session::Session;
 use crate::subject::{Subject, find_process};
 use crate::tasks::Tasks;
@@ -148,19 +150,26 @@ impl Session {
             self.notes.push(Gap::NoDescriptors);
         }
         let (mut source, mut lost_samples, mut sampled_until_ns) = (self.sampler.source(), 0, BTreeMap::new());
+        let Interpreters { failure, has_cut_stacks, .. } = &mut self.poller.interpreters;
+        self.notes.extend(failure.take().map(|why| Gap::UnreadFrames { runtime: CPYTHON.name.into(), why }));
+        let mut has_cut_stacks = *has_cut_stacks;
         let why_unsampled = match std::mem::replace(&mut self.sampler, Sampler::None) {
             Sampler::Perf(perf) => {
+                self.notes.extend(perf.scripts.notes());
+                has_cut_stacks |= perf.scripts.has_cut_stacks;
                 (lost_samples, sampled_until_ns) = (perf.lost, perf.detached_ns);
                 self.off_cpu.iter_mut().zip(perf.waits).for_each(|(off_cpu, waits)| off_cpu.lost = waits.tracer.lost());
                 (!sampled_until_ns.is_empty()).then_some(Obstacle::Detached)
             }
             Sampler::Ptrace(ptrace) => {
+                has_cut_stacks |= ptrace.has_cut_stacks;
                 sampled_until_ns = ptrace.released_at();
                 self.notes.extend((ptrace.start == Start::AtRisk).then_some(Gap::AttachedAtRisk));
                 ptrace.why_released()
             }
             Sampler::None => None,
         };
+        self.notes.extend(has_cut_stacks.then(scripts::note_of_cut_stacks));
         match why_unsampled {
             Some(why) if !self.tasks.were_mostly_sampled() => {
                 source_reason = match source {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use gimli::{BaseAddresses, CieOrFde, EhFrame, EhFrameHdr, LittleEndian, UnwindSection};
+use object::read::elf::Sym;
 use object::{Architecture, Object, ObjectSection, ObjectSegment, ReadCache};
 use stallscope_machine::Arch;
 
@@ -14,6 +15,8 @@ use crate::held_file::HeldFile;
 
 /// Longer functions are machine-written; their samples are located but not decoded.
 pub(crate) const LONGEST_FUNCTION: u64 = 1 << 20;
+
+pub(crate) const GO_SECTIONS: [&str; 2] = [".gopclntab", ".data.rel.ro.gopclntab"];
 
 /// It is read with `pread`, not mapped, since the file may be truncated while we hold it.
 pub(crate) type Elf<'data> = object::File<'data, &'data ReadCache<&'data File>>;
@@ -25,6 +28,7 @@ pub(crate) struct Binary {
     /// None for one whose code we cannot decode.
     pub arch: Option<Arch>,
     pub has_dwarf: bool,
+    pub is_go: bool,
     stamp: (u64, SystemTime),
     segments: Vec<Segment>,
     eh_frame: Option<Section>,
@@ -70,11 +74,13 @@ impl Binary {
         let (segments, eh_frame, eh_frame_hdr) = (segments.collect(), section(".eh_frame"), section(".eh_frame_hdr"));
         let build_id = elf.build_id().ok().flatten().unwrap_or_default().to_vec();
         let has_dwarf = elf.has_debug_symbols();
+        let is_go = GO_SECTIONS.iter().any(|name| elf.section_by_name(name).is_some());
         let (stamp, inode) = (stamp(&file)?, file.metadata().ok()?.ino());
         Some(Self {
             build_id,
             arch,
             has_dwarf,
+            is_go,
             stamp,
             inode,
             segments,
@@ -111,6 +117,23 @@ impl Binary {
             segment.in_file.contains(&offset).then_some(offset)
         })?;
         self.read(offset, addresses.end.checked_sub(addresses.start)?)
+    }
+
+    /// Returns the address of each name that it exports, plus `bias`.
+    pub fn exports<const N: usize>(&self, names: [&str; N], bias: u64) -> [Option<u64>; N] {
+        let mut found = [None; N];
+        let Some(file) = self.file.open() else { return found };
+        let cache = ReadCache::new(&*file);
+        let Ok(Elf::Elf64(elf)) = Elf::parse(&cache) else { return found };
+        let strings = elf.section_by_name(".dynstr").and_then(|section| section.data().ok()).unwrap_or_default();
+        for symbol in elf.elf_dynamic_symbol_table().iter().filter(|symbol| !symbol.is_undefined(elf.endian())) {
+            let start = strings.get(symbol.st_name.get(elf.endian()) as usize..).unwrap_or_default();
+            let is_it = |name: &&str| start.strip_prefix(name.as_bytes()).is_some_and(|rest| rest.starts_with(&[0]));
+            if let Some(index) = names.iter().position(is_it) {
+                found[index] = Some(symbol.st_value.get(elf.endian()).wrapping_add(bias));
+            }
+        }
+        found
     }
 
     pub fn unwind_tables(&self) -> Option<UnwindTables> {

@@ -1,11 +1,13 @@
 //! Walks a copy of a thread's stack by `.eh_frame`, or by frame pointers where there is none.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64};
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
 use framehop::{ExplicitModuleSectionInfo, FrameAddress, Unwinder as _};
-use stallscope_evidence::{Frame, Mapping, ModuleId};
+use stallscope_evidence::{Frame, Mapping, ModuleId, SourceFrame};
+use stallscope_inspect::hotspot::{Position, Unwound};
 use stallscope_machine::Arch;
 
 use crate::Library;
@@ -112,19 +114,33 @@ pub(crate) fn locate(mappings: &[Mapping], address: u64) -> Option<Frame> {
     Some(Frame { module: mapping.module, address: address.wrapping_sub(mapping.bias) })
 }
 
-/// The frames of a live process, innermost first, each with its mapped address.
+/// A frame of a live process.
+pub(crate) struct Found {
+    /// It is as mapped. For a caller it is the last byte of its call.
+    pub address: u64,
+    pub frame: Frame,
+    /// A virtual machine knows these for the code that it generated.
+    pub methods: Option<Rc<[SourceFrame]>>,
+}
+
+/// Returns the frames innermost first. `ask_runtime` is tried on each frame in generated code.
 pub(crate) fn unwind(
     library: &Library,
     unwinder: &mut Unwinder,
     mappings: &[Mapping],
-    start: UnwindStart,
-    stack: StackCopy,
-) -> impl Iterator<Item = (u64, Frame)> {
-    let mut walk = Walk::new(start, stack);
+    mut walk: Walk,
+    mut ask_runtime: impl FnMut(&Walk) -> Option<Unwound>,
+) -> Vec<Found> {
     let steps = std::iter::from_fn(move || {
         let address = walk.address?;
         let frame = locate(mappings, address)?;
-        let before = (start.lacks_frame_pointer && cfg!(target_arch = "x86_64")).then(|| walk.clone());
+        if let Some(Unwound { methods, caller }) =
+            library.entries[frame.module.index()].module.generated.then(|| ask_runtime(&walk)).flatten()
+        {
+            walk.go_to(caller);
+            return Some(Found { address, frame, methods: Some(methods) });
+        }
+        let before = (walk.lacks_frame_pointer && cfg!(target_arch = "x86_64")).then(|| walk.clone());
         walk.leave(frame, unwinder, library);
         if let Some(before) = before.filter(|before| walk.address.is_none() && before.x86_64.bp() == 0) {
             let mut guesses = before.with_frame_pointers(mappings).take(MOST_GUESSES).map(|mut guess| {
@@ -133,9 +149,9 @@ pub(crate) fn unwind(
             });
             walk = guesses.find(|(goes_on, _)| *goes_on).map_or(walk.clone(), |(_, guess)| guess);
         }
-        Some((address, frame))
+        Some(Found { address, frame, methods: None })
     });
-    steps.take(DEEPEST_STACK)
+    steps.take(DEEPEST_STACK).collect()
 }
 
 /// A way up a stack, for as far as its copy reaches.
@@ -144,6 +160,7 @@ pub(crate) struct Walk<'a> {
     /// The mapped address in the current frame: for a caller, the last byte of its call.
     pub address: Option<u64>,
     is_innermost: bool,
+    lacks_frame_pointer: bool,
     stack: StackCopy<'a>,
     stack_start: u64,
     x86_64: UnwindRegsX86_64,
@@ -152,12 +169,67 @@ pub(crate) struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     pub fn new(start: UnwindStart, stack: StackCopy<'a>) -> Self {
-        let UnwindStart { ip, stack_pointer, frame_pointer, link_register, .. } = start;
+        let UnwindStart { ip, stack_pointer, frame_pointer, link_register, lacks_frame_pointer } = start;
         let x86_64 = UnwindRegsX86_64::new(ip, stack_pointer, frame_pointer);
         let user_addresses = PtrAuthMask::from_max_known_address((1 << 48) - 1);
         let arm64 =
             UnwindRegsAarch64::new_with_ptr_auth_mask(user_addresses, link_register, stack_pointer, frame_pointer);
-        Self { address: Some(ip), is_innermost: true, stack, stack_start: stack_pointer, x86_64, arm64 }
+        Self {
+            address: Some(ip),
+            is_innermost: true,
+            lacks_frame_pointer,
+            stack,
+            stack_start: stack_pointer,
+            x86_64,
+            arm64,
+        }
+    }
+
+    pub fn word(&self, address: u64) -> Option<u64> {
+        let offset = usize::try_from(address.wrapping_sub(self.stack_start)).ok()?;
+        self.stack.get(offset..)?.first_chunk().map(|word| u64::from_le_bytes(*word))
+    }
+
+    pub fn position(&self, arch: Arch) -> Position {
+        let (ip, is_innermost) =
+            (self.address.unwrap_or(0).wrapping_add((!self.is_innermost).into()), self.is_innermost);
+        let (stack_pointer, frame_pointer, link_register) = match arch {
+            Arch::X86_64 => (self.x86_64.sp(), self.x86_64.bp(), 0),
+            Arch::Arm64 => (self.arm64.sp(), self.arm64.fp(), self.arm64.lr()),
+        };
+        Position { ip, stack_pointer, frame_pointer, link_register, is_innermost }
+    }
+
+    /// With None it ends.
+    fn go_to(&mut self, caller: Option<Position>) {
+        (self.address, self.is_innermost) = (caller.map(|caller| caller.ip.wrapping_sub(1)), false);
+        let Some(Position { ip, stack_pointer, frame_pointer, .. }) = caller else { return };
+        self.x86_64 = UnwindRegsX86_64::new(ip, stack_pointer, frame_pointer);
+        self.arm64.set_lr(ip);
+        self.arm64.set_sp(stack_pointer);
+        self.arm64.set_fp(frame_pointer);
+    }
+
+    /// Go gives its smallest functions no frame pointer, but its table has the size of every frame.
+    fn caller_in_go(&self, arch: Arch, frame_bytes: u64) -> Option<Position> {
+        let at = self.position(arch);
+        let end = at.stack_pointer.checked_add(frame_bytes)?;
+        Some(match (arch, frame_bytes) {
+            (Arch::X86_64, 0) => Position { ip: self.word(end)?, stack_pointer: end.checked_add(8)?, ..at },
+            (Arch::X86_64, _) => Position {
+                ip: self.word(end)?,
+                stack_pointer: end.checked_add(8)?,
+                frame_pointer: self.word(end.wrapping_sub(8))?,
+                ..at
+            },
+            (Arch::Arm64, 0) => Some(Position { ip: at.link_register, ..at }).filter(|_| at.is_innermost)?,
+            (Arch::Arm64, _) => Position {
+                ip: self.word(at.stack_pointer)?,
+                stack_pointer: end,
+                frame_pointer: end.wrapping_sub(8),
+                ..at
+            },
+        })
     }
 
     /// Returns it with each frame pointer that it may have on x86-64. One points just below its frame's return address.
@@ -184,6 +256,10 @@ impl<'a> Walk<'a> {
 
     /// Goes to the caller. `frame` is where `address` lies.
     pub fn leave(&mut self, frame: Frame, unwinder: &mut Unwinder, library: &Library) {
+        if let Some(frame_bytes) = library.go_table(frame.module).and_then(|go| go.frame_bytes_at(frame.address)) {
+            let arch = if matches!(unwinder.of_arch, ArchUnwinder::X86_64(..)) { Arch::X86_64 } else { Arch::Arm64 };
+            return self.go_to(self.caller_in_go(arch, frame_bytes));
+        }
         unwinder.load(frame.module, library);
         let mut read = |address: u64| {
             let offset = usize::try_from(address.wrapping_sub(self.stack_start)).map_err(drop)?;

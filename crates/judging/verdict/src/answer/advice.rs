@@ -1,34 +1,18 @@
 //! Chooses what to try for each finding.
 
 use stallscope_evidence::{Location, Module, Recording, Source};
-use stallscope_runtimes::{Kind, RUNTIMES, runtime_of};
+use stallscope_runtimes::{Kind, RUNTIMES, language_of, runtime_of};
 
+use super::runtime_advice;
 use crate::elapsed::Ledger;
-use crate::sorting::heaviest;
+use crate::places;
 use crate::{Advice, Cause, Class, Detail, Policy, Spent, placement};
 
-pub(crate) fn advise(
-    recording: &Recording,
-    ledger: &Ledger,
-    Class { cause, detail }: Class,
-    policy: &Policy,
-) -> Advice {
+pub(crate) fn advise(recording: &Recording, ledger: &Ledger, class: Class, policy: &Policy) -> Advice {
     let sampled = || recording.modules.iter().filter(|module| !module.code.is_empty()).map(|module| module.file_name());
     let runtimes = || RUNTIMES.iter().filter(|runtime| sampled().any(|name| runtime.owns(name)));
-    // A lock is a runtime's only if that is what waits, and not a library that it called or another program of the job.
-    let waits = ledger.entries.iter().filter(|(charge, _)| cause == Cause::Locks && charge.class.cause == cause);
-    let waiting = heaviest(waits.filter_map(|(charge, share)| {
-        let mut modules = recording.frames_of(charge.site?.stack).map(|frame| recording.module(frame.module));
-        let is_c_library = |module: &&Module| runtime_of(&module.path).is_some_and(|it| it.kind == Kind::System);
-        Some((modules.find(|module| !is_c_library(module))?.file_name(), *share))
-    }));
-    let of_runtime = runtimes()
-        .filter(|runtime| waiting.is_none_or(|name| runtime.owns(name)))
-        .flat_map(|runtime| runtime.advice)
-        .find(|advice| {
-            advice.cause == cause.name()
-                && advice.beside.is_none_or(|other| sampled().any(|name| name.starts_with(other)))
-        });
+    let of_runtime = runtime_advice::find(recording, ledger, class, policy);
+    let Class { cause, detail } = class;
     let (cpus, is_queueing) = (
         recording.run.limits.cpus,
         cause == Cause::CpuStarved && matches!(detail, None | Some(Detail::Oversubscribed)),
@@ -55,13 +39,21 @@ pub(crate) fn advise(
 }
 
 pub(super) fn is_installed(place: &Location) -> bool {
-    place.module.as_deref().is_some_and(|path| {
-        ["/usr/bin/", "/usr/sbin/", "/usr/lib", "/bin/", "/sbin/", "/lib"].iter().any(|folder| path.starts_with(folder))
-            || ["/site-packages/", "/dist-packages/"].iter().any(|folder| path.contains(folder))
-    })
+    place.module.as_deref().is_some_and(places::is_installed)
 }
 
-pub(super) fn for_installed_code(cause: Cause, place: &Location) -> Option<Advice> {
-    let applies = cause.is_read_from_code() && place.file.is_none() && is_installed(place);
-    applies.then_some(Advice::AskLessOfInstalledCode { is_named: place.function.is_some() })
+/// Advice on compilers' flags and on loops is for those who build the code at the place with one.
+pub(super) fn fit_to_place(advice: Advice, cause: Cause, place: &Location) -> Advice {
+    let has_no_flags = place.module.as_deref().is_some_and(|it| [Module::SCRIPT, Module::GENERATED].contains(&it))
+        || place.file.as_deref().and_then(language_of).is_some();
+    let runs_programs = place.module.as_deref().and_then(runtime_of).is_some_and(|it| it.runs_programs());
+    match advice {
+        Advice::OfRuntime(_) => advice,
+        _ if !cause.is_read_from_code() => advice,
+        _ if (has_no_flags || runs_programs) && cause != Cause::Branches => Advice::DoLessThere,
+        _ if place.file.is_none() && is_installed(place) && !runs_programs => {
+            Advice::AskLessOfInstalledCode { is_named: place.function.is_some() }
+        }
+        _ => advice,
+    }
 }

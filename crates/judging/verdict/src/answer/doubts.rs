@@ -75,7 +75,8 @@ fn of_unseen_causes(
         });
         there.map(|(_, share)| share).sum::<f64>() / leading.share
     };
-    let (spent, housekeeping) = (leading.class().spent(), part_where(|role| role.housekeeping).min(1.0));
+    let spent = leading.class().spent();
+    let in_gpu_runtime = recording.samples.iter().filter(|sample| roles.at(sample.stack).device).count() as f64;
     let is_of_code = matches!(spent, Spent::InCore | Spent::OnTeammates);
     let has_idle_cpus = ledger.running < f64::from(recording.run.limits.cpus) - policy.spare_cpu;
     let may_be_any_wait = has_idle_cpus && (leading.cause.is_work() || spent == Spent::OnTeammates);
@@ -84,7 +85,11 @@ fn of_unseen_causes(
     confidence::raised([
         (has_idle_cpus && spent == Spent::InCore && !ledger.is_server && may_be_worker, Doubt::IdleWorker),
         (is_of_code && part_where(|role| role.unnamed_runtime) >= policy.clear_share, Doubt::UnnamedRuntime),
-        (is_of_code && housekeeping >= policy.large_share, Doubt::Housekeeping { part: housekeeping }),
+        (
+            in_gpu_runtime > policy.notable_share * recording.samples.len() as f64
+                || leading.detail == Some(Detail::Device),
+            Doubt::Gpu,
+        ),
         (
             spent != Spent::Outside
                 && !ledger.is_server
@@ -95,7 +100,10 @@ fn of_unseen_causes(
         (path.and_then(|it| it.guessed.get(&leading.cause)).is_some_and(is_much), Doubt::GuessedWait),
         (spent == Spent::Outside && path.is_some_and(|it| is_much(&it.beside_work)), Doubt::BesideWork),
         (leading.cause == Cause::Imbalance && !ledger.is_team_alike, Doubt::UnlikeWorkers),
-        (may_be_any_wait && part_where(|role| role.task) >= policy.large_share, Doubt::HiddenTasks),
+        (
+            may_be_any_wait && recording.ties.parked.is_empty() && part_where(|role| role.task) >= policy.large_share,
+            Doubt::HiddenTasks,
+        ),
     ])
 }
 

@@ -1,10 +1,11 @@
 //! The evidence for a finding that concerns the run or the machine, and not one place.
 
-use stallscope_evidence::{Recording, Source, Wait};
+use stallscope_evidence::{Recording, Source, Tick, Wait};
 use stallscope_machine::Caches;
 
 use super::grounds::Grounds;
-use super::{awaited, lock};
+use super::{awaited, delayed_acks, lock};
+use crate::charge::Charge;
 use crate::{Cause, Class, Detail, Fact, Form, Spent, placement};
 
 /// `places` is the number of functions that the finding's time is in.
@@ -13,7 +14,7 @@ pub(super) fn of(grounds: Grounds, class: Class, places: usize) -> Vec<Fact> {
         Cause::Inconclusive if grounds.is_file() => missing_from_file(grounds),
         cause if grounds.is_file() && cause != Cause::Memory => Vec::new(),
         cause => {
-            let lock = (cause == Cause::Locks).then(|| lock::facts(grounds)).flatten();
+            let lock = (class == Cause::Locks.into()).then(|| lock::facts(grounds)).flatten();
             let own = background(grounds, class, places).filter(|_| form(grounds, class) != Some(Form::FewSteps));
             [lock, own, awaited::facts(grounds, cause)].into_iter().flatten().collect()
         }
@@ -32,6 +33,14 @@ fn background(grounds: Grounds, Class { cause, detail }: Class, places: usize) -
         (Cause::Memory, _) => {
             let last_is_measured = run.machine.measured.as_ref().is_some_and(|it| it.caches.last_level == last_level);
             Fact::Caches { level2, last_level, last_is_measured }
+        }
+        (_, Some(Detail::Network)) => delayed_acks::find(grounds)?,
+        (Cause::Gc, _) => {
+            let ticks = &grounds.recording.ticks;
+            let is_paused =
+                |tick: &&Tick| tick.slices.iter().any(|it| grounds.roles.wait_of(it) == Some(Wait::Collector));
+            let paused = ticks.iter().filter(is_paused).count() as f64 / ticks.len().max(1) as f64;
+            Fact::Heap { limit_bytes: limits.heap_limit_bytes, resident_bytes: limits.peak_resident_bytes, paused }
         }
         (Cause::Locks, _) if ledger.on_locks < policy.large_share * ledger.share_of(Cause::Locks) => Fact::TakesTurns,
         (Cause::Locks, _) => Fact::LockWaiters { waiting: ledger.on_locks, working: ledger.working },
@@ -72,8 +81,13 @@ pub(super) fn form(grounds: Grounds, Class { cause, detail }: Class) -> Option<F
     };
     let (ledger, calls) = (grounds.ledger, &grounds.recording.ties.calls);
     let is_mostly = |share: f64| share > grounds.policy.mostly * ledger.share_of(cause);
+    let is_at_channel = |charge: &Charge| {
+        charge.class.cause == cause && charge.site.is_some_and(|it| grounds.roles.at(it.stack).channel)
+    };
+    let at_channels = ledger.entries.iter().filter(|(charge, _)| is_at_channel(charge)).map(|(_, share)| share).sum();
     match (cause, detail) {
         _ if cause.spent() == Spent::InKernel && grounds.ledger.churns => Some(Form::ShortLivedProcesses),
+        (Cause::Locks, None) if is_mostly(at_channels) => Some(Form::Channel),
         (_, Some(Detail::Pipe)) if mostly_waits_on(Wait::Terminal) => Some(Form::Terminal),
         (Cause::Waiting, None) if mostly_waits_on(Wait::Stopped) => Some(Form::Stopped),
         (Cause::Waiting, None) if !calls.is_empty() && calls.iter().all(|it| it.is_hidden) => Some(Form::CallsHidden),

@@ -11,7 +11,7 @@ use crate::finding::reported;
 use crate::places::{self, Found};
 use crate::processes::command_line;
 use crate::sorting::{grouped, heaviest};
-use crate::{Basis, Callee, Cause, Clue, Detail, Fact, Finding, Location, Place, Spent};
+use crate::{Advice, Basis, Callee, Cause, Clue, Detail, Fact, Finding, Location, Place, Spent};
 use stallscope_evidence::Neighbour;
 
 const MOST_PLACES: usize = 3;
@@ -47,6 +47,12 @@ fn finding(grounds: Grounds, cause: Cause, charges: &[(Charge, f64)]) -> Option<
         || cause.shown_by() == ShownBy::Stacks && places.iter().any(|it| it.location.module.is_some());
     let measured: f64 = charges.iter().filter(|(charge, _)| stalls.is_measured(charge)).map(|(_, share)| share).sum();
     let serving = 1.0 - ledger.share_of(Cause::Idle);
+    let facts = Vec::from_iter(spread.into_iter().chain(counted).chain(facts::of(grounds, class, functions)));
+    let advice = match (advice::advise(recording, ledger, class, policy), places.first()) {
+        _ if facts.iter().any(|fact| matches!(fact, Fact::DelayedAcks { .. })) => Advice::SendAtOnce,
+        (advice, Some(place)) => advice::fit_to_place(advice, cause, &place.location),
+        (advice, None) => advice,
+    };
     Some(Finding {
         cause,
         detail,
@@ -57,11 +63,8 @@ fn finding(grounds: Grounds, cause: Cause, charges: &[(Charge, f64)]) -> Option<
             Agreement::Overruled(_) if cause.spent() == Spent::InCore => Basis::Counters,
             _ => basis_of(grounds.recording.run.source),
         },
-        facts: spread.into_iter().chain(counted).chain(facts::of(grounds, class, functions)).collect(),
-        advice: places
-            .first()
-            .and_then(|place| advice::for_installed_code(cause, &place.location))
-            .unwrap_or_else(|| advice::advise(recording, ledger, class, policy)),
+        facts,
+        advice,
         form: facts::form(grounds, class),
         serving: (ledger.is_server && cause != Cause::Idle && serving < 1.0 - policy.negligible).then_some(serving),
         places,
@@ -70,7 +73,7 @@ fn finding(grounds: Grounds, cause: Cause, charges: &[(Charge, f64)]) -> Option<
 
 /// The largest places, and how many there are in all.
 fn places(grounds: Grounds, charges: &[(Charge, f64)], detail: Option<Detail>) -> (Vec<Place>, usize) {
-    let Grounds { recording, .. } = grounds;
+    let Grounds { recording, roles, .. } = grounds;
     if detail == Some(Detail::Neighbour) {
         let places = neighbours(&recording.run.limits.neighbours, charges.iter().map(|(_, share)| share).sum());
         return (places, 0);
@@ -78,7 +81,8 @@ fn places(grounds: Grounds, charges: &[(Charge, f64)], detail: Option<Detail>) -
     let has_several =
         recording.ties.lifetimes.iter().any(|it| it.leader.is_none() && it.starter.is_some() && !it.is_fork);
     let located = charges.iter().filter_map(|&(charge, share)| {
-        let found = charge.site.and_then(|site| places::locate(recording, site));
+        let found =
+            charge.site.and_then(|site| places::locate_beyond(recording, site, roles.at(site.stack).duty_depth));
         // Among the programs of a job, one that came without its sources is changed by its command line alone.
         let is_tool = has_several
             && found.as_ref().is_none_or(|it| {
@@ -93,7 +97,11 @@ fn places(grounds: Grounds, charges: &[(Charge, f64)], detail: Option<Detail>) -
     };
     let mut groups = Vec::from_iter(grouped(located).into_iter().map(summed));
     groups.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let all = groups.len();
+    let functions =
+        groups.iter().map(|(_, (is_tool, sites))| (&sites[0].0.group, sites[0].1.process.filter(|_| *is_tool)));
+    let all =
+        grouped(functions.map(|((name, file, start), tool)| ((name, file, name.is_none().then_some(start), tool), ())))
+            .len();
     let listed = groups
         .into_iter()
         .take(MOST_PLACES)
@@ -134,8 +142,13 @@ fn place(grounds: Grounds, share: f64, sites: &[(Found, Charge, f64)], detail: O
     let clue =
         heaviest(telling.map(|(_, charge, share)| (charge.clue, *share)))?.map(|it| grounds.stalls.clues[it].clone());
     let through = heaviest(on_line().map(|(found, _, share)| (&found.through, *share)))?;
+    // How a runtime collects, or takes its own lock, is not for the user to change.
+    let is_runtimes_affair = sites[0].1.class.cause == Cause::Gc || sites[0].1.class == Class::INTERPRETER_LOCK;
     let own: f64 = sites.iter().filter(|(found, ..)| found.through == *through).map(|(.., share)| share).sum();
-    let callee = through.clone().map(|name| Callee { name, share: (own < WHOLE_PLACE * share).then_some(own) });
+    let callee = through
+        .clone()
+        .filter(|_| !is_runtimes_affair)
+        .map(|name| Callee { name, share: (own < WHOLE_PLACE * share).then_some(own) });
     let by_process = || sites.iter().filter_map(|(_, charge, share)| Some((charge.process?, *share)));
     let command = heaviest(by_process()).map(|process| command_of(grounds.recording, process));
     let place = Place::plain(Location { command, ..found.location.clone() }, share, clue);

@@ -19,14 +19,24 @@ pub(super) fn facts(grounds: Grounds) -> Option<Fact> {
     let Grounds { recording, roles, .. } = grounds;
     let slices = recording.ticks.iter().flat_map(|tick| tick.slices.iter().map(move |slice| (tick, slice)));
     let waiting = slices.filter(|(_, slice)| slice.state.call().is_some() && roles.wait_of(slice) == Some(Wait::Lock));
-    let by_lock =
-        grouped(waiting.map(|(tick, slice)| (futex_of(recording, slice).map(|it| it.address), (tick, slice))));
+    // A virtual machine parks each thread on a futex of its own.
+    let is_managed = |slice: &Slice| {
+        slice
+            .state
+            .stack()
+            .is_some_and(|it| recording.frames_of(it).any(|frame| recording.module(frame.module).is_script()))
+    };
+    let address_of = |slice| futex_of(recording, slice).filter(|_| !is_managed(slice)).map(|it| it.address);
+    let by_lock = grouped(waiting.map(|(tick, slice)| (address_of(slice), (tick, slice))));
     let (address, looks) = by_lock.into_iter().max_by_key(|(_, looks)| looks.len())?;
     let image = futex_of(recording, looks[0].1).and_then(|futex| futex.image);
     let name = image.zip(address).map(|(image, address)| DataNames::new(recording).name(image, address));
     let variable = if let Some(DataName::Global(name)) = name { Some(name) } else { None };
     let holding = holding(grounds, &looks);
-    (variable.is_some() || holding.is_some()).then_some(Fact::Lock { variable, holding })
+    let monitors =
+        looks.iter().filter_map(|(_, slice)| recording.ties.calls[slice.state.call()?.index()].monitor.clone());
+    let monitor = commonest(monitors).filter(|(_, count)| 2 * count > looks.len()).map(|(class, _)| class);
+    (variable.is_some() || monitor.is_some() || holding.is_some()).then_some(Fact::Lock { variable, monitor, holding })
 }
 
 fn futex_of<'a>(recording: &'a Recording, slice: &Slice) -> Option<&'a Futex> {

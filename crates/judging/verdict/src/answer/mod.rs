@@ -3,6 +3,7 @@
 mod advice;
 mod awaited;
 mod deadlock;
+mod delayed_acks;
 mod doubts;
 mod facts;
 mod findings;
@@ -12,6 +13,7 @@ mod memory;
 mod notes;
 mod processes;
 mod run;
+mod runtime_advice;
 mod verdict;
 
 use crate::{Cause, Detail, Diagnosis, Fact, Finding, Form, MemoryAnswer, Note, Verdict, ceilings, placement};

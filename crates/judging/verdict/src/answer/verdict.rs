@@ -5,7 +5,7 @@ use stallscope_evidence::{Sampled, Source};
 use super::grounds::Grounds;
 use crate::finding::leading;
 use crate::significance::Precision;
-use crate::{Cause, Fact, Finding, NoVerdict};
+use crate::{Cause, Fact, Finding, NoVerdict, Spent};
 
 pub(super) fn is_too_short(grounds: Grounds) -> bool {
     grounds.seconds() < grounds.policy.shortest_seconds
@@ -35,7 +35,12 @@ fn foremost<'a>(Grounds { ledger, policy, .. }: Grounds, findings: &'a [Finding]
         let delays_requests = ledger.is_server && matches!(loss.cause, Cause::Locks | Cause::Waiting);
         // Work that is spread thinly offers nothing to change, where page faults yield to a setting.
         let is_flat = first.facts.iter().any(|fact| matches!(fact, Fact::SpreadThinly { .. }));
-        if delays_requests || is_flat && loss.cause == Cause::PageFaults || first.cause == Cause::Inconclusive {
+        // A runtime's housekeeping is all loss, and has cures that need no other algorithm.
+        if delays_requests
+            || loss.cause.spent() == Spent::InRuntime
+            || is_flat && loss.cause == Cause::PageFaults
+            || first.cause == Cause::Inconclusive
+        {
             policy.lesser_loss_against_work
         } else {
             policy.loss_against_work

@@ -42,10 +42,8 @@ pub enum Doubt {
     },
     /// Few of the samples of computing show the core at work. The rest only show no other cause.
     NothingElseFound,
-    /// This part of the verdict's time is in an allocator or a collector, which may be the real cause.
-    Housekeeping {
-        part: f64,
-    },
+    /// A GPU's runtime is in the hot stacks. Its spinning can pass for work, and what the device does is not seen.
+    Gpu,
     /// Most of the verdict's time is in a runtime's code that has no names, where its collector cannot be told apart.
     UnnamedRuntime,
     /// CPUs stand idle, and a thread that was taken for a helper waits for a lock or has run the hottest code.

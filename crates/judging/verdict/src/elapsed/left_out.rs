@@ -2,7 +2,7 @@
 
 use stallscope_evidence::{Recording, ThreadId, Wait};
 
-use super::moments::Moment;
+use super::moment::Moment;
 use super::team::Team;
 use super::waits;
 use crate::sorting::commonest;

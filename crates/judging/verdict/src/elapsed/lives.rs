@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use stallscope_evidence::{ModuleId, Recording, Wait};
 
-use super::moments::{Moment, Part, Waited};
+use super::moment::{Moment, Part, Waited};
 use super::waits::holds_up_a_worker;
 use super::work::Work;
 use crate::places::is_runtime_library;

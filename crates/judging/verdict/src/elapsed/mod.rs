@@ -7,14 +7,17 @@
 mod ledger;
 mod left_out;
 pub(crate) mod lives;
+pub(crate) mod moment;
 pub(crate) mod moments;
 mod off_cpu_rows;
 mod outside;
 mod overlap;
 mod path;
+mod runtimes;
 mod sampled;
 pub(crate) mod shares;
 mod starvation;
+mod tasks;
 pub(crate) mod team;
 mod waits;
 pub(crate) mod work;
@@ -23,10 +26,9 @@ use stallscope_evidence::{Recording, Source};
 
 use left_out::LeftOut;
 
-use crate::charge::Charge;
+use crate::Policy;
 use crate::roles::Roles;
 use crate::stalls::Stalls;
-use crate::{Cause, Policy};
 
 pub(crate) use ledger::{Ledger, Leg};
 pub(crate) use off_cpu_rows::off_cpu_rows;
@@ -38,7 +40,9 @@ const WORKER_BARS: [f64; 5] = [0.6, 0.8, 1.0, 1.25, 1.67];
 
 pub(crate) fn divide(recording: &Recording, stalls: &Stalls, roles: &Roles, policy: &Policy) -> Ledger {
     if let Source::File(facts) = recording.run.source {
-        return sampled::divide(recording, stalls, facts, policy);
+        let mut ledger = sampled::divide(recording, stalls, facts, policy);
+        runtimes::blame(recording, roles, &[], &mut ledger, policy);
+        return ledger;
     }
     let splitter = work::WorkSplitter::new(recording, stalls, policy);
     let mut moments = moments::cut(&splitter, roles, policy.moment_ms);
@@ -88,10 +92,6 @@ pub(crate) fn divide(recording: &Recording, stalls: &Stalls, roles: &Roles, poli
         }
     }
     starvation::blame_neighbours(&recording.run.limits, &mut ledger, policy);
-    // Sleeping inside MPI, or leaving other threads idle meanwhile, is communication too.
-    let is_in_mpi = |charge: &Charge| charge.site.is_some_and(|site| roles.at(site.stack).mpi);
-    for (charge, share) in Vec::from_iter(ledger.entries.extract_if(.., |charge, _| is_in_mpi(charge))) {
-        ledger.add(share, Charge { site: charge.site, ..Charge::unplaced(Cause::Communication) });
-    }
+    runtimes::blame(recording, roles, &moments, &mut ledger, policy);
     ledger
 }

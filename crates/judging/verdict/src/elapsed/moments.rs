@@ -4,39 +4,12 @@ use std::collections::BTreeMap;
 
 use stallscope_evidence::{Recording, Slice, StackId, State, ThreadId, Tick, Wait, WaitId};
 
-use super::work::{Counted, Work, WorkSplitter};
-use crate::Policy;
+use super::moment::{Moment, Part, Waited};
+use super::tasks::lend_threads;
+use super::work::{Counted, WorkSplitter};
 use crate::roles::Roles;
 
 const MOST_MOMENTS: u64 = 400;
-
-pub(crate) struct Moment {
-    pub start_ns: u64,
-    pub length_ns: f64,
-    pub parts: Vec<Part>,
-    /// Whether a thread ended in it.
-    pub has_exits: bool,
-}
-
-/// One thread's moment. Amounts are fractions of the moment.
-#[derive(Clone)]
-pub(crate) struct Part {
-    pub thread: ThreadId,
-    pub running: f64,
-    pub queued: f64,
-    /// Sums to `running`.
-    pub work: Vec<Work>,
-    pub waits: Vec<Waited>,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Waited {
-    pub wait: Wait,
-    pub stack: Option<StackId>,
-    pub call: Option<WaitId>,
-    pub process: Option<ThreadId>,
-    pub amount: f64,
-}
 
 type Look = (Wait, Option<StackId>, Option<WaitId>);
 
@@ -84,11 +57,15 @@ pub(crate) fn cut(splitter: &WorkSplitter, roles: &Roles, shortest_ms: f64) -> V
                 process: splitter.process_of(thread),
                 amount: each * same.len() as f64,
             });
+            let work = splitter.work(thread, start_ns..end_ns, totals.counted).into_iter();
+            let (collecting, work): (Vec<_>, _) = work.partition(|work| splitter.is_in_background(work));
             Part {
                 thread,
-                running: totals.counted.running_ns / length_ns,
+                running: (totals.counted.running_ns / length_ns - collecting.iter().map(|it| it.amount).sum::<f64>())
+                    .max(0.0),
                 queued: totals.queued_ns / length_ns,
-                work: splitter.work(thread, start_ns..end_ns, totals.counted),
+                work,
+                collecting,
                 waits: waits.filter(|waited| waited.amount > 0.0).collect(),
             }
         });
@@ -97,6 +74,7 @@ pub(crate) fn cut(splitter: &WorkSplitter, roles: &Roles, shortest_ms: f64) -> V
         (rest, start_ns) = (later, end_ns);
     }
     add_unseen(recording, splitter, &mut moments);
+    moments.iter_mut().for_each(|moment| lend_threads(recording, roles, moment));
     moments
 }
 
@@ -129,6 +107,7 @@ fn add_unseen(recording: &Recording, splitter: &WorkSplitter, moments: &mut [Mom
             running: counted.running_ns / moment.length_ns,
             queued: 0.0,
             work,
+            collecting: Vec::new(),
             waits: Vec::new(),
         });
         start_ns = end_ns;
@@ -174,38 +153,4 @@ fn add_up(
 
 fn look_of(slice: &Slice, roles: &Roles) -> Option<Look> {
     Some((roles.wait_of(slice)?, slice.state.stack(), slice.state.call()))
-}
-
-impl Moment {
-    pub fn waits(&self) -> impl Iterator<Item = (&Part, &Waited)> + Clone {
-        self.parts.iter().flat_map(|part| part.waits.iter().map(move |waited| (part, waited)))
-    }
-
-    pub fn of_threads(&self, is_wanted: impl Fn(ThreadId) -> bool) -> Self {
-        Self { parts: self.parts.iter().filter(|part| is_wanted(part.thread)).cloned().collect(), ..*self }
-    }
-
-    /// Whether no one thread did nearly all of its work.
-    pub fn is_shared_out(&self, policy: &Policy) -> bool {
-        let amounts = self.parts.iter().map(Part::useful_amount);
-        amounts.clone().fold(0.0, f64::max) < policy.alone * amounts.sum::<f64>()
-    }
-}
-
-impl Part {
-    pub fn lived(&self) -> f64 {
-        self.running + self.queued + self.waited(|_| true)
-    }
-
-    pub fn useful_amount(&self) -> f64 {
-        self.useful().map(|work| work.amount).sum()
-    }
-
-    pub fn waited(&self, is_wanted: impl Fn(Wait) -> bool) -> f64 {
-        self.waits.iter().filter(|waited| is_wanted(waited.wait)).map(|waited| waited.amount).sum()
-    }
-
-    pub fn useful(&self) -> impl Iterator<Item = &Work> + Clone {
-        self.work.iter().filter(|work| work.is_useful())
-    }
 }

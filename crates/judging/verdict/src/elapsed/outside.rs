@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use stallscope_evidence::{Recording, Wait};
 
-use super::moments::{Moment, Part, Waited};
+use super::moment::{Moment, Part, Waited};
 use super::team::Team;
 use super::{Ledger, waits};
 use crate::Policy;

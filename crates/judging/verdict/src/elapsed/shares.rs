@@ -6,7 +6,7 @@
 
 use stallscope_evidence::{Recording, Thread, Wait};
 
-use super::moments::{Moment, Part, Waited};
+use super::moment::{Moment, Part, Waited};
 use super::outside::Outside;
 use super::overlap::Overlap;
 use super::team::Team;
@@ -69,7 +69,10 @@ impl<'a> Divider<'a> {
 
     /// Returns the part of the moment that is left, in which the team waits for something outside it.
     pub fn divide_within_team(&mut self, moment: &Moment, weight: f64, ledger: &mut Ledger) -> f64 {
-        let load = self.load(moment);
+        let (mut load, collected) = (self.load(moment), moment.parts.iter().map(Part::collected).sum::<f64>());
+        // A collector on the team's own threads costs the lanes that it takes. While the team is paused, its waits say so.
+        let taken = collected.min(self.team.lanes as f64 - load.useful - load.outside - load.on_locks).max(0.0);
+        (load.useful, load.working, load.running) = (load.useful + taken, load.working + taken, load.running + taken);
         let split = if self.team.is_server { split_for_server(&load) } else { self.split_for_job(moment, &load) };
         ledger.working += weight * load.working;
         ledger.running += weight * load.running;
@@ -86,7 +89,9 @@ impl<'a> Divider<'a> {
             .add(weight * starved, Charge::unplaced(starvation::of_queueing(&self.recording.run.limits, self.policy)));
         ledger.add(weight * split.working * (1.0 - unserved) * steal, Charge::unplaced(Detail::Steal));
 
+        let collecting = moment.parts.iter().flat_map(|part| &part.collecting);
         let useful = moment.parts.iter().flat_map(Part::useful).map(|work| (work.charge, work.amount));
+        let useful = useful.chain(collecting.map(|work| (work.charge, work.amount * taken / collected)));
         ledger.spread(weight * split.working * (1.0 - unserved) * (1.0 - steal), useful);
         ledger.spread(weight * split.locks, self.lock_waits(moment));
         let late = self.settle_arrears(moment, split.vacant);
@@ -200,7 +205,8 @@ impl<'a> Divider<'a> {
             };
             let sure = work.sample.is_some() && !self.team.may_be_helpers;
             // Where the others wait for a thread's page faults, no way of dealing out the work would help.
-            let is_root_cause = work.charge.class.cause == Cause::PageFaults;
+            // The same holds for a collection, and for a thread that only waits for a device.
+            let is_root_cause = matches!(work.charge.class.cause, Cause::PageFaults | Cause::Gc | Cause::Waiting);
             let charge = if is_root_cause {
                 work.charge
             } else {

@@ -3,7 +3,7 @@
 use stallscope_evidence::{Awaited, Ending, Recording, Side, Slice, State, ThreadId, Wait};
 
 use super::lives::Life;
-use super::moments::{Moment, Part};
+use super::moment::{Moment, Part};
 use crate::Policy;
 use crate::roles::Roles;
 use crate::significance::Precision;

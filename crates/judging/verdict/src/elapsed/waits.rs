@@ -2,14 +2,16 @@
 
 use stallscope_evidence::{Limits, Wait};
 
-use super::moments::Waited;
+use super::moment::Waited;
 use crate::cause::Class;
 use crate::charge::{Charge, Site};
 use crate::{Cause, Detail};
 
 /// When nothing runs, every thread waits for something. The first of these is taken for the reason:
 /// a thread seldom waits for a disk to pass the time, and often sleeps to.
-pub(super) const BY_BLAME: [Wait; 9] = [
+pub(super) const BY_BLAME: [Wait; 11] = [
+    Wait::Collector,
+    Wait::Device,
     Wait::AddressSpace,
     Wait::Paging,
     Wait::Disk,
@@ -24,7 +26,10 @@ pub(super) const BY_BLAME: [Wait; 9] = [
 /// Whether a worker in this wait is losing time even while others run. At a pipe or a condition it
 /// may only be waiting for them.
 pub(super) fn holds_up_a_worker(wait: Wait) -> bool {
-    matches!(wait, Wait::AddressSpace | Wait::Paging | Wait::Disk | Wait::Reply | Wait::Sleep)
+    matches!(
+        wait,
+        Wait::Collector | Wait::Device | Wait::AddressSpace | Wait::Paging | Wait::Disk | Wait::Reply | Wait::Sleep
+    )
 }
 
 pub(crate) fn class_of_wait(wait: Wait, limits: &Limits) -> Class {
@@ -32,6 +37,8 @@ pub(crate) fn class_of_wait(wait: Wait, limits: &Limits) -> Class {
         Wait::Paging if limits.peak_swapped_bytes > 0 || limits.hit_memory_limit => Detail::Capacity.into(),
         Wait::Paging | Wait::Disk => Detail::Disk.into(),
         Wait::AddressSpace => Cause::PageFaults.into(),
+        Wait::Collector => Cause::Gc.into(),
+        Wait::Device => Detail::Device.into(),
         Wait::Reply => Detail::Network.into(),
         Wait::Pipe | Wait::Terminal => Detail::Pipe.into(),
         Wait::Sleep | Wait::TimedCondition => Detail::Sleep.into(),

@@ -155,6 +155,10 @@ impl<'a> WorkSplitter<'a> {
         work
     }
 
+    pub fn is_in_background(&self, work: &Work) -> bool {
+        work.sample.is_some_and(|sample| self.stalls.samples[sample].is_in_background)
+    }
+
     /// Returns None where the evidence does not tell processes apart.
     pub fn process_of(&self, thread: ThreadId) -> Option<ThreadId> {
         let is_known = !self.recording.ties.lifetimes.is_empty() && self.recording.threads[thread.index()].pid != 0;

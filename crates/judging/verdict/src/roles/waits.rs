@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use stallscope_evidence::{Awaited, BlockedCall, Recording, Side, Slice, State, ThreadId, Timeout, Wait};
 
 use super::calls::kind_of;
-use super::role::Role;
+use super::role::{Duty, Role};
 
 #[derive(Clone, Copy)]
 struct Call {
@@ -87,6 +87,14 @@ impl WaitKinds {
         let wait = within.filter(|(peer, _)| Some(*peer) == process).map_or(wait, |(_, wait)| wait);
         Some(match wait {
             _ if role.mpi => Wait::Reply,
+            _ if role.duty == Some(Duty::DeviceWait) => Wait::Device,
+            Wait::Condition | Wait::TimedCondition | Wait::Lock
+                if matches!(role.duty, Some(Duty::Collection | Duty::CollectedAllocation | Duty::Pause)) =>
+            {
+                Wait::Collector
+            }
+            // The scheduler's own locks and sleeps are those of a thread that has no task.
+            Wait::Lock | Wait::Sleep if role.duty == Some(Duty::Scheduling) => Wait::Condition,
             // A futex's value only hints at its purpose, so the names on the stack overrule it.
             Wait::Condition | Wait::TimedCondition | Wait::Join if role.lock => Wait::Lock,
             Wait::Lock | Wait::Join if role.barrier || role.condition && !role.lock => Wait::Condition,

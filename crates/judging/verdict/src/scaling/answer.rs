@@ -105,7 +105,7 @@ fn carries_over(doubt: &Doubt, is_of_same_cause: bool) -> bool {
     match doubt {
         Doubt::LostSamples | Doubt::ShortLivedProcesses | Doubt::HiddenTasks => true,
         Doubt::FewSamples { .. }
-        | Doubt::Housekeeping { .. }
+        | Doubt::Gpu
         | Doubt::UnnamedRuntime
         | Doubt::UnlikeWorkers
         | Doubt::Inferred

@@ -7,7 +7,7 @@ use stallscope_evidence::{Context, Source};
 
 use super::claims::Claims;
 use crate::charge::Charge;
-use crate::{Cause, Clue};
+use crate::{Cause, Clue, Detail};
 
 pub(super) fn withhold(claims: &mut Claims, charges: &mut [Charge]) {
     let points = claims.points;
@@ -19,8 +19,9 @@ pub(super) fn withhold(claims: &mut Claims, charges: &mut [Charge]) {
     let unread = claims.clue(Clue::UnreadCode);
     let no_address = claims.clue(Clue::NoAddress);
     for (charge, point) in charges.iter_mut().zip(&points.all) {
-        let is_guessed =
-            charge.class.cause.is_read_from_code() && !charge.clue.is_some_and(|clue| claims.clues[clue].is_measured());
+        let is_guessed = charge.class.cause.is_read_from_code()
+            && charge.class.detail != Some(Detail::Exceptions)
+            && !charge.clue.is_some_and(|clue| claims.clues[clue].is_measured());
         let accesses = point.stall.is_some_and(|stall| stall.access.is_some());
         let (cause, clue) = match point.sample.context {
             Context::Kernel if charge.class.cause != Cause::Syscalls || point.syscall.is_some() => continue,

@@ -22,6 +22,8 @@ pub(crate) struct Judged {
     /// The loop, or else the function, as a number that is the same for all its samples.
     pub code: Option<usize>,
     pub follows_syscall: bool,
+    /// Whether it is of a collector that runs beside the program.
+    pub is_in_background: bool,
     /// Whether it shows the core at work by evidence of its own.
     pub shows_work: bool,
     /// The size of the data among which its access lies.

@@ -15,6 +15,7 @@ mod kernel;
 mod locks;
 mod pace;
 mod precise;
+mod runtimes;
 mod scattered;
 mod sharing;
 mod shown_work;
@@ -36,10 +37,13 @@ const DETECTORS: &[fn(&mut Claims)] = &[
     locks::charge,
     communication::charge,
     kernel::charge,
+    runtimes::charge_handovers,
+    runtimes::charge_duties,
     calls::describe,
     sharing::charge,
     streams::charge,
     scattered::charge,
+    runtimes::charge_interpreting,
     frontend::charge,
     branches::charge,
     precise::correct,
@@ -56,6 +60,7 @@ pub(crate) fn judge(points: &Points, roles: &Roles, policy: &Policy) -> Stalls {
         charge,
         code: point.looped.map(|looped| points.routines.len() + looped).or(point.position.map(|(routine, _)| routine)),
         shows_work: shows_work[index],
+        is_in_background: runtimes::is_in_background(points, roles, point),
         follows_syscall: point.syscall.is_some(),
         working_set: claims.working_sets[index],
         streaming: claims.streaming[index],

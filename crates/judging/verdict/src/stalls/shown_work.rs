@@ -6,6 +6,7 @@ use stallscope_disasm::Kind;
 
 use super::claims::Claims;
 use super::pace;
+use crate::roles::Duty;
 
 /// Returns an answer for each sample. It matters only for those that no detector claimed.
 pub(super) fn find(claims: &Claims) -> Vec<bool> {
@@ -21,6 +22,11 @@ pub(super) fn find(claims: &Claims) -> Vec<bool> {
     }));
     let first_level = points.recording.run.machine.caches.level1_data.unwrap_or(0);
     let shows_work = points.all.iter().zip(&claims.working_sets).map(|(point, working_set)| {
+        let role = claims.roles.at(point.sample.stack);
+        // The stack shows what these do. Whether they also wait for memory is asked of them as of any code.
+        if role.in_interpreter && point.stall.is_none() || role.duty == Some(Duty::Exceptions) {
+            return true;
+        }
         let Some((routine, next)) = point.position else { return false };
         match (point.stall, point.looped.and_then(|looped| is_explained[looped])) {
             (Some(stall), _) if matches!(stall.kind, Kind::Divide | Kind::Fence) => true,

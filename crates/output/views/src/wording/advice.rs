@@ -30,6 +30,8 @@ pub(crate) fn advice(class: Class, advice: Advice) -> String {
             let names = if is_named { "" } else { " Its debug package, or DEBUGINFOD_URLS, would name the function." };
             format!("this code came installed, so ask less of it: a cheaper setting, fewer calls, or more threads if it has them.{names}")
         }
+        Advice::DoLessThere => "make this code do less or run less often: a better algorithm or data structure, results that are kept, or more cores.".into(),
+        Advice::SendAtOnce => "set TCP_NODELAY on the sender's socket, or write each message in one call.".into(),
         Advice::FindTheWait => "find out whether it sleeps, does I/O or is short of CPU.".into(),
         Advice::DoLessWork => "do less work, vectorize it, or use more cores.".into(),
         Advice::RunLongerJob => "give the job more to do, since starting MPI takes as long in a job of any length.".into(),

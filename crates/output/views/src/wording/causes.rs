@@ -27,6 +27,16 @@ pub(crate) fn words(Class { cause, detail }: Class) -> Words {
             "goes to the core's own work",
             "make the functions above do less or be called less, and check that the build is optimized.",
         ),
+        Cause::Gc => (
+            "Garbage collection",
+            "goes to the collector",
+            "allocate less, keep less alive, or give the heap more room.",
+        ),
+        Cause::Allocator => (
+            "Allocation",
+            "goes to allocating and freeing memory",
+            "allocate less often: reuse objects and buffers, reserve room first, or keep items in one array or an arena. Or try a faster allocator (LD_PRELOAD with jemalloc, mimalloc or tcmalloc).",
+        ),
         Cause::Branches => (
             "Branch-bound",
             "goes to mispredicted branches",
@@ -147,6 +157,26 @@ pub(crate) fn words(Class { cause, detail }: Class) -> Words {
             advice: "flush denormals to zero (link with -ffast-math, or set FTZ and DAZ), or keep values from fading to them.",
             ..usual
         },
+        Some(Detail::Exceptions) => Words {
+            time: "goes to throwing and catching exceptions",
+            advice: "return a value for what happens often (std::optional, std::expected, an error code), and throw only for the rare.",
+            ..usual
+        },
+        Some(Detail::Interpreter) if cause == Cause::Locks => Words {
+            title: "Interpreter lock",
+            time: "goes to threads taking turns at the interpreter",
+            advice: "use processes instead of threads, or libraries that release the lock.",
+        },
+        Some(Detail::Interpreter) => Words {
+            time: "goes to the interpreter",
+            advice: "make the script do less, or hand its hot loop to a compiled library.",
+            ..usual
+        },
+        Some(Detail::Device) => Words {
+            time: "goes to a GPU or the like",
+            advice: "the device sets the pace: profile its kernels (Nsight Systems, rocprof, torch.profiler), wait for it less often, or overlap copies with work.",
+            ..usual
+        },
         Some(Detail::False) => Words {
             title: "False sharing",
             time: "goes to cache lines moving between cores",
@@ -205,6 +235,7 @@ pub(crate) fn summary(finding: &Finding) -> String {
         Some(Form::AmongRanks) => (title, "goes to ranks waiting for a slower one"),
         Some(Form::Deadlock) => ("Deadlock", "goes to threads that can only be woken by each other"),
         Some(Form::CallsHidden) => (title, "is spent blocked, and this kernel does not show on what"),
+        Some(Form::Channel) => ("Channel traffic", "goes to handing items from one goroutine to another"),
         Some(Form::IdlePool) => (title, "goes to a pool that has too few jobs, while cores stand idle"),
         Some(Form::FewSteps) if finding.cause == Cause::Imbalance => {
             (title, "goes to one long step of a pool, while other CPUs stand idle")
@@ -244,6 +275,7 @@ pub(crate) fn advice_for_form(finding: &Finding) -> Option<&'static str> {
             "take locks in one order everywhere, wait for nothing while holding one, and drain a child's pipes before waiting for it."
         }
         (Form::CallsHidden, _) => "run it on an ordinary kernel, or under `strace -f -T`, to see the calls.",
+        (Form::Channel, _) => "send batches instead of single items, and give the channel a buffer.",
         (Form::IdlePool, _) => {
             "keep every worker supplied: split the work into more jobs, submit them all before waiting for any, and start with the largest."
         }

@@ -44,6 +44,7 @@ fn clue(seen: &Clue) -> String {
     let length = |instructions: &usize| count(*instructions, "instruction");
     match seen {
         Clue::SpinsOnLock => "spins while another thread holds the lock".into(),
+        Clue::UsesChannel => "passes items through a channel".into(),
         Clue::SleepsOnLock => "goes to sleep on the lock and wakes others".into(),
         Clue::FightsOverLock { threads, data } => {
             format!("{} fight over a lock in {}", count(*threads, "thread"), data_name(data))

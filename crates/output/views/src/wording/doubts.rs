@@ -18,7 +18,7 @@ pub(crate) fn words(doubt: &Doubt) -> String {
         Doubt::DependsOnPolicy(Cause::Inconclusive) => "it is near the least that gives a verdict".into(),
         Doubt::DependsOnPolicy(cause) => format!("slightly different thresholds say {}", name(cause)),
         Doubt::NothingElseFound => "nothing else was found, but little proves it".into(),
-        Doubt::Housekeeping { part } => format!("{} of it is in an allocator or a garbage collector", percent(part)),
+        Doubt::Gpu => "a GPU's runtime is in the hot stacks, and what the device does is not seen".into(),
         Doubt::UnnamedRuntime => "the runtime has no symbols, so this may be its garbage collector".into(),
         Doubt::IdleWorker => "a thread that did next to nothing may be a worker that was kept idle".into(),
         Doubt::MainThreadWaits => "the main thread waits for something else meanwhile".into(),

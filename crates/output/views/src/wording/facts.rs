@@ -30,13 +30,22 @@ fn sentence(fact: &Fact, cause: Cause) -> Option<String> {
         Fact::Caches { level2: Some(own), .. } => format!("A core's L2 cache holds {}.", bytes(own)),
         Fact::Caches { level2: None, .. } => "This machine reports no cache sizes, so an L2 cache of 1 MB is assumed.".into(),
         Fact::TakesTurns => "Its threads run the same code, but only ever one at a time.".into(),
+        Fact::Heap { limit_bytes, resident_bytes, paused } => {
+            let pauses = if paused > 0.0 { format!("Its threads are paused for {} of the run. ", percent(paused)) } else { String::new() };
+            let limit = limit_bytes.map(|limit| format!(", and its heap may have {}", bytes(limit))).unwrap_or_default();
+            format!("{pauses}The process held up to {}{limit}.", bytes(resident_bytes))
+        }
+        Fact::DelayedAcks { milliseconds } => {
+            format!("Most waits last about {milliseconds:.0} ms, as when TCP holds a small write back for a delayed acknowledgement.")
+        }
         Fact::AwaitedAt { ref location, ref call } => format!("The job waits for it at {}.", places::of_code(location, call.as_deref())),
         Fact::SetsPace { stages: [(ref slowest, own), (ref next, its)] } => {
             let [own, its] = [own, its].map(percent);
             format!("{slowest} sets the pace of the pipeline. It uses {own} of a CPU, and the next busiest stage, {next}, {its}.")
         }
-        Fact::Lock { ref variable, ref holding } => {
+        Fact::Lock { ref variable, ref monitor, ref holding } => {
             let named = variable.as_ref().map(|name| format!("The lock is in `{name}`."));
+            let named = named.or(monitor.as_ref().map(|class| format!("The lock is the monitor of a `{class}`.")));
             Vec::from_iter(named.into_iter().chain(holding.as_ref().map(holder))).join(" ")
         }
         Fact::Deadlock(ref all) => places::deadlock(all),

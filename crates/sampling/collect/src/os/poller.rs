@@ -13,6 +13,7 @@ use super::descriptors::Descriptors;
 use super::syscall::{self, Look};
 use super::{command_of, maps};
 use crate::ranks::Ranks;
+use crate::scripts::Interpreters;
 use crate::tasks::{Task, Tasks};
 
 const BLOCKED_STACK_BYTES: usize = 4096;
@@ -27,6 +28,7 @@ pub(crate) struct Poller {
     spaces: HashMap<u32, Space>,
     descriptors: Descriptors,
     pub ranks: Ranks,
+    pub interpreters: Interpreters,
     /// How many threads may keep their files open.
     open_budget: usize,
 }
@@ -46,6 +48,7 @@ impl Poller {
             spaces: HashMap::new(),
             descriptors: Descriptors::default(),
             ranks: Ranks::default(),
+            interpreters: Interpreters::default(),
             open_budget,
         }
     }
@@ -90,6 +93,13 @@ impl Poller {
 
     pub fn forget(&mut self, pid: u32) {
         self.spaces.remove(&pid);
+        self.interpreters.forget(pid);
+    }
+
+    /// It is for a process that has just mapped one. Returns whether that can be read.
+    pub fn find_interpreter(&mut self, pid: u32) -> bool {
+        self.interpreters.forget(pid);
+        self.interpreters.attach(pid, pid)
     }
 
     fn may_have_new_threads(&mut self) -> bool {
@@ -184,6 +194,10 @@ impl Poller {
                     recorder.exec(task.pid);
                 }
                 self.ranks.look_at(task.pid);
+                // A fork maps nothing, and has its parent's interpreter.
+                if self.spaces.iter().any(|(&pid, it)| it.layout == layout && self.interpreters.has(pid)) {
+                    self.interpreters.attach(task.pid, task.tid);
+                }
                 self.spaces.entry(task.pid).insert_entry(fresh).into_mut()
             }
         };
@@ -204,9 +218,21 @@ impl Poller {
             Look::Refused => None,
         };
         let memory = Memory::of(task.tid);
-        let bytes = raw.map(|raw| memory.read(raw.stack_pointer, BLOCKED_STACK_BYTES));
+        let is_in_machine = recorder.is_virtual_machine(task.pid);
+        let bytes = raw.map(|raw| memory.read(raw.stack_pointer, BLOCKED_STACK_BYTES << u8::from(is_in_machine)));
+        let script = raw.filter(|_| self.interpreters.has(task.pid)).and_then(|raw| {
+            let script = self.interpreters.stack(task.pid, task.tid);
+            match syscall::look(task.files.folder()) {
+                Look::Blocked(still) if (still.ip, still.stack_pointer) == (raw.ip, raw.stack_pointer) => {
+                    task.last_script = script.map(|script| ((raw.ip, raw.stack_pointer), script));
+                }
+                // It woke meanwhile, so these frames may be of another line.
+                _ => {}
+            }
+            task.last_script.clone().filter(|(at, _)| *at == (raw.ip, raw.stack_pointer)).map(|(_, script)| script)
+        });
         let (folder, image) = (task.files.folder(), recorder.current_image(task.pid));
-        let call = CallReader {
+        let mut call = CallReader {
             pid: task.pid,
             tid: task.tid,
             memory: &memory,
@@ -218,12 +244,15 @@ impl Poller {
         if call.channel.as_deref() == Some("ptrace_stop") {
             return State::Runnable;
         }
+        if is_in_machine && call.futex().is_some() {
+            call.monitor = recorder.awaited_monitor(task.pid, task.tid);
+        }
         let stack = raw.zip(bytes).map(|(raw, bytes)| {
             if !recorder.has_code_at(task.pid, raw.ip) {
                 maps::record(task.pid, task.tid, true, recorder);
             }
             let start = UnwindStart::of_blocked(raw.ip, raw.stack_pointer);
-            recorder.blocked_stack(task.pid, start, &bytes)
+            recorder.blocked_stack(task.pid, start, &bytes, script.as_ref())
         });
         State::InCall(recorder.ties.intern(call), stack)
     }

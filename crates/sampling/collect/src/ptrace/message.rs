@@ -1,6 +1,7 @@
 //! What the tracer tells the process that started it. Times are on the monotonic clock.
 
 use stallscope_evidence::{Context, Release};
+use stallscope_inspect::python;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Message {
@@ -9,6 +10,8 @@ pub(super) enum Message {
         errno: i32,
     },
     Sample(Snapshot),
+    /// The next sample is of an interpreter, which had these frames.
+    Script(Option<python::Stack>),
     /// The thread gets no more samples, nor does anything that it starts.
     Released {
         time_ns: u64,
@@ -62,7 +65,12 @@ const WORD: usize = size_of::<u64>();
 impl Message {
     /// A message is a count of words, a count of bytes, those words and those bytes. The count of words tells its kind.
     pub fn encode(&self) -> Vec<u8> {
+        let json;
         let (words, bytes) = match self {
+            Self::Script(stack) => {
+                json = serde_json::to_vec(stack).unwrap_or_default();
+                (Vec::new(), &json[..])
+            }
             Self::Attached { errno } => (vec![*errno as u64], &[][..]),
             Self::Released { time_ns, tid, reason } => (vec![*time_ns, (*tid).into(), *reason as u64], &[][..]),
             Self::Ended { time_ns, tid } => (vec![*time_ns, (*tid).into()], &[][..]),
@@ -85,6 +93,7 @@ impl Message {
         let (words, rest) = rest.split_at_checked((counts[0] as usize).checked_mul(WORD)?)?;
         let (bytes, rest) = rest.split_at_checked(counts[1] as usize)?;
         let message = match words_of(words)[..] {
+            [] => Self::Script(serde_json::from_slice(bytes).unwrap_or_default()),
             [errno] => Self::Attached { errno: errno as i32 },
             [time_ns, tid] => Self::Ended { time_ns, tid: tid as u32 },
             [pid, tid, address, _] => Self::Wakes { pid: pid as u32, tid: tid as u32, address },
@@ -124,7 +133,7 @@ mod tests {
             let sample = Message::Sample(Snapshot { time_ns: 1, running_ns, pid: 3, tid: 4, context, ip: 5, registers, stack });
             let released = RELEASES.map(|reason| Message::Released { time_ns: 6, tid: 7, reason });
             let (ended, wakes) = (Message::Ended { time_ns: 8, tid: 9 }, Message::Wakes { pid: 1, tid: 2, address: 3 });
-            let sent = [&[Message::Attached { errno: 1 }, sample, ended, wakes][..], &released].concat();
+            let sent = [&[Message::Attached { errno: 1 }, Message::Script(Some(Default::default())), sample, ended, wakes][..], &released].concat();
             let stream = Vec::from_iter(sent.iter().flat_map(Message::encode));
             let mut front = &stream[..cut.min(stream.len())];
             let mut received = Vec::from_iter(std::iter::from_fn(|| Message::decode(&mut front)));

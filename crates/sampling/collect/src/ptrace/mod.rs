@@ -31,6 +31,7 @@ use std::os::unix::net::UnixStream;
 
 use message::{Message, Snapshot};
 use stallscope_evidence::{FutexWake, Obstacle, Release};
+use stallscope_inspect::python;
 use stallscope_process::clock::{Clock, GRACE};
 use stallscope_process::helper;
 use stallscope_profile::{RawSample, Recorder};
@@ -42,6 +43,9 @@ pub(crate) struct PtraceSampler {
     line: UnixStream,
     unread: Vec<u8>,
     pub start: Start,
+    /// It goes with the next sample.
+    script: Option<Option<python::Stack>>,
+    pub has_cut_stacks: bool,
     /// By TID, when on our clock each thread was let go, and why.
     released: BTreeMap<u32, (u64, Release)>,
 }
@@ -55,7 +59,7 @@ impl PtraceSampler {
             return Err(io::Error::from_raw_os_error(errno));
         }
         line.set_nonblocking(true)?;
-        Ok(Self { line, unread: Vec::new(), start, released: BTreeMap::new() })
+        Ok(Self { line, unread: Vec::new(), start, script: None, has_cut_stacks: false, released: BTreeMap::new() })
     }
 
     pub fn drain(&mut self, clock: Clock, tasks: &mut Tasks, recorder: &mut Recorder) {
@@ -64,7 +68,11 @@ impl PtraceSampler {
         let mut rest = &self.unread[..];
         while let Some(message) = Message::decode(&mut rest) {
             match message {
-                Message::Sample(snapshot) => record(snapshot, clock, tasks, recorder),
+                Message::Script(script) => {
+                    self.has_cut_stacks |= script.as_ref().is_some_and(|script| script.is_cut);
+                    self.script = Some(script);
+                }
+                Message::Sample(snapshot) => record(snapshot, self.script.take(), clock, tasks, recorder),
                 Message::Released { time_ns, tid, reason } => {
                     self.released.insert(tid, (clock.since_start(time_ns), reason));
                     tasks.stop_sampling(tid);
@@ -101,7 +109,13 @@ impl PtraceSampler {
     }
 }
 
-fn record(snapshot: Snapshot, clock: Clock, tasks: &mut Tasks, recorder: &mut Recorder) {
+fn record(
+    snapshot: Snapshot,
+    script: Option<Option<python::Stack>>,
+    clock: Clock,
+    tasks: &mut Tasks,
+    recorder: &mut Recorder,
+) {
     let Snapshot { time_ns, running_ns, pid, tid, context, ip, registers, stack } = snapshot;
     if !recorder.has_code_at(pid, ip) {
         maps::record(pid, tid, true, recorder);
@@ -111,6 +125,8 @@ fn record(snapshot: Snapshot, clock: Clock, tasks: &mut Tasks, recorder: &mut Re
         let task = tasks.ensure(pid, tid, recorder);
         task.is_sampled = true;
         let (time_ns, thread) = (clock.since_start(time_ns), task.id);
-        recorder.sample(RawSample { time_ns, running_ns, pid, thread, context, ip, registers, stack: &stack });
+        let sample = RawSample { time_ns, running_ns, pid, thread, context, ip, registers, stack: &stack };
+        script.iter().for_each(|script| recorder.script_reading(&sample, script.as_ref()));
+        recorder.sample(sample);
     }
 }

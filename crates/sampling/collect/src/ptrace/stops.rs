@@ -283,6 +283,7 @@ impl Visit<'_> {
 
     fn exec(&mut self) -> Resume {
         self.tracer.borrowers.remove(&self.tid);
+        self.tracer.interpreters.forget(self.thread.pid);
         (self.thread.timer, self.thread.shuns_timers) = (None, false);
         self.thread.allowance.expect_hurry(self.now_ns);
         match self.tracer.programs.objection_to(self.tid) {

@@ -15,6 +15,7 @@ use super::request::Tid;
 use super::schedule::Schedule;
 use super::status::{self, Status, bit};
 use super::thread::{Held, InCall, Leaving, Phase, Thread};
+use crate::scripts::Interpreters;
 
 const STACK_BYTES: usize = 8192;
 const MOST_THREADS_AT_ONCE: usize = 8;
@@ -40,7 +41,8 @@ pub(super) struct Tracer {
     pub(super) has_tried_kernel: bool,
     last_sampled: Tid,
     /// Samples of the thread that is stopped now. They are encoded once it runs again.
-    taken: Vec<Snapshot>,
+    taken: Vec<(Snapshot, Option<Message>)>,
+    pub interpreters: Interpreters,
 }
 
 /// What brought a thread to the stop at which it is sampled.
@@ -80,6 +82,7 @@ impl Tracer {
             has_tried_kernel: false,
             last_sampled: Tid(0),
             taken: Vec::new(),
+            interpreters: Interpreters::default(),
         }
     }
 
@@ -100,7 +103,8 @@ impl Tracer {
         if !self.taken.is_empty() {
             self.schedule.resumed(monotonic_ns());
             let running_ns = status::running_ns(tid);
-            for snapshot in std::mem::take(&mut self.taken) {
+            for (snapshot, script) in std::mem::take(&mut self.taken) {
+                script.iter().for_each(|script| self.send(script));
                 self.send(&Message::Sample(Snapshot { running_ns, ..snapshot }));
             }
         }
@@ -118,6 +122,7 @@ impl Tracer {
         self.processes.get_mut(&thread.pid).map(|process| process.parents.remove(&tid));
         if tid.0 == thread.pid {
             self.processes.remove(&thread.pid);
+            self.interpreters.forget(thread.pid);
         } else if let Some(timer) = thread.timer.filter(|timer| !timer.is_running || thread.leaving.is_none()) {
             self.processes.entry(thread.pid).or_default().stale_timers.push(timer.id);
         }
@@ -246,7 +251,8 @@ impl Tracer {
             registers: registers.general(),
             stack: read_memory(tid, registers.stack_pointer(), STACK_BYTES),
         };
-        self.taken.extend(std::iter::repeat_n(snapshot, times.min(MOST_COPIES) as usize));
+        let script = self.interpreters.attach(pid, tid.0).then(|| Message::Script(self.interpreters.stack(pid, tid.0)));
+        self.taken.extend(std::iter::repeat_n((snapshot, script), times.min(MOST_COPIES) as usize));
     }
 
     pub fn send(&mut self, message: &Message) {

@@ -3,6 +3,7 @@
 pub(crate) mod open_events;
 mod output_file;
 mod preamble;
+mod scripts;
 mod summary;
 mod waits;
 
@@ -116,7 +117,10 @@ pub fn record(host: &Host, options: &Options, has_started: impl FnOnce(), outcom
 
     let mut output = OutputFile::new(writer, waits);
     output.round.extend(kernel_mappings);
+    // The processes of a whole machine are not ours to give timers to.
+    output.scripts = (!matches!(target, Target::Cpus(_) | Target::AllThreads)).then(Default::default);
     for pid in running_processes(target) {
+        output.scripts.iter_mut().for_each(|scripts| scripts.look_at(pid));
         let with_data = samplers.iter().any(|sampler| sampler.layout.tracks_data);
         output.round.extend(preamble::process(pid, with_data, &mut output.keeper, &trailer));
     }

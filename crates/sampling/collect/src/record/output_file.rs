@@ -8,6 +8,7 @@ use stallscope_profile::{Circumstances, Keeper};
 
 use super::Summary;
 use super::open_events::OpenEvents;
+use super::scripts::Scripts;
 use super::waits::Waits;
 
 pub(super) struct OutputFile {
@@ -16,12 +17,13 @@ pub(super) struct OutputFile {
     /// Records that are not yet written.
     pub round: Vec<u8>,
     pub waits: Option<Waits>,
+    pub scripts: Option<Scripts>,
     summary: Summary,
 }
 
 impl OutputFile {
     pub fn new(writer: Writer, waits: Option<Waits>) -> Self {
-        Self { writer, keeper: Keeper::default(), round: Vec::new(), waits, summary: Summary::default() }
+        Self { writer, keeper: Keeper::default(), round: Vec::new(), waits, scripts: None, summary: Summary::default() }
     }
 
     /// Moves what the rings hold into the file.
@@ -37,12 +39,19 @@ impl OutputFile {
             }
             self.waits.iter_mut().for_each(|waits| waits.hear(raw));
             match Record::parse(raw, &Attr::default()) {
-                Some(Record { pid, body: Body::Map(map), .. }) => drop(self.keeper.note(pid, &map)),
+                Some(Record { pid, body: Body::Map(map), .. }) => {
+                    self.keeper.note(pid, &map);
+                    self.scripts
+                        .iter_mut()
+                        .filter(|_| !map.is_data)
+                        .for_each(|scripts| scripts.note_mapping(pid, &map.path));
+                }
                 Some(Record { body: Body::Lost(count) | Body::LostSamples(count), .. }) => self.summary.lost += count,
                 Some(Record { body: Body::Throttle, .. }) => self.summary.throttled += 1,
                 _ => {}
             }
         });
+        self.scripts.iter_mut().for_each(Scripts::drain);
         samples += self.waits.as_mut().map_or(0, |waits| waits.end_round(is_last, &mut self.round));
         if !self.round.is_empty() {
             let written = self.writer.append_round(&mut self.round);
@@ -62,7 +71,11 @@ impl OutputFile {
     }
 
     pub fn finish(self, mut circumstances: Circumstances) -> (Summary, io::Result<()>) {
-        let Self { writer, keeper, waits, mut summary, .. } = self;
+        let Self { writer, keeper, waits, scripts, mut summary, .. } = self;
+        let (scripts, notes) = scripts.map(Scripts::finish).unwrap_or_default();
+        summary.notes.extend(notes.iter().map(ToString::to_string));
+        circumstances.scripts = scripts;
+        circumstances.notes.extend(notes);
         circumstances.off_cpu = waits.map(Waits::finish);
         let without_bpf = circumstances.off_cpu.as_ref().and_then(|it| it.without_bpf.as_ref());
         summary

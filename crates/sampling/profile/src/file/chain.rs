@@ -1,11 +1,13 @@
 //! A sample's call stack, from frame pointers, a copy of the stack, or branch records.
 
+use stallscope_evidence::{Context, Filter};
 use stallscope_perf_data::{Attr, Mode, Sample, Words, context};
 
 use super::SampleFile;
-use super::history::{KERNEL, NOWHERE, SpaceId};
+use super::history::{KERNEL, NOWHERE, SCRIPTS, SpaceId};
 use crate::library::Library;
 use crate::registers;
+use crate::scripts::{self, Native, Part, SavedReading};
 use crate::unwind::{UnwindStart, Unwinder, Walk};
 
 /// Of frames found by unwinding. A corrupt stack can loop.
@@ -24,16 +26,66 @@ pub(super) struct Chains<'a> {
     /// Innermost first.
     steps: Vec<Step>,
     unwinder: Option<Unwinder>,
+    shows_scripts: bool,
 }
 
 impl<'a> Chains<'a> {
-    pub fn new(file: &'a SampleFile) -> Self {
-        Self { file, steps: Vec::new(), unwinder: None }
+    pub fn new(file: &'a SampleFile, filter: &Filter) -> Self {
+        Self {
+            file,
+            steps: Vec::new(),
+            unwinder: None,
+            shows_scripts: !filter.native && !file.circumstances.scripts.is_empty(),
+        }
     }
 
     /// Innermost first, and never empty. `user` is the address space of the sample's process.
     #[inline]
     pub fn of(&mut self, sample: &Sample, attr: &Attr, user: SpaceId) -> &[Step] {
+        self.find_native(sample, attr, user);
+        if self.shows_scripts && self.add_script(sample, user).is_some() {
+            // What the interpreter does for a line is that line's own time.
+            let SampleFile { history, library, .. } = self.file;
+            self.steps.retain(|it| {
+                it.space != user || library.part_of(history.locate(user, it.address, library)) == Part::Outside
+            });
+        }
+        &self.steps
+    }
+
+    fn add_script(&mut self, sample: &Sample, user: SpaceId) -> Option<()> {
+        let SampleFile { history, library, circumstances, .. } = self.file;
+        let (readings, locate) =
+            (circumstances.scripts.readings.get(&sample.tid)?, |address| history.locate(user, address, library));
+        let leaf = self.steps.iter().find(|step| step.space == user).map(|step| locate(step.address));
+        let own = Native {
+            context: if sample.mode == Mode::User { Context::User } else { Context::Kernel },
+            frames: leaf.as_slice(),
+        };
+        let likeness = |&SavedReading(_, context, ip, _): &SavedReading| {
+            // After an exec, the addresses of earlier readings lead nowhere.
+            own.likeness(Native { context, frames: &[Some(locate(ip)).filter(|it| it.module != Library::UNKNOWN)?] })
+        };
+        let index = scripts::most_alike(readings, sample.time_ns, |it| it.0, likeness)?.3?;
+        let step = |&frame: &u32| Step { address: frame.into(), space: SCRIPTS, is_return: false };
+        let groups = circumstances
+            .scripts
+            .stacks
+            .get_index(index as usize)
+            .filter(|it| it.iter().any(|group| !group.is_empty()))?;
+        let groups = Vec::from_iter(groups.iter().map(|group| Vec::from_iter(group.iter().map(step))));
+        // A chain of frame pointers goes astray in an interpreter that was built without them.
+        let astray =
+            self.steps.iter().skip(1).position(|it| it.space == user && locate(it.address).module == Library::UNKNOWN);
+        self.steps.truncate(astray.map_or(usize::MAX, |depth| depth + 1));
+        let part_of =
+            |step: Step| if step.space == user { library.part_of(locate(step.address)) } else { Part::Outside };
+        self.steps = scripts::merge(&self.steps, &groups, part_of);
+        Some(())
+    }
+
+    #[inline]
+    fn find_native(&mut self, sample: &Sample, attr: &Attr, user: SpaceId) {
         let mut space = match sample.mode {
             Mode::User => user,
             Mode::Kernel => KERNEL,
@@ -72,7 +124,6 @@ impl<'a> Chains<'a> {
         } else if !sample.stack.is_empty() {
             self.unwind(sample, user);
         }
-        &self.steps
     }
 
     /// Keeps the kernel's frames and the first of the user's. False if there is none of those.
@@ -110,12 +161,15 @@ impl<'a> Chains<'a> {
 
     /// The user's part of the stack alone, and the registers there if they were sampled.
     pub fn of_user(&mut self, sample: &Sample, attr: &Attr, user: SpaceId) -> (&[Step], Option<Box<[u64]>>) {
-        self.of(sample, attr, user);
+        self.find_native(sample, attr, user);
         self.steps.retain(|step| step.space == user);
         let sampled = sample.user_registers.or(sample.interrupt_registers.filter(|_| sample.mode == Mode::User));
         let general = self.file.arch().zip(sampled).and_then(|(arch, sampled)| registers::general(arch, sampled));
         if let Some((address, _)) = general.as_ref().filter(|_| self.steps.is_empty()) {
             self.steps.push(Step { address: *address, space: user, is_return: false });
+        }
+        if self.shows_scripts && !self.steps.is_empty() {
+            self.add_script(sample, user);
         }
         // A precise sample's registers are from a later instruction than its address.
         let fitting = general.filter(|(ip, _)| self.steps.first().is_some_and(|step| step.address == *ip));

@@ -10,6 +10,8 @@ use stallscope_evidence::{Ending, Gap, OffCpu};
 use stallscope_machine::Machine;
 use stallscope_perf_data::{Header, feature};
 
+use crate::SavedScripts;
+
 const LARGEST: u64 = 128 << 20;
 
 /// Compressed JSON. Every field has a default, so that fields can be added.
@@ -28,6 +30,8 @@ pub struct Circumstances {
     pub coverage: Vec<Option<f64>>,
     /// The names that JIT compilers listed, by process.
     pub perf_maps: BTreeMap<u32, String>,
+    #[serde(skip_serializing_if = "SavedScripts::is_empty")]
+    pub scripts: SavedScripts,
     pub notes: Vec<Gap>,
     /// By thread and waker. The stacks are in the samples.
     pub off_cpu: Option<OffCpu>,
@@ -49,6 +53,7 @@ impl Circumstances {
         let mut read: Self = read.unwrap_or_else(|| Self { notes: vec![Gap::Worded(lost.into())], ..Self::default() });
         read.off_cpu.iter_mut().flat_map(|it| &mut it.rows).for_each(|row| row.stack = None);
         read.metrics.retain(|metric| metric.events.iter().all(|&event| event < header.events.all.len()));
+        read.scripts.readings.values_mut().for_each(|readings| readings.sort_by_key(|reading| reading.0));
         read
     }
 }

@@ -22,7 +22,7 @@ use crate::symbols::Wanted;
 
 const MOST_TICKS: u64 = 400;
 const SHORTEST_TICK_NS: u64 = 10_000_000;
-const DEEPEST_STACK: usize = 64;
+const DEEPEST_STACK: usize = 64 + stallscope_inspect::python::DEEPEST;
 
 /// A sample is kept if its lot is below a threshold, which gives each a chance in proportion to its period.
 struct Drawn {
@@ -97,7 +97,7 @@ impl SampleFile {
     }
 
     fn draw(&self, filter: &Filter, elapsed_ns: u64, tick_ns: u64) -> Result<Draw, Error> {
-        let (mut draw, mut chains, mut latest) = (Draw::default(), Chains::new(self), None);
+        let (mut draw, mut chains, mut latest) = (Draw::default(), Chains::new(self, filter), None);
         let (mut stream, mut chunk, events, timers) = (self.records()?, Vec::new(), &self.header.events, self.timers());
         let gigahertz = self.circumstances.machine.as_ref().map(Machine::core).unwrap_or_default().gigahertz;
         let lots = foldhash::quality::FixedState::default();

@@ -19,6 +19,8 @@ const MOST_REGIONS: usize = 4096;
 pub(super) type SpaceId = u32;
 pub(super) const NOWHERE: SpaceId = 0;
 pub(super) const KERNEL: SpaceId = 1;
+/// It stands for the frames of scripts, and is no index.
+pub(super) const SCRIPTS: SpaceId = SpaceId::MAX;
 
 #[derive(Default)]
 pub(super) struct History {
@@ -220,6 +222,9 @@ impl History {
 
     /// A sample of user code can land just inside the kernel.
     pub fn locate(&self, space: SpaceId, address: u64, library: &Library) -> Frame {
+        if space == SCRIPTS {
+            return Frame { module: library.scripts.unwrap_or(Library::UNKNOWN), address };
+        }
         let is_kernels = space == KERNEL || space != NOWHERE && address >> 56 == 0xff;
         match self.placed_at(space, address).or_else(|| self.placed_at(KERNEL, address).filter(|_| is_kernels)) {
             Some(placed) => Frame { module: placed.module, address: address.wrapping_sub(placed.bias(library)) },
@@ -229,6 +234,7 @@ impl History {
 
     /// None outside the files that a process mapped.
     pub fn file_offset(&self, space: SpaceId, address: u64, library: &Library) -> Option<u64> {
+        (space != SCRIPTS).then_some(())?;
         let placed =
             self.placed_at(space, address).filter(|it| library.entries[it.module.index()].kind == Kind::File)?;
         Some((address - placed.addresses.start).wrapping_add(placed.file_offset))

@@ -68,6 +68,7 @@ impl SampleFile {
         };
         let mut library = Library::new(search, provenance);
         let history = History::replay(sideband, &survey.threads, &mut library)?;
+        circumstances.scripts.frames.iter().for_each(|source| _ = library.script_frame(source));
         Ok(Self { parts, header, circumstances, survey, history, library })
     }
 

@@ -35,7 +35,8 @@ impl SampleFile {
         mut visit: impl FnMut(&Single, &Sample) -> io::Result<()>,
     ) -> Result<io::Result<()>, Error> {
         self.check(filter, false)?;
-        let (mut chains, mut labels, mut readings) = (Chains::new(self), Labels::default(), Readings::default());
+        let (mut chains, mut labels, mut readings) =
+            (Chains::new(self, filter), Labels::default(), Readings::default());
         let (events, mut latest) = (&self.header.events, None);
         self.in_order(|raw| {
             let Some((event, sample)) = events.sample(raw) else { return Ok(()) };
@@ -86,14 +87,21 @@ impl Labels {
         }
         let label = self.known.entry(step).or_insert_with(|| {
             let (frame, after) = (history.locate(step.space, step.address, library), u64::from(step.is_return));
+            let module = &library.entries[frame.module.index()].module;
+            let scripted = module.source_at(frame.address).first().filter(|_| module.is_script());
             let namer = self.namers.entry(frame.module).or_insert_with(|| library.namer(frame.module));
             Rc::new(Label {
                 offset: history
                     .file_offset(step.space, step.address, library)
                     .unwrap_or(step.address)
                     .wrapping_add(after),
-                symbol: namer.symbol_at(frame.address).map(|(name, start)| (name, frame.address - start + after)),
-                module: library.path_as_perf_has_it(frame.module),
+                symbol: match scripted {
+                    Some(source) => source.function.as_deref().map(|name| (name.into(), 0)),
+                    None => namer.symbol_at(frame.address).map(|(name, start)| (name, frame.address - start + after)),
+                },
+                module: scripted
+                    .and_then(|it| Some(format!("{}:{}", it.file.as_ref()?, it.line?)))
+                    .unwrap_or_else(|| library.path_as_perf_has_it(frame.module)),
             })
         });
         Rc::clone(label)

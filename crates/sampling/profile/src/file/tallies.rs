@@ -76,7 +76,8 @@ impl SampleFile {
             has_stacks: self
                 .events()
                 .iter()
-                .any(|it| it.attr.samples(sample_bit::CALLCHAIN) && (it.name == OFF_CPU_EVENT) == filter.off_cpu),
+                .any(|it| it.attr.samples(sample_bit::CALLCHAIN) && (it.name == OFF_CPU_EVENT) == filter.off_cpu)
+                || !self.circumstances.scripts.is_empty() && !filter.native,
             modules: self.library.entries.iter().map(|entry| entry.module.clone()).collect(),
             tasks: self.history.tasks.clone(),
             tallies: sums.into_iter().map(tally).collect(),
@@ -88,7 +89,9 @@ impl SampleFile {
             sampled.clone().next().is_some() && sampled.all(|event| event.attr.has(flag::EXCLUDE_KERNEL));
         profile.notes.extend((is_user_only && !filter.off_cpu).then(|| USER_ONLY.into()));
         profile.notes.extend((unreadable > 0).then(|| format!("Samples that are damaged and left out: {unreadable}.")));
-        profile.notes.extend(self.library.gaps(&module_shares(&profile), true).iter().map(ToString::to_string));
+        profile.notes.extend(
+            self.library.gaps(&module_shares(&profile), true, &profile.command).iter().map(ToString::to_string),
+        );
         Ok(profile)
     }
 
@@ -110,7 +113,8 @@ impl SampleFile {
         filter: &Filter,
         detail: Detail,
     ) -> Result<(), Error> {
-        let (mut chains, mut shortcuts, mut readings) = (Chains::new(self), Shortcuts::default(), Readings::default());
+        let (mut chains, mut shortcuts, mut readings) =
+            (Chains::new(self, filter), Shortcuts::default(), Readings::default());
         let (mut chunk, mut latest, mut sums, mut samples, mut unreadable) = (Vec::new(), None, Sums::default(), 0, 0);
         let (events, mut leads) = (&self.header.events, vec![false; self.events().len()]);
         while lock(stream).next_chunk(&mut chunk)? {

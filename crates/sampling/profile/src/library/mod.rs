@@ -9,19 +9,21 @@ mod listing;
 mod naming;
 mod privacy;
 mod recording;
+mod runtimes;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use stallscope_evidence::{Gap, Module, ModuleId};
+use stallscope_evidence::{Gap, Module, ModuleId, SourceFrame};
 use stallscope_perf_data::{Map, Mode};
 
 use crate::binary::{Binary, UnwindTables};
-use crate::symbols::SymbolTable;
 use crate::symbols::perf_map::LiveMap;
+use crate::symbols::{GoTable, SymbolTable};
 use crate::target::{self, Roots};
 
 pub use debuginfod::Debuginfod;
@@ -65,6 +67,9 @@ pub struct Library {
     /// A symbol of the kernel, and its address when the recording was made.
     anchor: Option<(String, u64)>,
     kernel: OnceLock<Result<KernelSymbols, String>>,
+    /// This module has the frames that were read from runtimes.
+    pub(crate) scripts: Option<ModuleId>,
+    script_frames: foldhash::HashMap<SourceFrame, u64>,
 }
 
 pub(crate) struct Entry {
@@ -75,6 +80,9 @@ pub(crate) struct Entry {
     inode: u64,
     binary: OnceLock<Result<Binary, Missing>>,
     tables: OnceLock<Option<UnwindTables>>,
+    /// Only an interpreter has this list.
+    evaluators: OnceLock<Option<Vec<Range<u64>>>>,
+    go: OnceLock<Option<GoTable>>,
     refused_map: OnceLock<Gap>,
     /// This is set if the module was seen while its process ran.
     live: Option<Live>,
@@ -112,14 +120,20 @@ impl Library {
     pub fn of_modules(modules: &[Module], written: Option<SystemTime>, search: Search) -> Self {
         let mut library = Self::empty(search, Provenance { written, ..Provenance::default() });
         for module in modules {
-            library.push(module.clone(), if module.generated { Kind::Unknown } else { Kind::File }, 0, 0);
+            library.push(
+                module.clone(),
+                if module.generated || module.is_script() { Kind::Unknown } else { Kind::File },
+                0,
+                0,
+            );
         }
         library
     }
 
     pub(crate) fn empty(search: Search, provenance: Provenance) -> Self {
-        let (servers, (entries, known, anchor, kernel)) = (Servers::new(&search.debuginfod), Default::default());
-        Self { search, servers, provenance, entries, known, anchor, kernel }
+        let (servers, (entries, known, anchor, kernel, scripts, script_frames)) =
+            (Servers::new(&search.debuginfod), Default::default());
+        Self { search, servers, provenance, entries, known, anchor, kernel, scripts, script_frames }
     }
 
     fn push(&mut self, module: Module, kind: Kind, pid: u32, inode: u64) -> ModuleId {
@@ -130,6 +144,8 @@ impl Library {
             inode,
             binary: OnceLock::new(),
             tables: OnceLock::new(),
+            evaluators: OnceLock::new(),
+            go: OnceLock::new(),
             refused_map: OnceLock::new(),
             live: None,
         });

@@ -93,7 +93,10 @@ impl Library {
             let (namer, mut texts) = (self.namer(id), Texts::default());
             Vec::from_iter(indexes.into_iter().map(|index| {
                 let frame = frames[index];
-                let source = namer.frames_under_symbol(frame.address, with_lines, &mut texts).into();
+                let source = match &self.entries[id.index()].module {
+                    script if script.is_script() => script.source_at(frame.address).into(),
+                    _ => namer.frames_under_symbol(frame.address, with_lines, &mut texts).into(),
+                };
                 (index, Spot { frame, function: self.function_at(frame, &namer), source })
             }))
         })
@@ -108,7 +111,7 @@ impl Library {
     }
 
     /// `shares` has, for each module, its share of the samples and the share that has no name.
-    pub(crate) fn gaps(&self, shares: &[(f64, f64)], shows_callers: bool) -> Vec<Gap> {
+    pub(crate) fn gaps(&self, shares: &[(f64, f64)], shows_callers: bool, command: &[String]) -> Vec<Gap> {
         let entries = || self.entries.iter().zip(shares.iter().copied());
         let unnamed = |kind: Kind| entries().filter(|(entry, _)| entry.kind == kind).map(|(_, s)| s.1).sum::<f64>();
         let files = |why: Option<Missing>, least: f64, note: fn(&str) -> String| {
@@ -153,13 +156,11 @@ impl Library {
                 && entry.kind == Kind::File
         });
         let unread = unread.map(|(entry, _)| Gap::Unreadable { path: entry.module.path.clone() });
-        let notes = of_files
-            .into_iter()
-            .flatten()
-            .map(Gap::Worded)
-            .chain(unread)
-            .chain(maps)
-            .chain(hints_for(modules, shows_callers));
+        let notes = of_files.into_iter().flatten().map(Gap::Worded).chain(unread).chain(maps).chain(hints_for(
+            modules,
+            shows_callers,
+            command,
+        ));
         notes.chain(self.servers.failures()).collect()
     }
 }
@@ -169,18 +170,24 @@ impl Library {
 fn hints_for<'a>(
     modules: impl Iterator<Item = (&'a stallscope_evidence::Module, (f64, f64))> + Clone,
     shows_callers: bool,
+    command: &[String],
 ) -> Vec<Gap> {
     let generated = modules.clone().filter(|(module, _)| module.generated);
     let (all, unnamed) = generated.fold((0.0, 0.0), |sums, (_, shares)| (sums.0 + shares.0, sums.1 + shares.1));
-    let lacks_names = unnamed > WORTH_A_NOTE && unnamed > 0.5 * all;
-    let has_generated_code = modules.clone().any(|(module, _)| module.generated);
+    let has_scripts = modules.clone().any(|(module, _)| module.is_script());
+    let lacks_names = unnamed > WORTH_A_NOTE && unnamed > 0.5 * all && !has_scripts;
+    let has_names = has_scripts || modules.clone().any(|(module, _)| module.generated);
     let runtimes = modules
         .filter_map(|(module, (share, _))| Some((runtime_of(&module.path).filter(|it| it.naming.is_some())?, share)));
-    let wanted = runtimes.filter(|(runtime, share)| match runtime.kind == stallscope_runtimes::Kind::Interpreter {
-        true => shows_callers && *share > 10.0 * WORTH_A_NOTE && !has_generated_code,
-        false => lacks_names,
+    let wanted = runtimes.filter(|(runtime, share)| match runtime.evaluators.is_empty() {
+        false => shows_callers && *share > 10.0 * WORTH_A_NOTE && !has_names,
+        true => lacks_names,
     });
     let names = BTreeSet::from_iter(wanted.map(|(runtime, _)| Some(runtime.name)));
     let unknown = (names.is_empty() && lacks_names).then_some(None);
-    names.into_iter().chain(unknown).map(|name| Gap::UnnamedCode { runtime: name.map(String::from) }).collect()
+    names
+        .into_iter()
+        .chain(unknown)
+        .map(|name| Gap::UnnamedCode { runtime: name.map(String::from), command: command.into() })
+        .collect()
 }

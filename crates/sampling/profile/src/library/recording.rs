@@ -43,7 +43,7 @@ impl Library {
             shares[index] = (share, if module.source.is_empty() { share } else { 0.0 });
         }
         name_anonymous_regions(recording);
-        recording.run.notes.extend(self.gaps(&shares, false));
+        recording.run.notes.extend(self.gaps(&shares, false, &recording.run.command));
     }
 
     /// Returns the function around each sampled address. `share` is the module's share of the samples.

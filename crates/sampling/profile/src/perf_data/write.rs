@@ -100,13 +100,16 @@ fn mapping_record(recording: &Recording, pid: u32, mapping: &Mapping) -> Vec<u8>
 /// A sample from its time on: period, call chain and registers.
 fn sample_tail(recording: &Recording, sample: &Sample) -> Vec<u8> {
     let mappings = &recording.images[sample.image.index()].mappings;
-    let callers = recording.frames_of(sample.stack).skip(1).map_while(|frame| {
-        let mut candidates = mappings.iter().rev().filter(|mapping| mapping.module == frame.module);
-        candidates.find_map(|m| {
-            Some(frame.address.wrapping_add(m.bias).wrapping_add(1))
-                .filter(|address| (m.start..=m.end).contains(address))
-        })
-    });
+    let callers =
+        recording.frames_of(sample.stack).skip(1).filter(|it| !recording.module(it.module).is_script()).map_while(
+            |frame| {
+                let mut candidates = mappings.iter().rev().filter(|mapping| mapping.module == frame.module);
+                candidates.find_map(|m| {
+                    Some(frame.address.wrapping_add(m.bias).wrapping_add(1))
+                        .filter(|address| (m.start..=m.end).contains(address))
+                })
+            },
+        );
     let chain: Vec<u64> = [context::USER, sample.ip].into_iter().chain(callers).collect();
     let values = sample.registers.iter().copied().chain([sample.ip]);
     let by_number = BTreeMap::from_iter(registers::numbers(recording.run.machine.cpu.arch).zip(values));

@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use stallscope_evidence::{ImageId, OffCpu, Recording, Run, StackId, State, ThreadId, WaitId};
+use stallscope_evidence::{ImageId, OffCpu, Parked, Recording, Run, StackId, State, ThreadId, WaitId};
 
 use super::Recorder;
 
 impl Recorder {
     /// `off_cpu` gets its rows here.
-    pub fn finish(mut self, run: Run, mut off_cpu: Option<OffCpu>) -> Recording {
+    pub fn finish(mut self, mut run: Run, mut off_cpu: Option<OffCpu>) -> Recording {
+        std::mem::take(&mut self.readings).give_to(&mut self.samples, &mut self.stacks, &self.library);
+        run.limits.heap_limit_bytes = self.machines.heap_limit_bytes;
+        run.notes.extend(std::mem::take(&mut self.machines).note());
         self.held_stacks.clear();
         self.current_images.clear();
         self.drop_unused();
@@ -27,7 +30,8 @@ impl Recorder {
         for access in &mut hardware.accesses {
             (access.thread, access.image) = (new_thread(access.thread), new_image(access.image));
         }
-        let (ties, calls) = self.ties.finish(&new_image);
+        let (mut ties, calls) = self.ties.finish(&new_image);
+        ties.parked = self.goroutines.parked.iter().map(|it| Parked { stack: new_stack(it.stack), ..*it }).collect();
         let mut ticks = self.timeline.into_ticks();
         for slice in ticks.iter_mut().flat_map(|tick| &mut tick.slices) {
             slice.thread = new_thread(slice.thread);

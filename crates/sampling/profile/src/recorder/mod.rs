@@ -2,17 +2,24 @@
 
 mod code;
 mod finish;
+mod goroutines;
 mod labels;
+mod machines;
+mod readings;
 pub(crate) mod stacks;
 mod thinning;
 mod ties;
 pub(crate) mod timeline;
+mod unwinding;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::SystemTime;
 
 use code::CodeKeeper;
+use goroutines::Goroutines;
 use labels::Labels;
+use machines::Machines;
+use readings::Readings;
 use stacks::Stacks;
 use stallscope_evidence::{
     Context, Image, ImageId, Lifetime, Mapping, NamedRegion, OffCpuSums, Region, Sample, StackId, Thread, ThreadId,
@@ -20,6 +27,7 @@ use stallscope_evidence::{
 };
 use stallscope_machine::Arch;
 use stallscope_perf_data::Map;
+use stallscope_runtimes::{CPYTHON, task_register};
 use thinning::Thinning;
 use ties::TieKeeper;
 use timeline::Timeline;
@@ -65,6 +73,12 @@ pub struct Recorder {
     samples_all_loads: bool,
     timeline: Timeline,
     labels: Labels,
+    machines: Machines,
+    goroutines: Goroutines,
+    readings: Readings,
+    /// These processes have mapped an interpreter, and nobody has asked yet.
+    new_interpreters: Vec<u32>,
+    latest_ns: u64,
     pub off_cpu: OffCpuSums,
     pub ties: TieKeeper,
 
@@ -98,6 +112,11 @@ impl Recorder {
             samples_all_loads: false,
             timeline: Timeline::default(),
             labels: Labels::default(),
+            machines: Machines::default(),
+            goroutines: Goroutines::default(),
+            readings: Readings::default(),
+            new_interpreters: Vec::new(),
+            latest_ns: 0,
             off_cpu: OffCpuSums::default(),
             ties,
 
@@ -124,21 +143,30 @@ impl Recorder {
     }
 
     pub fn exec(&mut self, pid: u32) {
+        self.exit(pid);
         self.start_image(Image { pid, ..Image::default() });
     }
 
     pub fn exit(&mut self, pid: u32) {
         self.current_images.remove(&pid);
+        self.machines.forget(pid);
+        self.goroutines.forget(pid);
     }
 
     pub fn map_code(&mut self, pid: u32, entry: &Map) {
         let module = self.library.add_live(pid, entry, &mut self.roots, self.since);
+        let is_interpreter = CPYTHON.owns(self.library.entries[module.index()].module.file_name());
+        self.new_interpreters.extend(is_interpreter.then_some(pid));
         let Map { start, end, file_offset, .. } = *entry;
         let mapping =
             Mapping { start, end, file_offset, module, bias: self.library.bias(module, start, end, file_offset) };
         let mappings = &mut self.image_of(pid).1.mappings;
         mappings.retain(|earlier| earlier.start < mapping.start || mapping.end < earlier.end);
         mappings.push(mapping);
+    }
+
+    pub fn take_new_interpreters(&mut self) -> Vec<u32> {
+        std::mem::take(&mut self.new_interpreters)
     }
 
     pub fn has_code_at(&self, pid: u32, address: u64) -> bool {
@@ -174,14 +202,20 @@ impl Recorder {
         if !self.thinning.keeps(time_ns, thread) {
             return;
         }
-        let (image, stack) = self.unwind_in(pid, UnwindStart::of_sample(self.arch, ip, &registers), stack);
-        if let Some(leaf) = self.stacks.leaf(stack) {
+        self.latest_ns = self.latest_ns.max(time_ns);
+        let (image, frames) = self.unwind_in(pid, UnwindStart::of_sample(self.arch, ip, &registers), stack);
+        let (leaf, stack) = (frames.first().copied(), self.stacks.intern(frames));
+        if let Some(leaf) = leaf {
+            if self.library.go_table(leaf.module).is_some() {
+                self.goroutines.follow(pid, registers[task_register(self.arch == Arch::Arm64)]);
+            }
             self.code.keep(&mut self.library, pid, leaf);
         }
         let region = self.threads.get(&thread).and_then(|thread| self.labels.at(thread.tid, time_ns));
         self.samples.push(Sample { time_ns, running_ns, thread, image, context, ip, registers, stack, region });
         while self.samples.len() > MOST_SAMPLES && self.thinning.halve() {
             self.samples.retain(|sample| self.thinning.keeps(sample.time_ns, sample.thread));
+            self.readings.retain(|time_ns, thread| self.thinning.keeps(time_ns, thread));
         }
     }
 
@@ -202,26 +236,6 @@ impl Recorder {
         self.samples_all_loads = are_sampled;
     }
 
-    /// The stack of a blocked thread, for the next tick.
-    pub fn blocked_stack(&mut self, pid: u32, start: UnwindStart, stack: StackCopy) -> StackId {
-        self.unwind_in(pid, start, stack).1
-    }
-
-    /// As `blocked_stack`, for sums that come later.
-    pub fn held_stack(&mut self, pid: u32, start: UnwindStart, stack: StackCopy) -> StackId {
-        let stack = self.blocked_stack(pid, start, stack);
-        self.held_stacks.insert(stack);
-        stack
-    }
-
-    /// The instruction pointer and then each return address, as mapped. It keeps nothing of them.
-    pub fn return_addresses(&mut self, pid: u32, start: UnwindStart, stack: StackCopy) -> Vec<u64> {
-        let image = self.image_of(pid).0;
-        let callers =
-            unwind::unwind(&self.library, &mut self.unwinder, &self.images[&image].mappings, start, stack).skip(1);
-        [start.ip].into_iter().chain(callers.map(|(address, _)| address.wrapping_add(1))).collect()
-    }
-
     /// `labeller` gives a number for the region that a thread was in, which `name_region` explains at the end.
     pub fn label_with(&mut self, labeller: impl FnMut(u32, u64) -> Option<u32> + 'static) {
         self.labels.labeller = Some(Box::new(labeller));
@@ -235,6 +249,8 @@ impl Recorder {
         for (thread, state) in tick.slices.iter().filter_map(|it| Some((self.threads.get(&it.thread)?, it.state))) {
             self.labels.look(thread.tid, tick.end_ns, state, state.call().and_then(|call| self.ties.call(call)));
         }
+        self.latest_ns = self.latest_ns.max(tick.end_ns);
+        self.look_at_goroutines(tick.end_ns);
         self.timeline.push(tick);
         let entries = |recorder: &Self| {
             recorder.images.len() + recorder.threads.len() + recorder.stacks.len() + recorder.ties.len()
@@ -243,12 +259,6 @@ impl Recorder {
             self.drop_unused();
             self.entries_after_sweep = entries(self);
         }
-    }
-
-    fn unwind_in(&mut self, pid: u32, start: UnwindStart, stack: StackCopy) -> (ImageId, StackId) {
-        let image = self.image_of(pid).0;
-        let frames = unwind::unwind(&self.library, &mut self.unwinder, &self.images[&image].mappings, start, stack);
-        (image, self.stacks.intern(frames.map(|(_, frame)| frame).collect()))
     }
 
     fn issue_identifier(&mut self) -> usize {
@@ -273,6 +283,7 @@ impl Recorder {
         let slices = || self.timeline.ticks().iter().flat_map(|tick| &tick.slices);
         let blocked = slices().filter_map(|slice| slice.state.stack());
         let blocked = blocked.chain(self.off_cpu.stacks()).chain(self.held_stacks.iter().copied());
+        let blocked = blocked.chain(self.goroutines.parked.iter().map(|parked| parked.stack));
         self.stacks.retain(&self.samples.iter().map(|sample| sample.stack).chain(blocked).collect());
 
         let sampled = self.samples.iter().map(|sample| (sample.thread, sample.image));

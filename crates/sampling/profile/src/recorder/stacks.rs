@@ -28,8 +28,8 @@ impl Stacks {
         self.by_id.len()
     }
 
-    pub fn leaf(&self, stack: StackId) -> Option<Frame> {
-        self.by_id.get(&stack)?.first().map(|frame| self.frames[frame.index()])
+    pub fn frames_of(&self, stack: StackId) -> Vec<Frame> {
+        self.by_id.get(&stack).into_iter().flat_map(|ids| ids.iter().map(|id| self.frames[id.index()])).collect()
     }
 
     pub fn retain(&mut self, used: &HashSet<StackId>) {

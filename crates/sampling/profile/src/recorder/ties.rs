@@ -98,6 +98,6 @@ impl TieKeeper {
         let switches = self.switches.iter().filter_map(|it| Some(Switch { thread: new(it.thread)?, ..*it })).collect();
         let futex_wakes =
             self.futex_wakes.iter().filter_map(|it| Some(FutexWake { thread: new(it.thread)?, ..*it })).collect();
-        (Ties { lifetimes: lifetimes.collect(), calls, switches, futex_wakes }, old)
+        (Ties { lifetimes: lifetimes.collect(), calls, switches, futex_wakes, parked: Vec::new() }, old)
     }
 }

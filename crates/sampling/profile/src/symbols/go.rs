@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use object::{Object, ObjectSection};
 
-use crate::binary::Elf;
+use crate::binary::{Elf, GO_SECTIONS};
 
 const MAGICS: [u32; 2] = [0xffff_fff0, 0xffff_fff1];
 
@@ -26,7 +26,7 @@ pub struct GoTable {
 
 impl GoTable {
     pub(crate) fn of(elf: &Elf) -> Option<Self> {
-        let section = [".gopclntab", ".data.rel.ro.gopclntab"].iter().find_map(|name| elf.section_by_name(name))?;
+        let section = GO_SECTIONS.iter().find_map(|name| elf.section_by_name(name))?;
         Self::parse(section.data().ok()?.to_vec(), elf.section_by_name(".text")?.address())
     }
 
@@ -51,15 +51,35 @@ impl GoTable {
 
     /// The file and the line, which are those of an inlined callee where there is one.
     pub fn line_at(&self, address: u64) -> Option<(&str, u32)> {
+        let (low, offset) = self.function_around(address)?;
+        let [file, line] = [5, 6].map(|field| self.value_at(self.field(low, field)?, offset));
+        let name = self.word(self.units + 4 * (self.field(low, 8)? + file? as usize))?;
+        Some((self.text_at(self.files + name)?, line?))
+    }
+
+    pub fn name_at(&self, address: u64) -> Option<&str> {
+        self.text_at(self.names + self.field(self.function_around(address)?.0, 1)?)
+    }
+
+    /// Returns how far the function has moved the stack pointer by then. It is None where it may have changed stacks.
+    pub fn frame_bytes_at(&self, address: u64) -> Option<u64> {
+        const IS_OUTERMOST_OR_CHANGES_STACKS: usize = 3 << 8;
+        let (function, offset) = self.function_around(address)?;
+        // Go 1.20 put the function's first line before its flags.
+        let flags = self.field(function, if self.word(0)? as u32 == MAGICS[0] { 9 } else { 10 })?;
+        self.value_at(self.field(function, 4)?, offset)
+            .filter(|_| flags & IS_OUTERMOST_OR_CHANGES_STACKS == 0)
+            .map(u64::from)
+    }
+
+    /// Returns the function's number, and how far into it the address lies.
+    fn function_around(&self, address: u64) -> Option<(usize, u64)> {
         let (mut low, mut high) = (0, self.functions);
         while high - low > 1 {
             let middle = low.midpoint(high);
             if self.start_of(middle)? <= address { low = middle } else { high = middle }
         }
-        let offset = address.checked_sub(self.start_of(low)?)?;
-        let [file, line] = [5, 6].map(|field| self.value_at(self.field(low, field)?, offset));
-        let name = self.word(self.units + 4 * (self.field(low, 8)? + file? as usize))?;
-        Some((self.text_at(self.files + name)?, line?))
+        Some((low, address.checked_sub(self.start_of(low)?)?)).filter(|_| Some(address) < self.start_of(high))
     }
 
     fn word(&self, at: usize) -> Option<usize> {
@@ -77,7 +97,7 @@ impl GoTable {
         self.text.checked_add(self.word(self.index + 8 * function)? as u64)
     }
 
-    /// A function's record is words: 1 is its name, 5 and 6 are its files and lines, and 8 its unit.
+    /// A function's record is words: 1 is its name, 4 its frame sizes, 5 and 6 are its files and lines, and 8 its unit.
     fn field(&self, function: usize, number: usize) -> Option<usize> {
         self.word(self.index + self.word(self.index + 8 * function + 4)? + 4 * number)
     }

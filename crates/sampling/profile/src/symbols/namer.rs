@@ -87,6 +87,16 @@ impl Namer {
         if let Some((file, line)) = self.go.as_ref().filter(|_| with_lines).and_then(|go| go.line_at(address)) {
             frames.push(SourceFrame { file: texts.share(Some(file)), line: Some(line), ..SourceFrame::default() });
         }
+        let scripted =
+            self.symbols.function_at(address).filter(|_| self.is_plain).and_then(|it| names::of_script(it.name));
+        if let Some((function, file, line)) = scripted {
+            frames.push(SourceFrame {
+                function: texts.share(Some(function)),
+                file: texts.share(Some(file)),
+                line,
+                outlined: false,
+            });
+        }
         if frames.last().is_none_or(|outermost| outermost.function.is_none())
             && let Some(name) = self.name_at(address)
         {
@@ -100,7 +110,9 @@ impl Namer {
     /// The same, but the outermost function has its symbol's name, which does not depend on `with_lines`.
     pub fn frames_under_symbol(&self, address: u64, with_lines: bool, texts: &mut Texts) -> Vec<SourceFrame> {
         let mut frames = self.source_frames(address, with_lines, texts);
-        if let Some((outermost, name)) = frames.last_mut().filter(|_| with_lines).zip(self.name_at(address)) {
+        if let Some((outermost, name)) =
+            frames.last_mut().filter(|_| with_lines || self.is_plain).zip(self.name_at(address))
+        {
             (outermost.function, outermost.outlined) = (texts.share(name.function.as_deref()), name.outlined);
         }
         frames

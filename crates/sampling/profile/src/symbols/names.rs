@@ -59,12 +59,34 @@ fn fortran_name(symbol: &str, fortran: bool) -> Option<String> {
     (fortran || bare.contains("_mp_")).then_some(intel)
 }
 
+/// Splits a name of a perf map, such as `JS:*run /app/a.js:3:14`, into the function, its file and the line on which it begins.
+pub(super) fn of_script(name: &str) -> Option<(&str, &str, Option<u32>)> {
+    let mut tags = stallscope_runtimes::RUNTIMES.iter().flat_map(|runtime| runtime.script_tags);
+    // A mark says which of the compilers made the code.
+    let rest = tags.find_map(|tag| name.strip_prefix(tag))?.trim_start_matches(['*', '~', '^', '+', '\'']);
+    let gap = [" /", " file:", " node:"].iter().filter_map(|start| rest.find(start)).min().or(rest.rfind(' '))?;
+    let (function, mut file, mut line) = (&rest[..gap], &rest[gap + 1..], None);
+    for _ in 0..2 {
+        if let Some((front, number)) = file.rsplit_once(':').and_then(|(front, it)| Some((front, it.parse().ok()?))) {
+            (file, line) = (front, Some(number));
+        }
+    }
+    Some((if function.is_empty() { "<anonymous>" } else { function }, file.trim_start_matches("file://"), line))
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn a_scripts_function_has_its_file_and_line() {
+        assert_eq!(of_script("JS:*get size /my app/a.js:3:14"), Some(("get size", "/my app/a.js", Some(3))));
+        assert_eq!(of_script("LazyCompile:~ file:///a.mjs:7"), Some(("<anonymous>", "/a.mjs", Some(7))));
+        assert_eq!(of_script("Builtin:ArrayPush"), None);
+    }
 
     #[test]
     fn every_compilers_spelling_gives_the_written_name() {

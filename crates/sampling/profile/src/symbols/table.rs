@@ -131,6 +131,10 @@ impl SymbolTable {
         self.functions.sort_by_key(|entry| entry.addresses.start);
     }
 
+    pub fn functions(&self) -> impl Iterator<Item = Symbol<'_>> {
+        self.functions.iter().map(|entry| entry.symbol(&self.text))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.functions.is_empty()
     }

@@ -8,7 +8,7 @@ use super::nodes::NodeId;
 use super::polling::Relation;
 use super::run::Run;
 use crate::charge::Charge;
-use crate::elapsed::moments::Waited;
+use crate::elapsed::moment::Waited;
 use crate::elapsed::waits;
 use crate::{Cause, Detail, Policy};
 

@@ -8,7 +8,7 @@ use super::nodes::{Node, NodeId, Nodes};
 use super::polling::{Polling, Relation};
 use super::run::Run;
 use super::wakers::Wakers;
-use crate::elapsed::moments::Waited;
+use crate::elapsed::moment::Waited;
 use crate::sorting::grouped;
 
 const MOST_CANDIDATES: usize = 8;
@@ -87,6 +87,7 @@ impl Edges<'_> {
             // A thread that no look found blocked has nothing but its children to wait for.
             Wait::Unknown if waited.call.is_none() => return vec![ending(children)],
             Wait::Disk | Wait::Paging | Wait::AddressSpace | Wait::Stopped | Wait::Lock => return Vec::new(),
+            Wait::Collector | Wait::Device => return Vec::new(),
             _ => {}
         }
 

@@ -51,7 +51,7 @@ pub(super) fn divide(run: Run, policies: &[Policy], ledger: &mut Ledger) {
     }
     for moment in run.moments {
         let weight = moment.length_ns / run.recording.elapsed_ns() as f64;
-        ledger.running += weight * moment.parts.iter().map(|part| part.running).sum::<f64>();
+        ledger.running += weight * moment.parts.iter().map(|part| part.running + part.collected()).sum::<f64>();
         ledger.queued += weight * moment.parts.iter().map(|part| part.queued).sum::<f64>();
     }
     ledger.path = Some(path);

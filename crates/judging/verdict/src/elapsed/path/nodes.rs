@@ -6,7 +6,7 @@ use stallscope_evidence::{ThreadId, Wait};
 
 use super::run::Run;
 use crate::charge::Charge;
-use crate::elapsed::moments::{Part, Waited};
+use crate::elapsed::moment::{Part, Waited};
 use crate::elapsed::shares::Divider;
 use crate::elapsed::team::Team;
 use crate::elapsed::{Ledger, starvation, waits};
@@ -111,7 +111,7 @@ impl<'a> Spell<'a> {
     }
 
     pub fn demand(&self) -> f64 {
-        self.parts().iter().map(|part| part.running + part.queued).sum()
+        self.parts().iter().map(|part| part.running + part.collected() + part.queued).sum()
     }
 
     /// Returns its time that leads to no other node: on a CPU, queueing for one, or at a lock.
@@ -124,7 +124,7 @@ impl<'a> Spell<'a> {
         };
         let limits = &run.recording.run.limits;
         let steal = starvation::steal(limits, run.policy);
-        let work = part.work.iter().filter(|work| work.charge.class.cause != Cause::Imbalance);
+        let work = part.work.iter().chain(&part.collecting).filter(|work| work.charge.class.cause != Cause::Imbalance);
         let locks = part.waits.iter().filter(|waited| waited.wait == Wait::Lock);
         let process = part.work.first().and_then(|work| work.charge.process);
         let starved =

@@ -5,7 +5,7 @@ use stallscope_evidence::{StackId, ThreadId, Wait};
 
 use super::nodes::Node;
 use super::run::Run;
-use crate::elapsed::moments::Waited;
+use crate::elapsed::moment::Waited;
 use crate::significance::Precision;
 use crate::sorting::grouped;
 

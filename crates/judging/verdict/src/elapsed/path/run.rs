@@ -4,7 +4,7 @@ use stallscope_evidence::{BlockedCall, Recording};
 
 use crate::Policy;
 use crate::elapsed::lives::Life;
-use crate::elapsed::moments::{Moment, Waited};
+use crate::elapsed::moment::{Moment, Waited};
 use crate::roles::Roles;
 use crate::stalls::Stalls;
 

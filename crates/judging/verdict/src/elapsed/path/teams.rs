@@ -8,7 +8,7 @@ use super::run::Run;
 use super::wakers::Wakers;
 use crate::Policy;
 use crate::elapsed::lives::Life;
-use crate::elapsed::moments::Moment;
+use crate::elapsed::tasks;
 use crate::elapsed::team::Team;
 use crate::places::is_system;
 use crate::significance::Precision;
@@ -56,15 +56,8 @@ fn team_among(run: Run, wakers: &Wakers, threads: &[usize], policy: &Policy) -> 
     let mut team = Team::find(recording, &lives, roles, &moments, policy);
     team.is_server = false;
     if carriers.len() > 1 {
-        // The runtime keeps spare threads, so only those that were ever busy at once are lanes.
-        let busy = |moment: &Moment| {
-            moment.parts.iter().map(|it| it.running + it.queued).sum::<f64>() - (policy.one_thread - 1.0)
-        };
-        let mut widths = Vec::from_iter(moments.iter().map(|moment| busy(moment).ceil() as usize));
-        widths.sort_unstable();
-        let widest = widths.iter().nth_back((policy.negligible * widths.len() as f64) as usize).copied().unwrap_or(1);
-        team.takes_turns &= lives[busiest].useful > policy.large_share * lives[busiest].lived;
-        team.lanes = team.lanes.min(widest.max(1 + usize::from(team.takes_turns)));
+        team.takes_turns = false;
+        team.lanes = team.lanes.min(tasks::lanes(recording, run.stalls, roles, &moments, policy));
         return Some(team);
     }
 

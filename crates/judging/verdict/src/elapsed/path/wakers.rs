@@ -7,7 +7,7 @@ use stallscope_evidence::{FrameId, FutexWake, Recording, StackId, ThreadId, Wake
 
 use super::run::Run;
 use crate::Policy;
-use crate::elapsed::moments::Waited;
+use crate::elapsed::moment::Waited;
 use crate::significance::Precision;
 use crate::sorting::grouped;
 

@@ -1,0 +1,82 @@
+//! Says whose code a frame is.
+
+use stallscope_evidence::{Module, SourceFrame};
+use stallscope_runtimes::{GO, RUNTIMES, Runtime, bare, is_among, language_of, runtime_of};
+
+/// The earlier is the better place to name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Origin {
+    #[default]
+    Own,
+    /// It is in a package that was installed for a language.
+    Package,
+    /// It is in a runtime, in its standard library or in the system's libraries.
+    Runtime,
+}
+
+/// `under_script` says that the stack has frames of a script or of bytecode. Native code then is their callee, unless it
+/// was built here and has lines.
+pub(super) fn of(module: &Module, source: Option<&SourceFrame>, under_script: bool) -> Origin {
+    let file = source.and_then(|source| source.file.as_deref());
+    let is_callee = match module.is_script() || module.generated {
+        true => source.is_none_or(|source| source.function.as_deref() == Some(SourceFrame::COLLECTOR)),
+        false => file.is_none() || runtime_of(&module.path).is_some() || is_installed(&module.path),
+    };
+    match () {
+        () if is_system(module, source) || under_script && is_callee => Origin::Runtime,
+        () if file.is_some_and(|file| package_of(file).is_some()) => Origin::Package,
+        () => Origin::Own,
+    }
+}
+
+/// Returns the first part of a path after the folder in which packages are installed.
+pub(super) fn package_of(path: &str) -> Option<&str> {
+    let rest = RUNTIMES.iter().flat_map(|it| it.package_folders).find_map(|folder| path.rsplit_once(folder))?.1;
+    rest.split(['/', '.']).next()
+}
+
+pub(crate) fn is_installed(path: &str) -> bool {
+    ["/usr/bin/", "/usr/sbin/", "/usr/lib", "/bin/", "/sbin/", "/lib"].iter().any(|folder| path.starts_with(folder))
+        || package_of(path).is_some()
+}
+
+pub(crate) fn is_system(module: &Module, source: Option<&SourceFrame>) -> bool {
+    let is_native = !module.is_script() && !module.generated;
+    is_runtime_library(&module.path) || source.is_some_and(|it| is_system_source(it) || is_native && is_linked_in(it))
+}
+
+pub(crate) fn is_runtime_library(path: &str) -> bool {
+    runtime_of(path).is_some_and(Runtime::is_system)
+}
+
+pub fn is_system_source(source: &SourceFrame) -> bool {
+    match (source.file.as_deref(), source.function.as_deref()) {
+        (Some(file), _) if package_of(file).is_some() => false,
+        (Some(file), function) => {
+            is_system_file(file)
+                || function.zip(language_of(file)).is_some_and(|(name, language)| is_standard(name, language))
+        }
+        (None, Some(function)) => RUNTIMES.iter().any(|runtime| is_among(function, runtime.namespaces)),
+        (None, None) => false,
+    }
+}
+
+pub(crate) fn is_system_file(file: &str) -> bool {
+    RUNTIMES.iter().flat_map(|it| it.source_folders).any(|folder| file.contains(folder)) && package_of(file).is_none()
+}
+
+/// Go's assembly and its calls into C may use the register of the running goroutine for something else.
+pub(crate) fn is_own_go(source: &SourceFrame) -> bool {
+    source.file.as_deref().and_then(language_of).is_some_and(|it| it.name == GO.name) && !is_system_source(source)
+}
+
+fn is_standard(function: &str, language: &Runtime) -> bool {
+    let is_in = |package: &&str| bare(function).strip_prefix(package).is_some_and(|rest| rest.starts_with(['.', '/']));
+    language.standard_packages.iter().any(is_in)
+}
+
+fn is_linked_in(source: &SourceFrame) -> bool {
+    let linked = RUNTIMES.iter().filter(|it| it.is_system());
+    let mut lists = linked.flat_map(|it| [it.allocator, it.exceptions, it.device_waits]);
+    source.function.as_deref().is_some_and(|name| lists.any(|list| is_among(name, list)))
+}

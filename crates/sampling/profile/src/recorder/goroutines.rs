@@ -1,0 +1,79 @@
+//! Looks at where goroutines are parked. No thread shows that, and Go keeps no list that survives stripping. So those are
+//! followed that samples found running.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+use stallscope_evidence::{Frame, Parked};
+use stallscope_inspect::Remote;
+use stallscope_inspect::go::{self, Resumption};
+
+use super::stacks::Stacks;
+use crate::unwind::UnwindStart;
+
+const MOST_IN_A_PROCESS: usize = 64;
+const MOST_PARKED: usize = 16_000;
+
+#[derive(Default)]
+pub(super) struct Goroutines {
+    /// By PID and address, the latest to be sampled comes last. Each has what the last look found.
+    followed: HashMap<u32, IndexMap<u64, Option<Seen>>>,
+    pub parked: Vec<Parked>,
+    looks: u64,
+    halvings: u32,
+}
+
+#[derive(Clone)]
+struct Seen {
+    at: Resumption,
+    /// One that was only preempted has none.
+    frames: Option<Vec<Frame>>,
+}
+
+impl Goroutines {
+    pub fn follow(&mut self, pid: u32, goroutine: u64) {
+        let followed = self.followed.entry(pid).or_default();
+        followed.shift_remove(&goroutine);
+        followed.insert(goroutine, None);
+        if followed.len() > MOST_IN_A_PROCESS {
+            followed.shift_remove_index(0);
+        }
+    }
+
+    pub fn forget(&mut self, pid: u32) {
+        self.followed.remove(&pid);
+    }
+
+    /// `unwind` returns the frames of a goroutine if it is parked.
+    pub fn look(
+        &mut self,
+        time_ns: u64,
+        stacks: &mut Stacks,
+        mut unwind: impl FnMut(u32, UnwindStart, &[u8]) -> Option<Vec<Frame>>,
+    ) {
+        self.looks += 1;
+        for (&pid, followed) in self.followed.iter_mut().filter(|_| self.looks.trailing_zeros() >= self.halvings) {
+            let (memory, mut counts) = (Remote(pid), IndexMap::new());
+            followed.retain(|&goroutine, seen| {
+                let Some(at) = go::resumption(&memory, goroutine) else { return false };
+                *seen = at.and_then(|at| {
+                    seen.take().filter(|seen| seen.at == at).or_else(|| {
+                        let start = UnwindStart::of_blocked(at.ip, at.stack_pointer);
+                        Some(Seen { at, frames: unwind(pid, start, &go::stack(&memory, goroutine, at)?) })
+                    })
+                });
+                if let Some(frames) = seen.as_ref().and_then(|seen| seen.frames.clone()) {
+                    *counts.entry(stacks.intern(frames)).or_default() += 1;
+                }
+                true
+            });
+            // A look that finds none counts too.
+            counts.extend((counts.is_empty() && !followed.is_empty()).then(|| (stacks.intern(Vec::new()), 0)));
+            self.parked.extend(counts.into_iter().map(|(stack, tasks)| Parked { time_ns, pid, stack, tasks }));
+        }
+        if self.parked.len() > MOST_PARKED {
+            let looks = self.parked.chunk_by(|a, b| a.time_ns == b.time_ns);
+            (self.parked, self.halvings) = (looks.step_by(2).flatten().copied().collect(), self.halvings + 1);
+        }
+    }
+}
