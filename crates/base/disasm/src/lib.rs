@@ -6,6 +6,7 @@
 mod addresses;
 mod arm64;
 mod cycle;
+mod epilogue;
 mod function;
 mod instruction;
 mod spin;
@@ -15,6 +16,7 @@ mod x86_64;
 
 pub use addresses::Snapshot;
 pub use cycle::{Cycle, Motion};
+pub use epilogue::{FrameLayout, layout_at};
 pub use function::Function;
 pub use instruction::{Access, Atomic, Flow, Instruction, Kind};
 pub use spin::Spin;

@@ -1,6 +1,7 @@
 //! The program's code and address space: enough to judge and locate samples without its files.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,9 @@ pub struct Module {
     /// What is known of each frame's address, innermost inlined function first.
     pub source: BTreeMap<u64, Vec<SourceFrame>>,
     pub variables: Vec<Variable>,
+    /// Each script has the CRC-32 of its file as it ran.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub digests: BTreeMap<Arc<str>, u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -93,8 +97,17 @@ impl Module {
     pub const KERNEL: &str = "[kernel.kallsyms]";
     pub const GENERATED: &str = "[generated code]";
 
-    /// Its frames are a script's or a virtual machine's, as read from the runtime. Their addresses only number them.
+    /// Its frames are a script's or a virtual machine's, as read from the runtime. An address is the number of a function, and
+    /// then its line in the bits below `SCRIPT_FUNCTION_SPAN`.
     pub const SCRIPT: &str = "[script]";
+
+    pub const SCRIPT_FUNCTION_SPAN: u64 = 1 << 24;
+
+    pub fn script_function_at(&self, address: u64) -> Option<Range<u64>> {
+        let start = address - address % Self::SCRIPT_FUNCTION_SPAN;
+        let has_line = self.is_script() && self.source_at(address).first().is_some_and(|source| source.line.is_some());
+        has_line.then(|| start..start.saturating_add(Self::SCRIPT_FUNCTION_SPAN))
+    }
 
     pub fn is_script(&self) -> bool {
         self.path == Self::SCRIPT

@@ -103,7 +103,7 @@ pub struct Origin {
     pub is_exact: bool,
 }
 
-/// A function's machine code, for reading beside its source.
+/// A function's machine code, for reading beside its source. That of a script has no code, and each line for an instruction.
 #[derive(Clone, Debug)]
 pub struct Listing {
     pub start: Frame,
@@ -170,6 +170,18 @@ impl Profile {
         &self.spots[self.calls[tally.origin.call.index()].spot.index()]
     }
 
+    /// Returns the innermost frame of a script that has a line. What that line calls natively counts as its own time.
+    pub fn script_line(&self, tally: &Tally) -> Option<FrameId> {
+        self.stack(tally.origin.call).find(|spot| {
+            let spot = &self.spots[spot.index()];
+            spot.function.is_some() && self.module(spot).is_script()
+        })
+    }
+
+    pub fn has_scripts(&self) -> bool {
+        self.modules.iter().any(Module::is_script)
+    }
+
     pub fn module(&self, spot: &Spot) -> &Module {
         &self.modules[spot.frame.module.index()]
     }
@@ -192,6 +204,7 @@ impl Profile {
             let module = recording.module(frame.module);
             let function = module.code_at(frame.address).filter(|_| !module.generated);
             let function = function.map(|(start, code)| start..start.saturating_add(code.len() as u64));
+            let function = function.or(module.script_function_at(frame.address));
             Spot { frame, function, source: module.source_at(frame.address).into() }
         }));
         let unknown = [FrameId::new(spots.len())];

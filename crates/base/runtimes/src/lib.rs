@@ -9,6 +9,6 @@ mod naming;
 mod runtime;
 
 pub use advice::{Advice, When};
-pub use known::{CPYTHON, GO, HOTSPOT, RUNTIMES, language_of, runtime_of, task_register};
+pub use known::{C, CPYTHON, GO, HOTSPOT, RUNTIMES, language_of, runtime_of, task_register};
 pub use naming::Naming;
 pub use runtime::{Kind, Runtime, bare, is_among};

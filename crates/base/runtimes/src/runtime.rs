@@ -23,6 +23,8 @@ pub struct Runtime {
     pub script_tags: &'static [&'static str],
     /// Each native frame of one of these runs some frames of a script.
     pub evaluators: &'static [&'static str],
+    /// These only pass a call on, or count references, and so say nothing of what a line does.
+    pub call_plumbing: &'static [&'static str],
     /// The functions that a program calls, which show the runtime even when it is linked statically.
     pub entry_points: &'static [&'static str],
     /// A thread in one of these functions takes, waits for or releases a lock.
@@ -53,6 +55,8 @@ pub struct Runtime {
     pub device_waits: &'static [&'static str],
     /// It gives its collector's threads these names, which serve where it has no symbols.
     pub collector_threads: &'static [&'static str],
+    /// Where these files of it have no symbols, their time is taken for the collector's, since programs run elsewhere.
+    pub collector_files: &'static [&'static str],
     /// Whether time in its unnamed code may be a collector's.
     pub has_collector: bool,
     /// These lie at the bottom of tasks that it moves between threads, so that a thread's waits are not the program's.
@@ -115,6 +119,7 @@ impl Runtime {
             package_folders: &[],
             script_tags: &[],
             evaluators: &[],
+            call_plumbing: &[],
             allocator: &[],
             collected_allocation: &[],
             collector: &[],
@@ -123,6 +128,7 @@ impl Runtime {
             exceptions: &[],
             device_waits: &[],
             collector_threads: &[],
+            collector_files: &[],
             scheduler: &[],
             channels: &[],
             task_sleeps: &[],

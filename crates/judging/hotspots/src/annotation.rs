@@ -66,9 +66,15 @@ impl Hotspots<'_> {
 
     fn code_of(&self, is_wanted: impl Fn(&[u32]) -> bool) -> Vec<(usize, ModuleId, Range<u64>)> {
         let mut shares = BTreeMap::new();
-        for tally in &self.profile.tallies {
-            let (spot, call) = (self.profile.leaf(tally), self.profile.calls[tally.origin.call.index()]);
-            let functions = Some(self.functions.at(call.spot)).filter(|functions| is_wanted(functions));
+        let (profile, has_scripts) = (self.profile, self.profile.has_scripts());
+        let spots = profile.tallies.iter().flat_map(|tally| {
+            let leaf = profile.calls[tally.origin.call.index()].spot;
+            let line = has_scripts.then(|| profile.script_line(tally)).flatten().filter(|&line| line != leaf);
+            [leaf].into_iter().chain(line).map(move |spot| (tally, spot))
+        });
+        for (tally, id) in spots {
+            let spot = &profile.spots[id.index()];
+            let functions = Some(self.functions.at(id)).filter(|functions| is_wanted(functions));
             if let Some((code, &function)) = spot.function.as_ref().zip(functions.and_then(<[u32]>::last)) {
                 let key = (spot.frame.module, code.start, code.end);
                 shares.entry(key).or_insert((0.0, function as usize)).0 += self.columns.share(tally).unwrap_or(0.0);
@@ -86,19 +92,21 @@ impl Hotspots<'_> {
         insights: &BTreeMap<Frame, Insight>,
     ) -> Annotation<'a> {
         let code = Function::decode(listing.arch, listing.start.address, &listing.code);
-        let (mut sums, mut whole) = (vec![Sums::default(); code.instructions.len()], Sums::default());
+        let is_script = self.profile.modules[listing.start.module.index()].is_script();
+        let (mut sums, mut whole) = (vec![Sums::default(); listing.instructions.len()], Sums::default());
         // A profile does not say which CPU it is from in a way that the model knows.
         let core = CoreModel::default();
         let (mut cycles, mut motions) = (BTreeMap::new(), BTreeMap::new());
         for tally @ Tally { origin, .. } in &self.profile.tallies {
-            let frame = self.profile.leaf(tally).frame;
-            let Some(landed) = code.index_of(frame.address).filter(|_| frame.module == listing.start.module) else {
-                continue;
-            };
-            let cycle = cycles.entry(landed).or_insert_with(|| code.cycle_through(landed)).as_ref();
+            let line = is_script.then(|| self.profile.script_line(tally)).flatten();
+            let frame = line.map_or(self.profile.leaf(tally), |spot| &self.profile.spots[spot.index()]).frame;
+            let landed = listing.instructions.binary_search_by_key(&frame.address, |listed| listed.address);
+            let Some(landed) = landed.ok().filter(|_| frame.module == listing.start.module) else { continue };
+            let cycle =
+                cycles.entry(landed).or_insert_with(|| (!is_script).then(|| code.cycle_through(landed))?).as_ref();
             let event = &self.profile.events[usize::from(origin.event)];
             // What is read with a timer's sample moves with it.
-            let is_late = !origin.is_exact && (event.is_time || event.is_read);
+            let is_late = !is_script && !origin.is_exact && (event.is_time || event.is_read);
             let retired = || {
                 landed
                     .checked_sub(1)

@@ -12,6 +12,8 @@ pub struct Function {
     /// Whether it is the body of an OpenMP region in the function of that name.
     pub outlined: bool,
     pub module: ModuleId,
+    /// A script's function goes by its file, where others go by their module.
+    pub script: Option<Arc<str>>,
     /// Where one without a name begins, if that is known.
     pub start: Option<u64>,
 }
@@ -23,6 +25,10 @@ pub(super) struct Functions {
 }
 
 impl Function {
+    pub fn module_path<'a>(&'a self, profile: &'a Profile) -> &'a str {
+        self.script.as_deref().unwrap_or(&profile.modules[self.module.index()].path)
+    }
+
     pub fn label(&self, profile: &Profile) -> String {
         let module = &profile.modules[self.module.index()];
         let name = match (&self.name, self.start) {
@@ -47,7 +53,11 @@ impl Functions {
             let shown = if inline { &spot.source[..] } else { &spot.source[spot.source.len().saturating_sub(1)..] };
             let sources = shown.iter().map(Some).chain(shown.is_empty().then_some(None));
             let module = ModuleId::new(modules[spot.frame.module.index()]);
-            sources.map(|source| all.insert_full(identify(module, spot, source)).0 as u32).collect()
+            sources
+                .map(|source| {
+                    all.insert_full(identify(module, profile.module(spot).is_script(), spot, source)).0 as u32
+                })
+                .collect()
         });
         Self { of_spots: of_spots.collect(), all: Vec::from_iter(all) }
     }
@@ -62,8 +72,9 @@ impl Functions {
     }
 }
 
-fn identify(module: ModuleId, spot: &Spot, source: Option<&SourceFrame>) -> Function {
+fn identify(module: ModuleId, is_script: bool, spot: &Spot, source: Option<&SourceFrame>) -> Function {
     let name = source.and_then(|source| source.function.clone());
     let start = spot.function.as_ref().map(|addresses| addresses.start).filter(|_| name.is_none());
-    Function { name, outlined: source.is_some_and(|source| source.outlined), module, start }
+    let script = source.filter(|_| is_script).and_then(|source| source.file.clone());
+    Function { name, outlined: source.is_some_and(|source| source.outlined), module, script, start }
 }

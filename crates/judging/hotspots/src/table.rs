@@ -50,7 +50,7 @@ pub struct Row {
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 struct Place {
-    module: Option<ModuleId>,
+    module: Option<(ModuleId, Option<Arc<str>>)>,
     function: Option<u32>,
     file: Option<Arc<str>>,
     line: Option<u32>,
@@ -98,11 +98,14 @@ impl Hotspots<'_> {
         }));
 
         let has_totals = profile.has_stacks && (by(Key::Module) || by(Key::Function) || by(Key::Line));
+        let by_script_lines = by(Key::Line) && profile.has_scripts();
         let mut sums = HashMap::<(u32, u32, Option<u16>), Sums>::default();
         for (index, tally @ Tally { origin, .. }) in profile.tallies.iter().enumerate() {
             let key = |place: u32| (place, of_tasks[origin.task.index()], origin.cpu.filter(|_| by(Key::Cpu)));
             let mut stack = profile.stack(origin.call).flat_map(|spot| &of_spots[spot.index()]).peekable();
             let Some(&&leaf) = stack.peek() else { continue };
+            let line = by_script_lines.then(|| profile.script_line(tally)).flatten();
+            let leaf = line.map_or(leaf, |spot| of_spots[spot.index()][0]);
             let (own, share) = (sums.entry(key(leaf)).or_default(), self.columns.share(tally));
             own.share += share.unwrap_or(0.0);
             own.samples += if profile.events[usize::from(origin.event)].is_read { 0 } else { tally.samples };
@@ -110,7 +113,7 @@ impl Hotspots<'_> {
                 self.columns.add(&mut own.amounts, tally);
             }
             let Some(share) = share.filter(|_| has_totals) else { continue };
-            for &place in stack {
+            for &place in stack.skip_while(|&&place| place != leaf) {
                 let above = sums.entry(key(place)).or_default();
                 above.total += if above.counted.replace(index) == Some(index) { 0.0 } else { share };
             }
@@ -127,7 +130,9 @@ impl Hotspots<'_> {
                 total: has_totals.then_some(rounded(sums.total)),
                 function: function.and_then(|function| function.name.clone()),
                 label: function.map(|function| function.label(profile)),
-                module: module.map(|module| profile.modules[module.index()].path.clone()),
+                module: module.map(|(module, script)| {
+                    script.map_or_else(|| profile.modules[module.index()].path.clone(), |it| it.to_string())
+                }),
                 name: name.map(String::from),
                 values: self.columns.values(&sums.amounts),
                 function_index,
@@ -153,7 +158,9 @@ impl Hotspots<'_> {
         self.functions.at(spot).iter().enumerate().map(move |(depth, &function)| {
             let source = source.get(depth).filter(|_| by_line);
             Place {
-                module: by_module.then(|| self.functions.all[function as usize].module),
+                module: by_module
+                    .then(|| &self.functions.all[function as usize])
+                    .map(|it| (it.module, it.script.clone())),
                 function: by_function.then_some(function),
                 file: source.and_then(|source| source.file.clone()),
                 line: source.and_then(|source| source.line),

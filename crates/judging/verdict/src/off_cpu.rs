@@ -1,7 +1,7 @@
 //! Where threads block, what wakes them, and how long they then queue for a CPU.
 
 use serde::Serialize;
-use stallscope_evidence::{Obstacle, OffCpu, OffCpuRow, Recording, Source, Waker};
+use stallscope_evidence::{Obstacle, OffCpu, OffCpuRow, Recording, Source, StackId, Waker};
 
 use crate::charge::Site;
 use crate::sorting::grouped;
@@ -138,7 +138,9 @@ pub(crate) fn summarize(
     let off_cpu = recording.off_cpu.as_ref()?;
     let (basis, rows) = match recording.run.source {
         Source::File(_) => return Some(OffCpuSummary::of_threads(off_cpu)),
-        Source::Perf { .. } if off_cpu.without_bpf.is_none() => (WaitBasis::Ebpf, &off_cpu.rows),
+        Source::Perf { .. } if off_cpu.without_bpf.is_none() => {
+            (WaitBasis::Ebpf, &with_scripts(recording, &off_cpu.rows))
+        }
         Source::Perf { .. } => (WaitBasis::SwitchRecords, &from_timeline()),
         Source::Ptrace | Source::Os => (WaitBasis::Os, &from_timeline()),
     };
@@ -160,6 +162,36 @@ pub(crate) fn summarize(
     let stacks = merged(&described, |stack| stack.frames.clone());
     let places = merged(&described, |stack| (stack.location.to_string(), stack.call.clone()));
     Some(OffCpuSummary { stacks, places, ..OffCpuSummary::of(off_cpu, rows, basis) })
+}
+
+/// eBPF sees only native stacks. Where looks found the same thread in the same place with a script's frames, its time is
+/// shared among their lines.
+fn with_scripts(recording: &Recording, rows: &[OffCpuRow]) -> Vec<OffCpuRow> {
+    let native = |stack: StackId| {
+        let depth = recording.frames_of(stack).position(|frame| recording.module(frame.module).is_script());
+        (&recording.stacks[stack.index()][..depth.unwrap_or(recording.stacks[stack.index()].len())], depth.is_some())
+    };
+    let slices = recording.ticks.iter().flat_map(|tick| &tick.slices);
+    let looks =
+        grouped(slices.filter_map(|it| Some(((recording.threads[it.thread.index()].tid, it.state.stack()?), ()))));
+    let by_thread = grouped(
+        looks.iter().filter(|((_, stack), _)| native(*stack).1).map(|(&(tid, stack), all)| (tid, (stack, all.len()))),
+    );
+    let split = rows.iter().flat_map(|row| {
+        let own = row.stack.map(native).filter(|(frames, has_script)| !has_script && !frames.is_empty());
+        let is_alike = |(stack, _): &&(StackId, usize)| {
+            own.is_some_and(|(own, _)| own.iter().zip(native(*stack).0).all(|(a, b)| a == b))
+        };
+        let alike = Vec::from_iter(by_thread.get(&row.thread.tid).into_iter().flatten().filter(is_alike));
+        let all: usize = alike.iter().map(|(_, looks)| looks).sum();
+        let parts = Vec::from_iter(alike.iter().map(|&&(stack, looks)| {
+            let [count, blocked_ns, queued_ns] = [row.count, row.blocked_ns, row.queued_ns]
+                .map(|it| (it as f64 * looks as f64 / all as f64).round() as u64);
+            OffCpuRow { stack: Some(stack), count, blocked_ns, queued_ns, ..row.clone() }
+        }));
+        if parts.is_empty() { vec![row.clone()] } else { parts }
+    });
+    split.collect()
 }
 
 fn merged<K: Ord>(all: &[(BlockedStack, Vec<&OffCpuRow>)], key: impl Fn(&BlockedStack) -> K) -> Vec<BlockedStack> {

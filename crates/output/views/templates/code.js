@@ -3,7 +3,7 @@ const heat = (share) =>
 
 // `address` is in hex, and may lie inside an instruction.
 function showCode(index, address) {
-  const { lines, instructions, notes, columns } = data.code[index];
+  const { lines, instructions, notes, columns, is_script } = data.code[index];
   const [source, assembly] = [byId("source"), byId("assembly")];
   const option = (id, attributes, ...children) => make("div", { id, role: "option", ...attributes }, ...children);
   const gap = (text) => make("div", { class: "gap", "aria-hidden": true }, text);
@@ -18,6 +18,7 @@ function showCode(index, address) {
     return before?.[0] !== file ? [gap(file), row] : before[1] + 1 < number ? [gap("⋯"), row] : [row];
   }));
   source.hidden = lines.length === 0;
+  assembly.hidden = is_script;
   const codeRows = new Map(listed.map((instruction, place) => {
     const [at, text, share, , remark, isLooped, figures] = instruction;
     const cells = columns.map((_, column) => make("span", {}, figures[column] ?? ""));
@@ -60,7 +61,7 @@ function showCodeAt(link) {
   if (!data.code[index]) return;
   showCode(index, address);
   byId("code").scrollIntoView();
-  byId("assembly").focus({ preventScroll: true });
+  byId(data.code[index].is_script ? "source" : "assembly").focus({ preventScroll: true });
 }
 
 if (data.code.length) {

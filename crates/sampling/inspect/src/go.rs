@@ -26,6 +26,14 @@ pub fn resumption(memory: &impl Peek, goroutine: u64) -> Option<Option<Resumptio
         .then(|| (low..stack_end).contains(&stack_pointer).then_some(Resumption { ip, stack_pointer, stack_end }))
 }
 
+/// Returns the goroutines whose records share a page with this one's. The allocator keeps objects of one size together.
+pub fn neighbours(memory: &impl Peek, goroutine: u64) -> Vec<u64> {
+    const PAGE: u64 = 8192;
+    let start = goroutine - goroutine % PAGE;
+    let page = memory.bytes(start, 0, PAGE).unwrap_or_default();
+    (0..PAGE).step_by(8).filter(|&at| page.word(at, ITSELF) == Some(start + at)).map(|at| start + at).collect()
+}
+
 /// Returns the innermost part of its stack, unless it has moved on meanwhile.
 pub fn stack(memory: &impl Peek, goroutine: u64, at: Resumption) -> Option<Vec<u8>> {
     let bytes = memory.bytes(at.stack_pointer, 0, (at.stack_end - at.stack_pointer).min(STACK_BYTES))?;

@@ -119,6 +119,15 @@ impl Binary {
         self.read(offset, addresses.end.checked_sub(addresses.start)?)
     }
 
+    /// Returns the first address and the bytes of the code within `reach` of an address.
+    pub fn code_around(&self, address: u64, reach: u64) -> Option<(u64, Vec<u8>)> {
+        let mut all =
+            self.segments.iter().map(|it| it.address..it.address.saturating_add(it.in_file.end - it.in_file.start));
+        let segment = all.find(|segment| segment.contains(&address))?;
+        let start = address.saturating_sub(reach).max(segment.start);
+        Some((start, self.code(start..address.saturating_add(reach).min(segment.end))?))
+    }
+
     /// Returns the address of each name that it exports, plus `bias`.
     pub fn exports<const N: usize>(&self, names: [&str; N], bias: u64) -> [Option<u64>; N] {
         let mut found = [None; N];

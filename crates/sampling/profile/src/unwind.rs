@@ -1,4 +1,5 @@
-//! Walks a copy of a thread's stack by `.eh_frame`, or by frame pointers where there is none.
+//! Walks a copy of a thread's stack by `.eh_frame`. Where there is none it goes by Go's table, by the code itself, or by
+//! frame pointers.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -6,6 +7,7 @@ use std::sync::Arc;
 use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64};
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
 use framehop::{ExplicitModuleSectionInfo, FrameAddress, Unwinder as _};
+use stallscope_disasm::FrameLayout;
 use stallscope_evidence::{Frame, Mapping, ModuleId, SourceFrame};
 use stallscope_inspect::hotspot::{Position, Unwound};
 use stallscope_machine::Arch;
@@ -14,6 +16,7 @@ use crate::Library;
 
 const DEEPEST_STACK: usize = 64;
 const MOST_GUESSES: usize = 4;
+const MOST_LAYOUTS: usize = 1 << 16;
 
 /// Every module gets a range of its own in one made-up address space, so that all processes
 /// share one unwinder and its cache, wherever they load the module.
@@ -37,6 +40,7 @@ pub(crate) struct Unwinder {
     of_arch: ArchUnwinder,
     /// These modules have been given to it, if they have tables.
     loaded: foldhash::HashSet<ModuleId>,
+    layouts: foldhash::HashMap<(Frame, u64), Option<FrameLayout>>,
 }
 
 enum ArchUnwinder {
@@ -80,7 +84,7 @@ impl Unwinder {
             Arch::X86_64 => ArchUnwinder::X86_64(UnwinderX86_64::new(), CacheX86_64::new()),
             Arch::Arm64 => ArchUnwinder::Arm64(UnwinderAarch64::new(), CacheAarch64::new()),
         };
-        Self { of_arch, loaded: Default::default() }
+        Self { of_arch, loaded: Default::default(), layouts: Default::default() }
     }
 
     /// A module's tables are read when a stack first passes through it.
@@ -210,6 +214,14 @@ impl<'a> Walk<'a> {
         self.arm64.set_fp(frame_pointer);
     }
 
+    fn caller_by(&self, FrameLayout { return_address, saved_frame_pointer }: FrameLayout) -> Option<Position> {
+        let at = self.position(Arch::X86_64);
+        let slot = at.stack_pointer.checked_add(return_address)?;
+        let frame_pointer =
+            saved_frame_pointer.and_then(|it| self.word(at.stack_pointer.wrapping_add(it))).unwrap_or(at.frame_pointer);
+        Some(Position { ip: self.word(slot)?, stack_pointer: slot.checked_add(8)?, frame_pointer, ..at })
+    }
+
     /// Go gives its smallest functions no frame pointer, but its table has the size of every frame.
     fn caller_in_go(&self, arch: Arch, frame_bytes: u64) -> Option<Position> {
         let at = self.position(arch);
@@ -259,6 +271,15 @@ impl<'a> Walk<'a> {
         if let Some(frame_bytes) = library.go_table(frame.module).and_then(|go| go.frame_bytes_at(frame.address)) {
             let arch = if matches!(unwinder.of_arch, ArchUnwinder::X86_64(..)) { Arch::X86_64 } else { Arch::Arm64 };
             return self.go_to(self.caller_in_go(arch, frame_bytes));
+        }
+        let next = frame.address.wrapping_add((!self.is_innermost).into());
+        if unwinder.layouts.len() > MOST_LAYOUTS {
+            unwinder.layouts.clear();
+        }
+        if let Some(layout) =
+            *unwinder.layouts.entry((frame, next)).or_insert_with(|| library.layout_without_tables(frame, next))
+        {
+            return self.go_to(self.caller_by(layout));
         }
         unwinder.load(frame.module, library);
         let mut read = |address: u64| {

@@ -7,7 +7,7 @@ pub const NODE: Runtime = Runtime {
     extensions: &[".js", ".mjs", ".cjs", ".ts"],
     source_folders: &["node:"],
     package_folders: &["/node_modules/"],
-    namespaces: &["Builtin:", "Builtins_", "BytecodeHandler:", "Stub:", "Handler:", "RegExp:", "RegExp."],
+    namespaces: &["Builtin:", "BytecodeHandler:", "Stub:", "Handler:", "RegExp:", "RegExp."],
     script_tags: &["JS:", "LazyCompile:", "Function:", "InterpretedFunction:", "Script:", "Eval:"],
     collector: &[
         "v8::internal::Heap::CollectGarbage",

@@ -10,6 +10,7 @@ mod python;
 
 pub use go::{GO, task_register};
 pub use hotspot::HOTSPOT;
+pub use native::C;
 pub use python::CPYTHON;
 
 use crate::Runtime;

@@ -123,6 +123,7 @@ pub const JULIA: Runtime = Runtime {
 pub const DOTNET: Runtime = Runtime {
     collector: &["WKS::gc_heap::", "WKS::GCHeap::GarbageCollect", "SVR::gc_heap::"],
     collector_threads: &[".NET BGC", ".NET Server GC"],
+    collector_files: &["libcoreclr.", "libclrgc"],
     naming: named_by(".NET", &[], "DOTNET_PerfMapEnabled=1"),
     advice: &[
         Advice::on(

@@ -89,6 +89,8 @@ pub const BLAS: Runtime = Runtime {
     ..Runtime::new("BLAS", Library, &["libopenblas", "libscipy_openblas", "libmkl_", "libblis"])
 };
 
+const LAUNCH_LESS: &str = "the time goes to driving the device. Launch fewer and larger kernels: larger batches, fused operations, or CUDA graphs.";
+
 /// CUDA's runtime is usually linked into the program.
 pub const GPU: Runtime = Runtime {
     device_waits: &[
@@ -111,6 +113,7 @@ pub const GPU: Runtime = Runtime {
         "zeEventHostSynchronize",
     ],
     is_often_linked_in: true,
+    advice: &[Advice::on("compute", LAUNCH_LESS), Advice::on("syscalls", LAUNCH_LESS)],
     ..Runtime::new(
         "GPU",
         Device,

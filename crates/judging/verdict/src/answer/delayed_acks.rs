@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use stallscope_evidence::{Awaited, Slice};
+use stallscope_evidence::{Awaited, Side, Slice};
 
 use super::grounds::Grounds;
 use crate::Fact;
@@ -15,7 +15,7 @@ const DELAY_NS: Range<u64> = 39_000_000..49_000_000;
 pub(super) fn find(Grounds { recording, policy, .. }: Grounds) -> Option<Fact> {
     let is_at_tcp = |slice: &&Slice| {
         let mut objects = slice.state.call().into_iter().flat_map(|call| &recording.ties.calls[call.index()].objects);
-        objects.any(|it| matches!(it, Awaited::Socket { last_word: Some(_), .. }))
+        objects.any(|it| matches!(it, Awaited::Socket { side: Side::Connected | Side::Accepted, .. }))
     };
     let slices = recording
         .ticks

@@ -15,7 +15,8 @@ pub(super) fn of(grounds: Grounds, class: Class, places: usize) -> Vec<Fact> {
         cause if grounds.is_file() && cause != Cause::Memory => Vec::new(),
         cause => {
             let lock = (class == Cause::Locks.into()).then(|| lock::facts(grounds)).flatten();
-            let own = background(grounds, class, places).filter(|_| form(grounds, class) != Some(Form::FewSteps));
+            let own = background(grounds, class, places)
+                .filter(|_| !matches!(form(grounds, class), Some(Form::FewSteps | Form::Channel)));
             [lock, own, awaited::facts(grounds, cause)].into_iter().flatten().collect()
         }
     }

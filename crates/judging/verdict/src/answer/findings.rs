@@ -34,7 +34,12 @@ pub(super) fn gather(grounds: Grounds) -> Vec<Finding> {
 
 fn finding(grounds: Grounds, cause: Cause, charges: &[(Charge, f64)]) -> Option<Finding> {
     let share = reported(charges.iter().map(|(_, share)| share).sum());
-    let detail = heaviest(charges.iter().map(|(charge, share)| (charge.class.detail, *share)))
+    // The details of native code are many, so the interpreter would lead them with far less than half.
+    let in_interpreter: f64 = charges.iter().filter(|it| it.0.class == Detail::Interpreter.into()).map(|it| it.1).sum();
+    let telling = charges
+        .iter()
+        .filter(|it| it.0.class != Detail::Interpreter.into() || in_interpreter > grounds.policy.mostly * share);
+    let detail = heaviest(telling.map(|(charge, share)| (charge.class.detail, *share)))
         .filter(|_| share >= grounds.policy.smallest_finding)?;
     let class = Class { cause, detail };
     let (mut places, functions) = places(grounds, charges, detail);

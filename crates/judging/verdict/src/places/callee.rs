@@ -1,7 +1,7 @@
 //! Names what the user's line called, as its author would.
 
 use stallscope_evidence::{Module, SourceFrame, without_type_arguments};
-use stallscope_runtimes::{bare, is_among, runtime_of};
+use stallscope_runtimes::{CPYTHON, bare, is_among, runtime_of};
 
 use super::origin::package_of;
 use crate::roles::mpi;
@@ -16,14 +16,15 @@ pub(super) fn of_native(inside: &[Step]) -> Option<String> {
 /// What a script calls is another script's function, or else native code behind the runtime's plumbing, or else that plumbing.
 pub(super) fn of_script(inside: &[Step]) -> Option<String> {
     let outermost = || inside.iter().rev();
-    let file = |step: &Step| step.1?.file.clone();
     let in_package = |name: String, path: &str| match package_of(path) {
         Some(package) if !name.starts_with(package) => format!("{package}'s {name}"),
         _ => name,
     };
     let is_managed = |(module, _): &&Step| module.is_script() || module.generated;
-    let scripted =
-        outermost().filter(is_managed).find_map(|step| Some(in_package(function(step)?.into(), &file(step)?)));
+    let scripted = outermost().filter(is_managed).find_map(|step| {
+        let (name, file) = (function(step)?, step.1?.file.as_deref()?);
+        Some(library_of(file).map_or(name.into(), |library| format!("{library}.{name}")))
+    });
     let native = || {
         let is_outside =
             |step: &&Step| !is_managed(step) && !runtime_of(&step.0.path).is_some_and(|it| it.runs_programs());
@@ -32,12 +33,24 @@ pub(super) fn of_script(inside: &[Step]) -> Option<String> {
         let library = package_of(&module.path).or(module.file_name().split('.').next()).unwrap_or_default();
         Some(named.map_or(library.into(), |name| in_package(name, &module.path)))
     };
-    let is_evaluator = |step: &&Step| {
-        runtime_of(&step.0.path).zip(function(step)).is_some_and(|(it, name)| is_among(name, it.evaluators))
+    let only_calls = |step: &&Step| {
+        runtime_of(&step.0.path)
+            .zip(function(step))
+            .is_some_and(|(it, name)| is_among(name, it.evaluators) || is_among(name, it.call_plumbing))
     };
     let plumbing =
-        || outermost().filter(|step| !is_managed(step) && !is_evaluator(step)).find_map(function).map(familiar);
+        || outermost().filter(|step| !is_managed(step) && !only_calls(step)).find_map(function).map(familiar);
     scripted.or_else(native).or_else(plumbing)
+}
+
+/// Returns the package or the module of Python's standard library that a file is in.
+fn library_of(file: &str) -> Option<&str> {
+    let standard = || {
+        let rest = CPYTHON.source_folders.iter().find_map(|folder| file.split_once(folder))?.1;
+        // A folder goes on with the version, and a frozen module has no path.
+        rest.split_once('/').map_or(rest, |(_, rest)| rest).split(['/', '.', '>']).next()
+    };
+    package_of(file).or_else(standard)
 }
 
 fn function<'a>(step: &Step<'a>) -> Option<&'a str> {

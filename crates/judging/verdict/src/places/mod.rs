@@ -10,6 +10,7 @@ use crate::Location;
 use crate::charge::Site;
 use crate::roles::mpi;
 
+use origin::Surroundings;
 pub use origin::is_system_source;
 pub(crate) use origin::{Origin, is_installed, is_own_go, is_runtime_library, is_system, is_system_file};
 
@@ -34,12 +35,15 @@ pub(crate) fn locate_beyond(recording: &Recording, site: Site, foreign: usize) -
         ..frame
     });
     // What an MPI library calls in turn is no more the user's than it is.
-    let (mut skipped, mut under_script, mut latest) = (foreign, false, None);
+    let (mut skipped, mut around, mut latest) = (foreign, Surroundings::default(), None);
     for (depth, Frame { module: id, address }) in frames.clone().enumerate() {
         let (module, known) = (recording.module(id), latest.filter(|(same, _)| *same == id));
         let (_, is_mpi) = *latest.insert(known.unwrap_or_else(|| (id, mpi::is_library(module.file_name()))));
         skipped = if is_mpi { depth.max(skipped) } else { skipped };
-        under_script |= module.is_script() || module.generated && !module.source_at(address).is_empty();
+        if known.is_none() {
+            around.add_module(module);
+        }
+        around.add(module, address);
     }
     let steps = frames.skip(skipped).flat_map(|frame| {
         let module = recording.module(frame.module);
@@ -52,7 +56,7 @@ pub(crate) fn locate_beyond(recording: &Recording, site: Site, foreign: usize) -
         // Entry code is all that a deep stack's copy may have missed the user's frames for.
         let only_starts =
             source.is_some_and(|it| it.function.as_deref() == Some("_start") || is_launcher(it, best.map(|it| it.0)));
-        let origin = if only_starts { Origin::Runtime } else { origin::of(module, source, under_script) };
+        let origin = if only_starts { Origin::Runtime } else { origin::of(module, source, around) };
         // A runtime's own script says more than its native code does.
         let has_line =
             |(module, source): callee::Step| module.is_script() && source.is_some_and(|it| it.file.is_some());
@@ -79,7 +83,7 @@ pub(crate) fn locate_beyond(recording: &Recording, site: Site, foreign: usize) -
     };
     let group =
         (location.function.clone(), if module.is_script() { &location.file } else { &location.module }.clone(), start);
-    let through = if under_script { callee::of_script(&inside[..at]) } else { callee::of_native(&inside[..at]) };
+    let through = if around.under_script { callee::of_script(&inside[..at]) } else { callee::of_native(&inside[..at]) };
     Some(Found { location, origin, group, through })
 }
 

@@ -14,16 +14,50 @@ pub(crate) enum Origin {
     Runtime,
 }
 
-/// `under_script` says that the stack has frames of a script or of bytecode. Native code then is their callee, unless it
-/// was built here and has lines.
-pub(super) fn of(module: &Module, source: Option<&SourceFrame>, under_script: bool) -> Origin {
+/// What the whole of a stack says of its frames.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Surroundings<'a> {
+    /// It has frames of a script or of bytecode. Native code then is their callee, unless it was built here and has lines.
+    pub under_script: bool,
+    /// This is the file of the outermost frame that was read from the runtime.
+    pub main_script: Option<&'a str>,
+    /// The runtime is installed in this folder, with the libraries that came with it.
+    pub prefix: Option<&'a str>,
+}
+
+impl<'a> Surroundings<'a> {
+    /// Takes in the next frame outwards.
+    pub fn add(&mut self, module: &'a Module, address: u64) {
+        let source = module.source_at(address).first();
+        self.under_script |= module.is_script() || module.generated && source.is_some();
+        self.main_script = source.filter(|_| module.is_script()).and_then(|it| it.file.as_deref()).or(self.main_script);
+    }
+
+    pub fn add_module(&mut self, module: &'a Module) {
+        if runtime_of(&module.path).is_some_and(Runtime::runs_programs) {
+            let folder = ["/bin/", "/lib/"].iter().filter_map(|folder| module.path.rfind(folder)).max();
+            self.prefix = folder.filter(|&end| end > 0).map(|end| &module.path[..=end]).or(self.prefix);
+        }
+    }
+}
+
+pub(super) fn of(module: &Module, source: Option<&SourceFrame>, around: Surroundings) -> Origin {
     let file = source.and_then(|source| source.file.as_deref());
-    let is_callee = match module.is_script() || module.generated {
-        true => source.is_none_or(|source| source.function.as_deref() == Some(SourceFrame::COLLECTOR)),
-        false => file.is_none() || runtime_of(&module.path).is_some() || is_installed(&module.path),
+    let is_callee = match () {
+        // Code that was made from a string has no file to change, unless it is the whole script or a cell of a shell.
+        () if module.is_script() => file
+            .map_or(source.is_none_or(|it| it.function.as_deref() == Some(SourceFrame::COLLECTOR)), |file| {
+                file.starts_with('<') && !file.contains("python-input") && Some(file) != around.main_script
+            }),
+        () if module.generated => source.is_none() || around.main_script.is_some(),
+        () => {
+            let came_with_runtime =
+                around.prefix.and_then(|it| module.path.strip_prefix(it)).is_some_and(|it| it.starts_with("lib"));
+            file.is_none() || runtime_of(&module.path).is_some() || is_installed(&module.path) || came_with_runtime
+        }
     };
     match () {
-        () if is_system(module, source) || under_script && is_callee => Origin::Runtime,
+        () if is_system(module, source) || around.under_script && is_callee => Origin::Runtime,
         () if file.is_some_and(|file| package_of(file).is_some()) => Origin::Package,
         () => Origin::Own,
     }

@@ -4,6 +4,8 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Duty {
     Scheduling,
+    /// Nothing names the code, and most time in its file is a collector's.
+    LikelyCollection,
     Allocation,
     /// A collector will free what is handed out.
     CollectedAllocation,

@@ -51,7 +51,10 @@ fn of_frame(recording: &Recording, frame: Frame, owner: Option<&'static Runtime>
     let linked_in = RUNTIMES.iter().filter(|it| (it.files.is_empty() || it.is_often_linked_in) && !is_free_text);
     let has = |list: Names| names().any(|name| linked_in.clone().chain(owner).any(|it| is_among(name, list(it))));
     let named = DUTIES.into_iter().filter(|(_, list)| has(*list)).map(|(duty, _)| duty);
+    let is_in_collectors_file =
+        owner.iter().flat_map(|it| it.collector_files).any(|it| module.file_name().starts_with(it));
     let shown = [
+        (is_in_collectors_file && names().next().is_none()).then_some(Duty::LikelyCollection),
         is_of_kind(Kind::Allocator).then_some(Duty::Allocation),
         names().any(|name| name == SourceFrame::COLLECTOR).then_some(Duty::Collection),
     ];
@@ -101,8 +104,16 @@ fn of_stack(frames: &[Role], first_script: Option<usize>) -> Role {
         threading: frames.iter().take(in_libraries.max(1)).any(|role| role.threading || role.in_openmp),
         region: any(|role| role.region),
         mpi: any(|role| role.mpi),
-        duty: frames.iter().filter_map(|role| role.duty).max(),
-        duty_depth: frames.iter().rposition(|role| role.duty.is_some()).unwrap_or(0),
+        // Every thread of such a runtime starts in that file.
+        duty: frames
+            .iter()
+            .enumerate()
+            .filter_map(|(depth, it)| it.duty.filter(|&it| it != Duty::LikelyCollection || depth <= in_libraries))
+            .max(),
+        duty_depth: frames
+            .iter()
+            .rposition(|role| role.duty.is_some_and(|it| it != Duty::LikelyCollection))
+            .unwrap_or(0),
         device: any(|role| role.device),
         unnamed_runtime: leaf.unnamed_runtime && first_script.is_none(),
         task: any(|role| role.task),

@@ -16,13 +16,14 @@ pub(super) fn charge_duties(claims: &mut Claims) {
             _ if matches!(earlier, Some(Cause::PageFaults | Cause::Communication)) => continue,
             _ if is_in_background(points, roles, point) => Cause::Gc.into(),
             Some(Duty::Collection | Duty::Pause) => Cause::Gc.into(),
+            Some(Duty::LikelyCollection) if earlier.is_none() => Cause::Gc.into(),
             Some(Duty::Allocation | Duty::CollectedAllocation) => Cause::Allocator.into(),
             Some(Duty::Exceptions) => Detail::Exceptions.into(),
             Some(Duty::DeviceWait) => Detail::Device.into(),
             _ if role.device && earlier == Some(Cause::Imbalance) => Detail::Device.into(),
             _ => continue,
         };
-        claims.charge(index, class, None, true);
+        claims.charge(index, class, None, role.duty != Some(Duty::LikelyCollection));
     }
 }
 

@@ -23,8 +23,10 @@ pub(super) fn find(claims: &Claims) -> Vec<bool> {
     let first_level = points.recording.run.machine.caches.level1_data.unwrap_or(0);
     let shows_work = points.all.iter().zip(&claims.working_sets).map(|(point, working_set)| {
         let role = claims.roles.at(point.sample.stack);
-        // The stack shows what these do. Whether they also wait for memory is asked of them as of any code.
-        if role.in_interpreter && point.stall.is_none() || role.duty == Some(Duty::Exceptions) {
+        // The stack shows what these do. An interpreter may still be waiting for data that is large.
+        if role.in_interpreter && !working_set.is_some_and(|bytes| claims.outgrows_cache(bytes, 1.0))
+            || role.duty == Some(Duty::Exceptions)
+        {
             return true;
         }
         let Some((routine, next)) = point.position else { return false };

@@ -58,10 +58,11 @@ pub(super) fn of(hotspots: &Hotspots, annotation: &Annotation, thinning: usize) 
     });
     json!({
         "name": shown(hotspots.functions()[annotation.function].label(hotspots.profile)),
-        "module": shown(hotspots.profile.modules[annotation.listing.start.module.index()].file_name()),
+        "module": shown(file_name(hotspots.functions()[annotation.function].module_path(hotspots.profile))),
         "share": annotation.share,
         "columns": Vec::from_iter(hotspots.columns().iter().map(|column| shown(&column.name))),
         "notes": Vec::from_iter(caveats(annotation).iter().map(shown)),
+        "is_script": annotation.listing.code.is_empty(),
         "lines": Vec::from_iter(lines),
         "instructions": instructions,
     })

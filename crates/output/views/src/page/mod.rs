@@ -12,6 +12,7 @@ mod scaling;
 use askama::Template;
 use phrases::{capitalized, halves, shown};
 use serde_json::{Value, json};
+use stallscope_evidence::SourceFrame;
 use stallscope_hotspots::{Annotation, Hotspots, Key};
 use stallscope_verdict::study::{BranchView, Study};
 use stallscope_verdict::{Cause, Location};
@@ -126,7 +127,16 @@ impl Page<'_> {
 
     /// The link to a place's instruction, if its function is listed.
     fn listing_at(&self, location: &Location) -> Option<String> {
-        let (modules, offset) = (&self.hotspots?.profile.modules, location.offset?);
+        let modules = &self.hotspots?.profile.modules;
+        let Some(offset) = location.offset else {
+            return self.annotations.iter().enumerate().find_map(|(index, Annotation { listing, .. })| {
+                let is_here =
+                    |it: &SourceFrame| (it.file.as_deref(), it.line) == (location.file.as_deref(), location.line);
+                let line =
+                    listing.instructions.iter().find(|it| listing.code.is_empty() && it.source.iter().any(is_here))?;
+                Some(format!("#code-{index}-{:x}", line.address))
+            });
+        };
         let index = self.annotations.iter().position(|Annotation { listing, .. }| {
             location.module.as_ref() == Some(&modules[listing.start.module.index()].path)
                 && offset.wrapping_sub(listing.start.address) < listing.code.len() as u64

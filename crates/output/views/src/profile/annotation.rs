@@ -74,7 +74,12 @@ pub(crate) fn caveats(annotation: &Annotation) -> Vec<String> {
         }
         None => Some(format!("{path} was not found; give --symfs a folder that has it.")),
         Some(file) => {
-            file.is_newer_than_binary.then(|| format!("{path} is newer than the binary, so its lines may have moved."))
+            let how = if annotation.listing.code.is_empty() {
+                "has changed since it ran"
+            } else {
+                "is newer than the binary"
+            };
+            file.is_newer_than_binary.then(|| format!("{path} {how}, so its lines may have moved."))
         }
     });
     let no_lines =
@@ -91,7 +96,7 @@ pub fn render(
     style: Style,
 ) -> String {
     let label = |annotation: &Annotation| hotspots.functions()[annotation.function].label(hotspots.profile);
-    let module = |annotation: &Annotation| &hotspots.profile.modules[annotation.listing.start.module.index()].path;
+    let module = |annotation: &Annotation| hotspots.functions()[annotation.function].module_path(hotspots.profile);
     match style {
         Style::Text => {
             let parts = annotations.iter().map(|annotation| {
@@ -109,10 +114,11 @@ pub fn render(
                     printable(file_name(module(annotation))),
                     printable(&figures)
                 );
-                title
-                    + &hot_lines(annotation)
-                    + &listing(hotspots, annotation, is_whole)
-                    + &crate::notes(&caveats(annotation))
+                let body = match annotation.listing.code.is_empty() {
+                    true => script_lines(annotation),
+                    false => hot_lines(annotation) + &listing(hotspots, annotation, is_whole),
+                };
+                title + &body + &crate::notes(&caveats(annotation))
             });
             heading(hotspots) + &parts.collect::<String>() + &crate::notes(notes)
         }
@@ -179,6 +185,11 @@ fn hot_lines(annotation: &Annotation) -> String {
         .map(|(place, share)| format!("  {:>5.1}%  {}\n", 100.0 * share, quoted(annotation, place)))
         .collect::<String>()
         + "\n"
+}
+
+fn script_lines(annotation: &Annotation) -> String {
+    let lines = line_shares(annotation).into_iter().filter(|(_, share)| *share > 0.0);
+    lines.map(|(place, share)| format!("  {:>5.1}%  {}\n", 100.0 * share, quoted(annotation, place))).collect()
 }
 
 fn listing(hotspots: &Hotspots, annotation: &Annotation, is_whole: bool) -> String {

@@ -198,7 +198,7 @@ impl Relatives<'_> {
         let (mut rows, mut waiting) = (Vec::new(), vec![(0, 0)]);
         while let Some((node, depth)) = waiting.pop() {
             let (node, function) = (&tree.nodes[node], &hotspots.functions()[tree.nodes[node].function]);
-            let module = &hotspots.profile.modules[function.module.index()].path;
+            let module = function.module_path(hotspots.profile);
             rows.extend((depth > 0).then(|| Branch {
                 share: node.share,
                 function: function.name.as_deref(),

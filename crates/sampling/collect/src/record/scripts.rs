@@ -39,6 +39,6 @@ impl Scripts {
             .into_iter()
             .chain(self.timers.notes())
             .chain(self.timers.has_cut_stacks.then(scripts::note_of_cut_stacks));
-        (self.saved, notes.collect())
+        (self.saved.finish(), notes.collect())
     }
 }

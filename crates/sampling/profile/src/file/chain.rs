@@ -67,13 +67,12 @@ impl<'a> Chains<'a> {
             own.likeness(Native { context, frames: &[Some(locate(ip)).filter(|it| it.module != Library::UNKNOWN)?] })
         };
         let index = scripts::most_alike(readings, sample.time_ns, |it| it.0, likeness)?.3?;
-        let step = |&frame: &u32| Step { address: frame.into(), space: SCRIPTS, is_return: false };
-        let groups = circumstances
-            .scripts
-            .stacks
-            .get_index(index as usize)
-            .filter(|it| it.iter().any(|group| !group.is_empty()))?;
-        let groups = Vec::from_iter(groups.iter().map(|group| Vec::from_iter(group.iter().map(step))));
+        let step = |&frame: &u32| {
+            Some(Step { address: *self.file.script_addresses.get(frame as usize)?, space: SCRIPTS, is_return: false })
+        };
+        let groups = circumstances.scripts.stacks.get_index(index as usize)?;
+        let groups = Vec::from_iter(groups.iter().map(|group| Vec::from_iter(group.iter().filter_map(step))));
+        groups.iter().flatten().next()?;
         // A chain of frame pointers goes astray in an interpreter that was built without them.
         let astray =
             self.steps.iter().skip(1).position(|it| it.space == user && locate(it.address).module == Library::UNKNOWN);

@@ -35,6 +35,8 @@ pub struct SampleFile {
     survey: Survey,
     history: History,
     library: Library,
+    /// There is one for each frame of the saved scripts.
+    script_addresses: Vec<u64>,
 }
 
 impl SampleFile {
@@ -68,8 +70,9 @@ impl SampleFile {
         };
         let mut library = Library::new(search, provenance);
         let history = History::replay(sideband, &survey.threads, &mut library)?;
-        circumstances.scripts.frames.iter().for_each(|source| _ = library.script_frame(source));
-        Ok(Self { parts, header, circumstances, survey, history, library })
+        let script_addresses = circumstances.scripts.frames.iter().map(|it| library.script_frame(it).address).collect();
+        library.set_script_digests(|_| circumstances.scripts.digests.clone());
+        Ok(Self { parts, header, circumstances, survey, history, library, script_addresses })
     }
 
     pub fn library(&self) -> &Library {

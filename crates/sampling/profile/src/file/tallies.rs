@@ -5,12 +5,13 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use foldhash::HashMap;
 use indexmap::IndexSet;
 use stallscope_evidence::profile::{Call, Origin, Profile, SampledEvent, Tally};
-use stallscope_evidence::{CallId, Filter, Frame, FrameId, OFF_CPU_EVENT};
+use stallscope_evidence::{CallId, Filter, Frame, FrameId, Module, OFF_CPU_EVENT};
 use stallscope_perf_data::{Error, flag, kind, records, sample_bit};
 
 use super::SampleFile;
 use super::chain::{Chains, Step};
 use super::events::Readings;
+use super::history::SCRIPTS;
 use super::parts::Records;
 use crate::parallel;
 
@@ -132,7 +133,14 @@ impl SampleFile {
                     (sample.chain, sample.stack) = Default::default();
                 }
                 let steps = chains.of(&sample, &events.all[event].attr, at.space);
-                let call = shortcuts.follow(if detail.callers { steps } else { &steps[..1] }, self, tree)?;
+                // Even without callers, time in native code counts for the script's line that called it.
+                let line =
+                    || steps.iter().position(|it| it.space == SCRIPTS && it.address % Module::SCRIPT_FUNCTION_SPAN > 0);
+                let call = shortcuts.follow(
+                    if detail.callers { steps } else { &steps[..=line().unwrap_or(0)] },
+                    self,
+                    tree,
+                )?;
                 let (cpu, is_exact) = (sample.cpu.filter(|_| detail.cpus).map(|cpu| cpu as u16), sample.is_exact);
                 (samples, leads[event]) = (samples + 1, true);
                 readings.each_period(events, event, &sample, |event, period| {

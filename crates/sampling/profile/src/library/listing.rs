@@ -8,11 +8,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use stallscope_evidence::profile::{Listed, Listing, SourceFile};
-use stallscope_evidence::{Frame, ModuleId};
+use stallscope_evidence::{Frame, Module, ModuleId};
 use stallscope_machine::Arch;
 
 use super::{Audience, Library, privacy};
 use crate::binary::LONGEST_FUNCTION;
+use crate::scripts::digest_of;
 use crate::symbols::{Namer, Texts};
 use crate::target::{path_from_text, real_path};
 
@@ -29,6 +30,9 @@ impl Library {
         let (mut namers, mut texts) = (HashMap::new(), Texts::default());
         let listed = functions.iter().map(|(id, addresses)| {
             let start = Frame { module: *id, address: addresses.start };
+            if self.entries.get(id.index())?.module.is_script() {
+                return self.listing_of_script(start, audience);
+            }
             let (arch, code) = self.code(*id, addresses.clone(), arch)?;
             Some(self.listing(
                 start,
@@ -88,6 +92,34 @@ impl Library {
             }
         }
         Listing { start, arch, code, instructions, files, withheld }
+    }
+
+    fn listing_of_script(&self, start: Frame, audience: Audience) -> Option<Listing> {
+        let module = &self.entries[start.module.index()].module;
+        let lines = module
+            .source
+            .range(start.address..start.address.saturating_add(Module::SCRIPT_FUNCTION_SPAN))
+            .skip_while(|(at, _)| **at == start.address);
+        let instructions = Vec::from_iter(lines.map(|(&address, source)| Listed {
+            address,
+            text: String::new(),
+            source: source.clone(),
+        }));
+        let path = instructions.first()?.source.first()?.file.clone()?;
+        // Whoever could work out a file's digest has read it already.
+        let is_as_it_ran = |file: &File| module.digests.get(&path).map(|&it| digest_of(file) == Some(it));
+        let (shown, private): (Vec<File>, Vec<File>) = self.sources_here(start.module, &path).partition(|file| {
+            is_as_it_ran(file) == Some(true)
+                || privacy::is_within(file, self.search.symfs.as_deref())
+                || privacy::may_show_source(file, None, audience)
+        });
+        let here = shown.into_iter().next();
+        let has_changed = here.as_ref().and_then(is_as_it_ran) == Some(false);
+        let file = here.and_then(|here| self.source_file(start.module, &path, Some(here)));
+        let withheld = HashSet::from_iter((file.is_none() && !private.is_empty()).then(|| path.clone()));
+        let files =
+            HashMap::from_iter(file.map(|file| (path, SourceFile { is_newer_than_binary: has_changed, ..file })));
+        Some(Listing { start, arch: Arch::HOST, code: Vec::new(), instructions, files, withheld })
     }
 
     /// The owner of the module's binary, if this machine ran it and it is still in that place.

@@ -18,7 +18,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use stallscope_evidence::{Gap, Module, ModuleId, SourceFrame};
+use indexmap::IndexSet;
+use stallscope_evidence::{Gap, Module, ModuleId};
 use stallscope_perf_data::{Map, Mode};
 
 use crate::binary::{Binary, UnwindTables};
@@ -69,8 +70,11 @@ pub struct Library {
     kernel: OnceLock<Result<KernelSymbols, String>>,
     /// This module has the frames that were read from runtimes.
     pub(crate) scripts: Option<ModuleId>,
-    script_frames: foldhash::HashMap<SourceFrame, u64>,
+    script_functions: IndexSet<ScriptFunction>,
 }
+
+/// These are its name and its file.
+type ScriptFunction = (Option<Arc<str>>, Option<Arc<str>>);
 
 pub(crate) struct Entry {
     pub module: Module,
@@ -131,9 +135,9 @@ impl Library {
     }
 
     pub(crate) fn empty(search: Search, provenance: Provenance) -> Self {
-        let (servers, (entries, known, anchor, kernel, scripts, script_frames)) =
+        let (servers, (entries, known, anchor, kernel, scripts, script_functions)) =
             (Servers::new(&search.debuginfod), Default::default());
-        Self { search, servers, provenance, entries, known, anchor, kernel, scripts, script_frames }
+        Self { search, servers, provenance, entries, known, anchor, kernel, scripts, script_functions }
     }
 
     fn push(&mut self, module: Module, kind: Kind, pid: u32, inode: u64) -> ModuleId {

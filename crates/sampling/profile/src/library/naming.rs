@@ -33,7 +33,11 @@ impl Library {
         let namer = match entry.kind {
             Kind::File => self.binary(id).filter(|_| !self.was_overwritten(id)).map(|binary| {
                 let debug_files = DebugFiles::find(binary, &entry.module.path, &self.roots(entry), servers);
-                Namer::of_binary(binary, debug_files).with_stubs(binary)
+                let is_stripped = debug_files.separate.is_none() && !binary.has_dwarf;
+                let mut namer = Namer::of_binary(binary, debug_files).with_stubs(binary);
+                namer.insides =
+                    is_stripped.then(|| self.insides_of_allocator(id, &namer)).flatten().unwrap_or_default();
+                namer
             }),
             Kind::Kernel => self.kernel_symbols(id).map(|table| Namer::of_list(table, false)),
             Kind::Generated => {
@@ -106,7 +110,8 @@ impl Library {
     }
 
     pub(crate) fn function_at(&self, frame: Frame, namer: &Namer) -> Option<std::ops::Range<u64>> {
-        let by_symbol = namer.function_at(frame.address).map(|symbol| symbol.addresses);
+        let in_script = || self.entries[frame.module.index()].module.script_function_at(frame.address);
+        let by_symbol = namer.function_at(frame.address).map(|symbol| symbol.addresses).or_else(in_script);
         by_symbol.or_else(|| self.unwind_tables(frame.module)?.function_at(frame.address))
     }
 
@@ -177,11 +182,15 @@ fn hints_for<'a>(
     let has_scripts = modules.clone().any(|(module, _)| module.is_script());
     let lacks_names = unnamed > WORTH_A_NOTE && unnamed > 0.5 * all && !has_scripts;
     let has_names = has_scripts || modules.clone().any(|(module, _)| module.generated);
+    let has_named_code = modules
+        .clone()
+        .any(|(module, (own, unnamed))| module.generated && (own > unnamed || !module.source.is_empty()));
     let runtimes = modules
         .filter_map(|(module, (share, _))| Some((runtime_of(&module.path).filter(|it| it.naming.is_some())?, share)));
     let wanted = runtimes.filter(|(runtime, share)| match runtime.evaluators.is_empty() {
         false => shows_callers && *share > 10.0 * WORTH_A_NOTE && !has_names,
-        true => lacks_names,
+        // A script may spend all its time in the engine, and have none in its own code.
+        true => lacks_names || !runtime.script_tags.is_empty() && *share > 10.0 * WORTH_A_NOTE && !has_named_code,
     });
     let names = BTreeSet::from_iter(wanted.map(|(runtime, _)| Some(runtime.name)));
     let unknown = (names.is_empty() && lacks_names).then_some(None);

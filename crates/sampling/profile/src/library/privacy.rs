@@ -8,10 +8,10 @@ use std::path::Path;
 
 use crate::target::real_path;
 
-/// Of the languages whose compilers write DWARF, and of what their sources include or are generated from.
+/// Of the languages whose compilers write DWARF or class files, and of what their sources include or are generated from.
 const SOURCE_EXTENSIONS: &str = "c h i cc cp cpp cxx c++ hh hpp hxx h++ tcc txx tpp ipp inl inc def cppm ixx cu cuh hip cl m mm \
     f for ftn fpp f77 f90 f95 f03 f08 fh fypp cuf s asm rs go zig nim d di swift ada adb ads pas pp ml mli hs cr jl odin \
-    v sv ispc pyx pxd pxi y yy l ll lex re rl vala cob cbl";
+    v sv ispc pyx pxd pxi y yy l ll lex re rl vala cob cbl java kt scala";
 
 /// Who may see what is made of a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,15 +1,19 @@
-//! What the modules of language runtimes add to a stack: an interpreter's evaluators, Go's frames, and the frames of scripts.
+//! What the modules of language runtimes add to a stack: an interpreter's evaluators, Go's frames, the insides of a stripped C
+//! library, and the frames of scripts.
 
 use std::ops::Range;
 
 use object::ReadCache;
+use stallscope_disasm::{FrameLayout, layout_at};
 use stallscope_evidence::{Frame, Module, ModuleId, SourceFrame};
-use stallscope_runtimes::{is_among, runtime_of};
+use stallscope_machine::Arch;
+use stallscope_runtimes::{C, is_among, runtime_of};
 
 use super::{Kind, Library};
 use crate::binary::Elf;
-use crate::scripts::Part;
-use crate::symbols::GoTable;
+use crate::scripts::{Digests, Part};
+use crate::symbols::allocator::{self, Text};
+use crate::symbols::{GoTable, Namer, SymbolTable};
 
 /// Code that is made up as a program runs has no end of new lines. Further ones share a frame without a name.
 const MOST_SCRIPT_FRAMES: usize = 200_000;
@@ -31,6 +35,26 @@ impl Library {
         Some(symbols.functions().filter(|it| is_among(it.name, runtime.evaluators)).map(|it| it.addresses).collect())
     }
 
+    pub(super) fn insides_of_allocator(&self, id: ModuleId, namer: &Namer) -> Option<SymbolTable> {
+        let binary = self.binary(id).filter(|_| C.owns(self.entries[id.index()].module.file_name()))?;
+        let malloc = namer.symbols.functions().find(|it| it.name == "malloc")?;
+        let (start, bytes) = binary.code_around(malloc.addresses.start, 4 << 20)?;
+        let function_at = &|address| self.unwind_tables(id)?.function_at(address);
+        Some(allocator::insides(&namer.symbols, &Text { arch: binary.arch?, start, bytes: &bytes, function_at }))
+    }
+
+    /// musl and much assembly have neither unwind tables nor frame pointers. `next` is the instruction after the frame's own.
+    pub(crate) fn layout_without_tables(&self, frame: Frame, next: u64) -> Option<FrameLayout> {
+        let binary = self.binary(frame.module).filter(|it| it.arch == Some(Arch::X86_64) && !it.is_go)?;
+        self.unwind_tables(frame.module).and_then(|it| it.function_at(frame.address)).is_none().then_some(())?;
+        // A virtual machine's stubs do keep frame pointers, and do not always return as they were called.
+        runtime_of(&self.entries[frame.module.index()].module.path)
+            .is_none_or(|it| !it.runs_programs())
+            .then_some(())?;
+        let (start, bytes) = binary.code_around(next, 32 << 10)?;
+        layout_at(&bytes, start, next)
+    }
+
     pub(crate) fn go_table(&self, id: ModuleId) -> Option<&GoTable> {
         let read =
             || GoTable::of(&Elf::parse(&ReadCache::new(&*self.binary(id).filter(|it| it.is_go)?.file.open()?)).ok()?);
@@ -42,12 +66,22 @@ impl Library {
             self.push(Module { path: Module::SCRIPT.into(), ..Module::default() }, Kind::Unknown, 0, 0)
         });
         self.scripts = Some(module);
-        let count = self.script_frames.len();
-        let address = self.script_frames.get(source).copied().unwrap_or(count as u64);
-        if address == count as u64 && count < MOST_SCRIPT_FRAMES {
-            self.script_frames.insert(source.clone(), address);
-            self.entries[module.index()].module.source.insert(address, vec![source.clone()]);
+        let (own, key) = (&mut self.entries[module.index()].module, (source.function.clone(), source.file.clone()));
+        if own.source.len() >= MOST_SCRIPT_FRAMES && !self.script_functions.contains(&key) {
+            return Frame { module, address: u64::MAX };
         }
+        let line = source.line.map(u64::from).filter(|&line| line < Module::SCRIPT_FUNCTION_SPAN);
+        let address =
+            self.script_functions.insert_full(key).0 as u64 * Module::SCRIPT_FUNCTION_SPAN + line.unwrap_or(0);
+        own.source
+            .entry(address)
+            .or_insert_with(|| vec![SourceFrame { line: line.and(source.line), ..source.clone() }]);
         Frame { module, address }
+    }
+
+    pub(crate) fn set_script_digests(&mut self, digests: impl FnOnce(&Module) -> Digests) {
+        if let Some(module) = self.scripts.map(|id| &mut self.entries[id.index()].module) {
+            module.digests = digests(module);
+        }
     }
 }

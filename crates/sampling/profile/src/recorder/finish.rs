@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use stallscope_evidence::{ImageId, OffCpu, Parked, Recording, Run, StackId, State, ThreadId, WaitId};
 
 use super::Recorder;
+use crate::scripts;
 
 impl Recorder {
     /// `off_cpu` gets its rows here.
     pub fn finish(mut self, mut run: Run, mut off_cpu: Option<OffCpu>) -> Recording {
         std::mem::take(&mut self.readings).give_to(&mut self.samples, &mut self.stacks, &self.library);
+        self.library.set_script_digests(|module| scripts::digests_of(module.source.values().flatten()));
         run.limits.heap_limit_bytes = self.machines.heap_limit_bytes;
         run.notes.extend(std::mem::take(&mut self.machines).note());
         self.held_stacks.clear();

@@ -1,5 +1,5 @@
 //! Looks at where goroutines are parked. No thread shows that, and Go keeps no list that survives stripping. So those are
-//! followed that samples found running.
+//! followed that samples found running, with their neighbours in memory.
 
 use std::collections::HashMap;
 
@@ -12,6 +12,8 @@ use super::stacks::Stacks;
 use crate::unwind::UnwindStart;
 
 const MOST_IN_A_PROCESS: usize = 64;
+const FEW: usize = 4;
+const LOOKS_BETWEEN_SEARCHES: u64 = 16;
 const MOST_PARKED: usize = 16_000;
 
 #[derive(Default)]
@@ -54,6 +56,14 @@ impl Goroutines {
         self.looks += 1;
         for (&pid, followed) in self.followed.iter_mut().filter(|_| self.looks.trailing_zeros() >= self.halvings) {
             let (memory, mut counts) = (Remote(pid), IndexMap::new());
+            if self.looks.is_multiple_of(LOOKS_BETWEEN_SEARCHES) || followed.len() < FEW {
+                let sampled = Vec::from_iter(followed.keys().rev().take(FEW).copied());
+                for neighbour in sampled.into_iter().flat_map(|goroutine| go::neighbours(&memory, goroutine)) {
+                    if followed.len() < MOST_IN_A_PROCESS && !followed.contains_key(&neighbour) {
+                        followed.shift_insert(0, neighbour, None);
+                    }
+                }
+            }
             followed.retain(|&goroutine, seen| {
                 let Some(at) = go::resumption(&memory, goroutine) else { return false };
                 *seen = at.and_then(|at| {

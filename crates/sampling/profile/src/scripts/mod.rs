@@ -1,5 +1,6 @@
 //! Puts a script's frames, as they were read from its interpreter, among the native frames of a stack.
 
+mod digests;
 mod likeness;
 mod saved;
 
@@ -8,6 +9,7 @@ use stallscope_inspect::python;
 
 use crate::Library;
 
+pub(crate) use digests::{Digests, digest_of, digests_of};
 pub(crate) use likeness::{Native, most_alike};
 pub use saved::{SavedReading, SavedScripts};
 

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use stallscope_evidence::{Context, SourceFrame};
 use stallscope_inspect::python;
 
+use super::{Digests, digests_of};
+
 /// At this many, every other is dropped. That is after about half an hour of one CPU.
 const MOST_READINGS: usize = 400_000;
 const MOST_FRAMES_IN_STACKS: usize = 4 << 20;
@@ -19,6 +21,7 @@ pub struct SavedScripts {
     pub(crate) stacks: IndexSet<Vec<Vec<u32>>>,
     /// By TID, in order of time.
     pub(crate) readings: BTreeMap<u32, Vec<SavedReading>>,
+    pub(crate) digests: Digests,
     #[serde(skip)]
     counts: Counts,
 }
@@ -66,6 +69,10 @@ impl SavedScripts {
             self.readings.retain(|_, readings| !readings.is_empty());
             (self.counts.kept, self.counts.halvings) = (self.counts.kept / 2, self.counts.halvings + 1);
         }
+    }
+
+    pub fn finish(self) -> Self {
+        Self { digests: digests_of(self.frames.iter()), ..self }
     }
 
     pub fn is_empty(&self) -> bool {

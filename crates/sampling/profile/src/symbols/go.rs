@@ -22,12 +22,40 @@ pub struct GoTable {
     files: usize,
     changes: usize,
     index: usize,
+    /// Functions keep their trees of inlined calls here. It is empty if they were not found.
+    trees: Vec<u8>,
 }
 
 impl GoTable {
     pub(crate) fn of(elf: &Elf) -> Option<Self> {
         let section = GO_SECTIONS.iter().find_map(|name| elf.section_by_name(name))?;
-        Self::parse(section.data().ok()?.to_vec(), elf.section_by_name(".text")?.address())
+        let mut table = Self::parse(section.data().ok()?.to_vec(), elf.section_by_name(".text")?.address())?;
+        if let Some((text, trees)) = table.addresses_in_module(elf, section.address()) {
+            let rest = elf.sections().find_map(|it| {
+                it.data()
+                    .ok()?
+                    .get(trees.checked_sub(it.address()).filter(|&at| at < it.size() && it.address() > 0)? as usize..)
+            });
+            (table.text, table.trees) = (text, rest.unwrap_or_default().to_vec());
+        }
+        Some(table)
+    }
+
+    /// The runtime's record of the program begins with the addresses of this table and of its names. Returns those that it
+    /// has for the code and for the trees.
+    fn addresses_in_module(&self, elf: &Elf, own_address: u64) -> Option<(u64, u64)> {
+        const TEXT: usize = 22;
+        let trees = if self.is_before_1_20() { 38 } else { 40 };
+        let data = [".go.module", ".noptrdata"].iter().find_map(|name| elf.section_by_name(name))?.data().ok()?;
+        let words = Vec::from_iter(data.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)));
+        let record = words
+            .windows(trees + 1)
+            .find(|it| it[..2] == [own_address, own_address.wrapping_add(self.names as u64)])?;
+        Some((record[TEXT], record[trees]))
+    }
+
+    fn is_before_1_20(&self) -> bool {
+        self.word(0) == Some(MAGICS[0] as usize)
     }
 
     /// `code_start` serves where the table's own start is left for the loader to fill in.
@@ -39,7 +67,7 @@ impl GoTable {
         let [functions, names, units, files, changes, index] =
             [functions, names, units, files, changes, index].map(|offset| offset.min(bytes.len() as u64) as usize);
         let (quantum, text) = (u64::from(*quantum), if text == 0 { code_start } else { text });
-        Some(Self { bytes, quantum, functions, text, names, units, files, changes, index })
+        Some(Self { bytes, quantum, functions, text, names, units, files, changes, index, trees: Vec::new() })
     }
 
     pub fn functions(&self) -> impl Iterator<Item = (Range<u64>, &str)> {
@@ -57,6 +85,20 @@ impl GoTable {
         Some((self.text_at(self.files + name)?, line?))
     }
 
+    /// Returns the name of the innermost inlined function, and an address that is on the line of its call.
+    pub fn inlined_at(&self, address: u64) -> Option<(&str, u64)> {
+        const INDEX_TABLE: usize = 2;
+        const TREE: usize = 3;
+        let (function, offset) = self.function_around(address)?;
+        let (fields, entry_bytes, name_at) = if self.is_before_1_20() { (10, 20, 12) } else { (11, 16, 4) };
+        let (tables, others) = (self.field(function, 7)?, self.field(function, fields - 1)? >> 24);
+        (tables > INDEX_TABLE && others > TREE).then_some(())?;
+        let index = self.value_at(self.field(function, fields + INDEX_TABLE)?, offset)? as usize;
+        let entry = self.trees.get(self.field(function, fields + tables + TREE)? + index * entry_bytes + name_at..)?;
+        let [name, call] = entry.as_chunks().0.first_chunk()?.map(u32::from_le_bytes);
+        Some((self.text_at(self.names + name as usize)?, (address - offset).checked_add(call.into())?))
+    }
+
     pub fn name_at(&self, address: u64) -> Option<&str> {
         self.text_at(self.names + self.field(self.function_around(address)?.0, 1)?)
     }
@@ -66,7 +108,7 @@ impl GoTable {
         const IS_OUTERMOST_OR_CHANGES_STACKS: usize = 3 << 8;
         let (function, offset) = self.function_around(address)?;
         // Go 1.20 put the function's first line before its flags.
-        let flags = self.field(function, if self.word(0)? as u32 == MAGICS[0] { 9 } else { 10 })?;
+        let flags = self.field(function, if self.is_before_1_20() { 9 } else { 10 })?;
         self.value_at(self.field(function, 4)?, offset)
             .filter(|_| flags & IS_OUTERMOST_OR_CHANGES_STACKS == 0)
             .map(u64::from)
@@ -163,7 +205,7 @@ mod tests {
             damage.iter().for_each(|&(at, byte)| bytes[at] = byte);
             let table = GoTable::parse(bytes, 0).unwrap();
             let functions = Vec::from_iter(table.functions());
-            functions.iter().for_each(|(addresses, _)| _ = table.line_at(addresses.start));
+            functions.iter().for_each(|(addresses, _)| _ = (table.line_at(addresses.start), table.inlined_at(addresses.start), table.frame_bytes_at(addresses.start)));
             prop_assert!(functions.len() <= 152 / 8);
         }
     }

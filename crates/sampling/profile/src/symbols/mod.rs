@@ -1,5 +1,6 @@
 //! Names the frames of a recording: functions, inlined calls and source lines.
 
+pub(crate) mod allocator;
 pub(crate) mod debug_file;
 mod go;
 pub(crate) mod lists;

@@ -17,10 +17,14 @@ use super::stubs;
 use super::table::{Symbol, SymbolTable};
 use crate::binary::{Binary, Elf};
 
+const MOST_INLINED: usize = 64;
+
 #[derive(Default)]
 pub(crate) struct Namer {
     pub symbols: Arc<SymbolTable>,
     stubs: SymbolTable,
+    /// These go by the name of the function that jumps to them.
+    pub insides: SymbolTable,
     /// Whether names are as people wrote them, as in a JIT compiler's map.
     is_plain: bool,
     /// The binary, if the DWARF is its own.
@@ -65,7 +69,7 @@ impl Namer {
             true => Name { function: Some(symbol.name.into()), outlined: false },
             false => names::demangle(symbol.name, self.symbols.has_fortran),
         };
-        self.symbols.function_at(address).map(written).or_else(|| {
+        self.symbols.function_at(address).or_else(|| self.insides.function_at(address)).map(written).or_else(|| {
             let callee = written(self.stubs.function_at(address)?).function?;
             Some(Name { function: Some(callee + "@plt"), outlined: false })
         })
@@ -84,8 +88,16 @@ impl Namer {
             let (function, file) = (texts.share(name.function.as_deref()), texts.share(file));
             frames.push(SourceFrame { function, file, line: line.filter(|&line| line > 0), outlined: name.outlined });
         }
-        if let Some((file, line)) = self.go.as_ref().filter(|_| with_lines).and_then(|go| go.line_at(address)) {
-            frames.push(SourceFrame { file: texts.share(Some(file)), line: Some(line), ..SourceFrame::default() });
+        let mut in_go = self.go.as_ref().filter(|_| with_lines).zip(Some(address));
+        while let Some((go, address)) = in_go.filter(|_| frames.len() < MOST_INLINED) {
+            let ((file, line), (function, call)) = (go.line_at(address).unzip(), go.inlined_at(address).unzip());
+            frames.extend(file.map(|file| SourceFrame {
+                function: texts.share(function),
+                file: texts.share(Some(file)),
+                line,
+                outlined: false,
+            }));
+            in_go = call.map(|call| (go, call));
         }
         let scripted =
             self.symbols.function_at(address).filter(|_| self.is_plain).and_then(|it| names::of_script(it.name));

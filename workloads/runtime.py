@@ -1,0 +1,57 @@
+#!/usr/bin/python3
+"""What Python's runtime and its libraries cost: `runtime.py slow|cured PART`.
+
+`cycles` builds a large graph under the collector. `acks` sends each request in two
+small writes. `blas` multiplies matrices in a pool whose processes all have BLAS threads.
+"""
+
+import gc
+import multiprocessing
+import os
+import socket
+import sys
+import threading
+
+CURED = sys.argv[1] == "cured"
+
+
+def cycles() -> None:
+    if CURED:
+        gc.disable()
+    for _ in range(2):
+        nodes: list[tuple[list[int], list[int]]] = [([], []) for _ in range(900_000)]
+    print(len(nodes))
+
+
+def answer(listener: socket.socket) -> None:
+    peer = listener.accept()[0]
+    while peer.recv(8, socket.MSG_WAITALL):
+        peer.sendall(b"done")
+
+
+def acks() -> None:
+    listener = socket.create_server(("127.0.0.1", 0))
+    threading.Thread(target=answer, args=(listener,), daemon=True).start()
+    client = socket.create_connection(listener.getsockname())
+    client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, CURED)
+    for _ in range(40):
+        client.sendall(b"head")
+        client.sendall(b"body")
+        client.recv(4)
+
+
+def multiply(size: int) -> float:
+    import numpy
+
+    matrix = numpy.ones((size, size))
+    return float(sum((matrix @ matrix)[0, 0] for _ in range(400)))
+
+
+def blas() -> None:
+    if CURED:
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    with multiprocessing.get_context("fork").Pool(len(os.sched_getaffinity(0))) as pool:
+        print(sum(pool.map(multiply, [160] * 2 * len(os.sched_getaffinity(0)))))
+
+
+{"cycles": cycles, "acks": acks, "blas": blas}[sys.argv[2]]()
