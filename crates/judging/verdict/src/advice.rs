@@ -25,6 +25,8 @@ pub enum Advice {
     DoLessThere,
     /// A socket's waits last as long as a delayed acknowledgement takes.
     SendAtOnce,
+    /// The holder of a lock waits for something else while it has it.
+    WaitOutsideLock,
     FindTheWait,
     DoLessWork,
     RunLongerJob,

@@ -11,7 +11,7 @@ use crate::finding::reported;
 use crate::places::{self, Found};
 use crate::processes::command_line;
 use crate::sorting::{grouped, heaviest};
-use crate::{Advice, Basis, Callee, Cause, Clue, Detail, Fact, Finding, Location, Place, Spent};
+use crate::{Advice, Basis, Callee, Cause, Clue, Detail, Fact, Finding, Holding, Location, Place, Spent};
 use stallscope_evidence::Neighbour;
 
 const MOST_PLACES: usize = 3;
@@ -55,6 +55,9 @@ fn finding(grounds: Grounds, cause: Cause, charges: &[(Charge, f64)]) -> Option<
     let facts = Vec::from_iter(spread.into_iter().chain(counted).chain(facts::of(grounds, class, functions)));
     let advice = match (advice::advise(recording, ledger, class, policy), places.first()) {
         _ if facts.iter().any(|fact| matches!(fact, Fact::DelayedAcks { .. })) => Advice::SendAtOnce,
+        _ if facts.iter().any(|it| matches!(it, Fact::Lock { holding: Some(Holding { wait: Some(_), .. }), .. })) => {
+            Advice::WaitOutsideLock
+        }
         (advice, Some(place)) => advice::fit_to_place(advice, cause, &place.location),
         (advice, None) => advice,
     };

@@ -1,7 +1,7 @@
 //! Names what the user's line called, as its author would.
 
 use stallscope_evidence::{Module, SourceFrame, without_type_arguments};
-use stallscope_runtimes::{CPYTHON, bare, is_among, runtime_of};
+use stallscope_runtimes::{CPYTHON, RUNTIMES, bare, is_among, runtime_of};
 
 use super::origin::package_of;
 use crate::roles::mpi;
@@ -40,7 +40,10 @@ pub(super) fn of_script(inside: &[Step]) -> Option<String> {
     };
     let plumbing =
         || outermost().filter(|step| !is_managed(step) && !only_calls(step)).find_map(function).map(familiar);
-    scripted.or_else(native).or_else(plumbing)
+    // Every lock and condition of a runtime ends in one of these.
+    let only_parks =
+        |name: &String| RUNTIMES.iter().any(|it| is_among(name, it.conditions) || is_among(name, it.semaphores));
+    scripted.or_else(native).or_else(plumbing).filter(|name| !only_parks(name))
 }
 
 /// Returns the package or the module of Python's standard library that a file is in.

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
-use stallscope_evidence::{Awaited, Ends, Side};
+use stallscope_evidence::{Awaited, Ends, Side, ThreadId};
 
 use super::holders::{Access, Holders, Job, inode_in};
-use super::sockets::Sockets;
+use super::sockets::{Socket, Sockets};
 
 /// The kernel is asked who spoke last on this many connections of each side.
 const MOST_ASKED: usize = 8;
@@ -18,7 +18,7 @@ pub(super) struct Descriptors {
     holders: Holders,
     sockets: Sockets,
     /// These are the last answers for each descriptor and for each thread, which stand in while the tables may not be read.
-    last_sides: HashMap<(u32, Option<i32>), Side>,
+    last_sides: HashMap<(u32, Option<i32>), (Side, Vec<ThreadId>)>,
 }
 
 impl Descriptors {
@@ -91,16 +91,21 @@ impl Descriptors {
         if self.last_sides.len() > MOST_REMEMBERED {
             self.last_sides.clear();
         }
-        let (side, other) = match self.sockets.look_up(tid, inode) {
+        let (side, other, peers) = match self.sockets.look_up(tid, inode) {
             Some(None) => return Awaited::Other,
-            Some(Some(socket)) => (socket.side, socket.other),
+            Some(Some(Socket { side, other, .. })) => {
+                (side, other, other.map_or(Vec::new(), |other| self.holders.of(other, Access::BOTH, &self.job)))
+            }
             None => match self.last_sides.get(&(tid, Some(fd))).or(self.last_sides.get(&(tid, None))) {
-                Some(&side) => (side, None),
+                Some((side, peers)) => (*side, None, peers.clone()),
                 None => return Awaited::Other,
             },
         };
-        self.last_sides.extend([((tid, Some(fd)), side), ((tid, None), side)]);
-        let peers = other.map_or(Vec::new(), |other| self.holders.of(other, Access::BOTH, &self.job));
+        // New sockets come as connections. A listener, or an event loop's own pair, says nothing of the next.
+        let is_typical =
+            matches!(side, Side::Accepted | Side::Connected) || !self.last_sides.contains_key(&(tid, None));
+        self.last_sides.insert((tid, Some(fd)), (side, peers.clone()));
+        self.last_sides.extend(is_typical.then(|| ((tid, None), (side, peers.clone()))));
         Awaited::Socket {
             side,
             last_word: None,

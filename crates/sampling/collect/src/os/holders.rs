@@ -1,6 +1,6 @@
 //! Finds the processes of the job that hold an end of a pipe or a socket.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -35,6 +35,8 @@ pub(super) struct Holders {
     fifos: HashMap<String, u64>,
     by_inode: ByInode,
     sockets: HashMap<ThreadId, Vec<u64>>,
+    /// These inodes were asked for before any search had found them.
+    missed: HashSet<u64>,
     searched: Option<(Instant, u64)>,
     age: Duration,
     budget: Budget,
@@ -54,7 +56,22 @@ impl Access {
 
 impl Holders {
     pub fn of(&mut self, inode: u64, wanted: Access, job: &Job) -> Vec<ThreadId> {
-        self.refresh(self.by_inode.contains_key(&inode), job);
+        let is_known = self.by_inode.contains_key(&inode);
+        if self.missed.len() >= MOST_LINKS[1] {
+            self.missed.clear();
+        }
+        // A brief connection would be gone before the next search that is due.
+        let is_new = !is_known && self.missed.insert(inode);
+        self.refresh(
+            if is_new {
+                Duration::ZERO
+            } else if is_known {
+                self.age
+            } else {
+                self.age / 4
+            },
+            job,
+        );
         let holders = self.by_inode.get(&inode).into_iter().flatten().filter(|(_, access)| access.0 & wanted.0 != 0);
         let mut peers = Vec::from_iter(holders.map(|(process, _)| *process).take(MOST_PEERS));
         peers.dedup();
@@ -69,16 +86,15 @@ impl Holders {
     }
 
     pub fn sockets_of(&mut self, process: ThreadId, job: &Job) -> &[u64] {
-        self.refresh(true, job);
+        self.refresh(self.age, job);
         self.sockets.get(&process).map_or(&[], Vec::as_slice)
     }
 
-    /// `is_known` says whether the last search found what is wanted now.
-    fn refresh(&mut self, is_known: bool, job: &Job) {
+    /// It searches again if the last search is older than `longest`.
+    fn refresh(&mut self, longest: Duration, job: &Job) {
         /// Processes close the ends that they inherit just after they start, so searches grow rarer from then on.
         const AGES: [Duration; 2] = [Duration::from_millis(20), Duration::from_secs(1)];
         let is_current = self.searched.is_some_and(|(_, generation)| generation == job.generation);
-        let longest = if is_known { self.age } else { self.age / 4 };
         if (!is_current || self.searched.is_some_and(|(time, _)| time.elapsed() > longest))
             && let Some(found) = self.budget.spend(|| search(job, &self.fifos))
         {

@@ -221,7 +221,7 @@ impl Poller {
         let is_in_machine = recorder.is_virtual_machine(task.pid);
         let bytes = raw.map(|raw| memory.read(raw.stack_pointer, BLOCKED_STACK_BYTES << u8::from(is_in_machine)));
         let script = raw.filter(|_| self.interpreters.has(task.pid)).and_then(|raw| {
-            let script = self.interpreters.stack(task.pid, task.tid);
+            let script = self.interpreters.stack_of_blocked(task.pid, task.tid);
             match syscall::look(task.files.folder()) {
                 Look::Blocked(still) if (still.ip, still.stack_pointer) == (raw.ip, raw.stack_pointer) => {
                     task.last_script = script.map(|script| ((raw.ip, raw.stack_pointer), script));

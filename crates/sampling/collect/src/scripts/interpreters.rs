@@ -57,6 +57,19 @@ impl Interpreters {
 
     /// The thread must stand still meanwhile.
     pub fn stack(&mut self, pid: u32, tid: u32) -> Option<python::Stack> {
+        self.read(pid, tid, Python::stack)
+    }
+
+    pub fn stack_of_blocked(&mut self, pid: u32, tid: u32) -> Option<python::Stack> {
+        self.read(pid, tid, Python::stack_of_blocked)
+    }
+
+    fn read(
+        &mut self,
+        pid: u32,
+        tid: u32,
+        read: fn(&mut Python, &Remote, u32) -> Option<python::Stack>,
+    ) -> Option<python::Stack> {
         self.attach(pid, tid).then_some(())?;
         let Process { python, threads, .. } = self.by_pid.get_mut(&pid)?;
         if threads.len() >= MOST_THREADS {
@@ -65,7 +78,7 @@ impl Interpreters {
         let thread = threads.entry(tid).or_insert_with(|| Thread { own_id: own_id(tid), failures: 0 });
         // A library's own threads run no script, and each try searches all the interpreter's.
         let is_due = thread.failures < PATIENCE || thread.failures.is_multiple_of(PATIENCE) || tid == pid;
-        let stack = python.as_mut().filter(|_| is_due).and_then(|python| python.stack(&Remote(tid), thread.own_id));
+        let stack = python.as_mut().filter(|_| is_due).and_then(|python| read(python, &Remote(tid), thread.own_id));
         thread.failures = if stack.is_some() { 0 } else { thread.failures.wrapping_add(1) };
         self.has_cut_stacks |= stack.as_ref().is_some_and(|stack| stack.is_cut);
         stack

@@ -6,7 +6,7 @@ use crate::Peek;
 
 const COOKIE: [u8; 8] = *b"xdebugpy";
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Layout {
     pub minor: u8,
     pub is_free_threaded: bool,
@@ -31,6 +31,10 @@ pub(super) struct Layout {
     pub frame_kind: u64,
     /// A free-threaded 3.14 gives each thread a copy of the bytecode. These are the frame's index and the code's list.
     pub bytecode_copies: Option<(u64, u64)>,
+    pub frame_locals: u64,
+    pub frame_top: Top,
+    /// Before 3.11 a coroutine points to its frame here, and since then the frame lies here.
+    pub coroutine_frame: u64,
     pub code_file: u64,
     pub code_name: u64,
     pub code_lines: u64,
@@ -43,6 +47,16 @@ pub(super) struct Layout {
     pub bytes_data: u64,
     pub text_state: u64,
     pub text_data: u64,
+}
+
+/// How a suspended frame says where its stack of values ends.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Top {
+    Address(u64),
+    /// It counts from the address at the first offset.
+    Depth(u64, u64),
+    /// It counts from the locals.
+    Index(u64),
 }
 
 const V3_9: Layout = Layout {
@@ -63,6 +77,9 @@ const V3_9: Layout = Layout {
     frame_instruction: 104,
     frame_kind: 0,
     bytecode_copies: None,
+    frame_locals: 360,
+    frame_top: Top::Address(72),
+    coroutine_frame: 16,
     code_file: 104,
     code_name: 112,
     code_lines: 120,
@@ -76,7 +93,8 @@ const V3_9: Layout = Layout {
     text_data: 48,
 };
 
-const V3_10: Layout = Layout { minor: 10, frame_instruction: 96, ..V3_9 };
+const V3_10: Layout =
+    Layout { minor: 10, frame_instruction: 96, frame_locals: 352, frame_top: Top::Depth(64, 80), ..V3_9 };
 
 const V3_11: Layout = Layout {
     minor: 11,
@@ -90,6 +108,9 @@ const V3_11: Layout = Layout {
     frame_previous: 48,
     frame_instruction: 56,
     frame_kind: 68,
+    frame_locals: 72,
+    frame_top: Top::Index(64),
+    coroutine_frame: 80,
     code_file: 112,
     code_name: 128,
     code_lines: 136,
@@ -108,6 +129,7 @@ pub(super) const V3_12: Layout = Layout {
     frame_previous: 8,
     frame_code: 0,
     frame_kind: 70,
+    coroutine_frame: 72,
     code_first_line: 68,
     code_end: 192,
     text_data: 40,
@@ -129,7 +151,7 @@ impl Layout {
     /// The runtime's state begins with a table of offsets, in which each version has its own order.
     fn published(memory: &impl Peek, runtime: u64, minor: u8) -> Option<Self> {
         const LARGEST_OFFSET: u64 = 1 << 20;
-        let table = memory.bytes(runtime, 0, 83 * 8).filter(|table| table.starts_with(&COOKIE))?;
+        let table = memory.bytes(runtime, 0, 86 * 8).filter(|table| table.starts_with(&COOKIE))?;
         let at = |in_13: u64, in_14: u64| {
             table.word(0, 8 * if minor == 13 { in_13 } else { in_14 }).filter(|&it| it < LARGEST_OFFSET)
         };
@@ -152,6 +174,14 @@ impl Layout {
             frame_instruction: at(31, 34)?,
             frame_kind: at(33, 36)?,
             bytecode_copies: at(38, 38).zip(at(49, 49)).filter(|_| is_free_threaded && minor > 13),
+            frame_locals: at(32, 35)?,
+            // 3.13 does not publish these two.
+            frame_top: if minor == 13 { V3_12.frame_top } else { Top::Address(at(37, 37)?) },
+            coroutine_frame: if minor == 13 {
+                V3_12.coroutine_frame + if is_free_threaded { 16 } else { 0 }
+            } else {
+                at(85, 85)?
+            },
             code_file: at(35, 40)?,
             code_name: at(37, 42)?,
             code_lines: at(38, 43)?,

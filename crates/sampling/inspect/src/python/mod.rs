@@ -1,5 +1,6 @@
 //! The frames of a CPython thread.
 
+mod awaits;
 mod code;
 mod layout;
 mod lines;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use stallscope_evidence::{SourceFrame, Unread};
 
 use crate::Peek;
+use awaits::{Awaits, Types};
 use code::{Code, Codes};
 use layout::Layout;
 
@@ -35,8 +37,11 @@ pub struct Python {
     layout: Layout,
     runtime: u64,
     codes: Codes,
+    types: Types,
     /// By TID, this is each thread's state and the ID that it had there.
     threads: HashMap<u32, (u64, u64)>,
+    /// In the stack that was read last, this frame started an event loop.
+    starter: Option<u64>,
 }
 
 impl Python {
@@ -50,7 +55,9 @@ impl Python {
             layout: Layout::of(memory, runtime, version)?,
             runtime,
             codes: Codes::default(),
+            types: Types::default(),
             threads: HashMap::default(),
+            starter: None,
         })
     }
 
@@ -77,6 +84,27 @@ impl Python {
         Some(Stack { is_collecting: self.is_collecting(memory, interpreter) == Some(true), ..stack })
     }
 
+    /// As `stack`, for a thread that is blocked. If it is an idle event loop, the frames of its main task come first.
+    pub fn stack_of_blocked(&mut self, memory: &impl Peek, tid: u32) -> Option<Stack> {
+        // Another thread may be collecting meanwhile.
+        let mut stack = Stack { is_collecting: false, ..self.stack(memory, tid)? };
+        let innermost = stack.groups.first_mut()?;
+        let is_idle = innermost
+            .first()?
+            .file
+            .as_ref()
+            .is_some_and(|it| it.ends_with("/selectors.py") || it.ends_with("/asyncio/runners.py"));
+        if let Some(starter) = self.starter.filter(|_| is_idle) {
+            let layout = &self.layout;
+            let frames = Awaits { memory, layout, types: &self.types }.frames_under(starter).into_iter();
+            let sources = frames.map_while(|at| {
+                source_of(memory, layout, &mut self.codes, &memory.bytes(at, 0, layout.frame_bytes())?)
+            });
+            innermost.splice(..0, Vec::from_iter(sources).into_iter().rev());
+        }
+        Some(stack)
+    }
+
     fn states_of(&self, memory: &impl Peek, tid: u32) -> Vec<(u64, u64)> {
         let layout = &self.layout;
         let list = |owner: u64, first: u64, next: u64| {
@@ -95,20 +123,18 @@ impl Python {
 
     fn follow(&mut self, memory: &impl Peek, mut address: u64) -> Option<Stack> {
         const FIRST_OWNER_THAT_IS_C: u8 = 3;
-        const TAG_BITS: u64 = 3;
+        self.starter = None;
         let (layout, mut stack, mut group, mut depth) = (&self.layout, Stack::default(), Vec::new(), 0);
         while address != 0 && depth < DEEPEST {
             let frame = memory.bytes(address, 0, layout.frame_bytes())?;
             let kind = frame.byte(0, layout.frame_kind)?;
             let stands_for_c = layout.minor > 11 && kind >= FIRST_OWNER_THAT_IS_C;
             if !stands_for_c {
-                let code_address = frame.word(0, layout.frame_code)? & !TAG_BITS;
-                let code = self.codes.at(memory, layout, code_address)?;
-                let line = lines::line_at(&code.lines, offset_in(memory, layout, &frame, code, code_address)?);
+                let source = source_of(memory, layout, &mut self.codes, &frame)?;
+                let (function, file) = (source.function.as_deref()?, source.file.as_deref()?);
+                self.starter = self.starter.or(awaits::starts_main_task(function, file).then_some(address));
                 // The interpreter has a few frames of its own, as the one that ends a call of `__init__`.
-                let is_shim = code.file == code.function && layout.minor > 12;
-                let (function, file) = (Some(code.function.clone()), Some(code.file.clone()));
-                group.extend((!is_shim).then_some(SourceFrame { function, file, line, outlined: false }));
+                group.extend((function != file || layout.minor < 13).then_some(source));
             }
             depth += usize::from(!stands_for_c || group.is_empty());
             if (stands_for_c || layout.minor < 11 || layout.minor == 11 && kind != 0) && !group.is_empty() {
@@ -126,6 +152,14 @@ impl Python {
         let is_there = |(pointer, first)| memory.word(interpreter, pointer) == Some(interpreter.wrapping_add(first));
         Some(is_set && self.layout.interpreter_generation.is_none_or(is_there))
     }
+}
+
+fn source_of(memory: &impl Peek, layout: &Layout, codes: &mut Codes, frame: &[u8]) -> Option<SourceFrame> {
+    const TAG_BITS: u64 = 3;
+    let address = frame.word(0, layout.frame_code)? & !TAG_BITS;
+    let code = codes.at(memory, layout, address)?;
+    let line = lines::line_at(&code.lines, offset_in(memory, layout, frame, code, address)?);
+    Some(SourceFrame { function: Some(code.function.clone()), file: Some(code.file.clone()), line, outlined: false })
 }
 
 /// Returns how far into its bytecode a frame has got, in bytes. It fails if the frame is not of that code.

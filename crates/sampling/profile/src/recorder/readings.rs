@@ -8,7 +8,7 @@ use stallscope_inspect::python;
 
 use super::stacks::Stacks;
 use crate::Library;
-use crate::scripts::{self, Native};
+use crate::scripts::{self, Native, Part};
 
 type Groups = Rc<Vec<Vec<Frame>>>;
 
@@ -16,6 +16,7 @@ type Groups = Rc<Vec<Vec<Frame>>>;
 pub(super) struct Readings {
     by_thread: HashMap<(ThreadId, ImageId), Vec<Reading>>,
     distinct: HashSet<Groups>,
+    latest: Option<(ThreadId, ImageId)>,
 }
 
 struct Reading {
@@ -35,15 +36,26 @@ impl Readings {
         script: Option<&python::Stack>,
         library: &mut Library,
     ) {
+        // A thread that has let go of the interpreter may run a library's code while another collects.
+        let is_in_library = native.frames.first().is_some_and(|&leaf| library.part_of(leaf) == Part::Outside);
         let script = script.map(|script| {
+            let script = &python::Stack {
+                is_collecting: script.is_collecting && !(is_in_library && self.has_company(of)),
+                ..script.clone()
+            };
             let groups = Rc::new(scripts::groups_of(script, |source| library.script_frame(source)));
             self.distinct.get(&groups).cloned().unwrap_or_else(|| {
                 self.distinct.insert(Rc::clone(&groups));
                 groups
             })
         });
+        self.latest = Some(of);
         let innermost = scripts::innermost(native.frames, library).into();
         self.by_thread.entry(of).or_default().push(Reading { time_ns, context: native.context, innermost, script });
+    }
+
+    fn has_company(&self, (thread, image): (ThreadId, ImageId)) -> bool {
+        self.latest.is_some_and(|latest| latest.0 != thread && latest.1 == image)
     }
 
     pub fn retain(&mut self, keeps: impl Fn(u64, ThreadId) -> bool) {

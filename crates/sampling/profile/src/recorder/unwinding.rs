@@ -19,9 +19,7 @@ impl Recorder {
     ) -> StackId {
         let (_, mut frames) = self.unwind_in(pid, start, stack);
         if let Some(script) = script.filter(|_| !frames.is_empty()) {
-            // Another thread may be collecting meanwhile.
-            let script = python::Stack { is_collecting: false, ..script.clone() };
-            let groups = scripts::groups_of(&script, |source| self.library.script_frame(source));
+            let groups = scripts::groups_of(script, |source| self.library.script_frame(source));
             frames = scripts::merge(&frames, &groups, |frame| self.library.part_of(frame));
         }
         self.stacks.intern(frames)
