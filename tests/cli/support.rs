@@ -72,6 +72,12 @@ impl Scratch {
         serde_json::from_str(&self.read(name)).unwrap()
     }
 
+    /// Returns the diagnosis of a command, however that ends.
+    pub fn diagnose(&self, source: &str, command: &str) -> Value {
+        self.run(&format!("rm -f out.json; stallscope diagnose --source {source} -o out.json {command}"));
+        self.json("out.json")
+    }
+
     /// What a line that succeeds prints as JSON.
     #[track_caller]
     pub fn answer(&self, line: &str) -> Value {
@@ -161,4 +167,10 @@ pub fn await_that(mut holds: impl FnMut() -> bool) {
 pub fn functions(diagnosis: &Value) -> Vec<&str> {
     let findings = diagnosis["findings"].as_array().unwrap();
     findings.iter().filter_map(|finding| finding["location"]["function"].as_str()).collect()
+}
+
+#[track_caller]
+pub fn finding<'a>(diagnosis: &'a Value, cause: &str) -> &'a Value {
+    let found = diagnosis["findings"].as_array().unwrap().iter().find(|finding| finding["cause"] == cause);
+    found.unwrap_or_else(|| panic!("no {cause} in {diagnosis:#}"))
 }

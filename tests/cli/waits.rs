@@ -3,17 +3,7 @@
 use serde_json::Value;
 use stallscope_testkit::{Ability, may_use};
 
-use crate::support::{Scratch, all_sources, sampling_sources};
-
-fn diagnose(scratch: &Scratch, source: &str, command: &str) -> Value {
-    scratch.run(&format!("stallscope diagnose --source {source} -o out.json {command}"));
-    scratch.json("out.json")
-}
-
-fn finding<'a>(diagnosis: &'a Value, cause: &str) -> &'a Value {
-    let found = diagnosis["findings"].as_array().unwrap().iter().find(|finding| finding["cause"] == cause);
-    found.unwrap_or_else(|| panic!("no {cause} in {diagnosis:#}"))
-}
+use crate::support::{Scratch, all_sources, finding, sampling_sources};
 
 #[track_caller]
 fn assert_says(finding: &Value, words: &[&str]) {
@@ -29,7 +19,7 @@ fn every_kind_of_call_leads_to_the_thread_that_ends_it() {
     for (source, (mode, function)) in
         all_sources().into_iter().flat_map(|it| futexes.into_iter().chain(pipes).map(move |case| (it, case)))
     {
-        let diagnosis = diagnose(&scratch, source, &format!("./blocking {mode}"));
+        let diagnosis = scratch.diagnose(source, &format!("./blocking {mode}"));
         let found = finding(&diagnosis, "waiting");
         assert_eq!(
             [&found["detail"], &found["location"]["function"]],
@@ -51,7 +41,7 @@ fn a_restarted_poll_on_a_peer_outside_the_job_is_a_wait_for_that_pipe() {
 fn a_lock_is_named_with_what_its_holder_does() {
     let scratch = Scratch::with(&["blocking"]);
     for source in all_sources() {
-        let diagnosis = diagnose(&scratch, source, "./blocking held-lock");
+        let diagnosis = scratch.diagnose(source, "./blocking held-lock");
         let found = finding(&diagnosis, "locks");
         assert_eq!(found["location"]["function"], "transfer", "{source}: {diagnosis:#}");
         assert_says(found, &["`accounts`", "its holder sleeps at settle"]);
@@ -65,7 +55,7 @@ fn a_deadlock_is_called_one_and_its_threads_are_named() {
         for (mode, words) in
             [("two-locks", ["a lock that auditor", "take_both"]), ("full-pipe", ["at a pipe", "to end"])]
         {
-            let diagnosis = diagnose(&scratch, source, &format!("timeout 1.5 ./blocking {mode}"));
+            let diagnosis = scratch.diagnose(source, &format!("timeout 1.5 ./blocking {mode}"));
             assert!(
                 diagnosis["verdict"]["summary"].as_str().unwrap().starts_with("Deadlock"),
                 "{source}: {diagnosis:#}"
@@ -74,7 +64,7 @@ fn a_deadlock_is_called_one_and_its_threads_are_named() {
         }
     }
     for job in ["sleep 5 | cat", "mkfifo orders; exec 3<>orders; cat <&3; :", "./blocking parked"] {
-        let diagnosis = diagnose(&scratch, "os", &format!("timeout 1 sh -c '{job}'"));
+        let diagnosis = scratch.diagnose("os", &format!("timeout 1 sh -c '{job}'"));
         assert!(
             !diagnosis.to_string().contains("Deadlock") && !diagnosis.to_string().contains("a deadlock"),
             "{diagnosis:#}"
@@ -86,7 +76,7 @@ fn a_deadlock_is_called_one_and_its_threads_are_named() {
 fn the_path_of_a_script_has_the_steps_that_it_waits_for_and_no_others() {
     let scratch = Scratch::with(&["busy"]);
     for source in all_sources() {
-        let diagnosis = diagnose(&scratch, source, "sh -c './busy 0.2 & sleep 1.2; sleep 0.5 | cat; wait'");
+        let diagnosis = scratch.diagnose(source, "sh -c './busy 0.2 & sleep 1.2; sleep 0.5 | cat; wait'");
         let length = |step: &Value| step["to_seconds"].as_f64().unwrap() - step["from_seconds"].as_f64().unwrap();
         let steps = diagnosis["path"].as_array().unwrap().iter().filter(|step| length(step) > 0.3);
         assert_eq!(
@@ -117,7 +107,7 @@ fn a_command_line_stays_text_on_the_page() {
 fn small_writes_are_counted_with_their_size_and_file() {
     let scratch = Scratch::with(&[]);
     for source in sampling_sources() {
-        let diagnosis = diagnose(&scratch, source, "dd if=/dev/zero of=/dev/null ibs=4096 obs=1 count=1500");
+        let diagnosis = scratch.diagnose(source, "dd if=/dev/zero of=/dev/null ibs=4096 obs=1 count=1500");
         assert_says(finding(&diagnosis, "syscalls"), &["million writes of 1 byte", "a second"]);
         if cfg!(target_arch = "x86_64") {
             assert_says(finding(&diagnosis, "syscalls"), &["to /dev/null"]);
@@ -128,7 +118,7 @@ fn small_writes_are_counted_with_their_size_and_file() {
 #[test]
 fn two_thousand_idle_threads_do_not_hide_the_one_that_matters() {
     let scratch = Scratch::with(&["blocking"]);
-    let diagnosis = diagnose(&scratch, all_sources()[0], "./blocking crowd 2000");
+    let diagnosis = scratch.diagnose(all_sources()[0], "./blocking crowd 2000");
     assert!(diagnosis["run"]["threads"].as_u64() > Some(1000) || !may_use(Ability::Perf), "{diagnosis:#}");
     assert_eq!(finding(&diagnosis, "waiting")["location"]["function"], "wake_late", "{diagnosis:#}");
 }

@@ -55,10 +55,10 @@ fn a_loop_far_slower_than_its_instructions_is_compute_only_for_want_of_another_c
 }
 
 #[test]
-fn time_in_an_allocator_is_doubted_but_not_time_in_the_programs_own_function_of_that_name() {
-    let doubt = only_doubt(&called_from(computing(), "/lib/libc.so.6", "__libc_malloc"), Cause::Compute);
-    assert!(matches!(doubt, Doubt::Housekeeping { part } if part > 0.99), "{doubt:?}");
-    assert_eq!(diagnose(&called_from(computing(), "/program", "free_energy")).verdict.confidence, Confidence::High);
+fn time_in_an_allocator_is_its_own_cause_but_not_time_in_the_programs_own_function_of_that_name() {
+    assert_eq!(diagnose(&called_from(computing(), "/lib/libc.so.6", "__libc_malloc")).verdict.cause, Cause::Allocator);
+    let own = diagnose(&called_from(computing(), "/program", "free_energy")).verdict;
+    assert_eq!((own.cause, own.confidence), (Cause::Compute, Confidence::High));
 }
 
 #[test]

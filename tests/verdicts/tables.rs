@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use stallscope_runtimes::RUNTIMES;
+use stallscope_runtimes::{Advice, RUNTIMES};
 use stallscope_testkit::in_project;
 use stallscope_verdict::{Cause, Detail};
 
@@ -18,6 +18,10 @@ fn every_cause_and_detail_is_in_the_schema_and_in_the_docs() {
 #[test]
 fn a_runtimes_advice_is_for_a_cause_that_exists() {
     for advice in RUNTIMES.iter().flat_map(|runtime| runtime.advice) {
-        assert!(Cause::ALL.iter().any(|cause| cause.name() == advice.cause), "{advice:?}");
+        let (cause, detail) =
+            advice.cause.split_once(':').map_or((advice.cause, None), |(it, detail)| (it, Some(detail)));
+        let is_known = Cause::ALL.iter().any(|it| it.name() == cause)
+            && detail.is_none_or(|detail| Detail::ALL.iter().any(|it| it.name() == detail));
+        assert!(is_known || cause == Advice::ANY_CAUSE, "{advice:?}");
     }
 }

@@ -43,6 +43,7 @@ impl Library {
             shares[index] = (share, if module.source.is_empty() { share } else { 0.0 });
         }
         name_anonymous_regions(recording);
+        recording.run.notes.extend(super::runtimes::note_of_embedded(&recording.modules));
         recording.run.notes.extend(self.gaps(&shares, false, &recording.run.command));
     }
 

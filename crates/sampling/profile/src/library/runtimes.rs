@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use object::ReadCache;
 use stallscope_disasm::{FrameLayout, layout_at};
-use stallscope_evidence::{Frame, Module, ModuleId, SourceFrame};
+use stallscope_evidence::{Frame, Gap, Module, ModuleId, SourceFrame, Unread};
 use stallscope_machine::Arch;
-use stallscope_runtimes::{C, is_among, runtime_of};
+use stallscope_runtimes::{C, CPYTHON, is_among, runtime_of};
 
 use super::{Kind, Library};
 use crate::binary::Elf;
@@ -17,6 +17,15 @@ use crate::symbols::{GoTable, Namer, SymbolTable};
 
 /// Code that is made up as a program runs has no end of new lines. Further ones share a frame without a name.
 const MOST_SCRIPT_FRAMES: usize = 200_000;
+
+/// An interpreter is looked for by its file's name. One that is linked into a program shows only in the samples.
+pub(super) fn note_of_embedded(modules: &[Module]) -> Option<Gap> {
+    let others = modules.iter().filter(|module| !CPYTHON.owns(module.file_name()));
+    let mut functions = others.flat_map(|it| it.source.values().flatten()).filter_map(|it| it.function.as_deref());
+    functions
+        .any(|function| is_among(function, CPYTHON.evaluators))
+        .then(|| Gap::UnreadFrames { runtime: CPYTHON.name.into(), why: Unread::Embedded })
+}
 
 impl Library {
     pub(crate) fn part_of(&self, frame: Frame) -> Part {
