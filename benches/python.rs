@@ -63,7 +63,8 @@ fn read_ours(folder: &Path, lines: &mut Lines) {
     let output = Command::new(STALLSCOPE).args(report).current_dir(folder).output().unwrap().stdout;
     let report: serde_json::Value = serde_json::from_slice(&output).unwrap();
     for row in report["rows"].as_array().unwrap() {
-        add(lines, row["line"].as_str().unwrap_or_default(), row["samples"].as_f64().unwrap());
+        let place = format!("{}:{}", row["file"].as_str().unwrap_or_default(), row["line"]);
+        add(lines, &place, row["samples"].as_f64().unwrap());
     }
 }
 

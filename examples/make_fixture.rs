@@ -14,11 +14,10 @@ use stallscope_disasm::{Function, Kind};
 use stallscope_evidence::{Awaited, Code, Recording, RegionKind};
 use stallscope_machine::Arch;
 use stallscope_profile::perf_data;
+use stallscope_testkit::standard_folder_in;
 use stallscope_verdict::diagnose;
 
 const SMALLEST_FILES: i32 = 19;
-/// The analysis knows the sources of standard libraries by these folders.
-const SYSTEM_FOLDERS: [&str; 4] = ["/usr/include/", "/rustc/", "/lib/gcc/", "/lib/rustlib/"];
 
 fn main() -> Result<()> {
     let arguments = Vec::from_iter(std::env::args_os().skip(1).map(PathBuf::from));
@@ -60,9 +59,9 @@ fn without_paths(mut recording: Recording) -> Recording {
         if module.path.starts_with('/') {
             module.path = format!("/{}", module.file_name());
         }
+        module.digests.clear();
         for file in module.source.values_mut().flatten().filter_map(|frame| frame.file.as_mut()) {
-            let system = SYSTEM_FOLDERS.iter().find_map(|folder| file.find(folder));
-            *file = system.map_or_else(|| last_part(file), |start| file[start..].to_owned()).into();
+            *file = standard_folder_in(file).map_or_else(|| last_part(file), |start| file[start..].to_owned()).into();
         }
     }
     for region in recording.images.iter_mut().flat_map(|image| &mut image.regions) {

@@ -21,7 +21,7 @@ const GAPS: [&str; 7] = [
 const STAND_INS: &str = r#"
 mkdir -p bin target/release perfmon/SKL snapshot/proc snapshot/sys/devices/system/cpu
 script() { file=$1; shift; printf '#!/bin/sh\n%s\n' "$*" >$file; chmod +x $file; }
-for name in program old new server solver workload triad bin/make bin/xz; do script $name "exec $PWD/relax 0.1"; done
+for name in program old new server solver workload triad bin/make bin/xz bin/python3 bin/java bin/node; do script $name "exec $PWD/relax 0.1"; done
 script long-job 'for step in 1 2 3 4; do echo step; ./relax 0.03; done'
 script bin/sudo 'exec "$@"'
 script bin/mpirun 'shift 2; exec "$@"'

@@ -124,15 +124,16 @@ fn a_function_never_gets_the_name_of_the_one_that_had_its_memory() {
     let number_after = |row: &str, mark: &str| {
         row.split_once(mark).map(|(_, rest)| String::from_iter(rest.chars().take_while(char::is_ascii_digit)))
     };
-    let pairs =
-        Vec::from_iter(report.lines().filter_map(|it| number_after(it, "made_at_").zip(number_after(it, "made.py:"))));
+    let pairs = Vec::from_iter(
+        report.lines().filter_map(|it| number_after(it, "made_at_").zip(number_after(it, "made.py,made.py,"))),
+    );
     assert!(pairs.len() > 5 && pairs.iter().all(|(name, line)| name == line), "{report}");
 }
 
 #[test]
 fn record_report_annotate_and_the_page_have_the_scripts_lines() {
     let Some(scratch) = with_script().filter(|_| may_use(Ability::Perf)) else { return };
-    let place = format!("scripts.py:{}", line_of("native"));
+    let place = format!("scripts.py,{},größe", line_of("native"));
     for watch in ["record -o run.data", "record -g -o run.data", "diagnose --save run.data"] {
         scratch.run(&format!("rm -f run.data; stallscope {watch} -- python3 scripts.py native")).expect(0, "");
         let output = |line: &str| scratch.run(&format!("stallscope {line} -i run.data")).expect(0, "").stdout.clone();

@@ -47,19 +47,22 @@ fn time_in_any_allocator_is_put_on_the_code_that_allocates() {
 }
 
 #[test]
-fn a_stripped_static_programs_allocator_is_found_by_its_shape() {
+fn a_stripped_static_programs_allocator_is_found_by_its_constants() {
     let scratch = Scratch::with(&[]);
-    let program = "#include <stdlib.h>\nvoid *volatile kept[64];\nint main(void) {
-        for (int n = 0; n < 12000000; n++) free(kept[n % 64]), kept[n % 64] = malloc(1100 + n % 900); }";
+    let program = "#include <stdlib.h>\nvoid *volatile kept[64];\nint main(int words, char **unused) {
+        while (words > 1) kept[0] = (void *)((long)kept[0] * 31 + 7);
+        for (int n = 0; n < 900000000; n++) free(kept[n % 64]), kept[n % 64] = malloc(48); }";
     std::fs::write(scratch.path("churn.c"), program).unwrap();
     for compiler in ["cc", "musl-gcc"].into_iter().filter(|it| is_installed(it)) {
         scratch.run(&format!("{compiler} -O2 -static -s churn.c -o churn")).expect(0, "");
         for source in sampling_sources() {
-            let diagnosis = scratch.diagnose(source, "timeout 1 ./churn");
-            assert!(
-                finding(&diagnosis, "allocator")["share"].as_f64() > Some(0.05),
-                "{compiler} {source}: {diagnosis:#}"
-            );
+            let share = |mode: &str| {
+                let diagnosis = scratch.diagnose(source, &format!("timeout 1 ./churn {mode}"));
+                let of_allocator =
+                    diagnosis["findings"].as_array().unwrap().iter().find(|it| it["cause"] == "allocator");
+                of_allocator.map_or(0.0, |it| it["share"].as_f64().unwrap())
+            };
+            assert!(share("") > 0.05 && share("computes") == 0.0, "{compiler} {source}");
         }
     }
 }
@@ -77,11 +80,11 @@ fn a_jvms_methods_collector_and_monitor_are_named_without_flags() {
 
 #[test]
 fn a_go_programs_collector_and_mutex_are_told_from_its_schedulers_sleeps() {
-    let Some(scratch) = prepared("go", &["goroutines", "go"]) else { return };
+    let Some(scratch) = prepared("go", &["go_runtime", "go"]) else { return };
     for source in sampling_sources() {
         let watch = |command: &str| scratch.diagnose(source, &format!("timeout 2 {command}"));
         // The first of these is stripped.
-        assert_has(placed(&watch("./goroutines slow garbage"), "gc", "main.grow"), "GOGC");
+        assert_has(placed(&watch("./go_runtime slow garbage"), "gc", "main.grow"), "GOGC");
         placed(&watch("./go slow mutex"), "locks", "main.main");
         assert_eq!(placed(&watch("./go slow channel"), "waiting", "main.main")["detail"], "sleep");
     }

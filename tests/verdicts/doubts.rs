@@ -158,10 +158,11 @@ fn the_recorded_clock_decides_whether_a_loop_is_slow() {
 
 #[test]
 fn doubts_are_printed_under_the_verdict_and_listed_in_json() {
-    let mut recording = called_from(computing(), "/lib/libc.so.6", "malloc");
+    let mut recording = called_from(computing(), "/lib/libcuda.so.1", "cuLaunchKernel");
     recording.run.lost_samples = 900;
     let report = Report::from(diagnose(&recording));
-    let expected = ["100% of it is in an allocator or a garbage collector", "many samples were lost"];
+    let expected =
+        ["a GPU's runtime is in the hot stacks, and what the device does is not seen", "many samples were lost"];
     assert_eq!(
         stallscope_views::verdict(&report).lines().nth(1).unwrap(),
         format!("  Doubts: {}.", expected.join("; "))

@@ -7,7 +7,7 @@ use std::fs;
 use std::sync::LazyLock;
 
 use stallscope_evidence::Recording;
-use stallscope_testkit::{Replay, Score, in_project, replay_corpus};
+use stallscope_testkit::{Replay, Score, in_project, replay_corpus, standard_folder_in};
 use stallscope_verdict::{Confidence, Diagnosis, diagnose};
 
 const SNAPSHOT: &str = "tests/replay/verdicts.tsv";
@@ -71,9 +71,7 @@ fn the_corpus_names_no_folder_of_the_machine_that_recorded_it() {
     for (replay, _) in JUDGED.iter() {
         let text = serde_json::to_string(&replay.recording).unwrap();
         for path in text.split(['"', ' ']).filter(|word| word.starts_with('/') && word[1..].contains('/')) {
-            let is_standard =
-                ["/usr/include/", "/rustc/", "/lib/gcc/", "/lib/rustlib/"].iter().any(|it| path.starts_with(it));
-            assert!(is_standard, "{}: {path}", replay.name);
+            assert_eq!(standard_folder_in(path), Some(0), "{}: {path}", replay.name);
         }
     }
 }

@@ -18,7 +18,7 @@ pub use made_up::{MadeUp, MadeUpSample};
 pub use manual::{commands_in, pages, watches_whole_machine};
 pub use needs::{Ability, allows, is_installed, is_met, may_use};
 pub use programs::{FRAGILE_CALLS, TUNED, build, in_project};
-pub use replay::{Replay, replay_corpus, replays_in};
+pub use replay::{Replay, replay_corpus, replays_in, standard_folder_in};
 pub use roots::{FakeRoot, in_corpus};
 pub use score::{Hits, Label, Score};
 pub use stat_shapes::{STAT_FORMATS, assert_same_shape};

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use stallscope_evidence::Recording;
 use stallscope_profile::perf_data;
+use stallscope_runtimes::RUNTIMES;
 
 use crate::{Label, in_project, labels};
 
@@ -39,6 +40,12 @@ pub fn replays_in(folder: &Path) -> Vec<Replay> {
         Some(Replay { name: name.into(), label, recording: recording.unwrap_or_else(|why| panic!("{name}: {why}")) })
     });
     read.collect()
+}
+
+/// Returns where a path enters a folder by which the analysis knows standard libraries and packages. A fixture keeps it from there on.
+pub fn standard_folder_in(path: &str) -> Option<usize> {
+    let folders = RUNTIMES.iter().flat_map(|runtime| runtime.source_folders.iter().chain(runtime.package_folders));
+    folders.filter_map(|folder| path.find(folder)).min()
 }
 
 impl Replay {

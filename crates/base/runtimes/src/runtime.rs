@@ -43,6 +43,8 @@ pub struct Runtime {
     /// If it has `files`, the names from here to `device_waits` count only there, unless this is set.
     pub is_often_linked_in: bool,
     pub allocator: &'static [&'static str],
+    /// Where it is linked in and stripped, only the function of this name refers to a constant that begins so.
+    pub constants: &'static [(&'static str, &'static [u8])],
     /// These hand out memory that a collector frees.
     pub collected_allocation: &'static [&'static str],
     /// Under these a thread collects garbage, or waits for that.
@@ -121,6 +123,7 @@ impl Runtime {
             evaluators: &[],
             call_plumbing: &[],
             allocator: &[],
+            constants: &[],
             collected_allocation: &[],
             collector: &[],
             background_collector: &[],

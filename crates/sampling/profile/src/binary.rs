@@ -29,6 +29,8 @@ pub(crate) struct Binary {
     pub arch: Option<Arch>,
     pub has_dwarf: bool,
     pub is_go: bool,
+    /// Only a binary that no loader links has this kept.
+    static_constants: Option<Section>,
     stamp: (u64, SystemTime),
     segments: Vec<Segment>,
     eh_frame: Option<Section>,
@@ -75,12 +77,14 @@ impl Binary {
         let build_id = elf.build_id().ok().flatten().unwrap_or_default().to_vec();
         let has_dwarf = elf.has_debug_symbols();
         let is_go = GO_SECTIONS.iter().any(|name| elf.section_by_name(name).is_some());
+        let static_constants = section(".rodata").filter(|_| section(".interp").is_none());
         let (stamp, inode) = (stamp(&file)?, file.metadata().ok()?.ino());
         Some(Self {
             build_id,
             arch,
             has_dwarf,
             is_go,
+            static_constants,
             stamp,
             inode,
             segments,
@@ -126,6 +130,15 @@ impl Binary {
         let segment = all.find(|segment| segment.contains(&address))?;
         let start = address.saturating_sub(reach).max(segment.start);
         Some((start, self.code(start..address.saturating_add(reach).min(segment.end))?))
+    }
+
+    /// Returns the first address and the bytes of the constants, and then of the code, of a statically linked program.
+    pub fn static_image(&self) -> Option<[(u64, Vec<u8>); 2]> {
+        let (constants, code) = (self.static_constants?, self.segments.first()?);
+        Some([
+            (constants.address, self.read(constants.offset, constants.size)?),
+            self.code_around(code.address, u64::MAX)?,
+        ])
     }
 
     /// Returns the address of each name that it exports, plus `bias`.

@@ -134,5 +134,20 @@ pub const MALLOC: Runtime = Runtime {
         "malloc_consolidate",
         "malloc_alloc_meta",
     ],
+    constants: &[
+        ("malloc", b"malloc(): unaligned tcache chunk detected"),
+        ("malloc", b"malloc(): corrupted top size"),
+        ("malloc", b"malloc(): smallbin double linked list corrupted"),
+        ("malloc", b"corrupted size vs. prev_size"),
+        ("free", b"free(): double free detected in tcache"),
+        ("free", b"free(): invalid next size ("),
+        ("free", b"double free or corruption ("),
+        ("realloc", b"realloc(): invalid old size"),
+        // musl has no messages. These are the first of its size classes, in units of 16 bytes.
+        (
+            "malloc",
+            &[1, 0, 2, 0, 3, 0, 4, 0, 5, 0, 6, 0, 7, 0, 8, 0, 9, 0, 10, 0, 12, 0, 15, 0, 18, 0, 20, 0, 25, 0, 31, 0],
+        ),
+    ],
     ..Runtime::new("malloc", Allocator, &[])
 };

@@ -199,7 +199,7 @@ impl Relatives<'_> {
         while let Some((node, depth)) = waiting.pop() {
             let (node, function) = (&tree.nodes[node], &hotspots.functions()[tree.nodes[node].function]);
             let module = function.module_path(hotspots.profile);
-            rows.extend((depth > 0).then(|| Branch {
+            rows.extend((depth > 0).then_some(Branch {
                 share: node.share,
                 function: function.name.as_deref(),
                 module,

@@ -35,7 +35,7 @@ pub(crate) fn words(Class { cause, detail }: Class) -> Words {
         Cause::Allocator => (
             "Allocation",
             "goes to allocating and freeing memory",
-            "allocate less often: reuse objects and buffers, reserve room first, or keep items in one array or an arena. Or try a faster allocator (LD_PRELOAD with jemalloc, mimalloc or tcmalloc).",
+            "allocate less often: reuse objects and buffers, reserve room first, or keep items in one array or an arena. Or try jemalloc, mimalloc or tcmalloc, linked in or through LD_PRELOAD.",
         ),
         Cause::Branches => (
             "Branch-bound",

@@ -7,7 +7,7 @@ use object::ReadCache;
 use stallscope_disasm::{FrameLayout, layout_at};
 use stallscope_evidence::{Frame, Gap, Module, ModuleId, SourceFrame, Unread};
 use stallscope_machine::Arch;
-use stallscope_runtimes::{C, CPYTHON, is_among, runtime_of};
+use stallscope_runtimes::{CPYTHON, is_among, runtime_of};
 
 use super::{Kind, Library};
 use crate::binary::Elf;
@@ -45,11 +45,15 @@ impl Library {
     }
 
     pub(super) fn insides_of_allocator(&self, id: ModuleId, namer: &Namer) -> Option<SymbolTable> {
-        let binary = self.binary(id).filter(|_| C.owns(self.entries[id.index()].module.file_name()))?;
-        let malloc = namer.symbols.functions().find(|it| it.name == "malloc")?;
-        let (start, bytes) = binary.code_around(malloc.addresses.start, 4 << 20)?;
-        let function_at = &|address| self.unwind_tables(id)?.function_at(address);
-        Some(allocator::insides(&namer.symbols, &Text { arch: binary.arch?, start, bytes: &bytes, function_at }))
+        let binary = self.binary(id).filter(|it| !it.is_go)?;
+        let (arch, function_at) = (binary.arch?, &|address| self.unwind_tables(id)?.function_at(address));
+        if let Some(malloc) = namer.symbols.functions().find(|it| it.name == "malloc") {
+            let (start, bytes) = binary.code_around(malloc.addresses.start, 4 << 20)?;
+            return Some(allocator::insides(&namer.symbols, &Text { arch, start, bytes: &bytes, function_at }));
+        }
+        (arch == Arch::X86_64 && namer.symbols.functions().next().is_none()).then_some(())?;
+        let [(first_constant, constants), (start, bytes)] = binary.static_image()?;
+        Some(allocator::linked_in(first_constant, &constants, &Text { arch, start, bytes: &bytes, function_at }))
     }
 
     /// musl and much assembly have neither unwind tables nor frame pointers. `next` is the instruction after the frame's own.

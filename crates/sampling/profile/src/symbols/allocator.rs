@@ -1,10 +1,13 @@
-//! Names the insides of a stripped C library's allocator after the function through which they are entered.
+//! Names the code of a stripped allocator.
 //!
-//! `malloc` and `free` often end in a jump to a function that is not exported, and then are on no stack themselves.
+//! `malloc` and `free` often end in a jump to a function that is not exported, and then are on no stack themselves. In a static
+//! program nothing is exported, and only their constants give them away.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use memchr::memmem;
 use stallscope_disasm::{Flow, Function, Kind};
 use stallscope_machine::Arch;
 use stallscope_runtimes::{RUNTIMES, is_among};
@@ -13,6 +16,11 @@ use super::table::SymbolTable;
 
 const BLOCK_BYTES: u64 = 256;
 const MOST_BLOCKS: usize = 4000;
+/// No function of musl's allocator is longer, and none has more padding between its blocks.
+const FUNCTION_BYTES: u64 = 4096;
+const PADDING_BYTES: u64 = 32;
+/// An allocator refers to its constants a few dozen times.
+const MOST_REFERENCES: usize = 200;
 
 /// A library's code, with the bounds of its functions where unwind tables give them.
 pub(crate) struct Text<'a> {
@@ -40,6 +48,56 @@ pub(crate) fn insides(symbols: &SymbolTable, text: &Text) -> SymbolTable {
     let mut table = SymbolTable::default();
     found.into_iter().for_each(|(start, (end, name))| table.add_function(start..end, name));
     table
+}
+
+/// Returns the functions of x86-64 code that refer to an allocator's constants.
+pub(crate) fn linked_in(first_constant: u64, constants: &[u8], text: &Text) -> SymbolTable {
+    let known = RUNTIMES.iter().flat_map(|runtime| runtime.constants).flat_map(|(name, bytes)| {
+        memmem::find_iter(constants, bytes).map(move |offset| (first_constant.wrapping_add(offset as u64), *name))
+    });
+    let (known, mut table) = (BTreeMap::from_iter(known), SymbolTable::default());
+    if known.is_empty() {
+        return table;
+    }
+    let is_lea = |it: &[u8; 3]| matches!(it, [0x48 | 0x4c, 0x8d, operands] if operands & 0xc7 == 5);
+    let references = relative_operands(text, is_lea).filter_map(|(at, target)| Some((at, *known.get(&target)?)));
+    let calls_and_jumps = relative_operands(text, |it| matches!(it, [0xe8 | 0xe9]));
+    let entries = LazyCell::new(|| BTreeSet::from_iter(calls_and_jumps.map(|(_, target)| target)));
+    let mut end = 0;
+    for (at, name) in references.take(MOST_REFERENCES) {
+        let without_tables = || {
+            let before = entries.range(at.saturating_sub(FUNCTION_BYTES).max(end).min(at)..at);
+            before.map(|&entry| unbroken_from(text, entry)).find(|code| code.contains(&at))
+        };
+        if let Some(code) = (at >= end).then(|| (text.function_at)(at).or_else(without_tables)).flatten() {
+            end = code.end;
+            table.add_function(code, name);
+        }
+    }
+    table
+}
+
+/// Returns each address at which such an opcode seems to stand, with the address that its four-byte operand gives.
+fn relative_operands<const N: usize>(text: &Text, is_wanted: fn(&[u8; N]) -> bool) -> impl Iterator<Item = (u64, u64)> {
+    text.bytes.windows(N + 4).enumerate().filter_map(move |(offset, bytes)| {
+        let (_, operand) = bytes.split_first_chunk().filter(|(opcode, _)| is_wanted(opcode))?;
+        let (at, distance) = (text.start.wrapping_add(offset as u64), i32::from_le_bytes(operand.try_into().ok()?));
+        Some((at, at.wrapping_add(bytes.len() as u64).wrapping_add_signed(distance.into())))
+    })
+}
+
+/// Returns the code that can run after an entry, up to the first gap in it. So a caller that ends in a jump is no part of its callee.
+fn unbroken_from(text: &Text, entry: u64) -> Range<u64> {
+    let (mut waiting, mut blocks) = (vec![entry], BTreeMap::new());
+    while let Some(address) = waiting.pop() {
+        if address.wrapping_sub(entry) < FUNCTION_BYTES && !blocks.contains_key(&address) {
+            blocks.insert(address, follow(text, address, None, &mut waiting));
+        }
+    }
+    let join = |end: u64, (start, own_end): (u64, u64)| {
+        if start.saturating_sub(end) < PADDING_BYTES { end.max(own_end) } else { end }
+    };
+    entry..blocks.into_iter().fold(entry, join)
 }
 
 /// Adds where the code may go on, and returns its end. Without the end of its function, it ends at its first jump.
