@@ -106,6 +106,7 @@ fn nodes_functions_come_from_its_map_and_without_one_the_command_for_it_is_given
         let diagnosis = scratch.diagnose(source, &format!("node --{command} stir.js"));
         std::fs::remove_file(format!("/tmp/perf-{}.map", scratch.read("pid"))).unwrap();
         assert_has(&placed(&diagnosis, "compute", "")["location"], "stir.js");
+        assert!(!diagnosis["notes"].to_string().contains("Run it"), "{diagnosis:#}");
     }
 }
 

@@ -88,6 +88,8 @@ pub(crate) struct Entry {
     evaluators: OnceLock<Option<Vec<Range<u64>>>>,
     go: OnceLock<Option<GoTable>>,
     refused_map: OnceLock<Gap>,
+    /// Whether a perf map named its code, once that was tried.
+    has_map: OnceLock<bool>,
     /// This is set if the module was seen while its process ran.
     live: Option<Live>,
 }
@@ -151,6 +153,7 @@ impl Library {
             evaluators: OnceLock::new(),
             go: OnceLock::new(),
             refused_map: OnceLock::new(),
+            has_map: OnceLock::new(),
             live: None,
         });
         ModuleId::new(self.entries.len() - 1)

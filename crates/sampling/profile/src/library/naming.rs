@@ -51,7 +51,9 @@ impl Library {
                     };
                     opened.map_err(|gap| entry.refused_map.set(gap)).ok()?
                 };
-                saved.or_else(|| on_disk().map(lists::read_perf_map)).map(|table| Namer::of_list(table.into(), true))
+                let table = saved.or_else(|| on_disk().map(lists::read_perf_map));
+                entry.has_map.get_or_init(|| table.as_ref().is_some_and(|it| it.functions().next().is_some()));
+                table.map(|table| Namer::of_list(table.into(), true))
             }
             Kind::Unknown => None,
         };
@@ -164,6 +166,7 @@ impl Library {
         let notes = of_files.into_iter().flatten().map(Gap::Worded).chain(unread).chain(maps).chain(hints_for(
             modules,
             shows_callers,
+            self.entries.iter().any(|entry| entry.has_map.get() == Some(&true)),
             command,
         ));
         notes.chain(self.servers.failures()).collect()
@@ -175,6 +178,7 @@ impl Library {
 fn hints_for<'a>(
     modules: impl Iterator<Item = (&'a stallscope_evidence::Module, (f64, f64))> + Clone,
     shows_callers: bool,
+    has_map: bool,
     command: &[String],
 ) -> Vec<Gap> {
     let generated = modules.clone().filter(|(module, _)| module.generated);
@@ -182,15 +186,12 @@ fn hints_for<'a>(
     let has_scripts = modules.clone().any(|(module, _)| module.is_script());
     let lacks_names = unnamed > WORTH_A_NOTE && unnamed > 0.5 * all && !has_scripts;
     let has_names = has_scripts || modules.clone().any(|(module, _)| module.generated);
-    let has_named_code = modules
-        .clone()
-        .any(|(module, (own, unnamed))| module.generated && (own > unnamed || !module.source.is_empty()));
     let runtimes = modules
         .filter_map(|(module, (share, _))| Some((runtime_of(&module.path).filter(|it| it.naming.is_some())?, share)));
     let wanted = runtimes.filter(|(runtime, share)| match runtime.evaluators.is_empty() {
         false => shows_callers && *share > 10.0 * WORTH_A_NOTE && !has_names,
         // A script may spend all its time in the engine, and have none in its own code.
-        true => lacks_names || !runtime.script_tags.is_empty() && *share > 10.0 * WORTH_A_NOTE && !has_named_code,
+        true => lacks_names || !runtime.script_tags.is_empty() && *share > 10.0 * WORTH_A_NOTE && !has_map,
     });
     let names = BTreeSet::from_iter(wanted.map(|(runtime, _)| Some(runtime.name)));
     let unknown = (names.is_empty() && lacks_names).then_some(None);
