@@ -78,7 +78,7 @@ def churn():
         name = f"made_at_{line}"
         source = "\n" * (line - 1) + f"def {name}(): return sum(range(5000))\n"
         names = {}
-        exec(compile(source, "made.py", "exec"), names)
+        exec(compile(source, "made.py", "exec"), names)  # noqa: S102
         names.pop(name)()
 
 

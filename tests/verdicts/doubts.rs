@@ -163,10 +163,9 @@ fn doubts_are_printed_under_the_verdict_and_listed_in_json() {
     let report = Report::from(diagnose(&recording));
     let expected =
         ["a GPU's runtime is in the hot stacks, and what the device does is not seen", "many samples were lost"];
-    assert_eq!(
-        stallscope_views::verdict(&report).lines().nth(1).unwrap(),
-        format!("  Doubts: {}.", expected.join("; "))
-    );
+    let printed =
+        Vec::from_iter(stallscope_views::verdict(&report).lines().skip(1).map(str::trim).map(String::from)).join(" ");
+    assert!(printed.starts_with(&format!("Doubts: {}.", expected.join("; "))), "{printed}");
     let json: serde_json::Value = serde_json::from_str(&stallscope_views::json(&report)).unwrap();
     assert_eq!(json["verdict"]["doubts"], serde_json::json!(expected));
 }

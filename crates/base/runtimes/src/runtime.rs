@@ -15,6 +15,8 @@ pub struct Runtime {
     /// Its code is also compiled into programs, or run as scripts. These parts of paths and these namespaces give it away.
     pub source_folders: &'static [&'static str],
     pub namespaces: &'static [&'static str],
+    /// If other projects have folders of those names too, only files that end so are its own.
+    pub source_endings: &'static [&'static str],
     /// In its language, a function whose name begins with one of these whole words is of the standard library.
     pub standard_packages: &'static [&'static str],
     /// Other people's code is installed in these folders. It is the user's callee, and not the place to change.
@@ -108,6 +110,7 @@ impl Runtime {
             files,
             source_folders: &[],
             namespaces: &[],
+            source_endings: &[],
             entry_points: &[],
             locks: &[],
             barriers: &[],
@@ -157,6 +160,11 @@ impl Runtime {
         })
     }
 
+    pub fn has_source(&self, file: &str) -> bool {
+        self.source_folders.iter().any(|folder| file.contains(folder))
+            && (self.source_endings.is_empty() || self.source_endings.iter().any(|ending| file.ends_with(ending)))
+    }
+
     pub fn is_system(&self) -> bool {
         matches!(self.kind, Kind::System | Kind::OpenMp | Kind::Mpi | Kind::Allocator | Kind::Device)
     }
@@ -175,5 +183,25 @@ pub fn bare(function: &str) -> &str {
 /// Whether a record's list of functions has this one.
 pub fn is_among(function: &str, list: &[&str]) -> bool {
     let name = bare(function);
-    list.iter().any(|entry| entry.strip_suffix('$').map_or_else(|| name.starts_with(entry), |whole| name == whole))
+    list.iter().any(|entry| match entry.strip_suffix('$') {
+        // Compilers add endings such as `.part.0` to the pieces of a function.
+        Some(whole) => name.strip_prefix(whole).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')),
+        // V8's tag `Handler:` is not C++'s class `Handler::`.
+        None => name.strip_prefix(entry).is_some_and(|rest| !(entry.ends_with(':') && rest.starts_with(':'))),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{RUNTIMES, is_among};
+
+    #[test]
+    fn a_users_function_that_begins_as_a_runtimes_does_is_not_one() {
+        let is_known = |name| RUNTIMES.iter().any(|it| is_among(name, it.allocator) || is_among(name, it.namespaces));
+        assert_eq!(
+            ["mi_newton", "tc_new_session", "int_free_list", "free_list", "Handler::run"].map(is_known),
+            [false; 5]
+        );
+        assert_eq!(["mi_new", "tc_newarray", "_int_free.part.0", "free", "Handler:LoadIC"].map(is_known), [true; 5]);
+    }
 }

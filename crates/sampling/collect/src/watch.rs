@@ -12,7 +12,6 @@ use stallscope_process::descriptors::{DescriptorLimit, check_spare};
 use stallscope_process::signals::Signals;
 use stallscope_process::{Error, Job, helper};
 use stallscope_profile::Recorder;
-use stallscope_runtimes::CPYTHON;
 use stallscope_stat::Counting;
 
 use crate::os::Poller;
@@ -21,7 +20,7 @@ use crate::precise::Precise;
 use crate::ptrace::Start;
 use crate::regions::RegionWatch;
 use crate::sampler::{Sampler, Stage};
-use crate::scripts::{self, Interpreters};
+use crate::scripts;
 use crate::session::Session;
 use crate::subject::{Subject, find_process};
 use crate::tasks::Tasks;
@@ -150,9 +149,8 @@ impl Session {
             self.notes.push(Gap::NoDescriptors);
         }
         let (mut source, mut lost_samples, mut sampled_until_ns) = (self.sampler.source(), 0, BTreeMap::new());
-        let Interpreters { failure, has_cut_stacks, .. } = &mut self.poller.interpreters;
-        self.notes.extend(failure.take().map(|why| Gap::UnreadFrames { runtime: CPYTHON.name.into(), why }));
-        let mut has_cut_stacks = *has_cut_stacks;
+        self.notes.extend(self.poller.interpreters.note());
+        let mut has_cut_stacks = self.poller.interpreters.has_cut_stacks;
         let why_unsampled = match std::mem::replace(&mut self.sampler, Sampler::None) {
             Sampler::Perf(perf) => {
                 self.notes.extend(perf.scripts.notes());

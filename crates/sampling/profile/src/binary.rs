@@ -10,8 +10,10 @@ use gimli::{BaseAddresses, CieOrFde, EhFrame, EhFrameHdr, LittleEndian, UnwindSe
 use object::read::elf::Sym;
 use object::{Architecture, Object, ObjectSection, ObjectSegment, ReadCache};
 use stallscope_machine::Arch;
+use stallscope_perf_data::Map;
 
 use crate::held_file::HeldFile;
+use crate::target;
 
 /// Longer functions are machine-written; their samples are located but not decoded.
 pub(crate) const LONGEST_FUNCTION: u64 = 1 << 20;
@@ -220,6 +222,13 @@ impl UnwindTables {
         functions.sort_by_key(|function| function.start);
         functions
     }
+}
+
+/// Returns where a mapped file's exported symbols lie in its process. `map` is a mapping of its code.
+pub fn exports_of<const N: usize>(pid: u32, map: &Map, names: [&str; N]) -> Option<[Option<u64>; N]> {
+    let binary = Binary::parse(target::open(map, pid, SystemTime::now())?)?;
+    let to_address = binary.offset_to_address(map.file_offset..map.file_offset.saturating_add(map.end - map.start))?;
+    Some(binary.exports(names, map.start.wrapping_sub(map.file_offset).wrapping_sub(to_address)))
 }
 
 /// Those of the names that an executable imports or defines.

@@ -16,12 +16,12 @@ mod symbols;
 mod target;
 mod unwind;
 
-pub use binary::linked_among;
+pub use binary::{exports_of, linked_among};
 pub use file::{Circumstances, Detail, SampleFile};
 pub use library::{Audience, Debuginfod, Keeper, Library, Search, kernel};
 pub use recorder::{RawSample, Recorder, SAMPLING_WINDOW_NS};
 pub use scripts::SavedScripts;
 pub use symbols::GoTable;
 pub use symbols::lists::{read_kallsyms, read_perf_map};
-pub use target::{Memory, exports_of, is_alive, read_memory};
+pub use target::{Memory, is_alive, read_memory};
 pub use unwind::{StackCopy, UnwindStart};

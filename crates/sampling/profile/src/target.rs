@@ -12,8 +12,6 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use stallscope_perf_data::{Map, bytes_of_path};
 
-use crate::binary::Binary;
-
 pub(crate) const VDSO: &str = "[vdso]";
 
 /// JIT compilers put their code in anonymous memory or in a memfd.
@@ -106,13 +104,6 @@ impl Memory {
 
 pub fn read_memory(pid: u32, address: u64, length: usize) -> Vec<u8> {
     Memory::of(pid).read(address, length)
-}
-
-/// Returns where a mapped file's exported symbols lie in its process. `map` is a mapping of its code.
-pub fn exports_of<const N: usize>(pid: u32, map: &Map, names: [&str; N]) -> Option<[Option<u64>; N]> {
-    let binary = Binary::parse(open(map, pid, SystemTime::now())?)?;
-    let to_address = binary.offset_to_address(map.file_offset..map.file_offset.saturating_add(map.end - map.start))?;
-    Some(binary.exports(names, map.start.wrapping_sub(map.file_offset).wrapping_sub(to_address)))
 }
 
 /// A process that is on its way out has no executable any more. Another user's has one that we may not see.

@@ -6,6 +6,7 @@ use crate::{Advice, Runtime};
 pub const GO: Runtime = Runtime {
     extensions: &[".go"],
     source_folders: &["/src/runtime/", "/src/internal/bytealg/"],
+    source_endings: &[".go", ".s"],
     package_folders: &["/pkg/mod/"],
     standard_packages: &[
         "archive",

@@ -82,7 +82,8 @@ const REUSE: Advice = Advice::on(
 pub const JEMALLOC: Runtime = Runtime {
     allocator: &[
         "je_malloc",
-        "je_free",
+        "je_free$",
+        "je_free_default",
         "je_sdallocx",
         "je_tcache_",
         "je_arena_",
@@ -97,14 +98,39 @@ pub const JEMALLOC: Runtime = Runtime {
 };
 
 pub const MIMALLOC: Runtime = Runtime {
-    allocator: &["mi_malloc", "mi_zalloc", "mi_calloc", "mi_realloc", "mi_free", "mi_new", "mi_heap_"],
+    allocator: &[
+        "mi_malloc",
+        "mi_zalloc",
+        "mi_calloc",
+        "mi_realloc",
+        "mi_free$",
+        "mi_free_size",
+        "mi_free_generic",
+        "mi_new$",
+        "mi_new_nothrow",
+        "mi_new_aligned",
+        "mi_heap_malloc",
+        "mi_heap_realloc",
+    ],
     is_often_linked_in: true,
     advice: &[REUSE],
     ..Runtime::new("mimalloc", Allocator, &["libmimalloc"])
 };
 
 pub const TCMALLOC: Runtime = Runtime {
-    allocator: &["tc_malloc", "tc_calloc", "tc_realloc", "tc_free", "tc_new", "tc_delete", "tcmalloc::"],
+    allocator: &[
+        "tc_malloc",
+        "tc_calloc",
+        "tc_realloc",
+        "tc_free$",
+        "tc_free_sized",
+        "tc_new$",
+        "tc_newarray",
+        "tc_delete$",
+        "tc_deletearray",
+        "tc_delete_sized",
+        "tcmalloc::",
+    ],
     is_often_linked_in: true,
     advice: &[REUSE],
     ..Runtime::new("tcmalloc", Allocator, &["libtcmalloc"])
@@ -128,9 +154,11 @@ pub const MALLOC: Runtime = Runtime {
         "libc_calloc",
         "libc_realloc",
         "libc_free",
-        "int_malloc",
-        "int_free",
-        "int_realloc",
+        "int_malloc$",
+        "int_free$",
+        "int_free_chunk",
+        "int_free_merge_chunk",
+        "int_realloc$",
         "malloc_consolidate",
         "malloc_alloc_meta",
     ],

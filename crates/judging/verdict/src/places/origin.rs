@@ -96,7 +96,7 @@ pub fn is_system_source(source: &SourceFrame) -> bool {
 }
 
 pub(crate) fn is_system_file(file: &str) -> bool {
-    RUNTIMES.iter().flat_map(|it| it.source_folders).any(|folder| file.contains(folder)) && package_of(file).is_none()
+    RUNTIMES.iter().any(|runtime| runtime.has_source(file)) && package_of(file).is_none()
 }
 
 /// Go's assembly and its calls into C may use the register of the running goroutine for something else.

@@ -31,7 +31,7 @@ pub(crate) fn advice(class: Class, advice: Advice) -> String {
             format!("this code came installed, so ask less of it: a cheaper setting, fewer calls, or more threads if it has them.{names}")
         }
         Advice::DoLessThere => "make this code do less or run less often: a better algorithm or data structure, results that are kept, or more cores.".into(),
-        Advice::SendAtOnce => "set TCP_NODELAY on the sender's socket, or write each message in one call.".into(),
+        Advice::SendAtOnce => "set TCP_NODELAY on the sender's socket, or write each message in one call. If the waits stay, the peer or the network itself takes that long.".into(),
         Advice::WaitOutsideLock => "the lock is held across that wait. Do the I/O or the sleeping outside it, and hold it only to update the shared data.".into(),
         Advice::FindTheWait => "find out whether it sleeps, does I/O or is short of CPU.".into(),
         Advice::DoLessWork => "do less work, vectorize it, or use more cores.".into(),

@@ -19,7 +19,7 @@ const EAGER_BURST_GAP_NS: f64 = 7e6;
 /// What it takes a thread to get going again after we let it go.
 const RESTART_NS: f64 = 25e3;
 /// A longer wait for a stop means that the thread was not on a CPU, and lost nothing.
-const LONGEST_HOLD_NS: u64 = 250_000;
+pub(super) const LONGEST_HOLD_NS: u64 = 250_000;
 /// Timers fire at the kernel's clock ticks, which commonly are this far apart.
 const CLOCK_TICK_NS: u64 = 4 * MILLISECOND;
 

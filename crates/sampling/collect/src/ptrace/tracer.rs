@@ -12,10 +12,11 @@ use super::message::{Message, Snapshot};
 use super::programs::Programs;
 use super::registers::{Registers, read_memory};
 use super::request::Tid;
+use super::schedule::LONGEST_HOLD_NS;
 use super::schedule::Schedule;
 use super::status::{self, Status, bit};
 use super::thread::{Held, InCall, Leaving, Phase, Thread};
-use crate::scripts::Interpreters;
+use crate::scripts::{Budget, Interpreters};
 
 const STACK_BYTES: usize = 8192;
 const MOST_THREADS_AT_ONCE: usize = 8;
@@ -43,6 +44,7 @@ pub(super) struct Tracer {
     /// Samples of the thread that is stopped now. They are encoded once it runs again.
     taken: Vec<(Snapshot, Option<Message>)>,
     pub interpreters: Interpreters,
+    reading_budget: Budget,
 }
 
 /// What brought a thread to the stop at which it is sampled.
@@ -83,6 +85,7 @@ impl Tracer {
             last_sampled: Tid(0),
             taken: Vec::new(),
             interpreters: Interpreters::default(),
+            reading_budget: Budget::default(),
         }
     }
 
@@ -251,7 +254,10 @@ impl Tracer {
             registers: registers.general(),
             stack: read_memory(tid, registers.stack_pointer(), STACK_BYTES),
         };
-        let script = self.interpreters.attach(pid, tid.0).then(|| Message::Script(self.interpreters.stack(pid, tid.0)));
+        let is_readable = self.interpreters.attach(pid, tid.0);
+        let script =
+            is_readable.then(|| self.reading_budget.spend(LONGEST_HOLD_NS, || self.interpreters.stack(pid, tid.0)));
+        let script = script.flatten().map(Message::Script);
         self.taken.extend(std::iter::repeat_n((snapshot, script), times.min(MOST_COPIES) as usize));
     }
 

@@ -34,8 +34,9 @@ impl Scripts {
     }
 
     pub fn finish(self) -> (SavedScripts, Vec<Gap>) {
-        let failure = self.interpreters.failure.map(|why| Gap::UnreadFrames { runtime: CPYTHON.name.into(), why });
-        let notes = failure
+        let notes = self
+            .interpreters
+            .note()
             .into_iter()
             .chain(self.timers.notes())
             .chain(self.timers.has_cut_stacks.then(scripts::note_of_cut_stacks));

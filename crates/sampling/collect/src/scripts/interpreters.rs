@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use stallscope_evidence::Unread;
+use stallscope_evidence::{Gap, Unread};
 use stallscope_inspect::python::{self, Python};
 use stallscope_inspect::{Remote, own_id};
 use stallscope_profile::{exports_of, is_alive};
@@ -10,8 +10,8 @@ use stallscope_runtimes::CPYTHON;
 
 use crate::os::maps;
 
-/// Not every holder of these hears of exits.
-const MOST_PROCESSES: usize = 256;
+/// Not every holder of these hears of exits, so those that have ended are looked for once there are this many more.
+const PROCESSES_BETWEEN_SWEEPS: usize = 256;
 const MOST_THREADS: usize = 4096;
 /// After this many failures in a row, a thread is tried only once in as many times.
 const PATIENCE: u32 = 8;
@@ -20,7 +20,9 @@ const PATIENCE: u32 = 8;
 pub(crate) struct Interpreters {
     by_pid: HashMap<u32, Process>,
     /// This is the latest reason for which an interpreter could not be read.
-    pub failure: Option<Unread>,
+    failure: Option<Unread>,
+    has_found_one: bool,
+    swept_to: usize,
     pub has_cut_stacks: bool,
 }
 
@@ -39,15 +41,16 @@ struct Thread {
 impl Interpreters {
     /// Returns whether it has an interpreter that can be read.
     pub fn attach(&mut self, pid: u32, tid: u32) -> bool {
-        if self.by_pid.len() >= MOST_PROCESSES && !self.by_pid.contains_key(&pid) {
-            self.by_pid.clear();
+        if self.by_pid.len() >= self.swept_to + PROCESSES_BETWEEN_SWEEPS {
+            self.by_pid.retain(|&pid, _| is_alive(pid));
+            self.swept_to = self.by_pid.len();
         }
         let process = self.by_pid.entry(pid).or_default();
         if process.python.is_none() {
             process.failures = process.failures.saturating_add(1);
             // A program may load an interpreter at any time.
             match process.failures.is_power_of_two().then(|| find(tid)).flatten() {
-                Some(Ok(python)) => process.python = Some(python),
+                Some(Ok(python)) => (process.python, self.has_found_one) = (Some(python), true),
                 Some(Err(why)) if is_alive(tid) => self.failure = Some(why),
                 _ => {}
             }
@@ -55,9 +58,15 @@ impl Interpreters {
         process.python.is_some()
     }
 
-    /// The thread must stand still meanwhile.
-    pub fn stack(&mut self, pid: u32, tid: u32) -> Option<python::Stack> {
-        self.read(pid, tid, Python::stack)
+    pub fn note(&self) -> Option<Gap> {
+        // An executable that has yet to load its `libpython` looks like one that exports nothing.
+        let why = self.failure.clone().filter(|why| *why != Unread::Embedded || !self.has_found_one)?;
+        Some(Gap::UnreadFrames { runtime: CPYTHON.name.into(), why })
+    }
+
+    /// The thread must stand still meanwhile. Returns None if it could not be read, and Some(None) if it runs no script.
+    pub fn stack(&mut self, pid: u32, tid: u32) -> Option<Option<python::Stack>> {
+        self.read(pid, tid, Python::stack).map(|stack| Some(stack).filter(|it| !it.groups.is_empty()))
     }
 
     pub fn stack_of_blocked(&mut self, pid: u32, tid: u32) -> Option<python::Stack> {
@@ -79,7 +88,8 @@ impl Interpreters {
         // A library's own threads run no script, and each try searches all the interpreter's.
         let is_due = thread.failures < PATIENCE || thread.failures.is_multiple_of(PATIENCE) || tid == pid;
         let stack = python.as_mut().filter(|_| is_due).and_then(|python| read(python, &Remote(tid), thread.own_id));
-        thread.failures = if stack.is_some() { 0 } else { thread.failures.wrapping_add(1) };
+        thread.failures =
+            if stack.as_ref().is_some_and(|it| !it.groups.is_empty()) { 0 } else { thread.failures.wrapping_add(1) };
         self.has_cut_stacks |= stack.as_ref().is_some_and(|stack| stack.is_cut);
         stack
     }

@@ -1,5 +1,6 @@
 //! Reads the frames of the Python processes among those that are watched.
 
+mod budget;
 mod interpreters;
 mod reader;
 mod timers;
@@ -8,6 +9,7 @@ use stallscope_evidence::Gap;
 use stallscope_inspect::python;
 use stallscope_runtimes::CPYTHON;
 
+pub(crate) use budget::Budget;
 pub(crate) use interpreters::Interpreters;
 pub(crate) use reader::Reading;
 pub(crate) use timers::ScriptTimers;

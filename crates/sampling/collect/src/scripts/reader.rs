@@ -17,6 +17,7 @@ use stallscope_perf_sys::Ring;
 use stallscope_perf_sys::own::monotonic_ns;
 use stallscope_process::clock::PromptWaking;
 
+use super::budget::Budget;
 use super::interpreters::Interpreters;
 use crate::timed::Timed;
 
@@ -24,10 +25,6 @@ use crate::timed::Timed;
 const PROMPT_NS: u64 = 100_000;
 /// A thread in the kernel gives way only when it is about to leave.
 const PROMPT_IN_KERNEL_NS: u64 = 1_000_000;
-/// Reading takes at most one part in this many of the CPU.
-const COST_DIVISOR: u64 = 150;
-/// The first readings of a process find its interpreter and its names, and may take this much longer.
-const HEAD_START_NS: u64 = 300_000_000;
 
 pub(crate) struct Reading {
     pub at: Timed,
@@ -50,7 +47,7 @@ impl Reader {
         let mut cpus = CpuSet::new();
         let is_bound = cpus.set(self.cpu).and_then(|()| sched_setaffinity(Pid::from_raw(0), &cpus)).is_ok();
         let (_prompt, mut interpreters) = (PromptWaking::start(), Interpreters::default());
-        let (mut prompt, mut late, mut paid_until_ns) = (0u64, 0u64, 0);
+        let (mut prompt, mut late, mut budget) = (0u64, 0u64, Budget::default());
         while self.wait() {
             let mut latest = None;
             self.ring.drain(|bytes| latest = Timed::parse(bytes).or(latest.take()));
@@ -59,14 +56,14 @@ impl Reader {
             let is_late = !is_bound || now_ns.saturating_sub(at.time_ns) > limit_ns;
             *(if is_late { &mut late } else { &mut prompt }) += 1;
             // Late readings still find each line in its share of the time, so they serve where there are hardly any others.
-            if is_late && late < 8 * (prompt + 1) || paid_until_ns > now_ns + HEAD_START_NS {
+            if is_late && late < 8 * (prompt + 1) {
                 continue;
             }
             self.renewed.try_iter().for_each(|pid| interpreters.forget(pid));
-            let script = interpreters.stack(at.pid, at.tid);
-            // Time for which we were preempted is not our cost, and no reading is dearer than this.
-            let cost_ns = (monotonic_ns() - now_ns).min(PROMPT_IN_KERNEL_NS / 2);
-            paid_until_ns = paid_until_ns.max(now_ns) + COST_DIVISOR * cost_ns;
+            let is_readable = interpreters.attach(at.pid, at.tid);
+            let Some(script) = budget.spend(0, || is_readable.then(|| interpreters.stack(at.pid, at.tid))?) else {
+                continue;
+            };
             // With the queue full, nobody is taking samples either.
             let _ = self.readings.try_send(Reading { at, script, is_late });
         }

@@ -23,12 +23,15 @@ const RING_BYTES: usize = 32 << 10;
 const MOST_WAITING: usize = 4096;
 const SPARE_DESCRIPTORS: usize = 32;
 
+type Image = (u32, Option<u64>);
+
 #[derive(Default)]
 pub(crate) struct ScriptTimers {
     /// They start with the first interpreter.
     readers: Option<Readers>,
-    /// Each process has a timer for every thread and CPU, which its later threads and forks inherit.
-    watched: Vec<(u32, Vec<Event>)>,
+    /// Each process has a timer for every thread and CPU, which its later threads and forks inherit. It goes by its PID and
+    /// the start of its stack, which an exec moves.
+    watched: Vec<(Image, Vec<Event>)>,
     is_resting: bool,
     has_failed: bool,
     pub has_cut_stacks: bool,
@@ -49,11 +52,13 @@ impl ScriptTimers {
     /// It is for a process that has mapped an interpreter. A fork that maps one has the timers already.
     pub fn watch(&mut self, pid: u32) {
         self.watched.retain(|(_, timers)| !timers.iter().all(has_ended));
-        if self.watched.iter().any(|(own, timers)| *own == pid && !timers.first().is_some_and(has_ended)) {
+        let image =
+            (pid, procfs::process::Process::new(pid as i32).and_then(|it| it.stat()).ok().map(|it| it.startstack));
+        if self.watched.iter().any(|(own, timers)| *own == image && !timers.first().is_some_and(has_ended)) {
             return;
         }
         match self.open(pid) {
-            Ok(timers) => self.watched.push((pid, timers)),
+            Ok(timers) => self.watched.push((image, timers)),
             Err(_) => self.has_failed = true,
         }
     }

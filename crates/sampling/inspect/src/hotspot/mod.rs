@@ -26,6 +26,8 @@ const OLDEST_VERSION: u64 = 17;
 const MOST_KNOWN: usize = 50_000;
 /// Code is freed only after a collection has found it on no stack, which takes longer than this.
 const TRUSTED_NS: u64 = 20_000_000;
+/// A class that is unloaded leaves its methods' addresses to others. That takes a full collection, so it is seldom.
+const METHODS_TRUSTED_NS: u64 = 1_000_000_000;
 /// These are in words below an interpreted frame's pointer. The two architectures keep the bytecode's address apart.
 const CALLERS_STACK_SLOT: u64 = 1;
 const METHOD_SLOT: u64 = 3;
@@ -61,6 +63,7 @@ pub struct HotSpot {
     /// By their first address.
     blobs: BTreeMap<u64, Known>,
     methods: HashMap<u64, Rc<Method>>,
+    methods_since_ns: u64,
     monitors: Monitors,
 }
 
@@ -88,6 +91,7 @@ impl HotSpot {
                 monitors: Monitors::new(memory, &structs),
                 blobs: BTreeMap::new(),
                 methods: HashMap::default(),
+                methods_since_ns: 0,
                 structs,
             })),
         }
@@ -159,6 +163,9 @@ impl HotSpot {
     }
 
     fn blob_at(&mut self, memory: &impl Peek, ip: u64, now_ns: u64) -> Option<&Known> {
+        if now_ns > self.methods_since_ns + METHODS_TRUSTED_NS {
+            (self.methods, self.methods_since_ns) = (HashMap::default(), now_ns);
+        }
         let found = self.blobs.range_mut(..=ip).next_back().filter(|(_, known)| known.blob.addresses.contains(&ip));
         let is_known = found.is_some_and(|(_, known)| {
             let is_there = now_ns < known.checked_ns + TRUSTED_NS || known.blob.is_still_there(memory, &self.structs);
@@ -170,7 +177,10 @@ impl HotSpot {
             let blob = Blob::around(memory, &self.structs, ip)?;
             let Range { start, end } = blob.addresses;
             let replaced = self.blobs.range(..end).rev().take_while(|(_, known)| known.blob.addresses.end > start);
-            Vec::from_iter(replaced.map(|(start, _)| *start)).iter().for_each(|start| drop(self.blobs.remove(start)));
+            for start in Vec::from_iter(replaced.map(|(start, _)| *start)) {
+                self.blobs.remove(&start);
+                self.methods.clear();
+            }
             if self.blobs.len() >= MOST_KNOWN {
                 self.blobs.clear();
             }

@@ -61,7 +61,8 @@ impl Python {
         })
     }
 
-    /// The thread must stand still meanwhile. `tid` is its ID in its own namespace. One that runs no script has no stack.
+    /// The thread must stand still meanwhile. `tid` is its ID in its own namespace. One that runs no script has an empty
+    /// stack, and a reading that is torn gives none.
     pub fn stack(&mut self, memory: &impl Peek, tid: u32) -> Option<Stack> {
         let layout = self.layout;
         let length = layout.thread_id.max(layout.thread_frame).max(layout.thread_interpreter) + 8;
@@ -71,15 +72,17 @@ impl Python {
             let frame = layout.c_frame_frame.map_or(Some(frame), |offset| memory.word(frame, offset))?;
             (frame != 0).then_some((frame, state.word(0, layout.thread_interpreter)?))
         };
-        let (frame, interpreter) = self.threads.get(&tid).and_then(read).or_else(|| {
-            // A thread has a state in each interpreter that it has entered.
-            let (state, found) = self.states_of(memory, tid).into_iter().find_map(|it| Some((it, read(&it)?)))?;
-            if self.threads.len() >= MOST_THREADS {
+        let found = self.threads.get(&tid).and_then(read).or_else(|| {
+            if self.threads.len() >= 4 * MOST_THREADS {
                 self.threads.clear();
             }
-            self.threads.insert(tid, state);
-            Some(found)
-        })?;
+            // The newest come first. Those on the way are kept, or finding each of many would take a search of them all.
+            let states =
+                states_in(memory, &layout, self.runtime).inspect(|&(own, state)| _ = self.threads.insert(own, state));
+            // A thread has a state in each interpreter that it has entered.
+            states.filter(|(own, _)| *own == tid).find_map(|(_, state)| read(&state))
+        });
+        let Some((frame, interpreter)) = found else { return Some(Stack::default()) };
         let stack = self.follow(memory, frame)?;
         Some(Stack { is_collecting: self.is_collecting(memory, interpreter) == Some(true), ..stack })
     }
@@ -103,22 +106,6 @@ impl Python {
             innermost.splice(..0, Vec::from_iter(sources).into_iter().rev());
         }
         Some(stack)
-    }
-
-    fn states_of(&self, memory: &impl Peek, tid: u32) -> Vec<(u64, u64)> {
-        let layout = &self.layout;
-        let list = |owner: u64, first: u64, next: u64| {
-            let link = move |from: u64, offset: u64| memory.word(from, offset).filter(|&address| address != 0);
-            std::iter::successors(link(owner, first), move |&address| link(address, next)).take(MOST_THREADS)
-        };
-        let interpreters = list(self.runtime, layout.runtime_interpreters, layout.interpreter_next);
-        let states =
-            interpreters.flat_map(|it| list(it, layout.interpreter_threads, layout.thread_next)).take(MOST_THREADS);
-        let is_its = |&(_, id): &(u64, u64)| match layout.minor {
-            ..=10 => TID_OFFSETS.iter().any(|&offset| memory.int(id, offset) == Some(tid as i32)),
-            _ => id == u64::from(tid),
-        };
-        states.filter_map(|state| Some((state, memory.word(state, layout.thread_id)?))).filter(is_its).collect()
     }
 
     fn follow(&mut self, memory: &impl Peek, mut address: u64) -> Option<Stack> {
@@ -152,6 +139,24 @@ impl Python {
         let is_there = |(pointer, first)| memory.word(interpreter, pointer) == Some(interpreter.wrapping_add(first));
         Some(is_set && self.layout.interpreter_generation.is_none_or(is_there))
     }
+}
+
+/// Returns each thread's TID, with its state and the ID that it has there.
+fn states_in(memory: &impl Peek, layout: &Layout, runtime: u64) -> impl Iterator<Item = (u32, (u64, u64))> {
+    let list = move |owner: u64, first: u64, next: u64| {
+        let link = move |from: u64, offset: u64| memory.word(from, offset).filter(|&address| address != 0);
+        std::iter::successors(link(owner, first), move |&address| link(address, next)).take(MOST_THREADS)
+    };
+    let interpreters = list(runtime, layout.runtime_interpreters, layout.interpreter_next);
+    let states =
+        interpreters.flat_map(move |it| list(it, layout.interpreter_threads, layout.thread_next)).take(MOST_THREADS);
+    states.filter_map(|state| Some((state, memory.word(state, layout.thread_id)?))).flat_map(|(state, id)| {
+        let tids = match layout.minor {
+            ..=10 => TID_OFFSETS.map(|offset| memory.int(id, offset).map(|tid| tid as u32)),
+            _ => [id.try_into().ok(), None],
+        };
+        tids.into_iter().flatten().map(move |tid| (tid, (state, id)))
+    })
 }
 
 fn source_of(memory: &impl Peek, layout: &Layout, codes: &mut Codes, frame: &[u8]) -> Option<SourceFrame> {

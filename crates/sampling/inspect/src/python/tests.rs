@@ -70,7 +70,7 @@ fn a_thread_has_its_own_frames_and_no_other_has() {
     let frame =
         SourceFrame { function: Some("work".into()), file: Some("a.py".into()), line: Some(9), outlined: false };
     assert_eq!(Image::new().stack(TID), Ok(Some(Stack { groups: vec![vec![frame]], ..Stack::default() })));
-    assert_eq!(Image::new().stack(TID + 1), Ok(None));
+    assert_eq!(Image::new().stack(TID + 1), Ok(Some(Stack::default())));
 }
 
 #[test]
@@ -87,7 +87,10 @@ fn a_version_that_is_unknown_or_laid_out_as_another_gives_no_name() {
         image.put(VERSION + 2, &[minor]);
         image.stack(TID)
     };
-    assert_eq!([11, 13, 40].map(as_version), [Ok(None), Err(Unread::Layout), Err(Unread::Version("3.40".into()))]);
+    assert_eq!(
+        [11, 13, 40].map(as_version),
+        [Ok(Some(Stack::default())), Err(Unread::Layout), Err(Unread::Version("3.40".into()))]
+    );
     assert_eq!(["libpython3.9.so.1.0", "python3.10d", "python3"].map(version_in), [Some((3, 9)), Some((3, 10)), None]);
 }
 

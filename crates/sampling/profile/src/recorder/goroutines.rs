@@ -28,6 +28,7 @@ pub(super) struct Goroutines {
 #[derive(Clone)]
 struct Seen {
     at: Resumption,
+    stack: Vec<u8>,
     /// One that was only preempted has none.
     frames: Option<Vec<Frame>>,
 }
@@ -67,9 +68,11 @@ impl Goroutines {
             followed.retain(|&goroutine, seen| {
                 let Some(at) = go::resumption(&memory, goroutine) else { return false };
                 *seen = at.and_then(|at| {
-                    seen.take().filter(|seen| seen.at == at).or_else(|| {
-                        let start = UnwindStart::of_blocked(at.ip, at.stack_pointer);
-                        Some(Seen { at, frames: unwind(pid, start, &go::stack(&memory, goroutine, at)?) })
+                    // Two like calls in one function differ only in a return address.
+                    let stack = go::stack(&memory, goroutine, at)?;
+                    seen.take().filter(|seen| seen.at == at && seen.stack == stack).or_else(|| {
+                        let frames = unwind(pid, UnwindStart::of_blocked(at.ip, at.stack_pointer), &stack);
+                        Some(Seen { at, stack, frames })
                     })
                 });
                 if let Some(frames) = seen.as_ref().and_then(|seen| seen.frames.clone()) {
