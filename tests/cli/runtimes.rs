@@ -74,6 +74,8 @@ fn a_jvms_methods_collector_and_monitor_are_named_without_flags() {
         let watch = |command: &str| scratch.diagnose(source, &format!("timeout 3 {command}"));
         assert_has(placed(&watch("./heap slow cache"), "gc", "Cache.refresh"), "-Xmx");
         assert_eq!(placed(&watch("./heap slow throw"), "compute", "Cache.parse")["detail"], "exceptions");
+        // The JVM makes up classes for `+`, and copies in a stub.
+        placed(&watch("./heap slow join"), "memory", "Cache.join");
         assert_has(placed(&watch("./java slow monitor"), "locks", "Maps"), "Hashtable");
     }
 }
@@ -84,7 +86,9 @@ fn a_go_programs_collector_and_mutex_are_told_from_its_schedulers_sleeps() {
     for source in sampling_sources() {
         let watch = |command: &str| scratch.diagnose(source, &format!("timeout 2 {command}"));
         // The first of these is stripped.
-        assert_has(placed(&watch("./go_runtime slow garbage"), "gc", "main.grow"), "GOGC");
+        let of_one_goroutine = watch("./go_runtime slow garbage");
+        assert_has(placed(&of_one_goroutine, "gc", "main.grow"), "GOGC");
+        assert_ne!(of_one_goroutine["verdict"]["cause"], "imbalance");
         placed(&watch("./go slow mutex"), "locks", "main.main");
         assert_eq!(placed(&watch("./go slow channel"), "waiting", "main.main")["detail"], "sleep");
     }

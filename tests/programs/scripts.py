@@ -33,7 +33,7 @@ def nap():
 
 
 def threads():
-    for _ in range(2):
+    for _ in range(3):
         threading.Thread(target=count).start()
 
 

@@ -1,6 +1,6 @@
 #!/bin/sh
 # A JVM replaces the entries of a cache that nearly fills its heap, or a third of it. In `throw`, it parses fields that
-# are not numbers and catches the exception, or looks at them first.
+# are not numbers and catches the exception, or looks at them first. `join` adds to one string again and again.
 [ "$1" = prepare ] || exec java -Xmx"$([ "$1" = cured ] && echo 400m || echo 120m)" -XX:+Use"${3:-Serial}"GC Cache "$@"
 cat >Cache.java <<'JAVA'
 public class Cache {
@@ -21,8 +21,14 @@ public class Cache {
         }
     }
 
+    static void join() {
+        String all = "";
+        for (int row = 0; row < 70_000; row++) all += row;
+    }
+
     public static void main(String[] words) {
-        if (!words[1].equals("throw")) refresh(new byte[400_000][]);
+        if (words[1].equals("join")) join();
+        else if (!words[1].equals("throw")) refresh(new byte[400_000][]);
         else for (int row = 0; row < 2_400_000; row++) parse(row % 2 == 0 ? "7" : "n/a", words[0].equals("cured"));
     }
 }

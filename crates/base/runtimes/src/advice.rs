@@ -19,6 +19,8 @@ pub enum When {
     HeapIsFull,
     /// Most samples of scripts are in files whose paths have one of these parts.
     MostlyIn(&'static [&'static str]),
+    /// As `Blamed`, and most samples are under one of these functions.
+    MostlyUnder(&'static [&'static str]),
     /// Several processes run it on threads besides their first, and together they want more CPUs than there are.
     HasThreadsInSeveralProcesses,
 }
@@ -28,5 +30,10 @@ impl Advice {
 
     pub(crate) const fn on(cause: &'static str, text: &'static str) -> Self {
         Self { cause, when: When::Blamed, text }
+    }
+
+    pub(crate) const fn on_patterns(matchers: &'static [&'static str]) -> Self {
+        let text = "it is matching a regular expression. Compile that once, take out nested repeats such as (a+)+, or test for plain text first.";
+        Self { cause: "compute", when: When::MostlyUnder(matchers), text }
     }
 }

@@ -42,6 +42,8 @@ pub struct Runtime {
     pub outline_marks: &'static [&'static str],
     /// Only one thread runs its code at a time, and the others wait at a condition variable. It has no other.
     pub has_global_lock: bool,
+    /// It has such a lock too, but its waits for that look like all its others.
+    pub has_hidden_global_lock: bool,
     /// If it has `files`, the names from here to `device_waits` count only there, unless this is set.
     pub is_often_linked_in: bool,
     pub allocator: &'static [&'static str],
@@ -140,6 +142,7 @@ impl Runtime {
             task_sleeps: &[],
             task_polls: &[],
             has_global_lock: false,
+            has_hidden_global_lock: false,
             is_often_linked_in: false,
             has_collector: matches!(kind, Kind::Interpreter | Kind::Compiler),
             task_roots: &[],

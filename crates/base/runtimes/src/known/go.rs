@@ -55,6 +55,7 @@ pub const GO: Runtime = Runtime {
         "runtime.findRunnable",
         "runtime.findrunnable",
         "runtime.wakep",
+        "runtime.sysmon",
         "runtime.ready$",
     ],
     channels: &["runtime.chansend", "runtime.chanrecv", "runtime.selectgo"],
@@ -97,6 +98,7 @@ pub const GO: Runtime = Runtime {
             "imbalance",
             "split the work into smaller pieces that the goroutines take from a channel, largest first.",
         ),
+        Advice::on_patterns(&["regexp."]),
         Advice::on("compute:exceptions", "return an error instead of panicking."),
     ],
     ..Runtime::new("Go", Library, &[])

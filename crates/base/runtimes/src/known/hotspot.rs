@@ -3,6 +3,9 @@
 use crate::Kind::Compiler;
 use crate::{Advice, Naming, Runtime, When};
 
+const EXECUTOR_PLUMBING: &[&str] =
+    &["concurrent/ThreadPoolExecutor", "concurrent/FutureTask", "BlockingQueue.java", "concurrent/SynchronousQueue"];
+
 pub const HOTSPOT: Runtime = Runtime {
     extensions: &[".java", ".kt", ".scala", ".groovy", ".clj"],
     standard_packages: &["java", "javax", "jdk", "sun", "com.sun", "kotlin", "scala"],
@@ -64,6 +67,12 @@ pub const HOTSPOT: Runtime = Runtime {
     }),
     advice: &[
         Advice {
+            cause: Advice::ANY_CAUSE,
+            when: When::MostlyIn(EXECUTOR_PLUMBING),
+            text: "the threads spend more on handing tasks over than on doing them. Submit larger tasks, and several before waiting for any.",
+        },
+        Advice::on_patterns(&["java.util.regex."]),
+        Advice {
             cause: "gc",
             when: When::HeapIsFull,
             text: "the heap is at its limit, so each collection frees little. Raise -Xmx to two or three times the live data, or keep less alive.",
@@ -74,7 +83,7 @@ pub const HOTSPOT: Runtime = Runtime {
         ),
         Advice::on(
             "allocator",
-            "allocate less at this place: reuse buffers, size collections first, and avoid boxing.",
+            "allocate less at this place: reuse buffers, size collections first, build strings in a StringBuilder, and avoid boxing.",
         ),
         Advice::on(
             "page-faults",

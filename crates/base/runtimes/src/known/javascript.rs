@@ -41,9 +41,10 @@ pub const NODE: Runtime = Runtime {
             "compute:exceptions",
             "return a value for the common case instead of throwing, or set Error.stackTraceLimit = 0.",
         ),
+        Advice::on_patterns(&["RegExp:", "RegExp.", "Builtins_RegExp", "v8::internal::Runtime_RegExpExec"]),
         Advice::on(
             "compute",
-            "make this function do less: change objects in place instead of copying them, look up in a Map or Set, and keep numbers in typed arrays.",
+            "make this function do less or run less often. Where it handles data, change objects in place instead of copying them, look up in a Map or Set, and keep numbers in typed arrays.",
         ),
     ],
     ..Runtime::new("Node", Compiler, &["node", "libnode."])

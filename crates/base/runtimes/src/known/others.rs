@@ -22,6 +22,7 @@ pub const RUBY: Runtime = Runtime {
         "rb_ec_wb_protected_newobj_of",
         "rb_wb_unprotected_newobj_of",
     ],
+    has_hidden_global_lock: true,
     exceptions: &["rb_exc_raise", "rb_raise", "rb_f_raise", "rb_make_exception"],
     naming: Some(Naming {
         language: "Ruby",
@@ -34,6 +35,7 @@ pub const RUBY: Runtime = Runtime {
             "gc",
             "make fewer objects (frozen strings, << for +), or start with a larger heap (RUBY_GC_HEAP_INIT_SLOTS, RUBY_GC_HEAP_GROWTH_FACTOR).",
         ),
+        Advice::on("locks:interpreter", "only one thread runs Ruby at a time. Use processes (fork) or Ractors."),
         Advice::on(
             "compute:interpreter",
             "run it with --yjit (3.1 or later), and look up in a Hash or Set. stackprof or rbspy shows the lines.",

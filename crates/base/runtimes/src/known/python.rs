@@ -73,12 +73,17 @@ pub const CPYTHON: Runtime = Runtime {
             "make fewer temporary objects and arrays: work in place, join strings once, and reuse buffers.",
         ),
         Advice::on(
+            "serial",
+            "make this code do less, or share it among processes (ProcessPoolExecutor): more threads will not run Python at once.",
+        ),
+        Advice::on_patterns(&["sre_ucs", "sre_SRE_Pattern_", "sre_match", "sre_search"]),
+        Advice::on(
             "compute:exceptions",
             "test for the common case (dict.get, `in`, a check first) instead of raising for it.",
         ),
         Advice::on(
             "compute:interpreter",
-            "make this line do less: a set or dict for lookups, work moved out of the loop, results kept. Or hand the whole loop to NumPy, Numba or Cython.",
+            "make this line do less or run less often: a set or dict for lookups, a simpler pattern, results kept. Or hand a loop over numbers to NumPy, Numba or Cython.",
         ),
     ],
     ..Runtime::new("CPython", Interpreter, &["python", "libpython"])

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use stallscope_evidence::{Recording, StackId};
-use stallscope_runtimes::{Advice, Kind, RUNTIMES, Runtime, When, language_of, runtime_of};
+use stallscope_runtimes::{Advice, Kind, RUNTIMES, Runtime, When, is_among, language_of, runtime_of};
 
 use crate::elapsed::Ledger;
-use crate::places::is_system_file;
+use crate::places::is_system_source;
 use crate::sorting::heaviest;
 use crate::{Cause, Class, Policy, Spent};
 
@@ -36,6 +36,7 @@ pub(super) fn find(recording: &Recording, ledger: &Ledger, class: Class, policy:
         When::MostlyIn(parts) => {
             class.spent() != Spent::Outside && share_of_scripts_in(recording, parts) > policy.mostly
         }
+        When::MostlyUnder(functions) => is_blamed(runtime) && share_under(recording, functions) > policy.mostly,
         When::HasThreadsInSeveralProcesses => {
             matches!(class.cause, Cause::CpuStarved | Cause::Imbalance | Cause::Syscalls)
                 && ledger.running + ledger.queued > policy.overcommitted * f64::from(limits.cpus)
@@ -68,15 +69,30 @@ fn responsible(
 fn share_of_scripts_in(recording: &Recording, parts: &[&str]) -> f64 {
     let files = recording.samples.iter().filter_map(|sample| {
         let scripts = recording.frames_of(sample.stack).filter(|frame| recording.module(frame.module).is_script());
-        let files = scripts.filter_map(|it| recording.module(it.module).source_at(it.address).first()?.file.as_deref());
+        let sources = scripts.filter_map(|it| recording.module(it.module).source_at(it.address).first());
+        let mut files = sources.filter_map(|source| Some((source, source.file.as_deref()?)));
         // The plumbing's own callees are in the standard library.
-        let mut files = files.skip_while(|file| is_system_file(file) && !parts.iter().any(|part| file.contains(part)));
-        files.next()
+        let found =
+            files.find(|(source, file)| !is_system_source(source) || parts.iter().any(|part| file.contains(part)));
+        found.map(|(_, file)| file)
     });
     let (inside, all) = files.fold((0.0, 1.0), |(inside, all), file| {
         (inside + f64::from(parts.iter().any(|part| file.contains(part))), all + 1.0)
     });
     inside / all
+}
+
+fn share_under(recording: &Recording, functions: &[&str]) -> f64 {
+    let is_one = Vec::from_iter(recording.frames.iter().map(|frame| {
+        let mut names =
+            recording.module(frame.module).source_at(frame.address).iter().filter_map(|it| it.function.as_deref());
+        names.any(|name| is_among(name, functions))
+    }));
+    let under = recording
+        .samples
+        .iter()
+        .filter(|it| recording.stacks[it.stack.index()].iter().any(|frame| is_one[frame.index()]));
+    under.count() as f64 / recording.samples.len().max(1) as f64
 }
 
 fn processes_with_threads_in(recording: &Recording, owners: &[Option<&Runtime>], runtime: &Runtime) -> usize {

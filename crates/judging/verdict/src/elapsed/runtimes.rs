@@ -1,12 +1,14 @@
 //! Moves time that was divided as waits and queueing to the runtime that caused it.
 
 use stallscope_evidence::Recording;
+use stallscope_runtimes::runtime_of;
 
 use super::Ledger;
 use super::moment::{Moment, Part};
 use crate::charge::Charge;
 use crate::places::{self, Origin};
 use crate::roles::{Duty, Role, Roles};
+use crate::sorting::{grouped, heaviest};
 use crate::{Cause, Class, Detail, Policy};
 
 pub(super) fn blame(recording: &Recording, roles: &Roles, moments: &[Moment], ledger: &mut Ledger, policy: &Policy) {
@@ -16,6 +18,12 @@ pub(super) fn blame(recording: &Recording, roles: &Roles, moments: &[Moment], le
     let handing_out = ledger.entries.iter().filter(|(charge, _)| role(charge).duty == Some(Duty::CollectedAllocation));
     let is_collected =
         ledger.share_of(Cause::Gc) > policy.large_share * handing_out.map(|(_, share)| share).sum::<f64>();
+    // Looks seldom catch such brief waits, so those without a stack are taken to be as most that have one.
+    let at_locks =
+        ledger.entries.iter().filter(|(charge, _)| charge.class.cause == Cause::Locks && charge.site.is_some());
+    let is_seen_at_global_lock =
+        heaviest(at_locks.map(|(charge, share)| (role(charge).global_lock, *share))) == Some(true);
+    let takes_turns = shares_an_interpreter(recording, moments, policy);
     let class_of = |charge: &Charge| match (role(charge), charge.class.cause) {
         // Sleeping inside MPI, or leaving other threads idle meanwhile, is communication too.
         (Role { mpi: true, .. }, _) => Some(Class::from(Cause::Communication)),
@@ -24,6 +32,8 @@ pub(super) fn blame(recording: &Recording, roles: &Roles, moments: &[Moment], le
             Some(Cause::Gc.into())
         }
         (Role { global_lock: true, .. }, Cause::Locks) => Some(Class::INTERPRETER_LOCK),
+        (_, Cause::Locks) if charge.site.is_none() && is_seen_at_global_lock => Some(Class::INTERPRETER_LOCK),
+        (_, Cause::Locks | Cause::Imbalance) if takes_turns => Some(Class::INTERPRETER_LOCK),
         _ => None,
     };
     for (charge, share) in Vec::from_iter(ledger.entries.extract_if(.., |charge, _| class_of(charge).is_some())) {
@@ -32,6 +42,29 @@ pub(super) fn blame(recording: &Recording, roles: &Roles, moments: &[Moment], le
         ledger.add(share, Charge { class, clue: None, sure: true, process, ..charge });
     }
     place_collections(recording, ledger);
+}
+
+/// Whether the run is mostly of one process's threads, which each do a good part of it under a hidden global lock, and by turns
+/// keep one CPU busy.
+fn shares_an_interpreter(recording: &Recording, moments: &[Moment], policy: &Policy) -> bool {
+    let has_lock = Vec::from_iter(
+        recording.modules.iter().map(|it| runtime_of(&it.path).is_some_and(|it| it.has_hidden_global_lock)),
+    );
+    let inside = recording
+        .samples
+        .iter()
+        .filter(|it| recording.frames_of(it.stack).next().is_some_and(|leaf| has_lock[leaf.module.index()]));
+    let processes = grouped(inside.map(|it| (recording.threads[it.thread.index()].pid, it.thread)));
+    let running = |moment: &Moment| moment.parts.iter().map(|part| part.running).sum::<f64>();
+    let side_by_side = moments.iter().filter(|it| running(it) > policy.one_thread);
+    (side_by_side.count() as f64) < policy.notable_share * moments.len() as f64
+        && moments.iter().map(running).sum::<f64>() > policy.sure_part * moments.len() as f64
+        && processes.into_values().any(|threads| {
+            let all = threads.len() as f64;
+            let busiest =
+                grouped(threads.into_iter().map(|it| (it, ()))).into_values().map(|it| it.len()).max().unwrap_or(0);
+            all > policy.mostly * recording.samples.len() as f64 && (busiest as f64) < (1.0 - policy.large_share) * all
+        })
 }
 
 /// The threads that queue in a moment would have had the CPUs that a collector used in it.

@@ -182,9 +182,11 @@ impl<'a> Divider<'a> {
                 .flat_map(|part| &part.work)
                 .filter(|work| !work.is_useful())
                 .map(|work| (work.charge, work.amount));
+            // A thread that only waits for the others to end takes no turn.
             let asleep = members()
+                .filter(|part| part.running > 0.0)
                 .flat_map(|part| &part.waits)
-                .filter(|waited| matches!(waited.wait, Wait::Condition | Wait::TimedCondition));
+                .filter(|waited| matches!(waited.wait, Wait::Condition | Wait::TimedCondition | Wait::Lock));
             let waiting = spinning.chain(asleep.map(|waited| (self.charge_of(waited), waited.amount)));
             let placed =
                 waiting.map(|(charge, amount)| (Charge { class: Cause::Locks.into(), sure: false, ..charge }, amount));

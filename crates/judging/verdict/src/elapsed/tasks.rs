@@ -3,12 +3,13 @@
 
 use std::collections::BTreeSet;
 
-use stallscope_evidence::{Recording, StackId, Wait};
+use stallscope_evidence::{Recording, Sample, StackId, Wait};
 use stallscope_machine::Arch;
 use stallscope_runtimes::task_register;
 
-use super::moment::{Moment, Waited};
+use super::moment::{Moment, Part, Waited};
 use crate::Policy;
+use crate::places::is_goroutines_code;
 use crate::roles::{Role, Roles};
 use crate::sorting::{grouped, heaviest};
 use crate::stalls::Stalls;
@@ -61,19 +62,27 @@ pub(super) fn lanes(
     policy: &Policy,
 ) -> usize {
     let register = task_register(recording.run.machine.cpu.arch == Arch::Arm64);
+    let task_of = |sample: &Sample| {
+        let leaf = recording.frames_of(sample.stack).next()?;
+        let source = recording.module(leaf.module).source_at(leaf.address).last()?;
+        sample
+            .registers
+            .get(register)
+            .copied()
+            .filter(|_| is_goroutines_code(source) && roles.at(sample.stack).duty.is_none())
+    };
+    // The runtime's own threads keep more than one CPU busy for a program that has a single task.
+    let tasks = BTreeSet::from_iter(recording.samples.iter().filter_map(task_of));
+    let most_at_work = if tasks.len() == 1 { 1.0 } else { f64::MAX };
     let mut widths = Vec::from_iter(moments.iter().map(|moment| {
-        let collected: f64 = moment.parts.iter().map(|part| part.collected()).sum();
-        let queued = (moment.parts.iter().map(|part| part.queued).sum::<f64>() - collected).max(0.0);
+        let sum = |amount: fn(&Part) -> f64| moment.parts.iter().map(amount).sum::<f64>();
+        let queued = (sum(|part| part.queued) - sum(Part::collected)).max(0.0);
         let busy =
-            moment.parts.iter().map(|it| it.running + it.waited(|wait| wait == Wait::Lock)).sum::<f64>() + queued;
+            (sum(|part| part.running) + queued).min(most_at_work) + sum(|part| part.waited(|wait| wait == Wait::Lock));
         let sampled = moment.parts.iter().flat_map(|part| part.useful()).filter_map(|work| {
             let (sample, judged) = (&recording.samples[work.sample?], &stalls.samples[work.sample?]);
-            let leaf = recording.frames_of(sample.stack).next()?;
-            let is_own =
-                recording.module(leaf.module).source_at(leaf.address).last().is_some_and(crate::places::is_own_go);
-            let is_inside = (moment.start_ns..moment.start_ns + moment.length_ns as u64).contains(&sample.time_ns);
-            (is_own && is_inside && roles.at(sample.stack).duty.is_none()).then_some(())?;
-            Some((judged.code?, *sample.registers.get(register)?))
+            (moment.start_ns..moment.start_ns + moment.length_ns as u64).contains(&sample.time_ns).then_some(())?;
+            Some((judged.code?, task_of(sample)?))
         });
         let alike = grouped(sampled).into_values().map(|tasks| BTreeSet::from_iter(tasks).len()).max();
         ((busy - (policy.one_thread - 1.0)).ceil() as usize).max(alike.unwrap_or(1))

@@ -3,7 +3,7 @@
 use stallscope_evidence::{Module, SourceFrame, without_type_arguments};
 use stallscope_runtimes::{CPYTHON, RUNTIMES, bare, is_among, runtime_of};
 
-use super::origin::package_of;
+use super::origin::{is_generated_class, package_of};
 use crate::roles::mpi;
 
 pub(super) type Step<'a> = (&'a Module, Option<&'a SourceFrame>);
@@ -21,10 +21,11 @@ pub(super) fn of_script(inside: &[Step]) -> Option<String> {
         _ => name,
     };
     let is_managed = |(module, _): &&Step| module.is_script() || module.generated;
-    let scripted = outermost().filter(is_managed).find_map(|step| {
-        let (name, file) = (function(step)?, step.1?.file.as_deref()?);
-        Some(library_of(file).map_or(name.into(), |library| format!("{library}.{name}")))
-    });
+    let scripted =
+        outermost().filter(is_managed).filter(|step| !step.1.is_some_and(is_generated_class)).find_map(|step| {
+            let (name, file) = (function(step)?, step.1?.file.as_deref()?);
+            Some(library_of(file).map_or(name.into(), |library| format!("{library}.{name}")))
+        });
     let native = || {
         let is_outside =
             |step: &&Step| !is_managed(step) && !runtime_of(&step.0.path).is_some_and(|it| it.runs_programs());

@@ -12,7 +12,7 @@ use crate::roles::mpi;
 
 use origin::Surroundings;
 pub use origin::is_system_source;
-pub(crate) use origin::{Origin, is_installed, is_own_go, is_runtime_library, is_system, is_system_file};
+pub(crate) use origin::{Origin, is_goroutines_code, is_installed, is_runtime_library, is_system};
 
 #[derive(Default)]
 pub(crate) struct Found {
@@ -60,8 +60,13 @@ pub(crate) fn locate_beyond(recording: &Recording, site: Site, foreign: usize) -
         // A runtime's own script says more than its native code does.
         let has_line =
             |(module, source): callee::Step| module.is_script() && source.is_some_and(|it| it.file.is_some());
+        // A goroutine that a library started goes by its outermost function, but for the closure that calls that.
+        let is_closure = |name: &str| name.contains(".func") || name.contains(".gowrap");
+        let names_goroutine =
+            source.is_some_and(|it| is_goroutines_code(it) && !it.function.as_deref().is_some_and(is_closure));
+        let says_more = |at: usize| has_line(step) && !has_line(inside[at]) || names_goroutine;
         if best.is_none_or(|(known, at, _)| {
-            origin < known || origin == Origin::Runtime && known == origin && has_line(step) && !has_line(inside[at])
+            origin < known || origin == Origin::Runtime && known == origin && says_more(at)
         }) {
             best = Some((origin, inside.len(), frame));
         }

@@ -1,7 +1,7 @@
 //! Says whose code a frame is.
 
 use stallscope_evidence::{Module, SourceFrame};
-use stallscope_runtimes::{GO, RUNTIMES, Runtime, bare, is_among, language_of, runtime_of};
+use stallscope_runtimes::{GO, HOTSPOT, RUNTIMES, Runtime, bare, is_among, language_of, runtime_of};
 
 /// The earlier is the better place to name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,6 +86,7 @@ pub(crate) fn is_runtime_library(path: &str) -> bool {
 pub fn is_system_source(source: &SourceFrame) -> bool {
     match (source.file.as_deref(), source.function.as_deref()) {
         (Some(file), _) if package_of(file).is_some() => false,
+        _ if is_generated_class(source) => true,
         (Some(file), function) => {
             is_system_file(file)
                 || function.zip(language_of(file)).is_some_and(|(name, language)| is_standard(name, language))
@@ -95,13 +96,24 @@ pub fn is_system_source(source: &SourceFrame) -> bool {
     }
 }
 
-pub(crate) fn is_system_file(file: &str) -> bool {
+/// A JVM makes up classes for lambdas, method handles and proxies. They have no file in any language.
+pub(super) fn is_generated_class(source: &SourceFrame) -> bool {
+    let is_made_up = |name: &str| {
+        name.contains('$')
+            && (["$$Lambda", "$$StringConcat"].iter().any(|it| name.contains(it)) || is_standard(name, &HOTSPOT))
+    };
+    source.function.as_deref().is_some_and(is_made_up) && source.file.as_deref().and_then(language_of).is_none()
+}
+
+fn is_system_file(file: &str) -> bool {
     RUNTIMES.iter().any(|runtime| runtime.has_source(file)) && package_of(file).is_none()
 }
 
-/// Go's assembly and its calls into C may use the register of the running goroutine for something else.
-pub(crate) fn is_own_go(source: &SourceFrame) -> bool {
-    source.file.as_deref().and_then(language_of).is_some_and(|it| it.name == GO.name) && !is_system_source(source)
+/// Whether it is Go, and not of the runtime. That, assembly and C may use the register of the running goroutine for something else.
+pub(crate) fn is_goroutines_code(source: &SourceFrame) -> bool {
+    let is_in_go = |file: &str| language_of(file).is_some_and(|it| it.name == GO.name) && !GO.has_source(file);
+    source.file.as_deref().is_some_and(is_in_go)
+        && !source.function.as_deref().is_some_and(|it| it.starts_with("runtime"))
 }
 
 fn is_standard(function: &str, language: &Runtime) -> bool {

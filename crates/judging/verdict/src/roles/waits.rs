@@ -121,8 +121,15 @@ fn has_one_client(call: &BlockedCall) -> bool {
 /// An event loop that watches only its own channels waits for a signal, a timer or another of its threads.
 fn within_one_process(call: &BlockedCall) -> Option<(ThreadId, Wait)> {
     let is_poll = call.name.as_ref().is_some_and(|name| name.contains("poll") || name.contains("select"));
-    let &[peer] =
-        &call.ends().next().filter(|_| is_poll && matches!(kind_of(call), Wait::Pipe | Wait::Reply))?.peers[..]
+    // Nobody holds the other end of a socket that listens.
+    let ends = || {
+        call.objects.iter().filter_map(|object| match object {
+            Awaited::Socket { side: Side::Listening, .. } => None,
+            Awaited::Pipe(ends) | Awaited::Socket { ends, .. } => Some(ends),
+            _ => None,
+        })
+    };
+    let &[peer] = &ends().next().filter(|_| is_poll && matches!(kind_of(call), Wait::Pipe | Wait::Reply))?.peers[..]
     else {
         return None;
     };
@@ -131,5 +138,5 @@ fn within_one_process(call: &BlockedCall) -> Option<(ThreadId, Wait)> {
         Timeout::Never => Wait::Condition,
         _ => Wait::TimedCondition,
     };
-    call.ends().all(|ends| ends.peers == [peer]).then_some((peer, wait))
+    ends().all(|ends| ends.peers == [peer]).then_some((peer, wait))
 }

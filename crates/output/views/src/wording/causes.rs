@@ -275,7 +275,9 @@ pub(crate) fn advice_for_form(finding: &Finding) -> Option<&'static str> {
             "take locks in one order everywhere, wait for nothing while holding one, and drain a child's pipes before waiting for it."
         }
         (Form::CallsHidden, _) => "run it on an ordinary kernel, or under `strace -f -T`, to see the calls.",
-        (Form::Channel, _) => "send batches instead of single items, and give the channel a buffer.",
+        (Form::Channel, _) => {
+            "send batches instead of single items, and give the channel a buffer. If the channel is a library's, make fewer and larger calls to that."
+        }
         (Form::IdlePool, _) => {
             "keep every worker supplied: split the work into more jobs, submit them all before waiting for any, and start with the largest."
         }

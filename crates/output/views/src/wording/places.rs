@@ -27,6 +27,8 @@ pub(crate) fn command(line: &str) -> String {
         (last_part(program), IndexSet::<_>::from_iter(rest.split(' ').filter(is_file).map(last_part)));
     let is_long = program.chars().chain(rest.chars()).count() >= LONGEST_COMMAND && !files.is_empty();
     let rest = if is_long { format!("… {}", Vec::from_iter(files).join(" ")) } else { rest.into() };
+    // A process may end before its name can be read.
+    let program = if line.is_empty() { "(unnamed)".into() } else { program };
     clipped(&printable(format!("{program} {rest}").trim_end()), LONGEST_COMMAND)
 }
 

@@ -220,6 +220,7 @@ impl Poller {
         let memory = Memory::of(task.tid);
         let is_in_machine = recorder.is_virtual_machine(task.pid);
         let bytes = raw.map(|raw| memory.read(raw.stack_pointer, BLOCKED_STACK_BYTES << u8::from(is_in_machine)));
+        let mut has_woken = false;
         let script = raw.filter(|_| self.interpreters.has(task.pid)).and_then(|raw| {
             let script = self.interpreters.stack_of_blocked(task.pid, task.tid);
             match syscall::look(task.files.folder()) {
@@ -227,10 +228,13 @@ impl Poller {
                     task.last_script = script.map(|script| ((raw.ip, raw.stack_pointer), script));
                 }
                 // It woke meanwhile, so these frames may be of another line.
-                _ => {}
+                _ => has_woken = true,
             }
             task.last_script.clone().filter(|(at, _)| *at == (raw.ip, raw.stack_pointer)).map(|(_, script)| script)
         });
+        if has_woken && script.is_none() {
+            return State::Runnable;
+        }
         let (folder, image) = (task.files.folder(), recorder.current_image(task.pid));
         let mut call = CallReader {
             pid: task.pid,

@@ -59,8 +59,9 @@ impl Interpreters {
     }
 
     pub fn note(&self) -> Option<Gap> {
-        // An executable that has yet to load its `libpython` looks like one that exports nothing.
-        let why = self.failure.clone().filter(|why| *why != Unread::Embedded || !self.has_found_one)?;
+        // One that has yet to load its `libpython` seems to export nothing, and one that execs meanwhile to refuse us.
+        let may_pass = |why: &Unread| matches!(why, Unread::Embedded | Unread::Refused);
+        let why = self.failure.clone().filter(|why| !(may_pass(why) && self.has_found_one))?;
         Some(Gap::UnreadFrames { runtime: CPYTHON.name.into(), why })
     }
 

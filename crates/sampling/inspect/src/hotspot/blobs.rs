@@ -147,7 +147,7 @@ impl Compiled {
         let next = self.points.partition_point(|point| point.0 < address + u64::from(!is_return));
         let scopes = |point: Option<usize>| self.scopes_from(memory, skips_zero, self.points.get(point?)?.1);
         let Some(mut after) = scopes(Some(next)) else { return Vec::new() };
-        if !is_return {
+        if !(is_return && self.may_return_to(address)) {
             let before = scopes(next.checked_sub(1)).unwrap_or_default();
             let callers = after.iter().rev().zip(before.iter().rev()).take_while(|(one, other)| one == other).count();
             after.drain(..after.len().saturating_sub(callers + 1).max(after.len().saturating_sub(before.len().max(1))));

@@ -28,6 +28,7 @@ const MOST_KNOWN: usize = 50_000;
 const TRUSTED_NS: u64 = 20_000_000;
 /// A class that is unloaded leaves its methods' addresses to others. That takes a full collection, so it is seldom.
 const METHODS_TRUSTED_NS: u64 = 1_000_000_000;
+const STUB_FRAME_BYTES: u64 = 256;
 /// These are in words below an interpreted frame's pointer. The two architectures keep the bytecode's address apart.
 const CALLERS_STACK_SLOT: u64 = 1;
 const METHOD_SLOT: u64 = 3;
@@ -143,6 +144,9 @@ impl HotSpot {
             true => stack(stack_pointer).map(|ip| caller(ip, stack_pointer.wrapping_add(8), frame_pointer)),
             false => Some(caller(link_register, stack_pointer, frame_pointer)),
         };
+        // A stub that copies or hashes sets the frame pointer first. Its callers describe no such call, since it never pauses.
+        let is_in_stub =
+            is_innermost && blob.frame_bytes == 0 && frame_pointer.wrapping_sub(stack_pointer) < STUB_FRAME_BYTES;
         let guesses = match () {
             () if is_sure => [whole, None, None],
             () if blob.frame_bytes == 0 => [unbuilt.filter(|_| is_innermost), by_frame_pointer(), None],
@@ -151,6 +155,12 @@ impl HotSpot {
         };
         let caller =
             guesses.into_iter().flatten().find(|guess| is_sure || self.may_return_to(memory, guess.ip, now_ns));
+        let is_compiled = |it: &Known| it.blob.compiled.is_some();
+        let of_stub = || {
+            by_frame_pointer()
+                .filter(|guess| is_in_stub && self.blob_at(memory, guess.ip, now_ns).is_some_and(is_compiled))
+        };
+        let caller = caller.or_else(of_stub);
         Some(Unwound { methods: self.compiled(memory, ip, !is_innermost).unwrap_or_default(), caller })
     }
 
