@@ -9,13 +9,13 @@ use std::process::Command;
 use stallscope_testkit::{is_installed, median, seconds_of, undisturbed};
 
 const STALLSCOPE: &str = env!("CARGO_BIN_EXE_stallscope");
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 17;
 const PROGRAMS: [&str; 3] =
     ["pygments -f html -o out.html big.py", "pycodestyle -q big.py", "json.tool big.json out.json"];
 const MAKE_INPUTS: &str = "
 import argparse, decimal, inspect, json, pydoc, tarfile
-open('big.py', 'w').write(''.join(map(inspect.getsource, [argparse, inspect, pydoc, tarfile])) * 4)
-json.dump([{'id': n, 'tags': [str(n % 97), 'b'], 'at': {'x': n / 7, 'y': None}} for n in range(200_000)], open('big.json', 'w'))";
+open('big.py', 'w').write(''.join(map(inspect.getsource, [argparse, inspect, pydoc, tarfile])))
+json.dump([{'id': n, 'tags': [str(n % 97), 'b'], 'at': {'x': n / 7, 'y': None}} for n in range(80_000)], open('big.json', 'w'))";
 /// The program times itself, so that no watcher's start or report counts.
 const RUN_TIMED: &str = "
 import runpy, sys, time
@@ -24,7 +24,7 @@ try: runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)
 except SystemExit: pass
 open('seconds', 'w').write(str(time.monotonic() - started))";
 
-/// These are samples, by the file's name and the line.
+/// These are samples or shares, by the file's name and the line.
 type Lines = BTreeMap<String, f64>;
 
 struct Watcher {
@@ -64,7 +64,7 @@ fn read_ours(folder: &Path, lines: &mut Lines) {
     let report: serde_json::Value = serde_json::from_slice(&output).unwrap();
     for row in report["rows"].as_array().unwrap() {
         let place = format!("{}:{}", row["file"].as_str().unwrap_or_default(), row["line"]);
-        add(lines, &place, row["samples"].as_f64().unwrap());
+        add(lines, &place, row["share"].as_f64().unwrap());
     }
 }
 

@@ -217,27 +217,28 @@ impl Profile {
             (module.is_script(), module.generated || CPYTHON.owns(module.file_name()))
         }));
 
-        let slices = recording.ticks.iter().flat_map(|tick| &tick.slices);
-        let cpu_us = slices.fold(0u64, |sum, slice| sum.saturating_add(slice.running_us));
-        let period = (cpu_us.saturating_mul(1000) / recording.samples.len().max(1) as u64).max(1);
         let (mut calls, mut known) = (Vec::new(), HashMap::new());
-        let tallies = Vec::from_iter(recording.samples.iter().filter(|sample| keeps(sample)).filter_map(|sample| {
-            let stack = Some(&recording.stacks[sample.stack.index()][..]).filter(|stack| !stack.is_empty());
-            let stack = stack.unwrap_or(&unknown);
-            let is_scripted = !filter.native && stack.iter().any(|spot| parts[spot.index()].0);
-            let is_shown = |spot: &&FrameId| match parts[spot.index()] {
-                (is_script, _) if !is_scripted => !is_script,
-                (_, runs_scripts) => !runs_scripts,
-            };
-            let call = stack.iter().rev().filter(is_shown).fold(None, |caller, &spot| {
-                Some(*known.entry(Call { caller, spot }).or_insert_with_key(|call| {
-                    calls.push(*call);
-                    CallId::new(calls.len() - 1)
-                }))
-            })?;
-            let origin = Origin { call, task: sample.thread, cpu: None, event: 0, is_exact: false };
-            Some(Tally { origin, samples: 1, period })
-        }));
+        let tallies = Vec::from_iter(
+            recording.samples.iter().zip(periods(recording)).filter(|(sample, _)| keeps(sample)).filter_map(
+                |(sample, period)| {
+                    let stack = Some(&recording.stacks[sample.stack.index()][..]).filter(|stack| !stack.is_empty());
+                    let stack = stack.unwrap_or(&unknown);
+                    let is_scripted = !filter.native && stack.iter().any(|spot| parts[spot.index()].0);
+                    let is_shown = |spot: &&FrameId| match parts[spot.index()] {
+                        (is_script, _) if !is_scripted => !is_script,
+                        (_, runs_scripts) => !runs_scripts,
+                    };
+                    let call = stack.iter().rev().filter(is_shown).fold(None, |caller, &spot| {
+                        Some(*known.entry(Call { caller, spot }).or_insert_with_key(|call| {
+                            calls.push(*call);
+                            CallId::new(calls.len() - 1)
+                        }))
+                    })?;
+                    let origin = Origin { call, task: sample.thread, cpu: None, event: 0, is_exact: false };
+                    Some(Tally { origin, samples: 1, period })
+                },
+            ),
+        );
         let leaders: HashMap<u32, &str> =
             recording.threads.iter().filter(|one| one.pid == one.tid).map(|one| (one.pid, &*one.name)).collect();
         let task = |thread: &Thread| Task {
@@ -262,4 +263,30 @@ impl Profile {
             ..Self::default()
         }
     }
+}
+
+/// Returns the CPU time that each sample stands for. ptrace samples the start of a run more often than the rest.
+fn periods(recording: &Recording) -> Vec<u64> {
+    /// Its samples come in bursts, so each gets the mean of this many.
+    const STRETCH: usize = 24;
+    let slices = recording.ticks.iter().flat_map(|tick| &tick.slices);
+    let cpu_us = slices.fold(0u64, |sum, slice| sum.saturating_add(slice.running_us));
+    let mean = (cpu_us.saturating_mul(1000) / recording.samples.len().max(1) as u64).max(1);
+    let (mut periods, mut by_thread) = (vec![mean; recording.samples.len()], HashMap::<_, Vec<_>>::new());
+    for (index, sample) in recording.samples.iter().enumerate() {
+        by_thread.entry(sample.thread).or_default().extend(sample.running_ns.map(|running_ns| (index, running_ns)));
+    }
+    for samples in by_thread.values() {
+        for stretch in
+            (0..samples.len()).step_by(STRETCH).map(|first| &samples[first..samples.len().min(first + STRETCH + 1)])
+        {
+            let period = stretch[stretch.len() - 1].1.saturating_sub(stretch[0].1) / (stretch.len() as u64 - 1).max(1);
+            // A long run is sampled in windows, and no sample stands for the time between two.
+            stretch
+                .iter()
+                .filter(|_| stretch.len() > STRETCH)
+                .for_each(|&(index, _)| periods[index] = period.clamp(1, mean.saturating_mul(4)));
+        }
+    }
+    periods
 }

@@ -1,5 +1,6 @@
 //! Another process's memory. Any address may be wrong, so sums of them wrap, and reads fail softly.
 
+use std::cell::RefCell;
 use std::fs::{self, File};
 use std::io::IoSliceMut;
 use std::os::unix::fs::FileExt;
@@ -70,6 +71,37 @@ impl Peek for Remote {
             }
             read => (read == Ok(remote[0].len)).then_some(()),
         }
+    }
+}
+
+/// Remembers the last blocks that were read, for a walk over structures that lie close together and stand still.
+pub(crate) struct Remembering<'a, P> {
+    memory: &'a P,
+    blocks: RefCell<Vec<(u64, Vec<u8>)>>,
+}
+
+impl<'a, P> Remembering<'a, P> {
+    pub fn new(memory: &'a P) -> Self {
+        Self { memory, blocks: RefCell::default() }
+    }
+}
+
+impl<P: Peek> Peek for Remembering<'_, P> {
+    fn fill(&self, address: u64, bytes: &mut [u8]) -> Option<()> {
+        const MOST_BLOCKS: usize = 32;
+        let (mut blocks, offset) = (self.blocks.borrow_mut(), address % PAGE);
+        if offset + bytes.len() as u64 > PAGE {
+            return self.memory.fill(address, bytes);
+        }
+        let known = blocks.iter().rposition(|(start, _)| *start == address - offset);
+        if known.is_none() {
+            let block = self.memory.bytes(address - offset, 0, PAGE)?;
+            if blocks.len() == MOST_BLOCKS {
+                blocks.clear();
+            }
+            blocks.push((address - offset, block));
+        }
+        Peek::fill(&blocks[known.unwrap_or(blocks.len() - 1)].1[..], offset, bytes)
     }
 }
 

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use stallscope_evidence::{SourceFrame, Unread};
 
 use crate::Peek;
+use crate::memory::Remembering;
 use awaits::{Awaits, Types};
 use code::{Code, Codes};
 use layout::Layout;
@@ -83,7 +84,7 @@ impl Python {
             states.filter(|(own, _)| *own == tid).find_map(|(_, state)| read(&state))
         });
         let Some((frame, interpreter)) = found else { return Some(Stack::default()) };
-        let stack = self.follow(memory, frame)?;
+        let stack = self.follow(&Remembering::new(memory), frame)?;
         Some(Stack { is_collecting: self.is_collecting(memory, interpreter) == Some(true), ..stack })
     }
 

@@ -24,7 +24,7 @@ impl Image {
     fn new() -> Self {
         let [interpreter, thread, c_frame, code, code_type, table, name, file] =
             [0x200, 0x400, 0x600, 0x800, 0x900, 0xa00, 0xb00, 0xc00];
-        let (mut image, at) = (Self(vec![0; 0xd00]), V3_12);
+        let (mut image, at) = (Self(vec![0; 0x1000]), V3_12);
         let words = [
             (VERSION, 0x030c_01f0),
             (RUNTIME + at.runtime_interpreters, interpreter),

@@ -62,11 +62,11 @@ impl<'a> Chains<'a> {
             context: if sample.mode == Mode::User { Context::User } else { Context::Kernel },
             frames: leaf.as_slice(),
         };
-        let likeness = |&SavedReading(_, context, ip, _): &SavedReading| {
+        let likeness = |&SavedReading(_, context, ip, ..): &SavedReading| {
             // After an exec, the addresses of earlier readings lead nowhere.
             own.likeness(Native { context, frames: &[Some(locate(ip)).filter(|it| it.module != Library::UNKNOWN)?] })
         };
-        let index = scripts::most_alike(readings, sample.time_ns, |it| it.0, likeness)?.3?;
+        let index = scripts::most_alike(readings, sample.time_ns, |it| (it.0, it.4), likeness)?.3?;
         let step = |&frame: &u32| {
             Some(Step { address: *self.file.script_addresses.get(frame as usize)?, space: SCRIPTS, is_return: false })
         };

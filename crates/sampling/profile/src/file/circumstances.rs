@@ -53,7 +53,7 @@ impl Circumstances {
         let mut read: Self = read.unwrap_or_else(|| Self { notes: vec![Gap::Worded(lost.into())], ..Self::default() });
         read.off_cpu.iter_mut().flat_map(|it| &mut it.rows).for_each(|row| row.stack = None);
         read.metrics.retain(|metric| metric.events.iter().all(|&event| event < header.events.all.len()));
-        read.scripts.readings.values_mut().for_each(|readings| readings.sort_by_key(|reading| reading.0));
+        read.scripts.put_in_order();
         read
     }
 }

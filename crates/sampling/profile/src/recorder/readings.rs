@@ -23,8 +23,15 @@ struct Reading {
     time_ns: u64,
     context: Context,
     innermost: Box<[Frame]>,
+    crowding: i32,
     /// An interpreter that is starting or ending runs no script.
     script: Option<Groups>,
+}
+
+impl Reading {
+    fn native(&self) -> Native<'_> {
+        Native { context: self.context, frames: &self.innermost }
+    }
 }
 
 impl Readings {
@@ -51,7 +58,13 @@ impl Readings {
         });
         self.latest = Some(of);
         let innermost = scripts::innermost(native.frames, library).into();
-        self.by_thread.entry(of).or_default().push(Reading { time_ns, context: native.context, innermost, script });
+        self.by_thread.entry(of).or_default().push(Reading {
+            time_ns,
+            context: native.context,
+            innermost,
+            crowding: 0,
+            script,
+        });
     }
 
     fn has_company(&self, (thread, image): (ThreadId, ImageId)) -> bool {
@@ -67,16 +80,20 @@ impl Readings {
     }
 
     pub fn give_to(mut self, samples: &mut [Sample], stacks: &mut Stacks, library: &Library) {
-        self.by_thread.values_mut().for_each(|readings| readings.sort_by_key(|reading| reading.time_ns));
+        for readings in self.by_thread.values_mut() {
+            readings.sort_by_key(|reading| reading.time_ns);
+            let all = scripts::crowding(readings, |one, other| one.native().likeness(other.native()));
+            readings.iter_mut().zip(all).for_each(|(reading, crowding)| reading.crowding = crowding);
+        }
         for sample in samples {
             let Some(readings) = self.by_thread.get(&(sample.thread, sample.image)) else { continue };
             let frames = stacks.frames_of(sample.stack);
             let own = Native { context: sample.context, frames: scripts::innermost(&frames, library) };
             let likeness = |it: &Reading| match it.time_ns == sample.time_ns {
                 true => Some(i32::MAX),
-                false => own.likeness(Native { context: it.context, frames: &it.innermost }),
+                false => own.likeness(it.native()),
             };
-            let reading = scripts::most_alike(readings, sample.time_ns, |it| it.time_ns, likeness);
+            let reading = scripts::most_alike(readings, sample.time_ns, |it| (it.time_ns, it.crowding), likeness);
             if let Some(groups) = reading.and_then(|it| it.script.as_ref()).filter(|_| !frames.is_empty()) {
                 sample.stack = stacks.intern(scripts::merge(&frames, groups, |frame| library.part_of(frame)));
             }

@@ -17,18 +17,37 @@ pub(crate) struct Native<'a> {
     pub frames: &'a [Frame],
 }
 
-/// `readings` are of one thread, in order of time. `likeness_to` gives that of one of them to the sample.
+/// Returns each reading's likeness to the most alike of the others within reach.
+pub(crate) fn crowding<R>(readings: &[R], likeness: impl Fn(&R, &R) -> Option<i32>) -> Vec<i32> {
+    let of_one = |(index, own): (usize, &R)| {
+        let others = (index.saturating_sub(REACH)..readings.len().min(index + REACH)).filter(|&it| it != index);
+        others.filter_map(|other| likeness(own, &readings[other])).max().unwrap_or(0)
+    };
+    readings.iter().enumerate().map(of_one).collect()
+}
+
+/// `readings` are of one thread, in order of time, and `facts_of` gives one's time and crowding. `likeness_to` gives its
+/// likeness to the sample.
+///
+/// A sample that is like none of them is in rare code, and so are the readings that are like no other. It takes one of those,
+/// or the hottest line would get its share of such samples on top of its own.
 pub(crate) fn most_alike<R>(
     readings: &[R],
     time_ns: u64,
-    time_of: impl Fn(&R) -> u64,
+    facts_of: impl Fn(&R) -> (u64, i32),
     likeness_to: impl Fn(&R) -> Option<i32>,
 ) -> Option<&R> {
+    let time_of = |reading: &R| facts_of(reading).0;
     (time_ns.saturating_add(BEFORE_FIRST_NS) >= time_of(readings.first()?)).then_some(())?;
     let later = readings.partition_point(|reading| time_of(reading) < time_ns);
     let near = &readings[later.saturating_sub(REACH)..readings.len().min(later + REACH)];
-    let scored =
-        near.iter().filter_map(|it| Some((likeness_to(it)?, std::cmp::Reverse(time_of(it).abs_diff(time_ns)), it)));
+    let scored = near.iter().filter_map(|it| {
+        Some((
+            likeness_to(it)?.saturating_mul(2) - facts_of(it).1.max(0),
+            std::cmp::Reverse(time_of(it).abs_diff(time_ns)),
+            it,
+        ))
+    });
     scored.max_by_key(|(likeness, nearness, _)| (*likeness, *nearness)).map(|(.., reading)| reading)
 }
 
@@ -70,12 +89,26 @@ mod tests {
         let readings = [(100, &adding, "add"), (200, &sorting, "sort"), (300, &adding, "later add")];
         let line_of = |time_ns, own: &[Frame]| {
             let native = |frames| Native { context: Context::User, frames };
-            most_alike(&readings, time_ns, |it| it.0, |it| native(own).likeness(native(it.1))).map(|it| it.2)
+            most_alike(&readings, time_ns, |it| (it.0, 0), |it| native(own).likeness(native(it.1))).map(|it| it.2)
         };
         assert_eq!(
             [line_of(101, &sorting), line_of(199, &adding), line_of(201, &adding)],
             ["sort", "add", "later add"].map(Some)
         );
         assert_eq!(line_of(200, &frames(&[(2, 10), (0, 50)])), None);
+    }
+
+    #[test]
+    fn a_sample_in_rare_code_takes_a_rare_readings_line_and_not_the_hottest() {
+        let leaf = |address: u64| [Frame { module: ModuleId::new(0), address }];
+        let likeness = |one: u64, other: u64| {
+            let (context, [one, other]) = (Context::User, [one, other].map(leaf));
+            Native { context, frames: &one }.likeness(Native { context, frames: &other })
+        };
+        let leaves = [0x100, 0x110, 0x120, 0x9000, 0x130];
+        let readings = Vec::from_iter(crowding(&leaves, |a, b| likeness(*a, *b)).into_iter().enumerate());
+        let taken_by =
+            |own| most_alike(&readings, 1, |it| (it.0 as u64, it.1), |it| likeness(own, leaves[it.0])).map(|it| it.0);
+        assert_eq!([0x108, 0x5000].map(taken_by), [1, 3].map(Some));
     }
 }

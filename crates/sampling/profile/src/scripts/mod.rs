@@ -10,7 +10,7 @@ use stallscope_inspect::python;
 use crate::Library;
 
 pub(crate) use digests::{Digests, digest_of, digests_of};
-pub(crate) use likeness::{Native, most_alike};
+pub(crate) use likeness::{Native, crowding, most_alike};
 pub use saved::{SavedReading, SavedScripts};
 
 /// What a native frame has to do with running scripts.

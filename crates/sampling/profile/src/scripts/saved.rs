@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
-use stallscope_evidence::{Context, SourceFrame};
+use stallscope_evidence::{Context, Frame, ModuleId, SourceFrame};
 use stallscope_inspect::python;
 
-use super::{Digests, digests_of};
+use super::{Digests, Native, crowding, digests_of};
 
 /// At this many, every other is dropped. That is after about half an hour of one CPU.
 const MOST_READINGS: usize = 400_000;
@@ -34,9 +34,9 @@ struct Counts {
     frames_in_stacks: usize,
 }
 
-/// These are its time, its context, the address in user code and the index of its stack.
+/// These are its time, its context, the address in user code, the index of its stack and its crowding.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SavedReading(pub u64, pub Context, pub u64, pub Option<u32>);
+pub struct SavedReading(pub u64, pub Context, pub u64, pub Option<u32>, #[serde(skip)] pub i32);
 
 impl SavedScripts {
     pub fn add(&mut self, tid: u32, time_ns: u64, context: Context, ip: u64, stack: Option<&python::Stack>) {
@@ -56,7 +56,7 @@ impl SavedScripts {
             self.counts.frames_in_stacks += length * usize::from(is_new);
             index as u32
         });
-        self.readings.entry(tid).or_default().push(SavedReading(time_ns, context, ip, index));
+        self.readings.entry(tid).or_default().push(SavedReading(time_ns, context, ip, index, 0));
         self.counts.kept += 1;
         if self.counts.kept > MOST_READINGS {
             let mut keeps = false;
@@ -73,6 +73,19 @@ impl SavedScripts {
 
     pub fn finish(self) -> Self {
         Self { digests: digests_of(self.frames.iter()), ..self }
+    }
+
+    /// It is for those that were read from a file.
+    pub(crate) fn put_in_order(&mut self) {
+        for readings in self.readings.values_mut() {
+            readings.sort_by_key(|reading| reading.0);
+            let leaf = |reading: &SavedReading| [Frame { module: ModuleId::new(0), address: reading.2 }];
+            let all = crowding(readings, |one, other| {
+                Native { context: one.1, frames: &leaf(one) }
+                    .likeness(Native { context: other.1, frames: &leaf(other) })
+            });
+            readings.iter_mut().zip(all).for_each(|(reading, crowding)| reading.4 = crowding);
+        }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -126,3 +126,46 @@ fn follow(text: &Text, start: u64, function_end: Option<u64>, targets: &mut Vec<
     }
     function_end.unwrap_or(start)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const START: u64 = 0x1000;
+    const CONSTANTS: u64 = 0x2000;
+    /// `main` ends in a jump to a function that pushes, loads the first constant's address and returns. Another follows.
+    const CODE: [&[u8]; 5] = [
+        &[0xe9, 0x3b, 0, 0, 0],
+        &[0xcc; 0x3b],
+        &[0x53, 0x48, 0x8d, 0x3d, 0xb8, 0x0f, 0, 0],
+        &[0x5b, 0xc3],
+        &[0x53, 0x5b, 0xc3],
+    ];
+
+    fn named(bytes: &[u8], constants: &str) -> Vec<Range<u64>> {
+        let text = Text { arch: Arch::X86_64, start: START, bytes, function_at: &|_| None };
+        linked_in(CONSTANTS, constants.as_bytes(), &text).functions().map(|it| it.addresses).collect()
+    }
+
+    #[test]
+    fn only_the_function_that_refers_to_an_allocators_constant_is_named() {
+        assert_eq!(named(&CODE.concat(), "malloc(): corrupted top size").pop(), Some(0x1040..0x104a));
+        assert_eq!(named(&CODE.concat(), "malloc() failed"), []);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn damaged_code_gives_names_inside_it_or_none(damage in prop::collection::vec((0..0x4dusize, any::<u8>()), 0..8)) {
+            let mut code = CODE.concat();
+            damage.into_iter().for_each(|(offset, byte)| code[offset] = byte);
+            for function in named(&code, "malloc(): corrupted top size") {
+                prop_assert!(function.end <= START + code.len() as u64 + PADDING_BYTES);
+            }
+        }
+    }
+}
