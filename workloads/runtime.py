@@ -44,14 +44,14 @@ def multiply(size: int) -> float:
     import numpy
 
     matrix = numpy.ones((size, size))
-    return float(sum((matrix @ matrix)[0, 0] for _ in range(400)))
+    return float(sum((matrix @ matrix)[0, 0] for _ in range(6000)))
 
 
 def blas() -> None:
     if CURED:
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with multiprocessing.get_context("fork").Pool(len(os.sched_getaffinity(0))) as pool:
-        print(sum(pool.map(multiply, [160] * 2 * len(os.sched_getaffinity(0)))))
+        print(sum(pool.map(multiply, [80] * 2 * len(os.sched_getaffinity(0)))))
 
 
 {"cycles": cycles, "acks": acks, "blas": blas}[sys.argv[2]]()

@@ -16,9 +16,9 @@ use stallscope_runtimes::CPYTHON;
 use super::reader::{Reader, Reading};
 use crate::timed;
 
-/// Each reading costs the program about 40 microseconds in a virtual machine. The period is no round number, so that it keeps
-/// step with nothing.
-const PERIOD_NS: u64 = 4_730_000;
+/// In a virtual machine each tick costs the program 40 to 150 microseconds, most of it for the interrupts and switches. The
+/// period is no round number, so that it keeps step with nothing.
+const PERIOD_NS: u64 = 10_730_000;
 const RING_BYTES: usize = 32 << 10;
 const MOST_WAITING: usize = 4096;
 const SPARE_DESCRIPTORS: usize = 32;

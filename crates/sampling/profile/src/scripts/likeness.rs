@@ -8,7 +8,7 @@ use stallscope_evidence::{Context, Frame};
 /// This many readings on either side are tried.
 const REACH: usize = 16;
 /// What ran before the first reading is the interpreter's start.
-const BEFORE_FIRST_NS: u64 = 10_000_000;
+const BEFORE_FIRST_NS: u64 = 15_000_000;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Native<'a> {

@@ -9,7 +9,7 @@ use stallscope_inspect::python;
 
 use super::{Digests, Native, crowding, digests_of};
 
-/// At this many, every other is dropped. That is after about half an hour of one CPU.
+/// At this many, every other is dropped. That is after about an hour of one CPU.
 const MOST_READINGS: usize = 400_000;
 const MOST_FRAMES_IN_STACKS: usize = 4 << 20;
 
