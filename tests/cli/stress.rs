@@ -106,7 +106,7 @@ fn two_runs_at_once_can_watch_one_program() {
     let scratch = Scratch::with(&["swarm"]);
     for source in all_sources() {
         let inner = format!("diagnose --source {source} -o outer.json -- stallscope diagnose -o inner.json");
-        goes_unnoticed(&scratch, "", &inner, "threads", 200);
+        goes_unnoticed(&scratch, "", &inner, "threads", 800);
         assert!(
             ["outer.json", "inner.json"].iter().all(|name| scratch.json(name)["run"]["threads"].as_u64() > Some(2))
         );

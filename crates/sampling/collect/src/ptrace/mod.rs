@@ -109,6 +109,20 @@ impl PtraceSampler {
     }
 }
 
+/// A sample may come before any look has found the process's parent. Only a parent that is listed first is tied to its child.
+fn ensure_ancestors(pid: u32, tasks: &mut Tasks, recorder: &mut Recorder) {
+    const MOST: usize = 64;
+    let parent = |&pid: &u32| {
+        let unknown = Some(pid as i32).filter(|_| tasks.get(pid).is_none())?;
+        Some(procfs::process::Process::new(unknown).ok()?.stat().ok()?.ppid as u32)
+    };
+    let line = Vec::from_iter(std::iter::successors(Some(pid), parent).take(MOST));
+    // The line of an orphan leads out of the job.
+    if line.last().is_some_and(|&oldest| tasks.get(oldest).is_some()) {
+        line.iter().skip(1).rev().for_each(|&ancestor| _ = tasks.ensure(ancestor, ancestor, recorder));
+    }
+}
+
 fn record(
     snapshot: Snapshot,
     script: Option<Option<python::Stack>>,
@@ -122,6 +136,7 @@ fn record(
     }
     // A process that has ended meanwhile has taken its mappings with it.
     if recorder.has_code_at(pid, ip) {
+        ensure_ancestors(pid, tasks, recorder);
         let task = tasks.ensure(pid, tid, recorder);
         task.is_sampled = true;
         let (time_ns, thread) = (clock.since_start(time_ns), task.id);
