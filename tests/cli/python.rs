@@ -154,7 +154,7 @@ fn an_interpreter_that_cannot_be_read_leaves_native_frames_and_a_note() {
     {
         return;
     }
-    let (program, folder) = (in_project("tests/programs/embedding.c"), folder.trim());
+    let (program, folder) = (in_project("tests/programs/linked/embedding.c"), folder.trim());
     let link = |output: &str, library: &str| {
         let line = format!("cc -no-pie -o {output} {} {folder}/{library} -lm -lz -lexpat", program.display());
         scratch.run(&line).expect(0, "");

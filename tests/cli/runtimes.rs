@@ -116,7 +116,7 @@ fn nodes_functions_come_from_its_map_and_without_one_the_command_for_it_is_given
 
 #[test]
 fn a_gpu_drivers_spinning_is_a_wait_and_its_other_work_a_doubt() {
-    let (scratch, program) = (Scratch::with(&[]), in_project("tests/programs/device.c").display().to_string());
+    let (scratch, program) = (Scratch::with(&[]), in_project("tests/programs/linked/device.c").display().to_string());
     let built = format!(
         "cc -O1 -DDRIVER -shared -fPIC -s {program} -o libcuda.so.1 && cc -O1 -g {program} ./libcuda.so.1 -o device"
     );
