@@ -82,7 +82,8 @@ impl Search<'_> {
                 waits::BY_BLAME.contains(&waited.wait) || depth == 0 && charge_of(waited).class.cause == Cause::Idle;
             // A process that waits for a child has one, even if no look found it.
             let has_unseen_child =
-                run.call_of(waited).is_some_and(|it| it.name.as_deref().is_some_and(|it| it.starts_with("wait")));
+                run.call_of(waited).is_some_and(|it| it.name.as_deref().is_some_and(|it| it.starts_with("wait")))
+                    && !self.edges.has_only_sleeping_children(*thread, self.present, self.time_ns);
             let charge = if has_unseen_child { Charge::unplaced(Cause::Inconclusive) } else { charge_of(waited) };
             if is_outside { &mut branch.own } else { &mut unexplained }.push((charge, left));
             if depth == 0

@@ -115,6 +115,16 @@ impl Edges<'_> {
         all
     }
 
+    /// Whether the thread's process has children in sight, and they all sleep through the moment.
+    pub fn has_only_sleeping_children(&self, thread: ThreadId, present: &Present, time_ns: u64) -> bool {
+        let children = listed(&present.by_parent, self.run.recording.process_of(thread));
+        !children.is_empty()
+            && children.iter().map(|&id| &self.nodes.all[id]).all(|child| {
+                let spell = child.spell_at(present.moment).map(|spell| &child.spells[spell].1);
+                child.lives_at(time_ns) && spell.is_some_and(|spell| spell.demand() == 0.0)
+            })
+    }
+
     /// Returns the threads of a sleeper's process, and its children, that stand in this relation to it.
     pub fn related(&self, thread: ThreadId, waited: &Waited, present: &Present, wanted: Relation) -> Vec<NodeId> {
         let process = self.run.recording.process_of(thread);
