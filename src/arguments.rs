@@ -7,6 +7,7 @@ use clap::{Parser, Subcommand};
 const EXAMPLES: &str = "Examples:
   stallscope diagnose -- ./program args   why is it slow?
   stallscope scale -- ./program args      why don't more threads help?
+  stallscope tune -- ./program args       does a setting make it faster?
   stallscope doctor                       what can be measured here?";
 
 /// Says why a program is slow, on any Linux machine
@@ -24,6 +25,8 @@ pub enum Command {
     Diagnose(Box<crate::diagnose::Diagnose>),
     /// Run a program with 1, 2, 4 ... threads, and say why more do not help
     Scale(Box<crate::scale::Scale>),
+    /// Try the settings that need no rebuild, and prove what they gain
+    Tune(Box<crate::tune::Tune>),
     /// Say whether one command is really faster than another, and what changed
     Compare(Box<crate::compare::Compare>),
     /// Count events as `perf stat` does, with a reason for every missing number

@@ -29,6 +29,7 @@ mod scale;
 mod serve;
 mod stat;
 mod streams;
+mod tune;
 
 use std::process::ExitCode;
 
@@ -39,6 +40,7 @@ fn main() -> ExitCode {
     match Arguments::parse().command {
         Command::Diagnose(arguments) => diagnose::run(&arguments),
         Command::Scale(arguments) => scale::run(&arguments),
+        Command::Tune(arguments) => tune::run(&arguments),
         Command::Compare(arguments) => compare::run(&arguments),
         Command::Machine(arguments) => machine::run(&arguments),
         Command::Stat(arguments) => stat::run(&arguments),

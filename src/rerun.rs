@@ -1,12 +1,14 @@
-//! What `scale` and `compare` share: they run a command many times.
+//! What `scale`, `tune` and `compare` share: they run a command many times.
 
 use std::ffi::OsString;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::Args;
+use regex_lite::Regex;
 use stallscope_collect::rerun::{Leftovers, Ran, Runner};
 use stallscope_process::Job;
+use stallscope_process::hidden_output::Marks;
 use stallscope_views::wording::describe_ending;
 
 use crate::flags::{Source, parse_positive_time};
@@ -26,7 +28,39 @@ pub struct Repeats {
     pub source: Option<Source>,
 }
 
+// A doc comment here would become each command's description.
+#[derive(Args)]
+pub struct Pace {
+    /// End each run after this long, and compare the rates of --progress
+    #[arg(long, value_name = "TIME", value_parser = parse_positive_time, requires = "progress")]
+    pub duration: Option<Duration>,
+    /// Each line of output that matches is one unit of work
+    #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
+    pub progress: Option<Regex>,
+}
+
+impl Pace {
+    /// Returns when the work began, and the nanoseconds for a line of progress or else for the whole run. The error's words
+    /// follow the command's name.
+    pub fn unit_of_work(&self, marks: Option<Marks>, elapsed_ns: u64) -> Result<(u64, f64), String> {
+        /// So many must follow the first, for a rate to mean anything.
+        const FEWEST_LINES: u64 = 3;
+        match marks.filter(|marks| marks.later >= FEWEST_LINES) {
+            Some(it) => Ok((it.first_ns, (it.last_ns - it.first_ns) as f64 / it.later as f64)),
+            None if self.progress.is_none() => Ok((0, elapsed_ns as f64)),
+            None => Err(format!(
+                "printed fewer than {} lines that match --progress at different times; check the pattern, or raise --duration",
+                FEWEST_LINES + 1
+            )),
+        }
+    }
+}
+
 impl Repeats {
+    pub fn reset_hint(&self) -> &'static str {
+        if self.prepare.is_none() { " If it changes its own files, reset them with --prepare." } else { "" }
+    }
+
     /// False if we were asked to end.
     pub fn get_ready(&self, runner: &Runner) -> Result<bool> {
         if let Some(line) = self.prepare.as_ref().filter(|_| !runner.is_interrupted())

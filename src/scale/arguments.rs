@@ -1,15 +1,13 @@
 //! The flags of `scale`, and the job that they make for each number of threads.
 
 use std::ffi::OsString;
-use std::time::Duration;
 
 use clap::Args;
-use regex_lite::Regex;
 use stallscope_process::Job;
 
-use crate::flags::{fill, parse_positive_time};
+use crate::flags::fill;
 use crate::output::UpToHtml;
-use crate::rerun::Repeats;
+use crate::rerun::{Pace, Repeats};
 
 // clap makes a line break of `{n}`, unless a style stands within it.
 const EXAMPLES: &str = "Examples:
@@ -31,12 +29,8 @@ pub struct Scale {
     /// Such as 1,2,6 or 1-4 [default: 1, 2, 4 ... up to what affinity and the cgroup allow]
     #[arg(long, value_name = "LIST", value_parser = parse_counts)]
     pub threads: Option<Counts>,
-    /// End each run after this long, and compare the rates of --progress
-    #[arg(long, value_name = "TIME", value_parser = parse_positive_time, requires = "progress")]
-    pub duration: Option<Duration>,
-    /// Each line of output that matches is one unit of work
-    #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
-    pub progress: Option<Regex>,
+    #[command(flatten)]
+    pub pace: Pace,
     #[command(flatten)]
     pub repeats: Repeats,
     #[command(flatten)]
@@ -72,7 +66,7 @@ impl Scale {
                 .map(|word| fill(word, PLACEHOLDER, threads).unwrap_or_else(|| word.clone()))
                 .collect(),
             environment: names.map(|name| (name, threads.to_string())).collect(),
-            progress: self.progress.clone(),
+            progress: self.pace.progress.clone(),
         }
     }
 }

@@ -23,9 +23,6 @@ use crate::streams::tell;
 
 pub use arguments::Scale;
 
-/// After the first, for a rate to mean anything.
-const FEWEST_LINES: u64 = 3;
-
 pub fn run(flags: &Scale) -> ExitCode {
     exit::after(scale(flags))
 }
@@ -37,7 +34,7 @@ fn scale(flags: &Scale) -> Result<()> {
     let (mut sweep, mut log) = (Sweep::default(), SweepLog::default());
     log.command = flags.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     (sweep.is_of_lines, sweep.has_placeholder, sweep.cores) =
-        (flags.progress.is_some(), flags.has_placeholder(), allowance.cores);
+        (flags.pace.progress.is_some(), flags.has_placeholder(), allowance.cores);
     let cpus = allowance.most_threads();
     if cpus == 1 {
         log.notes
@@ -102,11 +99,7 @@ impl Sweeper<'_> {
     /// The widest comes first, since it is the quickest and shows what the rest will cost.
     fn first_pass(&mut self, counts: &[u32]) -> Result<()> {
         let listed = Vec::from_iter(counts.iter().rev().map(u32::to_string)).join(", ");
-        let reset = if self.flags.repeats.prepare.is_none() {
-            " If it changes its own files, reset them with --prepare."
-        } else {
-            ""
-        };
+        let reset = self.flags.repeats.reset_hint();
         tell(&[format!("The command is run again and again, with its output hidden. Threads: {listed}.{reset}")]);
         for (index, &threads) in counts.iter().enumerate().rev() {
             let narrowest = self.costs.first_key_value().map(|(&wider, cost)| self.longest(*cost, wider, counts[0]));
@@ -153,7 +146,7 @@ impl Sweeper<'_> {
     /// What a run with `fewer` threads takes if the program scales ideally.
     fn longest(&self, cost: f64, threads: u32, fewer: u32) -> f64 {
         (cost * f64::from(threads.min(self.cpus)) / f64::from(fewer.min(self.cpus)))
-            .min(self.flags.duration.map_or(f64::MAX, |it| it.as_secs_f64().max(cost)))
+            .min(self.flags.pace.duration.map_or(f64::MAX, |it| it.as_secs_f64().max(cost)))
     }
 
     fn time_left(&self) -> f64 {
@@ -161,7 +154,7 @@ impl Sweeper<'_> {
     }
 
     fn run_once(&mut self, threads: u32) -> Result<()> {
-        let (Scale { repeats, duration, progress, .. }, started) = (self.flags, Instant::now());
+        let (Scale { repeats, pace, .. }, started) = (self.flags, Instant::now());
         if !repeats.get_ready(&self.runner)? {
             return Ok(());
         }
@@ -170,37 +163,27 @@ impl Sweeper<'_> {
             status.show(&format!("{name}, {} s. Ctrl-C reports.", it.elapsed.as_secs()))
         };
         let mut ran =
-            self.runner.watch(&self.flags.job(threads), repeats.source.map(Into::into), *duration, &mut show)?;
+            self.runner.watch(&self.flags.job(threads), repeats.source.map(Into::into), pace.duration, &mut show)?;
         drop(status);
         if self.runner.is_interrupted() {
             return Ok(());
         }
-        let marks = ran.marks.filter(|marks| marks.later >= FEWEST_LINES);
-        let too_few = || {
-            format!(
-                "printed fewer than {} lines that match --progress at different times; check the pattern, or raise --duration",
-                FEWEST_LINES + 1
-            )
-        };
         if let Some(reason) = unfinished_work(ran.leftovers.as_ref(), false).filter(|_| failure(&ran).is_none()) {
             bail!("the command {reason}");
         }
-        if let Some(reason) = failure(&ran).or_else(|| (progress.is_some() && marks.is_none()).then(too_few)) {
-            tell(&[format!("With {name} it {reason}")]);
-            self.costs.remove(&threads);
-            self.log.failures.push(Failure { threads, reason });
-        } else {
-            let (from_ns, nanoseconds) = marks.map_or((0, ran.measured.elapsed_ns() as f64), |it| {
-                (it.first_ns, (it.last_ns - it.first_ns) as f64 / it.later as f64)
-            });
-            ran.measured.run.machine.adopt(self.measured.clone());
-            self.sweep.add(threads, nanoseconds / 1e9, Study::of(&ran.measured).account(threads, from_ns));
-            if self.costs.insert(threads, started.elapsed().as_secs_f64()).is_none() {
-                tell(&[format!(
-                    "{name}: {}{}.",
-                    precise_seconds(nanoseconds / 1e9),
-                    if marks.is_some() { " a line" } else { "" }
-                )]);
+        match failure(&ran).map_or_else(|| pace.unit_of_work(ran.marks, ran.measured.elapsed_ns()), Err) {
+            Err(reason) => {
+                tell(&[format!("With {name} it {reason}")]);
+                self.costs.remove(&threads);
+                self.log.failures.push(Failure { threads, reason });
+            }
+            Ok((from_ns, nanoseconds)) => {
+                ran.measured.run.machine.adopt(self.measured.clone());
+                self.sweep.add(threads, nanoseconds / 1e9, Study::of(&ran.measured).account(threads, from_ns));
+                if self.costs.insert(threads, started.elapsed().as_secs_f64()).is_none() {
+                    let unit = if pace.progress.is_some() { " a line" } else { "" };
+                    tell(&[format!("{name}: {}{unit}.", precise_seconds(nanoseconds / 1e9))]);
+                }
             }
         }
         // A failure shows again when the last report is written.

@@ -57,6 +57,19 @@ impl Snapshot<'_> {
         self.values().address(&function.instructions[self.next])
     }
 
+    /// The register to which the access at `site` adds the rest of its address, as the sample has it.
+    pub fn base_of(&self, function: &Function, site: usize) -> Option<u64> {
+        self.values().get(function.instructions[site].access?.terms?[0])
+    }
+
+    /// Where the access at `site`, which has just run, would have gone with an index of 0.
+    pub fn address_without_index(&self, function: &Function, site: usize) -> Option<u64> {
+        let ([base, _, displacement], values) = (function.instructions[site].access?.terms?, self.values());
+        let since = function.instructions.get(site..self.next)?;
+        let is_kept = base.register().is_none_or(|base| since.iter().all(|later| !later.writes.contains(base)));
+        Some(values.get(base)?.wrapping_add(values.get(displacement)?)).filter(|it| is_kept && USER_SPACE.contains(it))
+    }
+
     /// The pointer that the load at `site` has just fetched. It is not the load's own address, but
     /// in a linked structure it lies in the same memory.
     pub fn pointer_loaded(&self, function: &Function, site: usize) -> Option<u64> {

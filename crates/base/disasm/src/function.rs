@@ -8,12 +8,15 @@ use crate::{arm64, x86_64};
 
 /// How far the search for a loop looks, so that a huge function costs no more than a small one.
 pub(crate) const MOST_VISITS: usize = 1500;
+/// A frame pointer is set within this many instructions.
+const PROLOGUE: usize = 8;
 
 /// Instructions are named by their index in `instructions`.
 #[derive(Debug)]
 pub struct Function {
     pub instructions: Vec<Instruction>,
     pub(crate) arch: Arch,
+    has_frame_pointer: bool,
     targets: Vec<Option<u32>>,
     jump_sources: HashMap<usize, Vec<usize>>,
     /// Where a jump through a table may go: the instructions that nothing else leads to.
@@ -34,7 +37,12 @@ impl Function {
             _ => None,
         };
         let targets = instructions.iter().map(target).collect();
-        let mut function = Self { instructions, arch, targets, jump_sources: HashMap::new(), cases: Vec::new() };
+        let has_frame_pointer = instructions.iter().take(PROLOGUE).filter_map(|it| it.effect).any(|effect| {
+            usize::from(effect.target) == arch.frame_pointer()
+                && effect.left.register().map(usize::from) == Some(arch.stack_pointer())
+        });
+        let mut function =
+            Self { instructions, arch, has_frame_pointer, targets, jump_sources: HashMap::new(), cases: Vec::new() };
         for source in 0..function.instructions.len() {
             if let Some(target) = function.target_of(source) {
                 function.jump_sources.entry(target).or_default().push(source);
@@ -92,6 +100,16 @@ impl Function {
         let mut straight_on = self.instructions[site..].iter().take(8).take_while(keeps_address);
         access.stores
             || straight_on.any(|later| later.access.is_some_and(|other| other.stores && other.terms == access.terms))
+    }
+
+    /// Whether an access goes to a fixed slot of the function's frame.
+    pub fn is_on_stack(&self, site: usize) -> bool {
+        let Some([base, Operand::ZERO, _]) = self.instructions[site].access.and_then(|access| access.terms) else {
+            return false;
+        };
+        base.register().map(usize::from).is_some_and(|base| {
+            base == self.arch.stack_pointer() || base == self.arch.frame_pointer() && self.has_frame_pointer
+        })
     }
 
     /// The number of the system call at `index`, if the code before it loads a constant.

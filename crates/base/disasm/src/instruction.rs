@@ -155,6 +155,19 @@ impl Operand {
     }
 }
 
+impl Access {
+    /// Returns how far after another it lies, if both go by the same registers.
+    pub(crate) fn distance_from(&self, other: &Self) -> Option<i64> {
+        match (self.terms?, other.terms?) {
+            ([Operand::InModule(own), ..], [Operand::InModule(theirs), ..]) => Some(own.wrapping_sub(theirs) as i64),
+            ([a, b, Operand::Constant(own)], [c, d, Operand::Constant(theirs)]) => {
+                ((a, b) == (c, d)).then(|| own.wrapping_sub(theirs))
+            }
+            _ => None,
+        }
+    }
+}
+
 impl Instruction {
     pub(crate) fn plain(address: u64, length: u8) -> Self {
         let none = RegisterSet::default();

@@ -15,7 +15,7 @@ impl Recording {
         let registers = self.run.machine.cpu.arch.register_count();
 
         let mapped = self.images.iter().flat_map(|image| &image.mappings).map(|mapping| mapping.module);
-        let frames = self.frames.iter().copied().chain(self.hardware.frames());
+        let frames = self.frames.iter().copied().chain(self.hardware.frames()).chain(self.frames_of_sightings());
         let mut modules = frames.map(|frame| frame.module).chain(mapped);
         require(modules.all(|id| id.index() < self.modules.len()), "a frame or mapping names a missing module")?;
         require(

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ModuleId;
+use crate::{ModuleId, Sighting};
 
 /// An executable, a shared library, or one process's generated code. Its addresses are those in
 /// the file, as `objdump` shows them; generated code keeps its mapped addresses.
@@ -24,6 +24,9 @@ pub struct Module {
     /// Each script has the CRC-32 of its file as it ran.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub digests: BTreeMap<Arc<str>, u32>,
+    /// By the first address of a sampled function, what its compiler recorded of itself and its flags.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub producers: BTreeMap<u64, Arc<str>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,6 +62,8 @@ pub struct Image {
     /// Executable mappings, oldest first.
     pub mappings: Vec<Mapping>,
     pub regions: Vec<Region>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sightings: Vec<Sighting>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

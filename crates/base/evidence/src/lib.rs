@@ -17,6 +17,7 @@ mod location;
 mod off_cpu;
 mod parts;
 pub mod profile;
+mod sighting;
 mod survey;
 mod timeline;
 
@@ -39,6 +40,7 @@ pub use ids::{CallId, FrameId, ImageId, ModuleId, StackId, ThreadId, WaitId};
 pub use lifetimes::{Calls, Lifetime, Parked, Switch, Transfers};
 pub use off_cpu::{OFF_CPU_EVENT, OffCpu, OffCpuRow, OffCpuSums, Waker};
 pub use parts::{NamedRegion, Rank};
+pub use sighting::{Allocation, Element, Holder, Sighting};
 pub use survey::{Pressure, Survey, Surveyed};
 pub use timeline::{Slice, State, Thread, Tick, Wait};
 
@@ -242,6 +244,14 @@ impl Recording {
     /// Returns the first thread of a thread's process, which stands for that process.
     pub fn process_of(&self, thread: ThreadId) -> ThreadId {
         self.ties.lifetimes.get(thread.index()).and_then(|lifetime| lifetime.leader).unwrap_or(thread)
+    }
+
+    /// Returns the instructions whose data was named, and the calls that allocated it.
+    pub fn frames_of_sightings(&self) -> impl Iterator<Item = Frame> {
+        self.images.iter().flat_map(|image| &image.sightings).flat_map(|sighting| {
+            let call = if let Some(Allocation::Call(call)) = sighting.allocation { Some(call) } else { None };
+            call.into_iter().chain([sighting.instruction])
+        })
     }
 
     pub fn module(&self, id: ModuleId) -> &Module {

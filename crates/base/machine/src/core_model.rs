@@ -31,7 +31,8 @@ pub struct CoreModel {
     /// Memory's latency does not follow the clock, so it is in nanoseconds.
     pub memory_ns: f64,
     pub line_bytes: u64,
-    /// No detector uses the ways yet. They are saved because a recording cannot learn them later.
+    /// A build for this CPU would use vectors of this width. It is 0 if it was not asked.
+    pub vector_bytes: u64,
     pub level1_ways: u32,
     pub level2_ways: u32,
     pub instruction_cache_bytes: u64,
@@ -56,6 +57,7 @@ const TYPICAL: CoreModel = CoreModel {
     level3: 60.0,
     memory_ns: 85.0,
     line_bytes: 64,
+    vector_bytes: 0,
     level1_ways: 8,
     level2_ways: 8,
     instruction_cache_bytes: 64 << 10,

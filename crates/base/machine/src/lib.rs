@@ -47,6 +47,15 @@ pub struct Machine {
     pub core: Option<CoreModel>,
 }
 
+/// Compilers seldom choose wider vectors than these, even where there are some.
+fn vector_bytes() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        return 32;
+    }
+    16
+}
+
 impl Machine {
     pub fn read(root: &Path, arch: Arch) -> Self {
         Self {
@@ -64,6 +73,7 @@ impl Machine {
         let mut machine = Self::read(Path::new("/"), Arch::HOST);
         machine.cpu.passed_skid_check = passed_skid_check(&machine.cpu);
         let listed = caches::with_geometry(CoreModel::of(&machine.cpu), &Path::new("/").join(FIRST_CPUS_CACHES));
+        let listed = CoreModel { vector_bytes: vector_bytes(), ..listed };
         let measured = CoreModel { gigahertz: clock::measure_gigahertz(), clock_is_measured: true, ..listed };
         machine.core = [measured, listed].into_iter().find(CoreModel::is_plausible);
         machine

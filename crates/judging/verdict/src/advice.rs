@@ -1,11 +1,14 @@
 //! What to try for a finding.
 
+use crate::Change;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Advice {
     /// The cause's own advice serves. `level2` is the size of the cache that it may name.
     Usual {
         level2: Option<u64>,
     },
+    Change(Box<Change>),
     OfRuntime(&'static stallscope_runtimes::Advice),
     StartFewerProcesses,
     SpreadThreads,

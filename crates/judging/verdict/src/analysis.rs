@@ -63,7 +63,15 @@ impl<'a> Analysis<'a> {
         let counted = recording.run.counters.as_ref();
         let agreement = counted.map_or(Agreement::Unknown, |it| counters::reconcile(it, stalls, &mut ledger, policy));
         placement::blame_remote_memory(recording, &mut ledger, policy);
-        let diagnosis = answer::write(Grounds { recording, policy, stalls, roles, ledger: &ledger, agreement });
+        let diagnosis = answer::write(Grounds {
+            recording,
+            policy,
+            points: &self.points,
+            stalls,
+            roles,
+            ledger: &ledger,
+            agreement,
+        });
         (ledger, diagnosis)
     }
 }

@@ -76,10 +76,11 @@ macro_rules! causes {
 // The names are part of the JSON output. Only `scale` gives the last three.
 causes! {
     Memory        "memory"        InCore      Addresses
-        [Bandwidth "bandwidth", Latency "latency", Tlb "tlb", Numa "numa", Capacity "capacity"],
+        [Bandwidth "bandwidth", Latency "latency", Tlb "tlb", Numa "numa", Capacity "capacity", Conflict "conflict"],
     Compute       "compute"       InCore      Elimination
         [Division "division", Dependency "dependency", Throughput "throughput", Atomics "atomics", Denormals "denormals",
-         Exceptions "exceptions", Interpreter "interpreter"],
+         Exceptions "exceptions", Interpreter "interpreter", Scalar "scalar", Unoptimized "unoptimized",
+         Forwarding "forwarding"],
     Gc            "gc"            InRuntime   Stacks      [],
     Allocator     "allocator"     InRuntime   Stacks      [],
     Branches      "branches"      InCore      Landing     [],

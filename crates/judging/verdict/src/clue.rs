@@ -1,8 +1,10 @@
 //! What a detector saw at a place in the code.
 
 use stallscope_evidence::Level;
+use stallscope_runtimes::Build;
 
 use crate::DataName;
+use crate::points::Blocked;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Clue {
@@ -46,6 +48,7 @@ pub enum Clue {
         extent: Extent,
         gb_per_second: f64,
         threads: usize,
+        fields: Option<Fields>,
     },
     Copies(Extent),
     FollowsLinks(Extent),
@@ -53,6 +56,28 @@ pub enum Clue {
     Strides {
         extent: Extent,
         stride: u64,
+        fields: Option<Fields>,
+        order: Order,
+    },
+    /// The lines of one run fall into this many sets of the first-level cache.
+    CrowdsSets {
+        extent: Extent,
+        stride: u64,
+        sets: u64,
+    },
+    /// This many arrays are walked side by side, all through the same set, which has `ways` lines.
+    SharesSet {
+        arrays: usize,
+        ways: u32,
+    },
+    WaitsForStore(Blocked),
+    Unoptimized(Build),
+    /// It takes `used` bytes of each array at a time, where vectors take `possible`.
+    NarrowLoop {
+        used: u64,
+        possible: u64,
+        is_scalar: bool,
+        build: Build,
     },
     WalksStretches(Extent),
     SeldomUsedData,
@@ -107,7 +132,40 @@ pub struct Extent {
     pub bytes: Option<u64>,
 }
 
+/// A loop uses only these fields of each element of an array.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fields {
+    pub names: Vec<String>,
+    pub used_bytes: u64,
+    pub element_bytes: u64,
+    pub are_written: bool,
+}
+
+/// What another order of the loops would do for an access with long strides.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Order {
+    Unknown,
+    /// The outer loop goes through the data in order.
+    Reversed,
+    /// Another access of the loop would then have the long strides.
+    Crossed,
+}
+
 impl Clue {
+    pub fn data(&self) -> Option<&DataName> {
+        match self {
+            Self::SharesLine { data, .. } => Some(data),
+            Self::Streams { extent, .. } | Self::Strides { extent, .. } | Self::CrowdsSets { extent, .. } => {
+                Some(&extent.data)
+            }
+            Self::Copies(it) | Self::FollowsLinks(it) | Self::JumpsAbout(it) | Self::WalksStretches(it) => {
+                Some(&it.data)
+            }
+            Self::Served { inferred, .. } => inferred.as_ref()?.data(),
+            _ => None,
+        }
+    }
+
     /// Whether the hardware measured it, so that it needed no inference.
     pub(crate) fn is_measured(&self) -> bool {
         matches!(self, Self::Served { .. } | Self::Mispredicts { .. })

@@ -2,10 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use stallscope_evidence::{ImageId, Recording, RegionKind, Variable};
+use stallscope_evidence::{Frame, ImageId, Recording, RegionKind, Variable};
+
+use crate::variables::{Named, Variables};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum DataName {
+    Variable(Box<Named>),
+    /// Only a symbol names it.
     Global(String),
     /// It lies in a module's data, and no symbol covers it.
     UnnamedGlobal,
@@ -21,6 +25,7 @@ const FRAME_BYTES: u64 = 4096;
 
 pub(crate) struct DataNames<'a> {
     recording: &'a Recording,
+    pub sighted: Variables<'a>,
     /// By module, in order of address.
     variables: Vec<Vec<&'a Variable>>,
     /// By process. A thread's stack is an ordinary mapping, known only by the stack pointers in it.
@@ -36,16 +41,25 @@ impl<'a> DataNames<'a> {
             .samples
             .iter()
             .filter_map(|sample| Some((recording.images[sample.image.index()].pid, *sample.registers.get(pointer)?)));
-        Self { recording, variables, stack_pointers: pointers.collect() }
+        Self { recording, sighted: Variables::new(recording), variables, stack_pointers: pointers.collect() }
+    }
+
+    pub fn symbol_at(&self, image: ImageId, address: u64) -> Option<&'a Variable> {
+        self.recording.images[image.index()].mappings.iter().find_map(|mapping| {
+            let (variables, offset) = (&self.variables[mapping.module.index()], address.wrapping_sub(mapping.bias));
+            let before = variables[..variables.partition_point(|variable| variable.address <= offset)].last()?;
+            (offset - before.address < before.size).then_some(*before)
+        })
+    }
+
+    /// Names the data that an instruction uses at an address.
+    pub fn of_access(&self, instruction: Frame, image: ImageId, address: u64) -> DataName {
+        let sighted = self.sighted.at(instruction, Some((image, address)));
+        sighted.map_or_else(|| self.name(image, address), |named| DataName::Variable(named.clone().into()))
     }
 
     pub fn name(&self, image: ImageId, address: u64) -> DataName {
-        let image = &self.recording.images[image.index()];
-        let global = image.mappings.iter().find_map(|mapping| {
-            let (variables, offset) = (&self.variables[mapping.module.index()], address.wrapping_sub(mapping.bias));
-            let before = variables[..variables.partition_point(|variable| variable.address <= offset)].last()?;
-            (offset - before.address < before.size).then_some(before)
-        });
+        let (global, image) = (self.symbol_at(image, address), &self.recording.images[image.index()]);
         let region = image.regions.iter().find(|region| (region.start..region.end).contains(&address));
         let is_code = |path: &str| image.mappings.iter().any(|m| self.recording.module(m.module).path == path);
         let mut below =

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use stallscope_evidence::{Counters, Location, Quota, Thread, Wait};
 
-use crate::{Advice, Bandwidth, Cause, Class, Clue, Detail, RemoteMemory, Roofline};
+use crate::{Advice, Bandwidth, Cause, Class, Clue, Detail, Named, RemoteMemory, Roofline};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -14,6 +14,13 @@ pub enum Basis {
     PtraceSamples,
     #[default]
     Os,
+}
+
+/// Both are shares of the elapsed time.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Saving {
+    pub low: f64,
+    pub high: f64,
 }
 
 #[derive(Clone, Debug)]
@@ -27,10 +34,22 @@ pub struct Finding {
     pub places: Vec<Place>,
     /// These belong to no one place.
     pub facts: Vec<Fact>,
+    /// The largest share comes first.
+    pub data: Vec<DataShare>,
     pub advice: Advice,
+    pub saving: Option<Saving>,
+    /// Whether `tune` has a setting to try for it.
+    pub is_tunable: bool,
     pub form: Option<Form>,
     /// For a server that is partly idle, this is the share of the time in which it serves.
     pub serving: Option<f64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct DataShare {
+    pub variable: Named,
+    /// It is a share of the elapsed time.
+    pub share: f64,
 }
 
 #[derive(Clone, Debug)]
@@ -222,8 +241,9 @@ impl Place {
 impl Finding {
     /// Returns a finding with no place or fact, and the usual advice.
     pub(crate) fn plain(Class { cause, detail }: Class, share: f64, basis: Basis) -> Self {
-        let (places, facts, form, serving) = Default::default();
-        Self { cause, detail, share, basis, places, facts, advice: Advice::Usual { level2: None }, form, serving }
+        let (places, facts, data, saving, is_tunable, form, serving) = Default::default();
+        let advice = Advice::Usual { level2: None };
+        Self { cause, detail, share, basis, places, facts, data, advice, saving, is_tunable, form, serving }
     }
 
     pub fn class(&self) -> Class {

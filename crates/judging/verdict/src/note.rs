@@ -31,6 +31,8 @@ pub enum Note {
         share: f64,
     },
     NoRegisters,
+    /// The code that waits for data has no debug information.
+    UnnamedData,
     HasWaits,
     CostlyRegions {
         share: f64,

@@ -114,6 +114,8 @@ policy! {
     row_misses = 0.8, from 1.0;
     /// A loop must take this many times the cycles of its instructions before the rest is called a stall.
     slack_margin = 1.5, from 1.0;
+    /// A stride that reaches no more than this part of a cache's sets crowds them.
+    few_sets = 0.13;
 
     // Sharing.
     /// Samples are milliseconds apart, so touches within this time count as meeting on a line.
@@ -151,6 +153,10 @@ policy! {
     assist_cycles = 60.0;
     /// No other stall on cached data makes a loop this many times slower than its instructions.
     assist_slowdown = 10.0;
+    /// Unoptimized code keeps every variable in its frame, so at least this part of its instructions goes there.
+    unoptimized_stack_share = 0.2;
+    /// A loop with fewer iterations spends too much on starting and ending to gain from vectors.
+    fewest_vector_trips = 32.0;
     /// From this many faults a second, mapping and unmapping memory are part of their cost.
     churning_faults = 500.0;
     /// A fault on a small page costs at most this much, with its later unmapping, in a virtual machine.

@@ -20,6 +20,7 @@ mod scaling_report;
 pub mod stat;
 mod steps;
 mod text;
+pub mod tuning;
 pub mod units;
 pub mod wording;
 

@@ -5,12 +5,14 @@ use std::ops::Deref;
 use serde::Serialize;
 use stallscope_evidence::Location;
 use stallscope_verdict::{
-    Basis, Cause, Confidence, Detail, Diagnosis, Fact, Finding, MemoryAnswer, OffCpuSummary, Parallelism,
-    ProcessSummary, Ranks, RegionSummary, Roofline, RunSummary, Step, TopDown, Verdict,
+    Basis, Cause, Confidence, DataShare, Detail, Diagnosis, Fact, Finding, MemoryAnswer, Named, OffCpuSummary,
+    Parallelism, ProcessSummary, Ranks, RegionSummary, Roofline, RunSummary, Saving, Step, TopDown, Verdict,
 };
 
 use crate::units::percent;
-use crate::wording::{advice, causes, clues, counters, doubts, facts, memory, method, notes, places, withheld};
+use crate::wording::{
+    advice, causes, changes, clues, counters, data, doubts, facts, memory, method, notes, places, withheld,
+};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
@@ -54,6 +56,13 @@ pub struct WordedFinding {
     pub location: Location,
     pub evidence: Vec<String>,
     pub advice: String,
+    pub data: Vec<Datum>,
+    pub saving: Option<Saving>,
+    /// This is the advice together with what it should save.
+    #[serde(skip)]
+    pub proposal: String,
+    #[serde(skip)]
+    pub data_lines: Vec<String>,
     #[serde(skip)]
     pub summary: String,
     /// This is the evidence that belongs to no one place.
@@ -61,6 +70,18 @@ pub struct WordedFinding {
     pub background: Option<String>,
     #[serde(skip)]
     pub places: Vec<WordedPlace>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Datum {
+    pub name: String,
+    pub field: Option<String>,
+    #[serde(rename = "type")]
+    pub type_name: Option<String>,
+    pub bytes: Option<u64>,
+    pub share: f64,
+    pub allocated_at: Option<Location>,
+    pub alias: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -129,6 +150,15 @@ impl Report {
     pub fn leading(&self) -> Option<&WordedFinding> {
         self.findings.iter().find(|finding| finding.cause == self.verdict.cause)
     }
+
+    /// Returns the other findings that have at least a share, with the one that would save the most first.
+    pub(crate) fn others(&self, share: f64) -> Vec<&WordedFinding> {
+        let mut all =
+            Vec::from_iter(self.findings.iter().filter(|it| it.cause != self.verdict.cause && it.share >= share));
+        let worth = |finding: &WordedFinding| finding.saving.map_or(0.0, Saving::middle);
+        all.sort_by(|a, b| worth(b).total_cmp(&worth(a)));
+        all
+    }
 }
 
 impl WordedVerdict {
@@ -160,6 +190,12 @@ impl From<Finding> for WordedFinding {
         let places = Vec::from_iter(places);
         let (rates, others): (Vec<_>, Vec<_>) = finding.facts.iter().partition(|it| matches!(it, Fact::Streams { .. }));
         let elsewhere = [others, rates].into_iter().filter_map(|some| facts::sentences(some, cause));
+        let advice = causes::advice_for_form(&finding)
+            .map_or_else(|| advice::advice(finding.class(), finding.advice.clone()), String::from);
+        let tune = finding
+            .is_tunable
+            .then(|| "`stallscope tune` measures the settings that may help without a rebuild.".to_owned());
+        let joined = |parts: &[Option<String>]| Vec::from_iter(parts.iter().flatten().cloned()).join(" ");
         Self {
             cause,
             detail,
@@ -169,9 +205,27 @@ impl From<Finding> for WordedFinding {
             evidence: places.iter().map(WordedPlace::sentence).chain(elsewhere).collect(),
             summary: causes::summary(&finding),
             background: facts::sentences(&finding.facts, cause),
-            advice: causes::advice_for_form(&finding)
-                .map_or_else(|| advice::advice(finding.class(), finding.advice), String::from),
+            proposal: joined(&[Some(advice.clone()), changes::saving(&finding), tune.clone()]),
+            advice: joined(&[Some(advice), tune]),
+            saving: finding.saving,
+            data_lines: data::lines(&finding.data),
+            data: finding.data.into_iter().map(Datum::from).collect(),
             places,
+        }
+    }
+}
+
+impl From<DataShare> for Datum {
+    fn from(DataShare { variable, share }: DataShare) -> Self {
+        let Named { name, alias, field, element, bytes, allocated_at, .. } = variable;
+        Self {
+            name,
+            field: field.map(|(name, _)| name),
+            type_name: element.type_name,
+            bytes,
+            share,
+            allocated_at,
+            alias,
         }
     }
 }

@@ -21,11 +21,7 @@ pub fn verdict(diagnosis: &Report) -> String {
 pub fn text(diagnosis: &Report) -> String {
     let mut paragraphs = vec![headline(&diagnosis.verdict)];
     paragraphs.extend(diagnosis.leading().map(|finding| details(finding, usize::MAX) + &advice(finding)));
-    let others = diagnosis
-        .findings
-        .iter()
-        .filter(|finding| finding.cause != diagnosis.verdict.cause && finding.share >= SECONDARY.0);
-    paragraphs.extend(others.take(SECONDARY.1).map(|finding| {
+    paragraphs.extend(diagnosis.others(SECONDARY.0).into_iter().take(SECONDARY.1).map(|finding| {
         let is_said = diagnosis.leading().is_some_and(|leading| leading.advice == finding.advice);
         let advice = if is_said { String::new() } else { advice(finding) };
         wrapped(&format!("Also: {}", finding.summary), "  ", "  ") + &details(finding, 1) + &advice
@@ -92,12 +88,16 @@ fn details(finding: &WordedFinding, most_places: usize) -> String {
             Some(clue) => format!("{}\n{}", start.trim_end(), wrapped(clue, "      ", "      ")),
         };
     }
+    let labels = ["  Data: "].into_iter().chain(std::iter::repeat("        "));
+    out.extend(
+        finding.data_lines.iter().take(most_places).zip(labels).map(|(line, label)| wrapped(line, label, "          ")),
+    );
     out.extend(finding.background.iter().filter(|_| most_places > 1).map(|background| wrapped(background, "  ", "  ")));
     out
 }
 
 fn advice(finding: &WordedFinding) -> String {
-    wrapped(&finding.advice, "  Try: ", "       ")
+    wrapped(&finding.proposal, "  Try: ", "       ")
 }
 
 /// Keeps the end, which has the innermost name and the line.

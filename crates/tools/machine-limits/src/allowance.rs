@@ -15,7 +15,7 @@ pub struct Allowance {
     pub cores: u32,
     pub quota: Option<f64>,
     pub(crate) caches: Caches,
-    free_bytes: u64,
+    pub free_bytes: u64,
 }
 
 impl Allowance {

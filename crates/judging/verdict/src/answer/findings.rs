@@ -3,7 +3,7 @@
 use super::advice::is_installed;
 use super::grounds::{Grounds, basis_of};
 use super::processes::command_of;
-use super::{advice, facts};
+use super::{advice, data, facts};
 use crate::cause::{Class, ShownBy};
 use crate::charge::Charge;
 use crate::counters::Agreement;
@@ -11,7 +11,7 @@ use crate::finding::reported;
 use crate::places::{self, Found};
 use crate::processes::command_line;
 use crate::sorting::{grouped, heaviest};
-use crate::{Advice, Basis, Callee, Cause, Clue, Detail, Fact, Finding, Holding, Location, Place, Spent};
+use crate::{Advice, Basis, Callee, Cause, Change, Clue, Detail, Fact, Finding, Holding, Location, Place, Spent};
 use stallscope_evidence::Neighbour;
 
 const MOST_PLACES: usize = 3;
@@ -53,12 +53,20 @@ fn finding(grounds: Grounds, cause: Cause, charges: &[(Charge, f64)]) -> Option<
     let measured: f64 = charges.iter().filter(|(charge, _)| stalls.is_measured(charge)).map(|(_, share)| share).sum();
     let serving = 1.0 - ledger.share_of(Cause::Idle);
     let facts = Vec::from_iter(spread.into_iter().chain(counted).chain(facts::of(grounds, class, functions)));
+    let data = data::of(grounds, cause, charges);
     let advice = match (advice::advise(recording, ledger, class, policy), places.first()) {
         _ if facts.iter().any(|fact| matches!(fact, Fact::DelayedAcks { .. })) => Advice::SendAtOnce,
         _ if facts.iter().any(|it| matches!(it, Fact::Lock { holding: Some(Holding { wait: Some(_), .. }), .. })) => {
             Advice::WaitOutsideLock
         }
-        (advice, Some(place)) => advice::fit_to_place(advice, cause, &place.location),
+        (advice, Some(place)) => {
+            let named = Vec::from_iter(data.iter().map(|it| &it.variable));
+            let change = place.clue.as_ref().and_then(|clue| Change::of(clue, &named, grounds.points.core.line_bytes));
+            let change = change.filter(|_| {
+                matches!(advice, Advice::Usual { .. }) && !matches!(detail, Some(Detail::Numa | Detail::Tlb))
+            });
+            advice::fit_to_place(change.map_or(advice, |it| Advice::Change(it.into())), cause, &place.location)
+        }
         (advice, None) => advice,
     };
     Some(Finding {
@@ -72,7 +80,10 @@ fn finding(grounds: Grounds, cause: Cause, charges: &[(Charge, f64)]) -> Option<
             _ => basis_of(grounds.recording.run.source),
         },
         facts,
+        data,
         advice,
+        saving: None,
+        is_tunable: false,
         form: facts::form(grounds, class),
         serving: (ledger.is_server && cause != Cause::Idle && serving < 1.0 - policy.negligible).then_some(serving),
         places,

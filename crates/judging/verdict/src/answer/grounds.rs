@@ -4,6 +4,7 @@ use stallscope_evidence::{Recording, Source};
 
 use crate::counters::Agreement;
 use crate::elapsed::Ledger;
+use crate::points::Points;
 use crate::roles::Roles;
 use crate::stalls::Stalls;
 use crate::{Basis, Policy};
@@ -12,6 +13,7 @@ use crate::{Basis, Policy};
 pub(crate) struct Grounds<'a> {
     pub recording: &'a Recording,
     pub policy: &'a Policy,
+    pub points: &'a Points<'a>,
     pub stalls: &'a Stalls,
     pub roles: &'a Roles,
     pub ledger: &'a Ledger,

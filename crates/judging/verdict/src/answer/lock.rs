@@ -6,7 +6,6 @@ use stallscope_evidence::{Futex, Recording, Slice, ThreadId, Tick, Wait};
 
 use super::grounds::Grounds;
 use crate::charge::Site;
-use crate::data_names::DataNames;
 use crate::elapsed::class_of_wait;
 use crate::significance::Precision;
 use crate::sorting::{commonest, grouped};
@@ -30,7 +29,7 @@ pub(super) fn facts(grounds: Grounds) -> Option<Fact> {
     let by_lock = grouped(waiting.map(|(tick, slice)| (address_of(slice), (tick, slice))));
     let (address, looks) = by_lock.into_iter().max_by_key(|(_, looks)| looks.len())?;
     let image = futex_of(recording, looks[0].1).and_then(|futex| futex.image);
-    let name = image.zip(address).map(|(image, address)| DataNames::new(recording).name(image, address));
+    let name = image.zip(address).map(|(image, address)| grounds.points.data.name(image, address));
     let variable = if let Some(DataName::Global(name)) = name { Some(name) } else { None };
     let holding = holding(grounds, &looks);
     let monitors =

@@ -2,6 +2,7 @@
 
 mod advice;
 mod awaited;
+mod data;
 mod deadlock;
 mod delayed_acks;
 mod doubts;
@@ -16,7 +17,9 @@ mod run;
 mod runtime_advice;
 mod verdict;
 
-use crate::{Cause, Detail, Diagnosis, Fact, Finding, Form, MemoryAnswer, Note, Verdict, ceilings, placement};
+use crate::{
+    Cause, Detail, Diagnosis, Fact, Finding, Form, MemoryAnswer, Note, Saving, Verdict, ceilings, placement, tuning,
+};
 
 pub(crate) use advice::advise;
 pub(crate) use grounds::Grounds;
@@ -36,6 +39,10 @@ pub(crate) fn write(grounds: Grounds) -> Diagnosis {
     };
     let is_too_short = verdict::is_too_short(grounds);
     findings.retain(|finding| !is_too_short && (finding.cause != Cause::Idle || verdict.cause == Cause::Idle));
+    for finding in findings.iter_mut().filter(|finding| finding.form != Some(Form::Deadlock)) {
+        finding.saving = Saving::of(finding);
+        finding.is_tunable = !tuning::settings_for(recording, std::slice::from_ref(finding)).is_empty();
+    }
     let (bandwidth, roofline) = ceilings::find(recording, stalls, policy);
     let streams = findings.iter_mut().find(|finding| matches!(finding.detail, Some(Detail::Bandwidth | Detail::Numa)));
     if let (Some(finding), Some(bandwidth)) = (streams, bandwidth.clone()) {
@@ -51,7 +58,12 @@ pub(crate) fn write(grounds: Grounds) -> Diagnosis {
         path,
         memory: MemoryAnswer { working_sets: memory::working_sets(grounds), bandwidth, remote_share, ..reading.into() },
         roofline,
-        notes: deadlock.map(Note::Deadlock).into_iter().chain(notes::of(grounds)).collect(),
+        notes: deadlock
+            .map(Note::Deadlock)
+            .into_iter()
+            .chain(notes::of_unnamed_data(&findings, verdict.cause))
+            .chain(notes::of(grounds))
+            .collect(),
         counters: recording.run.counters.clone(),
         ..Diagnosis::of(verdict, findings, reading, run::summarize(recording))
     }

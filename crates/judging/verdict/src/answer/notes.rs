@@ -3,9 +3,10 @@
 use stallscope_evidence::{Ending, Level, Recording, Source};
 
 use super::grounds::{Grounds, has_registers};
+use crate::cause::ShownBy;
 use crate::counters::Agreement;
 use crate::sorting::grouped;
-use crate::{Cause, Note, Policy, placement, regions};
+use crate::{Cause, Clue, DataName, Finding, Note, Policy, placement, places, regions};
 
 pub(super) fn of(grounds: Grounds) -> Vec<Note> {
     let Grounds { recording, ledger, agreement, policy, .. } = grounds;
@@ -22,6 +23,14 @@ pub(super) fn of(grounds: Grounds) -> Vec<Note> {
     let own =
         [crowded, one_after_another(grounds), has_lost.then_some(Note::LostRecords(run.lost_samples)), steal, dispute];
     plain_notes(recording, own.into_iter().flatten().chain(of_file(recording)), policy)
+}
+
+pub(super) fn of_unnamed_data(findings: &[Finding], verdict: Cause) -> Option<Note> {
+    let finding = findings.iter().find(|it| it.cause == verdict && it.cause.shown_by() == ShownBy::Addresses)?;
+    let place = finding.places.first().filter(|it| it.clue.as_ref().and_then(Clue::data) == Some(&DataName::Heap))?;
+    let is_built_here =
+        place.location.module.as_deref().is_some_and(|it| it.starts_with('/') && !places::is_installed(it));
+    (is_built_here && place.location.file.is_none()).then_some(Note::UnnamedData)
 }
 
 /// Puts how the run ended before `own`, and what its collection noted after.

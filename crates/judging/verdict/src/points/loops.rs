@@ -1,9 +1,12 @@
 //! A sampled loop, and where each sample says its accesses are going.
 
-use stallscope_disasm::{Cycle, Flow, Function, Kind, Motion, Timing};
+use std::collections::BTreeSet;
+
+use stallscope_disasm::{Cycle, Flow, Function, Kind, Motion, Timing, Vectors};
 use stallscope_evidence::{Frame, ModuleId};
 use stallscope_machine::CoreModel;
 
+use super::blocked::{self, Blocked};
 use super::walker::{Visit, Walker};
 use super::{Point, runs};
 use crate::significance::Precision;
@@ -32,6 +35,11 @@ pub(crate) struct Loop {
     pub has_floats: bool,
     /// In one iteration.
     pub flops: u32,
+    pub vectors: Option<Vectors>,
+    /// These loads wait for a recent store.
+    pub blocked: Vec<(usize, Blocked)>,
+    /// These instructions access memory, on any of its ways round.
+    pub accesses: BTreeSet<Frame>,
 }
 
 impl Loop {
@@ -72,6 +80,7 @@ impl Loop {
             timing.fewest_cycles().max(2.0 * timing.issue) * visit.snapshots.len() as f64
         };
         let stays = |&&point: &&usize| all[point].next_of_thread.is_none_or(|next| points.binary_search(&next).is_ok());
+        let (sites, has_walkers) = (visits.iter().flat_map(|visit| &visit.cycle.accesses), !walkers.is_empty());
         Self {
             needed_cycles: visits.iter().map(needs).sum::<f64>() / points.len() as f64,
             occupancy: points.iter().filter(stays).count() as f64 / points.len() as f64,
@@ -85,6 +94,9 @@ impl Loop {
             has_indirect_call: body().any(|instruction| instruction.flow == Flow::IndirectCall),
             has_floats: body().any(|instruction| matches!(instruction.kind, Kind::FloatAdd | Kind::FloatMultiply)),
             flops: body().map(|instruction| u32::from(instruction.flops)).sum(),
+            vectors: function.vectors_in(&hottest.cycle),
+            blocked: if has_walkers { blocked::in_loop(function, hottest) } else { Vec::new() },
+            accesses: sites.map(|(site, _)| Frame { module, address: function.instructions[*site].address }).collect(),
             cycle: hottest.cycle.clone(),
             timing: Timing::of(function, &hottest.cycle, core),
         }

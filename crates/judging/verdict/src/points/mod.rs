@@ -3,6 +3,7 @@
 //! Decoded code is large, so functions are decoded one at a time and dropped.
 
 mod arms;
+mod blocked;
 mod loops;
 mod point;
 mod runs;
@@ -12,13 +13,17 @@ mod walker;
 use std::collections::BTreeMap;
 
 use stallscope_disasm::{Function, Kind, Snapshot, Spin};
-use stallscope_evidence::{Frame, ModuleId, Recording, Source};
+use stallscope_evidence::{Frame, ImageId, ModuleId, Recording, Source};
 use stallscope_machine::CoreModel;
+use stallscope_runtimes::Build;
 
-use crate::data_names::DataNames;
+use crate::data_names::{DataName, DataNames};
 use crate::significance::Precision;
+use crate::sorting::commonest;
+use crate::variables::Named;
 
 pub(crate) use arms::{Arm, Fork};
+pub use blocked::Blocked;
 pub(crate) use loops::Loop;
 pub(crate) use point::Point;
 pub(crate) use stall::Stall;
@@ -42,6 +47,12 @@ pub(crate) struct Routine {
     pub instructions: usize,
     /// Whether it has neither loops nor calls, so that its length bounds its work.
     pub is_straight: bool,
+    pub module: ModuleId,
+    pub build: Build,
+    /// This part of its instructions uses a slot of the frame.
+    pub stack_share: f64,
+    /// Whether it does something that no optimizer would leave, and keeps no loop's counter in a register.
+    pub looks_unoptimized: bool,
 }
 
 impl<'a> Points<'a> {
@@ -119,6 +130,7 @@ impl<'a> Points<'a> {
                 loops.entry(cycle.path[0]).or_default().push(walker::Visit { cycle, snapshots });
             }
         }
+        let has_counters = loops.values().flatten().any(|visit| !visit.cycle.counters.is_empty());
         for visits in loops::merge_arms(loops.into_values()) {
             let found = Loop::read(module, function, &visits, self.loops.len(), &mut self.all, &self.core);
             self.loops.push(found);
@@ -133,7 +145,19 @@ impl<'a> Points<'a> {
             !function.instructions[index].is_call() && function.target_of(index).is_none_or(|target| target > index)
         };
         let instructions = function.instructions.len();
-        self.routines.push(Routine { points, forks, instructions, is_straight: (0..instructions).all(goes_onward) });
+        let own = self.recording.module(module);
+        let producer = function.instructions.first().and_then(|first| own.producers.get(&first.address));
+        let file = sampled.iter().find_map(|(_, address)| own.source_at(*address).last()?.file.as_deref());
+        self.routines.push(Routine {
+            points,
+            forks,
+            instructions,
+            is_straight: (0..instructions).all(goes_onward),
+            module,
+            build: Build::of(producer.map(|it| &**it), file),
+            stack_share: function.stack_share(),
+            looks_unoptimized: !has_counters && function.reloads_needlessly(),
+        });
     }
 
     /// A guess at an address that comes out the same every time has lost the index, and is only the array's start.
@@ -150,6 +174,19 @@ impl<'a> Points<'a> {
     /// The instruction that a point stalled on.
     pub fn stalled_at(&self, point: &Point) -> Option<Frame> {
         Some(Frame { address: point.stall?.instruction, ..*self.recording.frames_of(point.sample.stack).next()? })
+    }
+
+    /// Returns the variable that a point stalled on.
+    pub fn variable_of(&self, point: &Point) -> Option<&Named> {
+        let place = point.stall?.vicinity.map(|address| (point.sample.image, address));
+        self.data.sighted.at(self.stalled_at(point)?, place)
+    }
+
+    /// Names the data that most of the points stalled on, or else what lies at an address.
+    pub fn data_of(&self, members: &[usize], image: ImageId, address: u64) -> DataName {
+        let named = members.iter().filter_map(|&point| self.variable_of(&self.all[point]));
+        let usual = commonest(named.clone()).filter(|_| 2 * named.count() > members.len());
+        usual.map_or_else(|| self.data.name(image, address), |(named, _)| DataName::Variable(named.clone().into()))
     }
 
     /// The size of the largest cache that a core has to itself.

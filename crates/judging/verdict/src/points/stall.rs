@@ -18,6 +18,8 @@ pub(crate) struct Stall {
     pub address: Option<u64>,
     /// Its address, or failing that another in the same data.
     pub vicinity: Option<u64>,
+    /// The code just before it stores this many bytes, which are only a part of what it loads.
+    pub partial_store: Option<u16>,
 }
 
 pub(super) fn can_stall(instruction: &Instruction) -> bool {
@@ -63,6 +65,7 @@ impl Stall {
             ahead.into_iter().find(|(index, _)| *index == site).map(|(_, address)| address)
         };
         let vicinity = address.or_else(next_time).or_else(|| snapshot.pointer_loaded(function, site));
-        Self { site, instruction, kind, access, updates: function.updates(site), address, vicinity }
+        let (updates, partial_store) = (function.updates(site), function.partial_store_before(site));
+        Self { site, instruction, kind, access, updates, address, vicinity, partial_store }
     }
 }

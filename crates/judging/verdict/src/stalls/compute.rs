@@ -3,7 +3,7 @@
 use stallscope_disasm::Kind;
 
 use super::claims::Claims;
-use super::pace;
+use super::{builds, pace};
 use crate::cause::Class;
 use crate::charge::{Charge, ClueId};
 use crate::points::Loop;
@@ -55,7 +55,7 @@ fn describe(claims: &mut Claims, looped: &Loop) -> (Class, Option<ClueId>) {
         _ if looped.timing.chain > policy.best_time_margin * looped.timing.issue => {
             (Detail::Dependency, Clue::DependentLoop { instructions })
         }
-        _ => (Detail::Throughput, Clue::Loop { instructions }),
+        _ => builds::narrow_loop(claims, looped).unwrap_or((Detail::Throughput, Clue::Loop { instructions })),
     };
     (detail.into(), claims.clue(clue))
 }

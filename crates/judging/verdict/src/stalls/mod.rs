@@ -3,15 +3,19 @@
 
 mod blind;
 mod branches;
+mod builds;
 mod calls;
 mod claims;
 mod communication;
 mod compute;
+mod conflicts;
 mod crowding;
 pub(crate) mod footprint;
+mod forwarding;
 mod frontend;
 mod judged;
 mod kernel;
+mod layout;
 mod locks;
 mod pace;
 mod precise;
@@ -41,9 +45,12 @@ const DETECTORS: &[fn(&mut Claims)] = &[
     runtimes::charge_duties,
     calls::describe,
     sharing::charge,
+    conflicts::charge,
     streams::charge,
     scattered::charge,
     runtimes::charge_interpreting,
+    builds::charge_unoptimized,
+    forwarding::charge,
     frontend::charge,
     branches::charge,
     precise::correct,

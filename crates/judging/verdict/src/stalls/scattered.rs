@@ -7,11 +7,12 @@ use stallscope_disasm::{Kind, Motion};
 use super::claims::Claims;
 use super::crowding::crowding;
 use super::footprint::{self, LONGEST_ORDERLY_LINES};
+use super::layout;
 use super::pace::{self, Mark};
 use crate::points::{Loop, Point, Points, Stall};
 use crate::significance::Precision;
 use crate::sorting::{grouped, median};
-use crate::{Clue, Detail};
+use crate::{Clue, Detail, Order};
 
 pub(super) fn charge(claims: &mut Claims) {
     let Claims { points, policy, .. } = *claims;
@@ -93,7 +94,7 @@ fn judge_site(claims: &mut Claims, members: &[usize], among_all: &BTreeMap<usize
     let located = members.iter().map(|&point| &points.all[point]);
     let by_image = grouped(located.filter_map(|point| Some((point.sample.image, point.stall?.vicinity?))));
     let Some((image, addresses)) = by_image.into_iter().max_by_key(|(_, addresses)| addresses.len()) else { return };
-    let data = points.data.name(image, median(addresses.clone()).unwrap_or(0));
+    let data = points.data_of(members, image, median(addresses.clone()).unwrap_or(0));
     // Data that missed the cache is larger than it, whatever a few addresses cover.
     let extent = Some(footprint::covered(addresses.clone(), points.core.line_bytes))
         .filter(|&extent| extent >= points.private_cache());
@@ -117,7 +118,13 @@ fn judge_site(claims: &mut Claims, members: &[usize], among_all: &BTreeMap<usize
             let clue = if stall.address.is_none() { Clue::FollowsLinks(extent) } else { Clue::JumpsAbout(extent) };
             ((weight / policy.standing_out).min(1.0), Detail::Latency, sure, clue)
         }
-        (_, Some(stride)) if is_strided && !is_short => (1.0, Detail::Latency, sure, Clue::Strides { extent, stride }),
+        (_, Some(stride)) if is_strided && !is_short => {
+            let order = looped
+                .zip(walker)
+                .map_or(Order::Unknown, |(looped, it)| layout::order(claims, looped, it, &extent.data));
+            let fields = layout::few_fields(claims, looped, &extent.data).filter(|it| 2 * it.element_bytes > stride);
+            (1.0, Detail::Latency, sure, Clue::Strides { extent, stride, fields, order })
+        }
         // Runs at scattered places: rows picked at random miss, and tiles in use do not.
         _ => {
             let fraction = crowding_at(stride)

@@ -73,9 +73,8 @@ pub(super) fn charge(claims: &mut Claims) {
             first.stall.and_then(|stall| stall.access?.atomic).is_some_and(|atomic| atomic != Atomic::Arithmetic);
         let is_true = (meetings.foreign_same_bytes * meetings.own.max(1)) as f64
             > policy.foreign_meetings * (meetings.own_same_bytes.max(1) * meetings.foreign) as f64;
-        let data = points
-            .data
-            .name(first.sample.image, median(meetings.met.iter().map(|touch| touch.address).collect()).unwrap_or(0));
+        let middle = median(meetings.met.iter().map(|touch| touch.address).collect()).unwrap_or(0);
+        let data = points.data_of(members, first.sample.image, middle);
         let threads = meetings.threads.len();
         let sure = Precision::Fair.is_met_by(meetings.met.len());
         if is_true && (roles.at(first.sample.stack).lock || swaps && sleeps_on_locks) {

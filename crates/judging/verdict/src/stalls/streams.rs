@@ -5,7 +5,7 @@ use stallscope_disasm::{Kind, Motion};
 use super::claims::Claims;
 use super::crowding::crowding;
 use super::walks::{Runs, Stream, Track, find_streams};
-use super::{Streaming, footprint};
+use super::{Streaming, footprint, layout};
 use crate::points::{Loop, Point, Points};
 use crate::significance::Precision;
 use crate::sorting::{grouped, median};
@@ -109,10 +109,11 @@ fn charge_streams(claims: &mut Claims, members: &[usize], streams: &[Stream], lo
         || by_rate >= 1.0 && slowness.is_none_or(|slowness| slowness > policy.explained_slowness);
 
     let first = points.all[members[0]].sample;
-    let data =
-        points.data.name(first.image, median(streams[0].marks.iter().map(|mark| mark.value).collect()).unwrap_or(0));
+    let middle = median(streams[0].marks.iter().map(|mark| mark.value).collect()).unwrap_or(0);
+    let data = points.data_of(&stalled, first.image, middle);
+    let fields = layout::few_fields(claims, looped, &data);
     let extent = footprint::extent(points.recording, Some(all_bytes), data);
-    let clue = claims.clue(Clue::Streams { extent, gb_per_second: rate, threads: by_thread.len() });
+    let clue = claims.clue(Clue::Streams { extent, gb_per_second: rate, threads: by_thread.len(), fields });
     claims.charge_part(&stalled, fraction, Detail::Bandwidth, clue, sure);
     // With most samples on the accesses, the rest are their skid.
     if stalled.len() > others.len() {

@@ -98,7 +98,7 @@ impl Study<'_> {
                 other => other,
             }),
             working_set: median(judged().filter_map(|it| it.working_set).collect()),
-            data: median(addresses).map(|(address, image)| points.data.name(image, address)),
+            data: median(addresses).map(|(address, image)| points.data_of(members, image, address)),
         }
     }
 

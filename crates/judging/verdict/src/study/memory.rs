@@ -125,9 +125,9 @@ impl Study<'_> {
     /// A name for each access's data.
     fn objects(&self, accesses: &[DataAccess]) -> Vec<Object> {
         let line_bytes = self.analysis.points.core.line_bytes;
-        let mut names = Vec::from_iter(
-            accesses.iter().map(|access| Object::Named(self.analysis.points.data.name(access.image, access.address))),
-        );
+        let mut names = Vec::from_iter(accesses.iter().map(|access| {
+            Object::Named(self.analysis.points.data.of_access(access.instruction, access.image, access.address))
+        }));
         let on_heap = (0..accesses.len()).filter(|&index| names[index] == Object::Named(DataName::Heap));
         for indexes in grouped(on_heap.map(|index| (self.pid_of(&accesses[index]), index))).into_values() {
             let objects =

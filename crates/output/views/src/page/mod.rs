@@ -164,12 +164,7 @@ impl Markup<'_> {
 
     fn others(&self) -> Vec<&WordedFinding> {
         const WORTH_TELLING: f64 = 0.05;
-        let Some(diagnosis) = self.page.diagnosis else { return Vec::new() };
-        diagnosis
-            .findings
-            .iter()
-            .filter(|it| it.cause != diagnosis.verdict.cause && it.share >= WORTH_TELLING)
-            .collect()
+        self.page.diagnosis.map(|diagnosis| diagnosis.others(WORTH_TELLING)).unwrap_or_default()
     }
 }
 

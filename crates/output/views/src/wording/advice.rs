@@ -3,6 +3,7 @@
 use stallscope_verdict::{Advice, Class};
 
 use super::causes::words;
+use super::changes::change;
 use crate::units::{bytes, count};
 
 pub(crate) const SPREAD: &str = "give each thread a core: OMP_PLACES=cores OMP_PROC_BIND=spread, or a wider CPU list for \
@@ -14,6 +15,7 @@ pub(crate) fn advice(class: Class, advice: Advice) -> String {
             let cache = level2.map_or("the L2 cache".into(), |size| format!("the {} L2", bytes(size)));
             words(class).advice.replace("{cache}", &cache)
         }
+        Advice::Change(it) => change(&it),
         Advice::OfRuntime(advice) => advice.text.into(),
         Advice::StartFewerProcesses => "start fewer threads and processes: keep a pool, or give each more to do.".into(),
         Advice::SpreadThreads => SPREAD.into(),

@@ -22,11 +22,9 @@ pub(crate) fn words(Class { cause, detail }: Class) -> Words {
             "goes to waiting for memory",
             "visit the data in the order it is laid out, shrink it to fit {cache}, or batch lookups and prefetch them.",
         ),
-        Cause::Compute => (
-            "Compute-bound",
-            "goes to the core's own work",
-            "make the functions above do less or be called less, and check that the build is optimized.",
-        ),
+        Cause::Compute => {
+            ("Compute-bound", "goes to the core's own work", "make the functions above do less or be called less.")
+        }
         Cause::Gc => (
             "Garbage collection",
             "goes to the collector",
@@ -125,6 +123,26 @@ pub(crate) fn words(Class { cause, detail }: Class) -> Words {
             advice: "give it more memory, or work on a part of the data at a time.",
         },
         Some(Detail::Latency) => Words { time: "goes to waiting for scattered data", ..usual },
+        Some(Detail::Conflict) => Words {
+            time: "goes to data that crowds a few sets of the cache",
+            advice: "pad each row by a cache line, so that its length is no multiple of a large power of two.",
+            ..usual
+        },
+        Some(Detail::Scalar) => Words {
+            time: "goes to the core's own work, mostly loops that take one element at a time",
+            advice: "vectorize these loops (-O3 -march=native).",
+            ..usual
+        },
+        Some(Detail::Unoptimized) => Words {
+            title: "Unoptimized build",
+            time: "goes to code that was compiled without optimization",
+            advice: "build it with -O2.",
+        },
+        Some(Detail::Forwarding) => Words {
+            time: "goes to the core's own work, mostly loads that wait for a recent store",
+            advice: "load values in the size in which they were stored, or keep them in local variables.",
+            ..usual
+        },
         Some(Detail::Tlb) => Words {
             time: "goes to misses of the TLB",
             advice: "use huge pages (madvise, or GLIBC_TUNABLES=glibc.malloc.hugetlb=1), or keep data that is used together on few pages.",
@@ -143,10 +161,9 @@ pub(crate) fn words(Class { cause, detail }: Class) -> Words {
             advice: "keep several independent accumulators or interleave independent items, so that the core can overlap them.",
             ..usual
         },
-        Some(Detail::Throughput) => Words {
-            advice: "do less work in this loop or vectorize it (-O3 -march=native); more cores should help.",
-            ..usual
-        },
+        Some(Detail::Throughput) => {
+            Words { advice: "do less work in this loop, or run it less often; more cores should help.", ..usual }
+        }
         Some(Detail::Atomics) => Words {
             time: "goes to the core's own work, mostly atomic instructions",
             advice: "add up in a local variable and publish now and then; skip locks around data that one thread owns.",

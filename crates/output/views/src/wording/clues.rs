@@ -1,8 +1,10 @@
 //! What was seen at a place, in words that follow its name.
 
+use stallscope_runtimes::Build;
 use stallscope_verdict::study::{Object, Pattern};
-use stallscope_verdict::{Callee, Clue, DataName, Extent, Place};
+use stallscope_verdict::{Blocked, Callee, Clue, DataName, Extent, Fields, Place};
 
+use super::data::with_field;
 use crate::units::{bytes, count, percent, roughly, rounded};
 
 pub(crate) fn at_place(place: &Place) -> Option<String> {
@@ -59,14 +61,48 @@ fn clue(seen: &Clue) -> String {
         Clue::UsesDisk { pids, bytes: size } => format!("{} a second on disks, as {}", bytes(*size), processes(pids)),
         Clue::FirstTouch => "touches pages for the first time".into(),
         Clue::MapsMemory => "maps and unmaps memory".into(),
-        Clue::Streams { extent, gb_per_second, threads } => {
+        Clue::Streams { extent, fields: Some(fields), .. } | Clue::Strides { extent, fields: Some(fields), .. } => {
+            let (Fields { used_bytes, element_bytes, .. }, size) = (fields, size_of(extent));
+            let verb = if fields.are_written { "updates" } else { "reads" };
+            let over = size.map(|size| format!(", over {}", bytes(size))).unwrap_or_default();
+            format!("{verb} {}: {used_bytes} of every {element_bytes} bytes{over}", data_name(&extent.data))
+        }
+        Clue::Streams { extent, gb_per_second, threads, .. } => {
             let each = if *threads > 1 { " a thread" } else { "" };
             format!("walks {} in order at {} GB/s{each}", part(extent), rounded(*gb_per_second))
         }
         Clue::Copies(extent) => format!("copies or fills pieces of {}", part(extent)),
         Clue::FollowsLinks(extent) => format!("follows links through {}", part(extent)),
         Clue::JumpsAbout(extent) => format!("jumps about in {}", part(extent)),
-        Clue::Strides { extent, stride } => format!("crosses {} in strides of {}", part(extent), bytes(*stride)),
+        Clue::Strides { extent, stride, .. } => format!("crosses {} in strides of {}", part(extent), bytes(*stride)),
+        Clue::CrowdsSets { extent, stride, sets } => {
+            format!(
+                "crosses {} in strides of {}, which reach only {} of the L1 cache",
+                part(extent),
+                bytes(*stride),
+                count(*sets as usize, "set")
+            )
+        }
+        Clue::SharesSet { arrays, ways } => {
+            format!("walks {arrays} arrays through one set of the L1 cache, which holds {ways} lines")
+        }
+        Clue::WaitsForStore(Blocked::BySize { stored, loaded }) => {
+            format!(
+                "loads {loaded} bytes just after a store of {} that has only a part of them",
+                count(usize::from(*stored), "byte")
+            )
+        }
+        Clue::WaitsForStore(Blocked::ByAlias) => {
+            "loads just after a store to the same place in another 4 KB page".into()
+        }
+        Clue::Unoptimized(Build { level: Some(_), .. }) => "was built with -O0, or with no -O".into(),
+        Clue::Unoptimized(_) => "keeps every variable in memory, as a debug build does".into(),
+        Clue::NarrowLoop { used, possible, is_scalar: true, .. } => {
+            format!("loops over one element at a time, where this CPU's vectors take {}", possible / used.max(&1))
+        }
+        Clue::NarrowLoop { used, possible, .. } => {
+            format!("uses vectors of {used} bytes, where this CPU has {possible}")
+        }
         Clue::WalksStretches(extent) => format!("walks stretches of {}", part(extent)),
         Clue::SeldomUsedData => "reaches into data that is seldom used".into(),
         Clue::SlowAccess { nanoseconds, lanes: ..=1 } => format!("waits {} ns for one access", rounded(*nanoseconds)),
@@ -110,12 +146,20 @@ fn clue(seen: &Clue) -> String {
     }
 }
 
-fn part(Extent { data, bytes: size }: &Extent) -> String {
-    size.map_or_else(|| data_name(data), |size| format!("{} of {}", bytes(size), data_name(data)))
+/// Samples give only a rough size, so an array's own is better where they cover about all of it.
+fn size_of(Extent { data, bytes: seen }: &Extent) -> Option<u64> {
+    let DataName::Variable(variable) = data else { return *seen };
+    variable.bytes.filter(|&own| variable.is_array() && seen.is_none_or(|seen| seen > own / 2)).or(*seen)
+}
+
+fn part(extent: &Extent) -> String {
+    let name = data_name(&extent.data);
+    size_of(extent).map_or_else(|| name.clone(), |size| format!("{} of {name}", bytes(size)))
 }
 
 pub(crate) fn data_name(data: &DataName) -> String {
     match data {
+        DataName::Variable(variable) => with_field(variable),
         DataName::Global(name) => format!("the global `{name}`"),
         DataName::UnnamedGlobal => "global data".into(),
         DataName::MappedFile(path) => format!("the mapped file {path}"),
@@ -130,6 +174,9 @@ pub(crate) fn object_name(object: &Object) -> String {
     match object {
         Object::OnHeap { start, bytes: size } => format!("{} of the heap at {start:#x}", bytes(*size)),
         Object::ElsewhereOnHeap => "elsewhere on the heap".into(),
+        Object::Named(DataName::Variable(it)) if it.is_array() => {
+            format!("{} ({})", with_field(it), bytes(it.bytes.unwrap_or(0)))
+        }
         Object::Named(data) => data_name(data),
     }
 }

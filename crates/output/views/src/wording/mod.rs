@@ -2,8 +2,10 @@
 
 pub(crate) mod advice;
 pub(crate) mod causes;
+pub(crate) mod changes;
 pub(crate) mod clues;
 pub(crate) mod counters;
+pub(crate) mod data;
 pub(crate) mod doubts;
 pub(crate) mod facts;
 pub(crate) mod memory;

@@ -42,6 +42,7 @@ fn of_note(note: &Note) -> Vec<String> {
         Note::Disputed(cause) => format!("The counters point more to {}.", cause.name()),
         Note::FarAccesses { share } => format!("{} of its sampled accesses go past L2; `stallscope report --mem` shows which.", percent(share)),
         Note::Mispredicted { share } => format!("{} of its recorded branches are mispredicted; `stallscope report -b` shows which.", percent(share)),
+        Note::UnnamedData => "Building with -g would name the data and the line, and leaves the code as fast as it is.".into(),
         Note::NoRegisters => "Without registers, a wait for memory looks like any other access. `stallscope record` keeps them, as does `perf record --user-regs`.".into(),
         Note::HasWaits => "`stallscope report --off-cpu` shows where its threads wait.".into(),
         Note::CostlyRegions { share } => format!("Its regions are so brief that marking them may take {} of the time. Mark longer ones.", percent(share)),

@@ -85,6 +85,16 @@ impl Runner {
 
     /// Nothing of ours runs meanwhile. What the command leaves in the background is timed with it.
     pub fn time(&self, job: &Job, counting: Option<&Counting>) -> Result<Ran<Timing>, Error> {
+        self.time_for(job, counting, None)
+    }
+
+    /// As `time`, but it ends the command after `duration`.
+    pub fn time_for(
+        &self,
+        job: &Job,
+        counting: Option<&Counting>,
+        duration: Option<Duration>,
+    ) -> Result<Ran<Timing>, Error> {
         let (bystanders, earlier) = (Bystanders::now(), child::usage_of_children());
         let (mut child, gate) = Child::fork_with(&job.command, Rc::clone(&self.0), Some(job), None)?;
         let descriptors = DescriptorLimit::raise();
@@ -97,8 +107,9 @@ impl Runner {
         let clock = Clock::start();
         gate.open()?;
         let mut totals = None;
-        while totals.is_none() && !were_asked_to_end() {
-            if child.listen(Duration::MAX, clock) == Some(Received::Child) {
+        let left = || duration.map_or(Duration::MAX, |it| it.saturating_sub(Duration::from_nanos(clock.now())));
+        while totals.is_none() && !were_asked_to_end() && !left().is_zero() {
+            if child.listen(left(), clock) == Some(Received::Child) {
                 totals = reap_with_usage(&mut child);
             }
         }

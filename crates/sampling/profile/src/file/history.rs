@@ -247,7 +247,12 @@ impl History {
         let mappings = placed.map(|placed @ Placed { addresses: Range { start, end }, file_offset, module, .. }| {
             Mapping { start: *start, end: *end, file_offset: *file_offset, module: *module, bias: placed.bias(library) }
         });
-        Image { pid: *pid, mappings: mappings.collect(), regions: regions.iter().rev().cloned().collect() }
+        Image {
+            pid: *pid,
+            mappings: mappings.collect(),
+            regions: regions.iter().rev().cloned().collect(),
+            ..Image::default()
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use stallscope_evidence::profile::Spot;
@@ -58,6 +59,15 @@ impl Library {
             Kind::Unknown => None,
         };
         namer.unwrap_or_default()
+    }
+
+    /// Returns the file that has a module's DWARF. The variables of a runtime or a system library are not the user's.
+    pub(crate) fn users_debug_file(&self, id: ModuleId) -> Option<Arc<File>> {
+        let entry = &self.entries[id.index()];
+        let binary =
+            self.binary(id).filter(|_| runtime_of(&entry.module.path).is_none() && !self.was_overwritten(id))?;
+        let separate = || DebugFiles::find(binary, &entry.module.path, &self.roots(entry), None).separate.map(Arc::new);
+        if binary.has_dwarf { binary.file.open() } else { separate() }
     }
 
     /// Only a binary that was opened during the run is known to have been the one that ran.

@@ -1,10 +1,12 @@
 //! Gives a recording its modules, with the names and the code that its samples need. Live runs and files of samples
 //! both end here.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use stallscope_evidence::{Code, Frame, Gap, Module, ModuleId, Recording};
 use stallscope_machine::Arch;
+use stallscope_variables::Program;
 
 use super::{Kind, Library};
 use crate::parallel;
@@ -12,6 +14,8 @@ use crate::symbols::{Texts, Wanted, name_anonymous_regions};
 
 /// The lines of a system library are worth inflating or downloading a debug file only with this share of the samples.
 const HOT_SHARE: f64 = 0.1;
+/// The flags of no more functions of one module are looked up.
+const MOST_PRODUCERS: usize = 1000;
 pub(crate) const MOST_CODE_BYTES: usize = 16 << 20;
 
 impl Library {
@@ -56,9 +60,16 @@ impl Library {
         let with_lines = !is_system || share > HOT_SHARE || self.binary(id).is_some_and(|it| it.has_dwarf);
         wanted.name(module, &namer, with_lines, &mut Texts::default());
         let sampled = wanted.sampled.iter().filter(|_| self.entries[id.index()].kind != Kind::Unknown);
-        sampled
-            .filter_map(|&address| Some((address, self.function_at(Frame { module: id, address }, &namer)?)))
-            .collect()
+        let functions = Vec::from_iter(
+            sampled.filter_map(|&address| Some((address, self.function_at(Frame { module: id, address }, &namer)?))),
+        );
+        if let Some(program) = with_lines.then(|| Program::open(&self.users_debug_file(id)?)).flatten() {
+            let starts = BTreeSet::from_iter(functions.iter().map(|(_, function)| function.start));
+            let producers =
+                starts.into_iter().take(MOST_PRODUCERS).filter_map(|it| Some((it, program.producer_at(it)?.into())));
+            module.producers = producers.collect();
+        }
+        functions
     }
 
     pub(crate) fn modules(&self) -> Vec<Module> {

@@ -17,6 +17,9 @@ impl Recorder {
         self.held_stacks.clear();
         self.current_images.clear();
         self.drop_unused();
+        for (image, sighting) in self.sightings.finish() {
+            self.images.get_mut(&image).into_iter().for_each(|image| image.sightings.push(sighting.clone()));
+        }
         let (frames, stacks) = self.stacks.into_tables();
         let (stacks, new_stack) = renumber(stacks, StackId::new);
         let (threads, new_thread) = renumber(self.threads, ThreadId::new);

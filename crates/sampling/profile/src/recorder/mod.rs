@@ -6,6 +6,7 @@ mod goroutines;
 mod labels;
 mod machines;
 mod readings;
+mod sightings;
 pub(crate) mod stacks;
 mod thinning;
 mod ties;
@@ -20,6 +21,7 @@ use goroutines::Goroutines;
 use labels::Labels;
 use machines::Machines;
 use readings::Readings;
+use sightings::{Sampled, Sightings};
 use stacks::Stacks;
 use stallscope_evidence::{
     Context, Image, ImageId, Lifetime, Mapping, NamedRegion, OffCpuSums, Region, Sample, StackId, Thread, ThreadId,
@@ -76,6 +78,7 @@ pub struct Recorder {
     machines: Machines,
     goroutines: Goroutines,
     readings: Readings,
+    sightings: Sightings,
     /// These processes have mapped an interpreter, and nobody has asked yet.
     new_interpreters: Vec<u32>,
     latest_ns: u64,
@@ -115,6 +118,7 @@ impl Recorder {
             machines: Machines::default(),
             goroutines: Goroutines::default(),
             readings: Readings::default(),
+            sightings: Sightings::default(),
             new_interpreters: Vec::new(),
             latest_ns: 0,
             off_cpu: OffCpuSums::default(),
@@ -204,13 +208,16 @@ impl Recorder {
         }
         self.latest_ns = self.latest_ns.max(time_ns);
         let (image, frames) = self.unwind_in(pid, UnwindStart::of_sample(self.arch, ip, &registers), stack);
-        let (leaf, stack) = (frames.first().copied(), self.stacks.intern(frames));
-        if let Some(leaf) = leaf {
+        if let Some(&leaf) = frames.first() {
             if self.library.go_table(leaf.module).is_some() {
                 self.goroutines.follow(pid, registers[task_register(self.arch == Arch::Arm64)]);
             }
             self.code.keep(&mut self.library, pid, leaf);
         }
+        let mappings = &self.images[&image].mappings[..];
+        let sampled = Sampled { pid, image: (image, mappings), frames: &frames, ip, registers: &registers, stack };
+        self.sightings.consider(self.arch, &self.library, sampled);
+        let stack = self.stacks.intern(frames);
         let region = self.threads.get(&thread).and_then(|thread| self.labels.at(thread.tid, time_ns));
         self.samples.push(Sample { time_ns, running_ns, thread, image, context, ip, registers, stack, region });
         while self.samples.len() > MOST_SAMPLES && self.thinning.halve() {

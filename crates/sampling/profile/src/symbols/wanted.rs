@@ -19,7 +19,9 @@ pub(crate) struct Wanted {
 impl Wanted {
     pub fn of_each_module(recording: &Recording) -> Vec<Self> {
         let mut wanted = Vec::from_iter(recording.modules.iter().map(|_| Self::default()));
-        for frame in recording.frames.iter().copied().chain(recording.hardware.frames()) {
+        for frame in
+            recording.frames.iter().copied().chain(recording.hardware.frames()).chain(recording.frames_of_sightings())
+        {
             wanted[frame.module.index()].addresses.insert(frame.address);
         }
         for access in &recording.hardware.accesses {

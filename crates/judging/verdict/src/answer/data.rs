@@ -1,0 +1,73 @@
+//! The variables that a finding's time goes to.
+
+use stallscope_evidence::Element;
+
+use super::grounds::Grounds;
+use crate::charge::Charge;
+use crate::finding::reported;
+use crate::points::Point;
+use crate::sorting::{grouped, heaviest};
+use crate::{Cause, DataName, DataShare, Detail, Named};
+
+const MOST_LISTED: usize = 8;
+
+pub(super) fn of(grounds: Grounds, cause: Cause, charges: &[(Charge, f64)]) -> Vec<DataShare> {
+    let Grounds { points, stalls, policy, .. } = grounds;
+    let key = |charge: &Charge| (charge.class, charge.site, charge.clue);
+    let is_about_data = |it: &&(Charge, f64)| {
+        matches!(cause, Cause::Memory | Cause::Sharing | Cause::PageFaults)
+            || it.0.class.detail == Some(Detail::Forwarding)
+    };
+    let shares = grouped(charges.iter().filter(is_about_data).map(|(charge, share)| (key(charge), *share)));
+    let own = points.all.iter().zip(&stalls.samples).filter(|(_, judged)| shares.contains_key(&key(&judged.charge)));
+    let mut named = Vec::new();
+    for (charge, members) in grouped(own.map(|(point, judged)| (key(&judged.charge), point))) {
+        let each = shares[&charge].iter().sum::<f64>() / members.len() as f64;
+        // A sample that has no access of its own is the skid of the one that its clue is about.
+        let of_clue = charge.2.and_then(|clue| stalls.clues[clue].data());
+        let of_clue = if let Some(DataName::Variable(named)) = of_clue { Some(&**named) } else { None };
+        let has_access = |point: &Point| point.stall.is_some_and(|stall| stall.access.is_some());
+        named.extend(members.into_iter().filter_map(|it| {
+            Some((name(grounds, cause, it).or_else(|| of_clue.filter(|_| !has_access(it)).cloned())?, each))
+        }));
+    }
+
+    // The fields of a shared line are what is to be parted. Elsewhere an array counts as a whole.
+    let by_array = grouped(
+        named
+            .iter()
+            .map(|(it, share)| ((it.identity(), it.field.as_ref().filter(|_| cause == Cause::Sharing)), (it, *share))),
+    );
+    let all = by_array.into_values().filter_map(|uses| {
+        let (usual, share) = (heaviest(uses.iter().copied())?, uses.iter().map(|(_, share)| share).sum::<f64>());
+        let in_field: f64 = uses.iter().filter(|(it, _)| it.field == usual.field).map(|(_, share)| share).sum();
+        let field = usual.field.clone().filter(|_| in_field > policy.mostly * share);
+        let allocated_at =
+            usual.allocated_at.clone().or_else(|| uses.iter().find_map(|(it, _)| it.allocated_at.clone()));
+        Some(DataShare { variable: Named { field, allocated_at, ..usual.clone() }, share: reported(share) })
+    });
+    let mut all = Vec::from_iter(all.filter(|it| it.share >= policy.smallest_finding));
+    all.sort_by(|a, b| b.share.total_cmp(&a.share));
+    all.truncate(MOST_LISTED);
+    all
+}
+
+fn name(Grounds { recording, points, .. }: Grounds, cause: Cause, point: &Point) -> Option<Named> {
+    // An instruction that faults has not run yet.
+    if cause == Cause::PageFaults {
+        return points.data.sighted.at(*recording.frames_of(point.sample.stack).next()?, None).cloned();
+    }
+    points.variable_of(point).cloned().or_else(|| {
+        let symbol = points.data.symbol_at(point.sample.image, point.stall?.address?)?;
+        let (name, bytes) = (symbol.name.clone(), Some(symbol.size));
+        Some(Named {
+            name,
+            bytes,
+            alias: None,
+            field: None,
+            element: Element::default(),
+            has_rows: false,
+            allocated_at: None,
+        })
+    })
+}

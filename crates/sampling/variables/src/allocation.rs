@@ -1,0 +1,67 @@
+//! Finds where a variable got its room, if the function that allocated it has not yet returned.
+
+use stallscope_disasm::{Function, Home};
+use stallscope_evidence::{Allocation, Frame, SourceFrame};
+use stallscope_machine::Arch;
+use stallscope_runtimes::{RUNTIMES, is_among};
+
+use crate::evaluate::{Place, callee_of};
+use crate::search::Candidate;
+use crate::stack::dwarf_number;
+
+/// So much of the code after a call is read, to see where its result goes.
+const REACH: u64 = 160;
+
+/// The candidates all start at one address.
+pub(crate) fn find(arch: Arch, aliases: &[Candidate]) -> Option<Allocation> {
+    aliases.iter().find_map(|candidate| match &candidate.slot {
+        None if candidate.path.hops == 0 => definition(candidate),
+        None => None,
+        Some(slot) => call(arch, candidate, slot).map(Allocation::Call),
+    })
+}
+
+fn definition(Candidate { path, .. }: &Candidate) -> Option<Allocation> {
+    let entry = path.root.link.read(&path.context.scopes.program)?;
+    let line = entry.number(gimli::DW_AT_decl_line)?.try_into().ok();
+    Some(Allocation::Definition(SourceFrame { file: Some(entry.file()?.into()), line, ..SourceFrame::default() }))
+}
+
+/// A variable that is given several blocks has no one such call.
+fn call(arch: Arch, Candidate { path, .. }: &Candidate, slot: &Place) -> Option<Frame> {
+    let context = path.context;
+    let frames = context.frames.iter().filter(|frame| frame.mapping == context.frame().mapping);
+    let mut calls = frames.enumerate().flat_map(|(depth, frame)| {
+        let allocates = |name: &str| {
+            RUNTIMES.iter().any(|it| is_among(name, it.allocator)) && !name.contains("free") && !name.contains("delete")
+        };
+        let calls = frame.routine.iter().flat_map(|routine| &routine.calls);
+        let calls = calls.filter(move |call| {
+            *call.allocates.get_or_init(|| callee_of(context.scopes, &call.link).is_some_and(|name| allocates(&name)))
+        });
+        calls.map(|call| call.returns_to).filter(move |&after| {
+            let code =
+                (0..REACH).map_while(|at| context.memory.number((after + at).wrapping_add(frame.mapping.bias), 1));
+            let homes = Function::decode(arch, after, &Vec::from_iter(code.map(|byte| byte as u8))).homes_of_result();
+            homes.into_iter().any(|home| match home {
+                Home::Global(address) => slot.address() == Some(address.wrapping_add(frame.mapping.bias)),
+                Home::Stack { register, offset } => {
+                    let base = dwarf_number(arch, register).and_then(|number| frame.registers[number]);
+                    base.is_some_and(|base| slot.address() == Some(base.wrapping_add_signed(offset)))
+                }
+                Home::Register { register, from } => {
+                    let locations = &path.root.locations;
+                    let first = locations
+                        .at(from)
+                        .and_then(|it| it.clone().operations(locations.unit.encoding()).next().ok()?);
+                    let is_it = |own: gimli::Register| Some(usize::from(own.0)) == dwarf_number(arch, register);
+                    depth == 0
+                        && path.length() == 0
+                        && matches!(first, Some(gimli::Operation::Register { register }) if is_it(register))
+                }
+            })
+        })
+    });
+    let after = calls.next().filter(|_| calls.next().is_none())?;
+    Some(Frame { module: context.frame().mapping.module, address: after.checked_sub(1)? })
+}
