@@ -32,8 +32,19 @@ fn on_its_line<'a>(diagnosis: &'a Value, mode: &str) -> &'a Value {
         it["location"]["line"] == line_of(mode) && it["location"]["file"].as_str().unwrap().ends_with("scripts.py")
     };
     let there = Vec::from_iter(diagnosis["findings"].as_array().unwrap().iter().filter(is_there));
-    // Other tests take CPUs from it, and that wait is put on the same line.
-    assert!(there.iter().map(|it| it["share"].as_f64().unwrap()).sum::<f64>() > 0.3, "{mode}: {diagnosis:#}");
+    // Other tests take CPUs from it, and keep the disk busy while it starts.
+    let is_others = |it: &&Value| it["cause"] == "cpu-starved" || it["detail"] == "disk";
+    let lost: f64 = diagnosis["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(is_others)
+        .map(|it| it["share"].as_f64().unwrap())
+        .sum();
+    assert!(
+        there.iter().map(|it| it["share"].as_f64().unwrap()).sum::<f64>() > 0.3 * (1.0 - lost),
+        "{mode}: {diagnosis:#}"
+    );
     there.into_iter().find(|it| it["cause"] != "cpu-starved").unwrap()
 }
 

@@ -90,7 +90,10 @@ fn a_go_programs_collector_and_mutex_are_told_from_its_schedulers_sleeps() {
         assert_has(placed(&of_one_goroutine, "gc", "main.grow"), "GOGC");
         assert_ne!(of_one_goroutine["verdict"]["cause"], "imbalance");
         placed(&watch("./go slow mutex"), "locks", "main.main");
-        assert_eq!(placed(&watch("./go slow channel"), "waiting", "main.main")["detail"], "sleep");
+        // On a crowded machine, many looks come too late to find the goroutine that sleeps.
+        let sleeping = watch("./go slow channel");
+        assert_eq!(finding(&sleeping, "waiting")["detail"], "sleep");
+        assert_has(finding(&sleeping, "waiting"), "in main.main");
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 use stallscope_testkit::{is_installed, is_met};
 
 use super::Program;
-use crate::support::await_that;
+use crate::support::{await_that, finding};
 
 fn share(report: &Value, function: &str, field: &str) -> f64 {
     let row = report["rows"].as_array().unwrap().iter().find(|row| row["function"] == function);
@@ -65,7 +65,7 @@ fn stacks_are_unwound_and_the_code_is_annotated() {
     }
     let listing = program.text("stallscope annotate leaf");
     assert!(listing.contains("calls.c:9 for (long i = 0;") && listing.contains("div"), "{listing}");
-    assert_eq!(program.json("stallscope diagnose -i perf.data")["findings"][0]["location"]["function"], "leaf");
+    assert_eq!(finding(&program.json("stallscope diagnose -i perf.data"), "compute")["location"]["function"], "leaf");
 }
 
 #[test]

@@ -5,8 +5,8 @@ use crate::instruction::{Flow, Operand, Operator, RegisterSet};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Home {
-    /// It is in a register from this address on.
-    Register { register: usize, from: u64 },
+    /// It is in a register at this address.
+    Register { register: usize, at: u64 },
     /// It is stored at an offset from the stack pointer or the frame pointer.
     Stack { register: usize, offset: i64 },
     /// It is stored at this address of the module.
@@ -19,7 +19,7 @@ impl Function {
         const RESULT: usize = 0;
         let Some(first) = self.instructions.first() else { return Vec::new() };
         let (mut holding, mut homes) =
-            (RegisterSet(1 << RESULT), vec![Home::Register { register: RESULT, from: first.address }]);
+            (RegisterSet(1 << RESULT), vec![Home::Register { register: RESULT, at: first.address }]);
         for (index, instruction) in
             self.instructions.iter().enumerate().take_while(|(_, it)| matches!(it.flow, Flow::Next | Flow::Branch(_)))
         {
@@ -39,10 +39,10 @@ impl Function {
                     && (it.operator, it.right, it.addend) == (Operator::Add, Operand::ZERO, Operand::ZERO)
             });
             holding.0 &= !instruction.writes.0;
-            if let Some(copy) = copy {
-                holding.insert(copy.target);
-                homes.push(Home::Register { register: copy.target.into(), from: instruction.end() });
-            }
+            copy.into_iter().for_each(|copy| holding.insert(copy.target));
+            homes.extend(
+                holding.iter().map(|register| Home::Register { register: register.into(), at: instruction.end() }),
+            );
         }
         homes
     }

@@ -82,8 +82,14 @@ impl Function {
             step.unsigned_abs() <= alike.count() as u64 * u64::from(size(site))
         };
         let has_floats = body.iter().any(|it| it.flops > 0);
-        let suits =
-            if has_floats { body.iter().all(|it| it.flops <= 2) } else { widest <= 4 && !uses_vector_registers };
+        // Other work in vector registers may be on several small integers at once.
+        let only_moves = |it: &&Instruction| (it.reads.0 | it.writes.0) >> FIRST_VECTOR == 0 || it.access.is_some();
+        let has_wide_products = widest > 4 && body.iter().any(|it| it.kind == Kind::Multiply);
+        let suits = if has_floats {
+            body.iter().all(|it| it.flops <= 2)
+        } else {
+            body.iter().all(only_moves) && !has_wide_products
+        };
         let is_fixed_store = |&(site, motion): &(usize, Motion)| {
             motion == Motion::Fixed && self.instructions[site].access.is_some_and(|it| it.stores)
         };

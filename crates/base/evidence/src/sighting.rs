@@ -15,6 +15,8 @@ pub struct Sighting {
     pub whole: Option<Holder>,
     /// This is the member of an element in which the address lies, and its size.
     pub field: Option<(String, u64)>,
+    /// Whether the address lies past the first element, which shows that a pointer leads to an array.
+    pub is_past_first: bool,
     pub element: Element,
     pub allocation: Option<Allocation>,
     /// So many looks found just this.

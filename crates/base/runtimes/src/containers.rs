@@ -54,7 +54,6 @@ const LINKED: &[&str] = &[
     "BTreeSet<",
     "LinkedList<",
     "VecDeque<",
-    "hash<",
 ];
 
 /// The members of these have plain names, which no user writes all the same. The last three are Eigen's.
@@ -90,6 +89,28 @@ pub fn sequence(type_name: &str) -> Option<&'static Sequence> {
 
 pub fn is_linked(type_name: &str) -> bool {
     begins_as(type_name, LINKED)
+}
+
+pub fn is_source_of_linked(file: &str) -> bool {
+    [
+        "hashtable",
+        "hash_table",
+        "stl_tree",
+        "/__tree",
+        "stl_list",
+        "forward_list",
+        "deque",
+        "hashbrown",
+        "/btree/",
+        "linked_list",
+    ]
+    .iter()
+    .any(|part| file.contains(part))
+}
+
+/// Whether a sequence allocates its own room.
+pub fn is_owner(type_name: &str) -> bool {
+    begins_as(type_name, &["vector<", "valarray<", "Vec<", "[]"])
 }
 
 pub fn is_wrapper(type_name: &str) -> bool {

@@ -63,7 +63,7 @@ impl Change {
             Clue::SharesSet { .. } | Clue::WaitsForStore(Blocked::ByAlias) => Self::Stagger,
             Clue::SharesLine { same_bytes: false, .. } => Self::Part(largest()?),
             Clue::JumpsAbout(_) | Clue::FollowsLinks(_) => {
-                own.map(|it| if it.is_array() { Self::VisitInOrder(it) } else { Self::PackNodes(it) })?
+                own.map(|it| if it.is_array { Self::VisitInOrder(it) } else { Self::PackNodes(it) })?
             }
             Clue::WaitsForStore(Blocked::BySize { stored, loaded }) => Self::MatchStore { stored, loaded },
             Clue::Unoptimized(build) => Self::Optimize(build),

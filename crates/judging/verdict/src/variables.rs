@@ -24,8 +24,7 @@ pub struct Named {
     pub field: Option<(String, u64)>,
     pub element: Element,
     pub bytes: Option<u64>,
-    /// Whether it is reached through a table of pointers to its rows.
-    pub has_rows: bool,
+    pub is_array: bool,
     pub allocated_at: Option<Location>,
 }
 
@@ -39,13 +38,9 @@ struct Seen<'a> {
 }
 
 impl Named {
-    pub fn is_array(&self) -> bool {
-        self.bytes.is_some_and(|bytes| bytes >= 2 * self.element.bytes.max(1))
-    }
-
-    /// This is the same for all fields and names of one array.
-    pub(crate) fn identity(&self) -> (&str, Option<u64>) {
-        (self.alias.as_ref().unwrap_or(&self.name), self.bytes)
+    /// This is what the outermost function that was seen calls it.
+    pub(crate) fn outer_name(&self) -> &str {
+        self.alias.as_ref().unwrap_or(&self.name)
     }
 }
 
@@ -110,7 +105,8 @@ fn named(recording: &Recording, sighting: &Sighting, others: &[&Sighting]) -> Na
         field: sighting.field.clone(),
         element: sighting.element.clone(),
         bytes: bytes.filter(|_| !is_piece).map(|bytes| bytes.saturating_mul(rows)),
-        has_rows: rows > 1,
+        is_array: others.iter().any(|it| it.is_past_first && it.nearest.name == nearest.name)
+            || !is_piece && *bytes >= Some(SMALLEST_WHOLE.max(sighting.element.bytes.saturating_mul(2))),
         allocated_at: sighting.allocation.as_ref().and_then(|allocation| place_of(recording, allocation)),
     }
 }

@@ -14,17 +14,21 @@ const REACH: u64 = 160;
 
 /// The candidates all start at one address.
 pub(crate) fn find(arch: Arch, aliases: &[Candidate]) -> Option<Allocation> {
-    aliases.iter().find_map(|candidate| match &candidate.slot {
-        None if candidate.path.hops == 0 => definition(candidate),
-        None => None,
-        Some(slot) => call(arch, candidate, slot).map(Allocation::Call),
-    })
+    let by_call = aliases.iter().find_map(|candidate| call(arch, candidate, candidate.slot.as_ref()?));
+    // A local container mostly gets its room where it is defined.
+    let has_room = |it: &&Candidate| {
+        it.path.hops == 0
+            && (it.slot.is_none() || it.is_owner && it.path.length() == 0 && it.path.distance < usize::MAX)
+    };
+    by_call.map(Allocation::Call).or_else(|| aliases.iter().rev().filter(has_room).find_map(definition))
 }
 
 fn definition(Candidate { path, .. }: &Candidate) -> Option<Allocation> {
-    let entry = path.root.link.read(&path.context.scopes.program)?;
+    let entry = path.root.link.read(&path.context.scopes.program).filter(|it| it.tag() == gimli::DW_TAG_variable)?;
     let line = entry.number(gimli::DW_AT_decl_line)?.try_into().ok();
-    Some(Allocation::Definition(SourceFrame { file: Some(entry.file()?.into()), line, ..SourceFrame::default() }))
+    let file =
+        entry.file().or_else(|| path.context.frame().routine.as_ref()?.scopes[0].link.read(entry.program)?.file())?;
+    Some(Allocation::Definition(SourceFrame { file: Some(file.into()), line, ..SourceFrame::default() }))
 }
 
 /// A variable that is given several blocks has no one such call.
@@ -33,7 +37,9 @@ fn call(arch: Arch, Candidate { path, .. }: &Candidate, slot: &Place) -> Option<
     let frames = context.frames.iter().filter(|frame| frame.mapping == context.frame().mapping);
     let mut calls = frames.enumerate().flat_map(|(depth, frame)| {
         let allocates = |name: &str| {
-            RUNTIMES.iter().any(|it| is_among(name, it.allocator)) && !name.contains("free") && !name.contains("delete")
+            RUNTIMES.iter().any(|it| is_among(name.trim_start_matches("__builtin_"), it.allocator))
+                && !name.contains("free")
+                && !name.contains("delete")
         };
         let calls = frame.routine.iter().flat_map(|routine| &routine.calls);
         let calls = calls.filter(move |call| {
@@ -49,11 +55,10 @@ fn call(arch: Arch, Candidate { path, .. }: &Candidate, slot: &Place) -> Option<
                     let base = dwarf_number(arch, register).and_then(|number| frame.registers[number]);
                     base.is_some_and(|base| slot.address() == Some(base.wrapping_add_signed(offset)))
                 }
-                Home::Register { register, from } => {
+                Home::Register { register, at } => {
                     let locations = &path.root.locations;
-                    let first = locations
-                        .at(from)
-                        .and_then(|it| it.clone().operations(locations.unit.encoding()).next().ok()?);
+                    let first =
+                        locations.at(at).and_then(|it| it.clone().operations(locations.unit.encoding()).next().ok()?);
                     let is_it = |own: gimli::Register| Some(usize::from(own.0)) == dwarf_number(arch, register);
                     depth == 0
                         && path.length() == 0

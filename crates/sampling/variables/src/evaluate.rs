@@ -170,8 +170,11 @@ impl<'a> Context<'a> {
             Ok(Some(Operation::Register { register })) => Some(register),
             _ => None,
         };
-        let (wanted, caller) =
-            (register_of(argument)?, Self { depth: self.depth, ..Self::of(&self.frames[1..], self.memory)? });
+        let wanted = register_of(argument)?;
+        if let Some(&value @ Some(_)) = self.frame().untouched.get(usize::from(wanted.0)) {
+            return value;
+        }
+        let caller = Self { depth: self.depth, ..Self::of(&self.frames[1..], self.memory)? };
         let calls = &caller.frame().routine.as_ref()?.calls;
         let call = calls.iter().find(|call| call.returns_to == caller.frame().address.wrapping_add(1))?;
         // It may have called another function, which jumped here with other arguments.

@@ -11,7 +11,8 @@ use stallscope_machine::Arch;
 use crate::choice::{Use, choose};
 use crate::evaluate::Context;
 use crate::memory::Memory;
-use crate::search::Search;
+use crate::scopes::Owner;
+use crate::search::{Linked, Search};
 use crate::stack::{Activation, Mapped, Module, unwind};
 use crate::{allocation, blocks};
 
@@ -60,14 +61,15 @@ impl Inspector {
     /// `process` is its memory, as /proc has it.
     pub fn look(&mut self, look: &Look, process: &File) -> Vec<Sighting> {
         self.prepare(look);
+        let function = &self.functions[&look.code.0];
         let memory = Memory::new(process, look.registers[self.arch.stack_pointer()], &look.stack);
-        let frames = unwind(self.arch, (look.ip, &look.registers), &memory, |ip| {
+        let frames = unwind(self.arch, (look.ip, &look.registers), function, &memory, |ip| {
             let Mapped { mapping, .. } =
                 look.modules.iter().find(|it| (it.mapping.start..it.mapping.end).contains(&ip))?;
             Some((self.modules.get(&mapping.module)?.as_ref()?, *mapping))
         });
         let Some(leaf) = frames.first() else { return Vec::new() };
-        let (uses, stalled) = uses(&self.functions[&look.code.0], leaf, &look.registers);
+        let (uses, stalled) = uses(function, leaf, &look.registers);
         let addresses = Vec::from_iter(uses.iter().map(|it| it.address));
         let contexts = Vec::from_iter((0..frames.len()).filter_map(|depth| Context::of(&frames[depth..], &memory)));
         let (mut search, size_of_block) =
@@ -96,8 +98,7 @@ impl Inspector {
             search.run_through_tables(size_of_block);
         }
 
-        let container =
-            receivers.iter().rev().find_map(|receiver| search.linked.iter().find(|(address, ..)| address == receiver));
+        let container = receivers.and_then(|receivers| container(&search, &receivers));
         let sightings = uses.iter().filter_map(|&used| {
             let instruction = Frame { module: leaf.mapping.module, address: used.instruction };
             let Some(choice) = choose(&search.found, used, &size_of_block) else {
@@ -109,6 +110,7 @@ impl Inspector {
                     nearest,
                     whole: None,
                     field: None,
+                    is_past_first: false,
                     element,
                     allocation: None,
                     times: 1,
@@ -117,16 +119,30 @@ impl Inspector {
             let ((element, field), nearest) = (choice.nearest.element_at(used.address), choice.nearest.holder()?);
             let (whole, allocation) =
                 (choice.whole.holder().filter(|it| *it != nearest), allocation::find(self.arch, &choice.aliases));
-            Some(Sighting { instruction, nearest, whole, field, element, allocation, times: 1 })
+            let is_past_first = used.address - nearest.start >= element.bytes;
+            Some(Sighting { instruction, nearest, whole, field, is_past_first, element, allocation, times: 1 })
         });
         sightings.collect()
     }
 }
 
-/// Adds the user's variables. Returns the objects on which a library's methods run at `stalled`, the innermost first.
-fn add_locals<'a>(search: &mut Search<'a>, contexts: &[Context<'a>], stalled: Option<u64>) -> Vec<u64> {
-    const RECEIVERS: [&str; 3] = ["this", "self", "h"];
-    let (mut distance, mut receivers, mut is_in_library) = (0, Vec::new(), true);
+/// Without the object that its code runs on, a container is known only if the nearest function has no other.
+fn container<'a, 'b>(search: &'b Search<'a>, receivers: &[u64]) -> Option<&'b Linked<'a>> {
+    let known =
+        receivers.iter().rev().find_map(|receiver| search.linked.iter().find(|(address, ..)| address == receiver));
+    let nearest = search.linked.iter().min_by_key(|(_, path, _)| path.distance)?;
+    let is_rival = |(address, path, _): &Linked| {
+        *address != nearest.0
+            && (path.context.frames.len() == nearest.1.context.frames.len() || path.distance == usize::MAX)
+    };
+    known.or(Some(nearest).filter(|_| !search.linked.iter().any(is_rival)))
+}
+
+/// Adds the user's variables. If `stalled` is in the code of a container of nodes, it returns the objects on which the
+/// library's methods run there, the innermost first.
+fn add_locals<'a>(search: &mut Search<'a>, contexts: &[Context<'a>], stalled: Option<u64>) -> Option<Vec<u64>> {
+    const RECEIVERS: [&str; 2] = ["this", "self"];
+    let (mut distance, mut receivers, mut is_in_library, mut is_in_container) = (0, Vec::new(), true, false);
     for (depth, &context) in contexts.iter().enumerate() {
         let Some((routine, here)) = context.frame().routine.as_ref().zip(Some(context.frame().address)) else {
             continue;
@@ -134,12 +150,13 @@ fn add_locals<'a>(search: &mut Search<'a>, contexts: &[Context<'a>], stalled: Op
         let access = stalled.filter(|_| depth == 0 && routine.scopes[0].contains(stalled.unwrap_or(0))).unwrap_or(here);
         for scope in routine.scopes.iter().rev().filter(|scope| scope.contains(access) || scope.contains(here)) {
             let (variables, is_around) = (scope.variables(&context.scopes.program), scope.contains(access));
-            is_in_library &= scope.is_library || !is_around || scope.ranges.is_empty();
+            is_in_library &= scope.owner != Owner::User || !is_around || scope.ranges.is_empty();
             // A variable that has one place for all of its scope has nothing there outside it.
             let valid = variables.iter().filter(|it| scope.contains(here) || it.locations.at(0).is_none());
-            if !scope.is_library {
+            if scope.owner == Owner::User {
                 valid.for_each(|variable| search.add(context, variable, distance));
             } else if is_in_library && is_around {
+                is_in_container |= scope.owner == Owner::Container;
                 let own = valid.filter(|variable| RECEIVERS.contains(&&*variable.name));
                 receivers.extend(own.filter_map(|it| context.place(&it.locations)?.number(8, context.memory)));
             }
@@ -152,7 +169,7 @@ fn add_locals<'a>(search: &mut Search<'a>, contexts: &[Context<'a>], stalled: Op
             routine.index.globals.iter().for_each(|global| search.add(context, global, usize::MAX));
         }
     }
-    receivers
+    is_in_container.then_some(receivers)
 }
 
 /// Returns the accesses of the sampled loop or just before the sample, and the last of those before it.

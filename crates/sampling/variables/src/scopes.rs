@@ -44,10 +44,19 @@ pub(crate) struct Routine {
 
 pub(crate) struct Scope {
     pub ranges: Vec<Range<u64>>,
-    pub is_library: bool,
+    pub owner: Owner,
     pub link: Link,
     /// Most scopes of a large function are never asked for them.
     variables: OnceCell<Vec<Variable>>,
+}
+
+/// Says whose code or variable something is.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Owner {
+    User,
+    Library,
+    /// It is of a library's container of nodes.
+    Container,
 }
 
 pub(crate) struct Variable {
@@ -134,7 +143,7 @@ fn index(program: &Program, unit: &Rc<Unit<Paged>>) -> Index {
             gimli::DW_TAG_variable
                 if has(gimli::DW_AT_location).is_some_and(|it| it.form() != gimli::DW_FORM_sec_offset) =>
             {
-                let global = read().filter(is_static).filter(|it| !is_library(it));
+                let global = read().filter(is_static).filter(|it| owner(it) == Owner::User);
                 globals.extend(global.and_then(|it| variable(&it)));
             }
             _ => {}
@@ -153,28 +162,32 @@ fn is_static(entry: &Entry) -> bool {
 }
 
 /// Go's files have no telling folder, so its packages go by their names.
-fn is_library(entry: &Entry) -> bool {
+fn owner(entry: &Entry) -> Owner {
     let in_package = |name: Rc<str>| {
         let package =
             name.split_once(['.', '/']).filter(|(_, rest)| !rest.starts_with(|it: char| it == '_' || it.is_numeric()));
         package.is_some_and(|(package, _)| GO.standard_packages.contains(&package))
     };
-    entry.file().is_some_and(|file| RUNTIMES.iter().any(|runtime| runtime.has_source(&file)))
-        || entry.name().is_some_and(in_package)
+    let file = entry.file().unwrap_or_default();
+    match RUNTIMES.iter().any(|runtime| runtime.has_source(&file)) || entry.name().is_some_and(in_package) {
+        false => Owner::User,
+        true if containers::is_source_of_linked(&file) => Owner::Container,
+        true => Owner::Library,
+    }
 }
 
 fn routine(function: &Entry, index: Rc<Index>) -> Routine {
     let (mut scopes, mut calls) = (Vec::new(), Vec::new());
-    let (mut pending, mut libraries) = (vec![(function.clone(), false)], HashMap::default());
-    while let Some((entry, in_library)) = pending.pop().filter(|_| scopes.len() < MOST_SCOPES) {
+    let (mut pending, mut owners) = (vec![(function.clone(), Owner::User)], HashMap::default());
+    while let Some((entry, outer)) = pending.pop().filter(|_| scopes.len() < MOST_SCOPES) {
         let origin = entry.follow(gimli::DW_AT_abstract_origin).unwrap_or(entry.link());
-        let is_library = match entry.tag() {
-            gimli::DW_TAG_lexical_block => in_library,
-            _ => *libraries.entry(origin.key()).or_insert_with(|| is_library(&entry)),
+        let owner = match entry.tag() {
+            gimli::DW_TAG_lexical_block => outer,
+            _ => *owners.entry(origin.key()).or_insert_with(|| owner(&entry)),
         };
         for child in entry.children() {
             match child.tag() {
-                gimli::DW_TAG_lexical_block | gimli::DW_TAG_inlined_subroutine => pending.push((child, is_library)),
+                gimli::DW_TAG_lexical_block | gimli::DW_TAG_inlined_subroutine => pending.push((child, owner)),
                 gimli::DW_TAG_call_site | gimli::DW_TAG_GNU_call_site => {
                     let returns_to = child.address(gimli::DW_AT_call_return_pc).or(child.address(gimli::DW_AT_low_pc));
                     calls.extend(returns_to.map(|returns_to| Call {
@@ -186,7 +199,7 @@ fn routine(function: &Entry, index: Rc<Index>) -> Routine {
                 _ => {}
             }
         }
-        scopes.push(Scope { ranges: entry.ranges(), is_library, link: entry.link(), variables: OnceCell::new() });
+        scopes.push(Scope { ranges: entry.ranges(), owner, link: entry.link(), variables: OnceCell::new() });
     }
     let frame_base = function.raw.attr(gimli::DW_AT_frame_base).and_then(|it| Locations::of(function, it));
     Routine { name: function.name(), frame_base, scopes, calls, index }

@@ -47,7 +47,12 @@ pub(crate) struct Candidate<'a> {
     pub row: Option<u64>,
     /// The pointer to it is kept here. It is None if the variable itself has the room.
     pub slot: Option<Place>,
+    /// Whether it is a container that allocates its own room.
+    pub is_owner: bool,
 }
+
+/// This is a container of nodes, after its own address.
+pub(crate) type Linked<'a> = (u64, Path<'a>, Rc<Type>);
 
 pub(crate) struct Search<'a> {
     addresses: &'a [u64],
@@ -56,8 +61,7 @@ pub(crate) struct Search<'a> {
     tables: Vec<Candidate<'a>>,
     visits: usize,
     pub found: Vec<Candidate<'a>>,
-    /// These are the containers of nodes, by the address or the value that their code takes.
-    pub linked: Vec<(u64, Path<'a>, Rc<Type>)>,
+    pub linked: Vec<Linked<'a>>,
 }
 
 impl Path<'_> {
@@ -106,7 +110,15 @@ impl<'a> Search<'a> {
             place.address().zip(type_.bytes).filter(|_| !matches!(type_.shape, Shape::Pointer(_)))
         {
             let element = Some(Rc::clone(&type_));
-            self.offer(Candidate { path: path.clone(), start, bytes: Some(bytes), element, row: None, slot: None });
+            self.offer(Candidate {
+                path: path.clone(),
+                start,
+                bytes: Some(bytes),
+                element,
+                row: None,
+                slot: None,
+                is_owner: false,
+            });
         }
         self.pending.push_back((path, place, type_));
     }
@@ -153,6 +165,7 @@ impl<'a> Search<'a> {
                         element: target,
                         row: None,
                         slot: Some(place.clone()),
+                        is_owner: false,
                     }),
                 }
             }
@@ -201,7 +214,15 @@ impl<'a> Search<'a> {
                 word(names).and_then(|count| count.checked_mul(size_of(scopes, element.as_deref()?, 0)?))
             }
         };
-        self.elements(Candidate { path: path.clone(), start, bytes, element, row: None, slot: Some(slot) });
+        self.elements(Candidate {
+            path: path.clone(),
+            start,
+            bytes,
+            element,
+            row: None,
+            slot: Some(slot),
+            is_owner: containers::is_owner(type_.name.as_deref()?),
+        });
         Some(())
     }
 
@@ -228,7 +249,8 @@ impl<'a> Search<'a> {
         let (bytes, row) = (span().filter(|_| !is_row), length(0).filter(|_| is_row || array.dimensions.len() > 1));
         let slot = array.data.as_ref().map(|_| place).or(pointer).cloned();
         let is_field = slot.is_none() && path.length() > 0 && bytes.is_some_and(|bytes| bytes < SMALLEST_MEMBER_ARRAY);
-        let candidate = Candidate { path: path.clone(), start, bytes, element: Some(element), row, slot };
+        let candidate =
+            Candidate { path: path.clone(), start, bytes, element: Some(element), row, slot, is_owner: false };
         if is_field {
             self.descend(candidate)
         } else {

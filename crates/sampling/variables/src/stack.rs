@@ -13,6 +13,7 @@ use gimli::{
     BaseAddresses, CfaRule, DebugFrame, EhFrame, EhFrameHdr, ParsedEhFrameHdr, Register, RegisterRule, UnwindContext,
     UnwindSection, UnwindTableRow,
 };
+use stallscope_disasm::Function;
 use stallscope_evidence::Mapping;
 use stallscope_machine::Arch;
 
@@ -59,6 +60,8 @@ pub(crate) struct Activation<'a> {
     /// This is the stack pointer before the call that began the frame.
     pub entry: Option<u64>,
     pub routine: Option<Rc<Routine>>,
+    /// These have not changed since the call, since its function never writes them.
+    pub untouched: Registers,
 }
 
 impl Module {
@@ -109,22 +112,28 @@ pub(crate) fn dwarf_number(arch: Arch, sampled: usize) -> Option<usize> {
 pub(crate) fn unwind<'a>(
     arch: Arch,
     (mut ip, sampled): (u64, &[u64]),
+    function: &Function,
     memory: &Memory,
     module_at: impl Fn(u64) -> Option<(&'a Module, Mapping)>,
 ) -> Vec<Activation<'a>> {
-    let (mut registers, mut frames) = (Registers::default(), Vec::new());
+    let (mut registers, mut untouched, mut frames) = (Registers::default(), Registers::default(), Vec::new());
     for (index, &value) in sampled.iter().enumerate() {
-        dwarf_number(arch, index).into_iter().for_each(|number| registers[number] = Some(value));
+        let Some(number) = dwarf_number(arch, index) else { continue };
+        registers[number] = Some(value);
+        untouched[number] = function.instructions.iter().all(|it| !it.changes(index)).then_some(value);
     }
     while let Some((module, mapping)) = module_at(ip).filter(|_| frames.len() < MOST_FRAMES) {
         let address = ip.wrapping_sub(mapping.bias);
         let (row, routine) = (module.row(address), module.scopes.as_ref().and_then(|it| it.routine_at(address)));
         let entry = row.as_ref().and_then(|row| entry_of(row, &registers, memory));
-        frames.push(Activation { module, mapping, address, registers, entry, routine });
+        // Of a function in several pieces, only one was decoded.
+        let is_whole = routine.as_ref().is_some_and(|it| it.scopes[0].ranges.len() == 1);
+        let untouched = Some(std::mem::take(&mut untouched)).filter(|_| is_whole).unwrap_or_default();
+        frames.push(Activation { module, mapping, address, registers, entry, routine, untouched });
         let Some(caller) = row.zip(entry).and_then(|(row, entry)| caller(arch, &row, entry, &registers, memory)) else {
             break;
         };
-        (ip, registers) = caller;
+        (ip, registers) = (caller.0, std::array::from_fn(|number| caller.1[number].or(untouched[number])));
     }
     frames
 }

@@ -1,5 +1,7 @@
 //! The variables that a finding's time goes to.
 
+use std::collections::BTreeMap;
+
 use stallscope_evidence::Element;
 
 use super::grounds::Grounds;
@@ -32,19 +34,32 @@ pub(super) fn of(grounds: Grounds, cause: Cause, charges: &[(Charge, f64)]) -> V
         }));
     }
 
+    // Workers' stacks do not show what a caller calls an array, so a name goes by the alias that it has elsewhere.
+    let aliases = grouped(named.iter().filter_map(|(it, _)| Some((&*it.name, it.alias.as_deref()?))));
+    let only_alias = |name: &str| aliases.get(name).filter(|all| all.iter().all(|it| *it == all[0])).map(|all| all[0]);
+    let aliases = BTreeMap::from_iter(aliases.keys().map(|&name| (name, only_alias(name))));
     // The fields of a shared line are what is to be parted. Elsewhere an array counts as a whole.
-    let by_array = grouped(
-        named
-            .iter()
-            .map(|(it, share)| ((it.identity(), it.field.as_ref().filter(|_| cause == Cause::Sharing)), (it, *share))),
-    );
+    let by_array = grouped(named.iter().map(|(it, share)| {
+        (
+            (
+                aliases.get(&*it.name).copied().flatten().unwrap_or(it.outer_name()),
+                it.field.as_ref().filter(|_| cause == Cause::Sharing),
+            ),
+            (it, *share),
+        )
+    }));
     let all = by_array.into_values().filter_map(|uses| {
         let (usual, share) = (heaviest(uses.iter().copied())?, uses.iter().map(|(_, share)| share).sum::<f64>());
         let in_field: f64 = uses.iter().filter(|(it, _)| it.field == usual.field).map(|(_, share)| share).sum();
         let field = usual.field.clone().filter(|_| in_field > policy.mostly * share);
+        let alike = || [usual].into_iter().chain(uses.iter().map(|(it, _)| *it).filter(|it| it.name == usual.name));
+        let (alias, bytes) = (alike().find_map(|it| it.alias.clone()), alike().find_map(|it| it.bytes));
         let allocated_at =
             usual.allocated_at.clone().or_else(|| uses.iter().find_map(|(it, _)| it.allocated_at.clone()));
-        Some(DataShare { variable: Named { field, allocated_at, ..usual.clone() }, share: reported(share) })
+        Some(DataShare {
+            variable: Named { field, allocated_at, alias, bytes, ..usual.clone() },
+            share: reported(share),
+        })
     });
     let mut all = Vec::from_iter(all.filter(|it| it.share >= policy.smallest_finding));
     all.sort_by(|a, b| b.share.total_cmp(&a.share));
@@ -66,7 +81,7 @@ fn name(Grounds { recording, points, .. }: Grounds, cause: Cause, point: &Point)
             alias: None,
             field: None,
             element: Element::default(),
-            has_rows: false,
+            is_array: true,
             allocated_at: None,
         })
     })

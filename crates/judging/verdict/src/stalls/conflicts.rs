@@ -30,14 +30,14 @@ fn by_stride(claims: &mut Claims, looped: &Loop, way_bytes: u64) -> Option<()> {
     let largest_cache = points.recording.run.machine.caches.last_level.unwrap_or(0).max(points.private_cache());
     let crowded = looped.walkers.iter().filter_map(|walker| {
         let (stride, copies) = (walker.stride?, walker.sites.len() as u64);
-        let (step, lines) = (stride / copies, trips.saturating_mul(copies));
+        let (step, lines) = ((stride / copies).max(1), trips.saturating_mul(copies));
         let sets = (way_bytes >> step.trailing_zeros().min(way_bytes.ilog2())).max(1);
         let is_crowded = sets as f64 <= policy.few_sets * (way_bytes / core.line_bytes) as f64
             && lines > 2 * sets * u64::from(core.level1_ways);
         let would_fit = !claims.outgrows_cache(lines.saturating_mul(core.line_bytes), 1.0)
             && trips.saturating_mul(stride) <= largest_cache / 2;
         // Lines that are not used again would miss wherever they fell.
-        let comes_back = walker.outer_stride.is_none_or(|outer| outer < core.line_bytes);
+        let comes_back = walker.outer_stride.is_none_or(|outer| outer % step < core.line_bytes);
         (is_crowded && would_fit && comes_back).then_some((walker, step, sets))
     });
     let crowded = Vec::from_iter(crowded);

@@ -18,7 +18,7 @@ pub(super) fn few_fields(
         return None;
     };
     let used = looped.accesses.iter().filter_map(|&instruction| points.data.sighted.at(instruction, None));
-    let used = used.filter(|other| other.identity() == array.identity()).map(|it| {
+    let used = used.filter(|other| other.name == array.name || other.outer_name() == array.outer_name()).map(|it| {
         let (path, bytes) = it.field.as_ref()?;
         Some((path.split(['.', '%']).next()?.to_owned(), *bytes))
     });
@@ -28,7 +28,7 @@ pub(super) fn few_fields(
         stalls.filter(|it| points.variable_of(it) == Some(array)).any(|it| it.stall.is_some_and(|it| it.updates));
     let (used_bytes, element_bytes) =
         (used.values().fold(0u64, |all, &it| all.saturating_add(it)), array.element.bytes);
-    (used_bytes > 0 && used_bytes as f64 <= policy.mostly * element_bytes as f64 && array.is_array()).then(|| Fields {
+    (used_bytes > 0 && used_bytes as f64 <= policy.mostly * element_bytes as f64 && array.is_array).then(|| Fields {
         names: used.into_keys().collect(),
         used_bytes,
         element_bytes,

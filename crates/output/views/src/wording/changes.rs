@@ -43,7 +43,7 @@ pub(crate) fn change(change: &Change) -> String {
                 .into()
         }
         Change::Part(shared) => match &shared[..] {
-            [one] if one.is_array() || one.field.is_none() => {
+            [one] if one.is_array || one.field.is_none() => {
                 format!(
                     "pad or align each thread's part of {} to 128 bytes, or add up in a local variable.",
                     whole(one)

@@ -149,7 +149,7 @@ fn clue(seen: &Clue) -> String {
 /// Samples give only a rough size, so an array's own is better where they cover about all of it.
 fn size_of(Extent { data, bytes: seen }: &Extent) -> Option<u64> {
     let DataName::Variable(variable) = data else { return *seen };
-    variable.bytes.filter(|&own| variable.is_array() && seen.is_none_or(|seen| seen > own / 2)).or(*seen)
+    variable.bytes.filter(|&own| variable.is_array && seen.is_none_or(|seen| seen > own / 2)).or(*seen)
 }
 
 fn part(extent: &Extent) -> String {
@@ -174,8 +174,9 @@ pub(crate) fn object_name(object: &Object) -> String {
     match object {
         Object::OnHeap { start, bytes: size } => format!("{} of the heap at {start:#x}", bytes(*size)),
         Object::ElsewhereOnHeap => "elsewhere on the heap".into(),
-        Object::Named(DataName::Variable(it)) if it.is_array() => {
-            format!("{} ({})", with_field(it), bytes(it.bytes.unwrap_or(0)))
+        Object::Named(DataName::Variable(it)) => {
+            with_field(it)
+                + &it.bytes.filter(|_| it.is_array).map(|size| format!(" ({})", bytes(size))).unwrap_or_default()
         }
         Object::Named(data) => data_name(data),
     }

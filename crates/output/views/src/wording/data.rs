@@ -14,7 +14,7 @@ pub(crate) fn whole(variable: &Named) -> String {
 
 pub(crate) fn with_field(variable: &Named) -> String {
     let Some((field, _)) = &variable.field else { return whole(variable) };
-    let between = match (variable.element.is_by_columns, variable.is_array()) {
+    let between = match (variable.element.is_by_columns, variable.is_array) {
         (false, false) => ".",
         (false, true) => "[].",
         (true, false) => "%",
@@ -33,7 +33,7 @@ pub(crate) fn listed(names: impl IntoIterator<Item = String>) -> String {
 pub(crate) fn lines(data: &[DataShare]) -> Vec<String> {
     let lines = data.iter().take(MOST_LISTED).map(|DataShare { variable, share }| {
         let type_name = variable.element.type_name.as_deref().map(|name| clipped(name, LONGEST_TYPE));
-        let what = match (variable.bytes.filter(|_| variable.is_array()).map(bytes), type_name) {
+        let what = match (variable.bytes.filter(|_| variable.is_array).map(bytes), type_name) {
             (Some(size), Some(type_name)) => Some(format!("{size} of {type_name}")),
             (size, type_name) => size.or(type_name),
         };

@@ -44,7 +44,8 @@ impl CodeKeeper {
 }
 
 fn function_around(library: &Library, frame: Frame) -> Option<(u64, Vec<u8>)> {
-    let function = library.unwind_tables(frame.module)?.function_at(frame.address);
+    let in_go = library.go_table(frame.module).and_then(|go| go.bounds_at(frame.address));
+    let function = in_go.or_else(|| library.unwind_tables(frame.module)?.function_at(frame.address));
     let function = function.filter(|function| function.end - function.start <= LONGEST_FUNCTION)?;
     Some((function.start, library.binary(frame.module)?.code(function)?))
 }

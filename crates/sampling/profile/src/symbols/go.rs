@@ -99,6 +99,11 @@ impl GoTable {
         Some((self.text_at(self.names + name as usize)?, (address - offset).checked_add(call.into())?))
     }
 
+    pub(crate) fn bounds_at(&self, address: u64) -> Option<Range<u64>> {
+        let (function, _) = self.function_around(address)?;
+        Some(self.start_of(function)?..self.start_of(function + 1)?)
+    }
+
     pub fn name_at(&self, address: u64) -> Option<&str> {
         self.text_at(self.names + self.field(self.function_around(address)?.0, 1)?)
     }
