@@ -3,7 +3,7 @@
 use stallscope_runtimes::Build;
 
 use crate::points::Blocked;
-use crate::{Clue, DataName, Fields, Named, Order};
+use crate::{Clue, DataName, Fields, Named, Order, Policy};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
@@ -28,6 +28,10 @@ pub enum Change {
         stored: u16,
         loaded: u16,
     },
+    /// Each page is touched for the first time only once, so there is nothing to reuse.
+    UseHugePages,
+    /// These are allocated anew again and again.
+    AllocateOnce(Vec<Named>),
     Optimize(Build),
     /// `factor` is how many times as much an instruction would then do.
     Vectorize {
@@ -40,10 +44,20 @@ pub enum Change {
     },
 }
 
+const MOST_NAMES: usize = 3;
+
 impl Change {
+    /// `pages` are as many as it had in memory at most.
+    pub(crate) fn of_faults(faults: u64, pages: u64, data: &[&Named], policy: &Policy) -> Option<Self> {
+        match faults as f64 / pages.max(1) as f64 {
+            _ if data.is_empty() => None,
+            each if each <= policy.refaulting && each > policy.mostly => Some(Self::UseHugePages),
+            _ => Some(Self::AllocateOnce(data.iter().take(MOST_NAMES).map(|&it| it.clone()).collect())),
+        }
+    }
+
     /// `data` are the variables of the whole finding, the largest first.
     pub(crate) fn of(clue: &Clue, data: &[&Named], line_bytes: u64) -> Option<Self> {
-        const MOST_NAMES: usize = 3;
         let own = match clue.data() {
             Some(DataName::Variable(named)) => Some(Named::clone(named)),
             Some(DataName::Global(name)) => data.iter().find(|it| it.name == *name).map(|&it| it.clone()),

@@ -3,8 +3,8 @@
 use stallscope_evidence::Level;
 use stallscope_runtimes::Build;
 
-use crate::DataName;
 use crate::points::Blocked;
+use crate::{DataName, Named};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Clue {
@@ -19,6 +19,8 @@ pub enum Clue {
         threads: usize,
         same_bytes: bool,
         data: DataName,
+        /// The other threads use these.
+        rivals: Vec<Named>,
     },
     /// `count` is how many calls there were, and how many in a second.
     Calls {

@@ -44,11 +44,19 @@ impl<'a> DataNames<'a> {
         Self { recording, sighted: Variables::new(recording), variables, stack_pointers: pointers.collect() }
     }
 
-    pub fn symbol_at(&self, image: ImageId, address: u64) -> Option<&'a Variable> {
+    fn symbol_at(&self, image: ImageId, address: u64) -> Option<&'a Variable> {
         self.recording.images[image.index()].mappings.iter().find_map(|mapping| {
             let (variables, offset) = (&self.variables[mapping.module.index()], address.wrapping_sub(mapping.bias));
             let before = variables[..variables.partition_point(|variable| variable.address <= offset)].last()?;
             (offset - before.address < before.size).then_some(*before)
+        })
+    }
+
+    /// Returns the variable that an instruction uses at an address, if only by its symbol.
+    pub fn named(&self, instruction: Frame, image: ImageId, address: u64) -> Option<Named> {
+        self.sighted.at(instruction, Some((image, address))).cloned().or_else(|| {
+            let symbol = self.symbol_at(image, address)?;
+            Some(Named { name: symbol.name.clone(), bytes: Some(symbol.size), is_array: true, ..Named::default() })
         })
     }
 

@@ -159,6 +159,8 @@ policy! {
     fewest_vector_trips = 32.0;
     /// From this many faults a second, mapping and unmapping memory are part of their cost.
     churning_faults = 500.0;
+    /// With more faults for each page that it had at once, a program gives pages back and takes them again.
+    refaulting = 1.5, from 1.0;
     /// A fault on a small page costs at most this much, with its later unmapping, in a virtual machine.
     small_fault_us = 6.0;
     /// A huge page has 2 MB to clear, which the host may first have to provide.

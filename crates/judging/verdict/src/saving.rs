@@ -20,7 +20,11 @@ impl Saving {
         let at_place = finding.places.first().map_or(finding.share, |place| place.share);
         let middle = match &finding.advice {
             _ if matches!(finding.cause, Cause::Idle | Cause::Inconclusive) => return None,
-            Advice::Change(change) if matches!(**change, Change::Optimize(_)) => finding.share * part_by_change(change),
+            Advice::Change(change)
+                if matches!(**change, Change::Optimize(_) | Change::UseHugePages | Change::AllocateOnce(_)) =>
+            {
+                finding.share * part_by_change(change)
+            }
             Advice::Change(change) => at_place.midpoint(finding.share) * part_by_change(change),
             _ if finding.cause.spent() == Spent::InCore => at_place.midpoint(finding.share) * part_by_cause(finding),
             _ => finding.share * part_by_cause(finding),
@@ -42,7 +46,8 @@ fn part_by_change(change: &Change) -> f64 {
         Change::SwapLoops(_) | Change::Optimize(_) | Change::VisitInOrder(_) | Change::PackNodes(_) => 0.85,
         Change::Pad { .. } | Change::Part(_) => 0.8,
         Change::WorkInTiles(_) | Change::MatchStore { .. } | Change::Stagger => 0.7,
-        Change::PassLessOften(_) => 0.6,
+        Change::PassLessOften(_) | Change::UseHugePages => 0.6,
+        Change::AllocateOnce(_) => 0.9,
     }
 }
 

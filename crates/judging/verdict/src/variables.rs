@@ -15,7 +15,7 @@ const SHORTEST_NAME: usize = 2;
 const SMALLEST_WHOLE: u64 = 64 << 10;
 
 /// A variable of the program, or a field of its elements.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Named {
     pub name: String,
     /// A caller knows it by this name.

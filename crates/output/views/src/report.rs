@@ -6,13 +6,15 @@ use serde::Serialize;
 use stallscope_evidence::Location;
 use stallscope_verdict::{
     Basis, Cause, Confidence, DataShare, Detail, Diagnosis, Fact, Finding, MemoryAnswer, Named, OffCpuSummary,
-    Parallelism, ProcessSummary, Ranks, RegionSummary, Roofline, RunSummary, Saving, Step, TopDown, Verdict,
+    Parallelism, Policy, ProcessSummary, Ranks, RegionSummary, Roofline, RunSummary, Saving, Step, TopDown, Verdict,
 };
 
 use crate::units::percent;
 use crate::wording::{
     advice, causes, changes, clues, counters, data, doubts, facts, memory, method, notes, places, withheld,
 };
+
+const TUNE: &str = "`stallscope tune` measures the settings that may help without a rebuild.";
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
@@ -63,6 +65,8 @@ pub struct WordedFinding {
     pub proposal: String,
     #[serde(skip)]
     pub data_lines: Vec<String>,
+    #[serde(skip)]
+    pub is_tunable: bool,
     #[serde(skip)]
     pub summary: String,
     /// This is the evidence that belongs to no one place.
@@ -151,6 +155,12 @@ impl Report {
         self.findings.iter().find(|finding| finding.cause == self.verdict.cause)
     }
 
+    /// Points to `tune` if that has something to try for a finding that is worth it.
+    pub(crate) fn tuning_hint(&self) -> Option<&'static str> {
+        let is_notable = |it: &WordedFinding| it.share >= Policy::USUAL.notable_share;
+        self.findings.iter().any(|it| it.is_tunable && is_notable(it)).then_some(TUNE)
+    }
+
     /// Returns the other findings that have at least a share, with the one that would save the most first.
     pub(crate) fn others(&self, share: f64) -> Vec<&WordedFinding> {
         let mut all =
@@ -192,9 +202,7 @@ impl From<Finding> for WordedFinding {
         let elsewhere = [others, rates].into_iter().filter_map(|some| facts::sentences(some, cause));
         let advice = causes::advice_for_form(&finding)
             .map_or_else(|| advice::advice(finding.class(), finding.advice.clone()), String::from);
-        let tune = finding
-            .is_tunable
-            .then(|| "`stallscope tune` measures the settings that may help without a rebuild.".to_owned());
+        let tune = finding.is_tunable.then(|| TUNE.to_owned());
         let joined = |parts: &[Option<String>]| Vec::from_iter(parts.iter().flatten().cloned()).join(" ");
         Self {
             cause,
@@ -205,9 +213,10 @@ impl From<Finding> for WordedFinding {
             evidence: places.iter().map(WordedPlace::sentence).chain(elsewhere).collect(),
             summary: causes::summary(&finding),
             background: facts::sentences(&finding.facts, cause),
-            proposal: joined(&[Some(advice.clone()), changes::saving(&finding), tune.clone()]),
+            proposal: joined(&[Some(advice.clone()), changes::saving(&finding)]),
             advice: joined(&[Some(advice), tune]),
             saving: finding.saving,
+            is_tunable: finding.is_tunable,
             data_lines: data::lines(&finding.data),
             data: finding.data.into_iter().map(Datum::from).collect(),
             places,

@@ -27,6 +27,7 @@ pub fn text(diagnosis: &Report) -> String {
         wrapped(&format!("Also: {}", finding.summary), "  ", "  ") + &details(finding, 1) + &advice
     }));
 
+    paragraphs.extend(diagnosis.tuning_hint().map(|hint| wrapped(hint, "  ", "  ")));
     paragraphs.extend(crate::steps::text(diagnosis));
     paragraphs.extend(crate::parts::grids(diagnosis, false).iter().flat_map(|(.., grids)| grids).map(Grid::plain));
 

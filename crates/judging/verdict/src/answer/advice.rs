@@ -3,10 +3,11 @@
 use stallscope_evidence::{Location, Module, Recording, Source};
 use stallscope_runtimes::{Kind, RUNTIMES, language_of, runtime_of};
 
+use super::grounds::Grounds;
 use super::runtime_advice;
 use crate::elapsed::Ledger;
 use crate::places;
-use crate::{Advice, Cause, Class, Detail, Policy, Spent, placement};
+use crate::{Advice, Cause, Change, Class, DataShare, Detail, Fact, Place, Policy, Spent, placement};
 
 pub(crate) fn advise(recording: &Recording, ledger: &Ledger, class: Class, policy: &Policy) -> Advice {
     let sampled = || recording.modules.iter().filter(|module| !module.code.is_empty()).map(|module| module.file_name());
@@ -35,6 +36,23 @@ pub(crate) fn advise(recording: &Recording, ledger: &Ledger, class: Class, polic
         (Cause::Inconclusive, _) if matches!(recording.run.source, Source::File(_)) => Advice::DiagnoseLive,
         (Cause::Inconclusive, _) if recording.run.source != Source::Os => Advice::LiveLonger,
         _ => Advice::Usual { level2: recording.run.machine.caches.level2 },
+    }
+}
+
+pub(super) fn change(
+    grounds: Grounds,
+    class: Class,
+    place: &Place,
+    data: &[DataShare],
+    facts: &[Fact],
+) -> Option<Change> {
+    const PAGE_BYTES: u64 = 4096;
+    let named = Vec::from_iter(data.iter().map(|it| &it.variable));
+    let pages = grounds.recording.run.limits.peak_resident_bytes / PAGE_BYTES;
+    match facts.iter().find_map(|fact| if let Fact::Faults { count, .. } = fact { Some(*count) } else { None }) {
+        Some(faults) => Change::of_faults(faults, pages, &named, grounds.policy),
+        None if matches!(class.detail, Some(Detail::Numa | Detail::Tlb)) => None,
+        None => Change::of(place.clue.as_ref()?, &named, grounds.points.core.line_bytes),
     }
 }
 

@@ -2,14 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use stallscope_evidence::Element;
-
 use super::grounds::Grounds;
 use crate::charge::Charge;
 use crate::finding::reported;
 use crate::points::Point;
 use crate::sorting::{grouped, heaviest};
-use crate::{Cause, DataName, DataShare, Detail, Named};
+use crate::{Cause, Clue, DataName, DataShare, Detail, Named};
 
 const MOST_LISTED: usize = 8;
 
@@ -63,6 +61,17 @@ pub(super) fn of(grounds: Grounds, cause: Cause, charges: &[(Charge, f64)]) -> V
     });
     let mut all = Vec::from_iter(all.filter(|it| it.share >= policy.smallest_finding));
     all.sort_by(|a, b| b.share.total_cmp(&a.share));
+    // One thread often takes all of a shared line's stalls, and what the others write is as much the cause.
+    for clue in charges.iter().filter_map(|(charge, _)| charge.clue) {
+        let Clue::SharesLine { rivals, .. } = &stalls.clues[clue] else { continue };
+        for rival in rivals {
+            let is_new = all.iter().all(|DataShare { variable, .. }| {
+                variable.field != rival.field
+                    || variable.name != rival.name && variable.outer_name() != rival.outer_name()
+            });
+            all.extend(is_new.then(|| DataShare { variable: rival.clone(), share: 0.0 }));
+        }
+    }
     all.truncate(MOST_LISTED);
     all
 }
@@ -72,17 +81,6 @@ fn name(Grounds { recording, points, .. }: Grounds, cause: Cause, point: &Point)
     if cause == Cause::PageFaults {
         return points.data.sighted.at(*recording.frames_of(point.sample.stack).next()?, None).cloned();
     }
-    points.variable_of(point).cloned().or_else(|| {
-        let symbol = points.data.symbol_at(point.sample.image, point.stall?.address?)?;
-        let (name, bytes) = (symbol.name.clone(), Some(symbol.size));
-        Some(Named {
-            name,
-            bytes,
-            alias: None,
-            field: None,
-            element: Element::default(),
-            is_array: true,
-            allocated_at: None,
-        })
-    })
+    let by_address = || points.data.named(points.stalled_at(point)?, point.sample.image, point.stall?.address?);
+    points.variable_of(point).cloned().or_else(by_address)
 }

@@ -11,7 +11,7 @@ use crate::finding::reported;
 use crate::places::{self, Found};
 use crate::processes::command_line;
 use crate::sorting::{grouped, heaviest};
-use crate::{Advice, Basis, Callee, Cause, Change, Clue, Detail, Fact, Finding, Holding, Location, Place, Spent};
+use crate::{Advice, Basis, Callee, Cause, Clue, Detail, Fact, Finding, Holding, Location, Place, Spent};
 use stallscope_evidence::Neighbour;
 
 const MOST_PLACES: usize = 3;
@@ -60,11 +60,8 @@ fn finding(grounds: Grounds, cause: Cause, charges: &[(Charge, f64)]) -> Option<
             Advice::WaitOutsideLock
         }
         (advice, Some(place)) => {
-            let named = Vec::from_iter(data.iter().map(|it| &it.variable));
-            let change = place.clue.as_ref().and_then(|clue| Change::of(clue, &named, grounds.points.core.line_bytes));
-            let change = change.filter(|_| {
-                matches!(advice, Advice::Usual { .. }) && !matches!(detail, Some(Detail::Numa | Detail::Tlb))
-            });
+            let change =
+                advice::change(grounds, class, place, &data, &facts).filter(|_| matches!(advice, Advice::Usual { .. }));
             advice::fit_to_place(change.map_or(advice, |it| Advice::Change(it.into())), cause, &place.location)
         }
         (advice, None) => advice,

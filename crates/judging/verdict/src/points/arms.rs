@@ -18,6 +18,9 @@ pub(crate) struct Arm {
     pub head: Vec<usize>,
     /// The rest of its first instructions, which follow a slow one.
     pub shadowed: Vec<usize>,
+    /// Those of `shadowed` that follow a plain load, and others further on that do, for comparison.
+    pub after_load: Vec<usize>,
+    pub after_later_loads: Vec<usize>,
     /// Quick instructions further on, for comparison.
     pub body: Vec<usize>,
     /// Whether samples come here even when the branch is predicted: at the top of a loop, or
@@ -29,6 +32,12 @@ fn is_quick(instruction: &Instruction) -> bool {
     instruction.access.is_none()
         && !instruction.is_call()
         && matches!(instruction.kind, Kind::Plain | Kind::Nop | Kind::Compare)
+}
+
+fn is_plain_load(instruction: &Instruction) -> bool {
+    instruction.access.is_some_and(|access| access.loads && !access.stores)
+        && instruction.kind == Kind::Plain
+        && !instruction.is_call()
 }
 
 /// Only forks near a sample are returned.
@@ -69,15 +78,20 @@ fn arm(function: &Function, start: usize, draws_samples: bool, skid: usize) -> A
     let head_length = 1 + skid;
     let at = |index: usize| &function.instructions[index];
     let path = Vec::from_iter(onward_from(function, start));
-    let mut arm = Arm { head: vec![start], shadowed: Vec::new(), body: Vec::new(), draws_samples };
+    let (shadowed, after_load, after_later_loads, body) = Default::default();
+    let mut arm = Arm { head: vec![start], shadowed, after_load, after_later_loads, body, draws_samples };
     for (distance, pair) in (1..).zip(path.windows(2)) {
         let (before, index) = (at(pair[0]), pair[1]);
         let is_own = distance < head_length;
         let starts_arm = |depth: usize| distance >= depth && matches!(at(path[distance - depth]).flow, Flow::Branch(_));
         match () {
             () if is_own && is_quick(before) => arm.head.push(index),
-            () if is_own => arm.shadowed.push(index),
+            () if is_own => {
+                arm.shadowed.push(index);
+                arm.after_load.extend(is_plain_load(before).then_some(index));
+            }
             () if path[..distance].contains(&index) || (1..=head_length).any(starts_arm) => {}
+            () if is_plain_load(before) => arm.after_later_loads.push(index),
             () if is_quick(before) && arm.body.len() < BODY_LENGTH => arm.body.push(index),
             () => {}
         }

@@ -56,7 +56,7 @@ impl Loop {
         let mut points: Vec<usize> = visits.iter().flat_map(|visit| visit.snapshots).map(|(point, _)| *point).collect();
         points.sort_unstable();
         let mut walkers =
-            if !Precision::Rough.is_met_by(points.len()) { Vec::new() } else { walkers(function, hottest) };
+            if !Precision::Rough.is_met_by(points.len()) { Vec::new() } else { walkers(module, function, hottest) };
 
         for visit in visits {
             for (point, snapshot) in visit.snapshots {
@@ -123,7 +123,7 @@ pub(super) fn merge_arms<'a>(by_head: impl Iterator<Item = Vec<Visit<'a>>>) -> V
     merged
 }
 
-fn walkers(function: &Function, visit: &Visit) -> Vec<Walker> {
+fn walkers(module: ModuleId, function: &Function, visit: &Visit) -> Vec<Walker> {
     let probes = visit.snapshots.iter().step_by(visit.snapshots.len().div_ceil(PROBES));
     let two_laps: Vec<_> = probes.map(|(_, snapshot)| snapshot.addresses_ahead(function, &visit.cycle, 2)).collect();
     let all = visit.cycle.accesses.iter().filter_map(|&(site, motion)| {
@@ -140,7 +140,16 @@ fn walkers(function: &Function, visit: &Visit) -> Vec<Walker> {
             Motion::Fixed => None,
         };
         let stride = stride.filter(|&bytes| bytes > 0);
-        Some(Walker { sites: vec![site], motion, stride, outer_stride: None, size: access.size, stores: access.stores })
+        let instruction = Frame { module, address: function.instructions[site].address };
+        Some(Walker {
+            sites: vec![site],
+            instruction,
+            motion,
+            stride,
+            outer_stride: None,
+            size: access.size,
+            stores: access.stores,
+        })
     });
     let address_of = |walker: &Walker| {
         two_laps.first()?.iter().find(|(site, _)| *site == walker.sites[0]).map(|(_, address)| *address)

@@ -1,11 +1,14 @@
 //! The accesses of a loop, and the samples that show them.
 
 use stallscope_disasm::{Cycle, Motion, Snapshot};
+use stallscope_evidence::Frame;
 
 /// An access that moves through memory, or keeps writing one place.
 pub(crate) struct Walker {
     /// The access, then its copies in an unrolled loop.
     pub sites: Vec<usize>,
+    /// This is the address of the first of them.
+    pub instruction: Frame,
     pub motion: Motion,
     /// Bytes from one iteration to the next.
     pub stride: Option<u64>,

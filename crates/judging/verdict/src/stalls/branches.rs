@@ -10,7 +10,7 @@ use stallscope_disasm::Kind;
 use super::claims::Claims;
 use super::pace;
 use crate::points::{Arm, Fork, Loop, Points, Routine};
-use crate::significance::{Precision, chance};
+use crate::significance::{Precision, chance, exceeds};
 use crate::sorting::grouped;
 use crate::{Cause, Clue, Policy};
 
@@ -33,12 +33,11 @@ pub(super) fn charge(claims: &mut Claims) {
     for routine in &points.routines {
         let open: Vec<usize> = claims.open(&routine.points).into_iter().filter(|&point| !is_brisk(point)).collect();
         let (heads, excess) = surprises(routine, &by_instruction(points, &open), policy);
-        let is_telling = excess >= policy.telling_heads * open.len() as f64;
-        let due = if is_telling {
-            (excess * policy.whole_mispredict_cost).min(policy.most_mispredicted * open.len() as f64)
-        } else {
-            excess
-        };
+        // The rest of the cost is believed gradually, so that a few samples more or less do not tip the share.
+        let telling = excess / (policy.telling_heads * open.len().max(1) as f64);
+        let (is_telling, cost) =
+            (telling >= 1.0, 1.0 + (policy.whole_mispredict_cost - 1.0) * (telling - 0.5).clamp(0.0, 1.0));
+        let due = (excess * cost).min(policy.most_mispredicted * open.len() as f64);
         claims.charge_part(&heads, (due / heads.len().max(1) as f64).min(1.0), Cause::Branches, clue, is_telling);
         let rest: Vec<usize> = claims.open(&open).into_iter().filter(|&point| !has_own_cause(points, point)).collect();
         claims.charge_part(
@@ -92,15 +91,53 @@ fn surprises(routine: &Routine, sampled: &ByInstruction, policy: &Policy) -> (Ve
                 seen.extend(head);
             }
         }
+        if counted.is_empty() && !fork.is_table {
+            excess += exposed_loads(fork, sampled, policy, &mut seen);
+        }
         excess += match counted[..] {
             // Wrong guesses go both ways, though the other arm may begin with a load that hides them.
             [(own, elsewhere)] if !fork.is_table => own + own.min(elsewhere as f64) / 2.0,
             _ => counted.iter().map(|(own, _)| own).sum(),
         };
     }
+    excess += thinly_spread(routine, sampled, policy, &mut seen);
     let mut heads: Vec<usize> = seen.iter().filter_map(|index| sampled.get(index)).flatten().copied().collect();
     heads.sort_unstable();
     (heads, excess)
+}
+
+/// With the pipeline empty, even a load that hits is waited for in full. One slow load may be a miss, but not one at the
+/// start of either arm.
+fn exposed_loads(fork: &Fork, sampled: &ByInstruction, policy: &Policy, seen: &mut BTreeSet<usize>) -> f64 {
+    let excesses = fork.arms.iter().map(|arm| {
+        let (found, usual) = (tally(sampled, &arm.after_load) as f64, tally(sampled, &arm.after_later_loads) as f64);
+        let due = policy.head_unevenness * usual / arm.after_later_loads.len().max(1) as f64;
+        (exceeds(found, due) && !arm.after_load.iter().any(|index| seen.contains(index))).then_some(found - due)
+    });
+    let Some(excess) = excesses.sum::<Option<f64>>() else { return 0.0 };
+    seen.extend(fork.arms.iter().flat_map(|arm| &arm.after_load));
+    excess
+}
+
+/// In a function with many branches, no one arm may have enough samples to stand out. So the rest are judged together.
+fn thinly_spread(routine: &Routine, sampled: &ByInstruction, policy: &Policy, seen: &mut BTreeSet<usize>) -> f64 {
+    let goes_both_ways = |fork: &&Fork| {
+        !fork.is_table && fork.arms.iter().all(|arm| arrivals(sampled, arm) + tally(sampled, &arm.body) > 0)
+    };
+    let arms = routine.forks.iter().filter(goes_both_ways).flat_map(|fork| &fork.arms);
+    let arms = arms.filter(|arm| !arm.draws_samples && !arm.body.is_empty() && !seen.contains(&arm.head[0]));
+    let arms = BTreeMap::from_iter(arms.map(|arm| (arm.head[0], arm)));
+    let heads =
+        BTreeSet::from_iter(arms.values().flat_map(|arm| &arm.head).copied().filter(|index| !seen.contains(index)));
+    let found = tally(sampled, &Vec::from_iter(heads.iter().copied())) as f64;
+    let usual =
+        arms.values().map(|arm| arm.head.len() as f64 * tally(sampled, &arm.body) as f64 / arm.body.len() as f64);
+    let due = policy.head_unevenness * usual.sum::<f64>();
+    if !exceeds(found, due) {
+        return 0.0;
+    }
+    seen.extend(heads);
+    found - due
 }
 
 /// A short loop that takes far longer than its instructions need, and has a choice to make.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use stallscope_disasm::Atomic;
-use stallscope_evidence::{Recording, ThreadId, Wait};
+use stallscope_evidence::{Frame, Recording, ThreadId, Wait};
 
 use super::claims::Claims;
 use crate::points::{Point, Points};
@@ -20,6 +20,7 @@ const MOST_STORES: usize = 4;
 #[derive(Clone, Copy)]
 struct Touch {
     point: usize,
+    instruction: Option<Frame>,
     thread: ThreadId,
     time_ns: u64,
     address: u64,
@@ -38,6 +39,8 @@ struct Meetings {
     foreign_same_bytes: usize,
     met: Vec<Touch>,
     threads: BTreeSet<ThreadId>,
+    /// These are the touches of the others, by their instruction.
+    rivals: BTreeMap<Frame, (usize, Touch)>,
 }
 
 pub(super) fn charge(claims: &mut Claims) {
@@ -81,7 +84,13 @@ pub(super) fn charge(claims: &mut Claims) {
             let clue = claims.clue(Clue::FightsOverLock { threads, data });
             claims.charge_part(members, 1.0, Cause::Locks, clue, sure);
         } else {
-            let clue = claims.clue(Clue::SharesLine { threads, same_bytes: is_true, data });
+            let rivals =
+                meetings.rivals.iter().filter(|(_, (times, _))| Precision::Least.is_met_by(*times)).filter_map(
+                    |(&instruction, (_, touch))| {
+                        points.data.named(instruction, points.all[touch.point].sample.image, touch.address)
+                    },
+                );
+            let clue = claims.clue(Clue::SharesLine { threads, same_bytes: is_true, data, rivals: rivals.collect() });
             claims.charge_part(members, 1.0, if is_true { Detail::True } else { Detail::False }, clue, sure);
         }
     }
@@ -98,9 +107,10 @@ fn touches_by_line(claims: &Claims) -> BTreeMap<(u32, u64), Vec<Touch>> {
         if is_parallel.get(tick) != Some(&true) || !claims.is_open(index) {
             continue;
         }
-        let mut add = |address: u64, size: u16, writes, stalled| {
+        let mut add = |instruction, address: u64, size: u16, writes, stalled| {
             let touch = Touch {
                 point: index,
+                instruction,
                 thread: sample.thread,
                 time_ns: sample.time_ns,
                 address,
@@ -113,14 +123,14 @@ fn touches_by_line(claims: &Claims) -> BTreeMap<(u32, u64), Vec<Touch>> {
         if let Some((stall, (address, access))) =
             point.stall.and_then(|stall| Some((stall, stall.address.zip(stall.access)?)))
         {
-            add(address, access.size, stall.updates, true);
+            add(claims.points.stalled_at(point), address, access.size, stall.updates, true);
         }
         // A plain store seldom stalls its own thread, so a writer shows only by its loop.
         let walkers = point.looped.iter().flat_map(|&looped| &loops[looped].walkers).zip(&point.ahead);
         let is_other_store =
             |(walker, _): &(&crate::points::Walker, _)| walker.stores && point.stall.is_none_or(|stall| !stall.updates);
         for (walker, address) in walkers.filter(is_other_store).take(MOST_STORES) {
-            address.iter().for_each(|&address| add(address, walker.size, true, false));
+            address.iter().for_each(|&address| add(Some(walker.instruction), address, walker.size, true, false));
         }
     }
     grouped(touches)
@@ -153,6 +163,7 @@ impl Meetings {
             } else if other.writes || touch.writes {
                 (self.foreign, self.foreign_same_bytes) = (self.foreign + 1, self.foreign_same_bytes + same_bytes);
                 self.threads.extend([touch.thread, other.thread]);
+                other.instruction.into_iter().for_each(|it| self.rivals.entry(it).or_insert((0, *other)).0 += 1);
                 has_met = true;
             }
         }

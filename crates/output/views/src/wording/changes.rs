@@ -81,6 +81,11 @@ pub(crate) fn change(change: &Change) -> String {
                 "build the {loaded} bytes in a local variable and store them at once, or read them back {stored} at a time, as they were written."
             )
         }
+        Change::UseHugePages => "each page is touched once, so take fewer and larger ones: huge pages, through madvise or GLIBC_TUNABLES=glibc.malloc.hugetlb=1.".into(),
+        Change::AllocateOnce(arrays) => format!(
+            "allocate {} once and reuse the room, or keep freed memory (MALLOC_TRIM_THRESHOLD_, MALLOC_MMAP_THRESHOLD_).",
+            listed(arrays.iter().map(whole))
+        ),
         Change::Optimize(build) => format!("build it {}.", build.compiler.optimize),
         Change::Vectorize { build, .. } if build.level >= Some(3) => {
             let flag = if build.is_for_one_cpu == Some(true) {

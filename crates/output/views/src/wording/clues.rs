@@ -4,7 +4,7 @@ use stallscope_runtimes::Build;
 use stallscope_verdict::study::{Object, Pattern};
 use stallscope_verdict::{Blocked, Callee, Clue, DataName, Extent, Fields, Place};
 
-use super::data::with_field;
+use super::data::{listed, with_field};
 use crate::units::{bytes, count, percent, roughly, rounded};
 
 pub(crate) fn at_place(place: &Place) -> Option<String> {
@@ -51,7 +51,13 @@ fn clue(seen: &Clue) -> String {
         Clue::FightsOverLock { threads, data } => {
             format!("{} fight over a lock in {}", count(*threads, "thread"), data_name(data))
         }
-        Clue::SharesLine { threads, same_bytes, data } => {
+        Clue::SharesLine { threads, same_bytes: false, data: DataName::Variable(own), rivals }
+            if rivals.iter().any(|it| with_field(it) != with_field(own)) =>
+        {
+            let names = indexmap::IndexSet::<_>::from_iter([&**own].into_iter().chain(rivals).map(with_field));
+            format!("{} write and read {}, which share a cache line", count(*threads, "thread"), listed(names))
+        }
+        Clue::SharesLine { threads, same_bytes, data, .. } => {
             let what = if *same_bytes { "the same bytes" } else { "different bytes of the same cache lines" };
             format!("{} write and read {what} in {}", count(*threads, "thread"), data_name(data))
         }

@@ -39,7 +39,7 @@ pub(crate) fn lines(data: &[DataShare]) -> Vec<String> {
         };
         let alias = variable.alias.as_ref().map(|alias| format!("also called `{alias}`"));
         let origin = variable.allocated_at.as_ref().map(|at| format!("from {at}"));
-        let facts = [Some(percent(*share)), what, alias, origin].into_iter().flatten();
+        let facts = [(*share > 0.0).then(|| percent(*share)), what, alias, origin].into_iter().flatten();
         format!("{}: {}", with_field(variable), Vec::from_iter(facts).join(", "))
     });
     lines.collect()
