@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use stallscope_disasm::{Function, Kind};
-use stallscope_evidence::{Awaited, Code, Recording, RegionKind};
+use stallscope_evidence::{Allocation, Awaited, Code, Recording, RegionKind, SourceFrame};
 use stallscope_machine::Arch;
 use stallscope_profile::perf_data;
 use stallscope_testkit::standard_folder_in;
@@ -62,6 +62,11 @@ fn without_paths(mut recording: Recording) -> Recording {
         module.digests.clear();
         for file in module.source.values_mut().flatten().filter_map(|frame| frame.file.as_mut()) {
             *file = standard_folder_in(file).map_or_else(|| last_part(file), |start| file[start..].to_owned()).into();
+        }
+    }
+    for sighting in recording.images.iter_mut().flat_map(|image| &mut image.sightings) {
+        if let Some(Allocation::Definition(SourceFrame { file: Some(file), .. })) = &mut sighting.allocation {
+            *file = last_part(file).into();
         }
     }
     for region in recording.images.iter_mut().flat_map(|image| &mut image.regions) {

@@ -1,7 +1,7 @@
 /* Data that is laid out against its use. The second argument picks the fault, and each cure is the advice for it. */
 #include "workload.h"
 
-enum { SIDE = 256, BIG = 3000, LANES = 12, LANE = 512 };
+enum { SIDE = 256, BIG = 3000, LANES = 14, LANE = 512 };
 
 struct order { long id, customer; double price, tax; char note[96]; };
 
@@ -22,19 +22,22 @@ static long fields(int cured) {
     long count = 2000000, total = 0;
     struct order *orders = calloc(count, sizeof *orders);
     double *prices = calloc(count, sizeof *prices);
-    for (int pass = 0; pass < 150; pass++) {
+    for (int pass = 0; pass < 100; pass++) {
         for (long i = 0; i < (pass ? 1 : count); i++) *(cured ? &prices[i] : &orders[i].price) = i + pass;
         total += cured ? dear_prices(prices, count) : dear_orders(orders, count);
     }
     return total;
 }
 
-static OWN_FRAME void heat_down(float (*plate)[BIG]) {
+/* The compiler must not make the cure itself. */
+#define AS_WRITTEN __attribute__((noipa, optimize("no-tree-vectorize", "no-loop-interchange", "no-loop-unroll-and-jam")))
+
+static AS_WRITTEN void heat_down(float (*plate)[BIG]) {
     for (int x = 0; x < BIG; x++)
         for (int y = 0; y < BIG; y++) plate[y][x] += y;
 }
 
-static OWN_FRAME void heat_across(float (*plate)[BIG]) {
+static AS_WRITTEN void heat_across(float (*plate)[BIG]) {
     for (int y = 0; y < BIG; y++)
         for (int x = 0; x < BIG; x++) plate[y][x] += y;
 }
@@ -42,11 +45,11 @@ static OWN_FRAME void heat_across(float (*plate)[BIG]) {
 /* Cured: the loops are swapped. */
 static long columns(int cured) {
     float (*plate)[BIG] = calloc(BIG, sizeof *plate);
-    for (int pass = 0; pass < 40; pass++) (cured ? heat_across : heat_down)(plate);
+    for (int pass = 0; pass < 100; pass++) (cured ? heat_across : heat_down)(plate);
     return plate[7][7];
 }
 
-static OWN_FRAME void sweep(long *cells, long width) {
+static AS_WRITTEN void sweep(long *cells, long width) {
     for (long x = 0; x < SIDE; x++)
         for (long y = 0; y < SIDE; y++) cells[y * width + x] ^= y;
 }
@@ -54,11 +57,11 @@ static OWN_FRAME void sweep(long *cells, long width) {
 /* Cured: each row is a line longer. */
 static long strides(int cured) {
     long width = 512 + 8 * cured, *cells = calloc(SIDE * width, sizeof *cells);
-    for (int pass = 0; pass < 5001; pass++) sweep(cells, width);
+    for (int pass = 0; pass < 2501; pass++) sweep(cells, width);
     return cells[3 * width];
 }
 
-static OWN_FRAME void mix_lanes(long *l, long gap) {
+static AS_WRITTEN void mix_lanes(long *l, long gap) {
     for (long i = 0; i < LANE; i++)
         l[i] += l[i + gap] + l[i + 2 * gap] + l[i + 3 * gap] + l[i + 4 * gap] + l[i + 5 * gap] + l[i + 6 * gap] + l[i + 7 * gap]
             + l[i + 8 * gap] + l[i + 9 * gap] + l[i + 10 * gap] + l[i + 11 * gap] + l[i + 12 * gap] + l[i + 13 * gap];
@@ -66,7 +69,7 @@ static OWN_FRAME void mix_lanes(long *l, long gap) {
 
 /* Cured: each array starts a line further into its page. */
 static long arrays(int cured) {
-    long gap = LANE + 8 * cured, *lanes = calloc((LANES + 2) * gap, sizeof *lanes);
+    long gap = LANE + 8 * cured, *lanes = calloc(LANES * gap, sizeof *lanes);
     for (int pass = 0; pass < 250000; pass++) mix_lanes(lanes, gap);
     return lanes[0];
 }
@@ -90,7 +93,7 @@ static inline __attribute__((always_inline)) void shade(float *restrict out, con
 #else
 #define FOR_THIS_CPU
 #endif
-static __attribute__((noipa)) void shade_singly(float *out, const float *in, int count) { shade(out, in, count); }
+static AS_WRITTEN void shade_singly(float *out, const float *in, int count) { shade(out, in, count); }
 static __attribute__((noipa, optimize("O3"))) FOR_THIS_CPU void shade_widely(float *out, const float *in, int count) { shade(out, in, count); }
 
 /* Cured: the loop is vectorized. */

@@ -76,7 +76,7 @@ fn choose(flags: &Tune, runner: &Runner) -> Result<(String, Vec<Choice>)> {
     let (recording, allowance) = (&ran.measured, Allowance::here());
     let diagnosis = stallscope_verdict::diagnose(recording);
     let settings = settings_for(recording, &diagnosis.findings).into_iter();
-    let choices = settings.filter_map(|setting| Choice::of(setting, &recording.run.limits, &allowance)).collect();
+    let choices = settings.filter_map(|setting| Choice::of(setting, recording, &allowance)).collect();
     Ok((Report::from(diagnosis).verdict.summary, choices))
 }
 

@@ -1,10 +1,13 @@
 //! Turns the settings that a verdict suggests into what this machine and this environment allow.
 
 use std::env;
+use std::fs::File;
 use std::path::PathBuf;
 
-use stallscope_evidence::Limits;
+use stallscope_evidence::Recording;
 use stallscope_machine_limits::Allowance;
+use stallscope_profile::linked_among;
+use stallscope_runtimes::runtime_of;
 use stallscope_runtimes::settings::{LISTS, Needs, Setting};
 use stallscope_views::tuning::Prefix;
 
@@ -21,10 +24,15 @@ pub struct Choice {
 
 impl Choice {
     /// It is None if something that it needs is missing, or if it is in force already.
-    pub fn of(setting: &Setting, limits: &Limits, allowance: &Allowance) -> Option<Self> {
-        let heap = (HUNGER * limits.peak_resident_bytes).max(SMALLEST_HEAP);
+    pub fn of(setting: &Setting, recording: &Recording, allowance: &Allowance) -> Option<Self> {
+        let heap = (HUNGER * recording.run.limits.peak_resident_bytes).max(SMALLEST_HEAP);
         let fits = !setting.is_hungry || heap < allowance.free_bytes / 2;
         (fits && setting.launcher.first().is_none_or(|program| find("PATH", &[], program).is_some())).then_some(())?;
+        let sampled =
+            recording.modules.iter().filter(|module| !module.code.is_empty() && runtime_of(&module.path).is_none());
+        let mut files = sampled.filter_map(|module| File::open(&module.path).ok());
+        (setting.functions.is_empty() || files.any(|file| !linked_among(&file, setting.functions).is_empty()))
+            .then_some(())?;
         let library = match setting.needs {
             Needs::Library(names) => names.iter().find_map(|name| installed_library(name))?.to_str()?.to_owned(),
             _ => String::new(),

@@ -10,6 +10,7 @@ use crate::support::Scratch;
 
 const ANSWERS: &[(&str, &str)] = &[
     ("diagnose", "diagnose -i run.data"),
+    ("diagnose", "diagnose -- ./tunable"),
     ("diagnose", "diagnose -i log --cpu-model skylake"),
     ("diagnose", "diagnose -i formats/rank-0.json formats/rank-1.json"),
     ("diagnose", "diagnose -i formats/record.data"),
@@ -21,6 +22,7 @@ const ANSWERS: &[(&str, &str)] = &[
     ("report-calls", "report -i scatter.data --callees main"),
     ("annotate", "annotate -i run.data"),
     ("scale", "scale --budget 1s --threads 1,2 -- sh -c 'for _ in $(seq {n}); do ./busy 0.1 & done; wait'"),
+    ("tune", "tune --budget 3s -- ./tunable"),
     ("compare", "compare --budget 1s -e page-faults,cycles true './busy 0.05'"),
     ("compare", "compare scatter.data roots.data"),
     ("machine", "machine"),
@@ -49,7 +51,7 @@ fn forbid_other_fields(schema: &mut Value) {
 
 #[test]
 fn our_json_has_the_fields_of_its_schema_and_no_others() {
-    let (scratch, validator) = (Scratch::with(&["busy"]), in_project("target/python/bin/check-jsonschema"));
+    let (scratch, validator) = (Scratch::with(&["busy", "tunable"]), in_project("target/python/bin/check-jsonschema"));
     if !(is_met(validator.exists(), "check-jsonschema, which .ci/run installs, is missing") && may_use(Ability::Perf)) {
         return;
     }

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod cases;
+mod looks;
 mod made_up;
 mod manual;
 mod needs;
@@ -14,6 +15,7 @@ pub mod timelines;
 mod timing;
 
 pub use cases::{Case, TABLES, cases, labels};
+pub use looks::looks;
 pub use made_up::{MadeUp, MadeUpSample};
 pub use manual::{commands_in, pages, watches_whole_machine};
 pub use needs::{Ability, allows, is_installed, is_met, may_use};

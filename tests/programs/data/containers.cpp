@@ -36,6 +36,8 @@ int main(int count, char **words) {
     double result = 0;
     if (mode == "member") {
         result = World().momentum();
+    } else if (mode == "endless") {
+        for (World world;;) std::printf("%g\n", world.momentum());
     } else if (mode == "owned") {
         auto levels = std::make_unique<long[]>(COUNT);
         for (long i = 0; i < 2 * STEPS; i++) levels[scattered(i, COUNT)] += i;

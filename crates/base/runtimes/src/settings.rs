@@ -12,6 +12,8 @@ pub struct Setting {
     pub launcher: &'static [&'static str],
     /// Whether it may take several times the memory.
     pub is_hungry: bool,
+    /// If there are any, it has an effect only on a program that links one of these functions.
+    pub functions: &'static [&'static str],
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,11 +37,26 @@ const fn setting(
     causes: &'static [&'static str],
     variables: &'static [(&'static str, &'static str)],
 ) -> Setting {
-    Setting { group, needs, causes, variables, launcher: &[], is_hungry: false }
+    Setting { group, needs, causes, variables, launcher: &[], is_hungry: false, functions: &[] }
 }
 
 const fn hungry(setting: Setting) -> Setting {
     Setting { is_hungry: true, ..setting }
+}
+
+/// Only a loop with `schedule(runtime)` asks for a schedule.
+const fn schedule(variables: &'static [(&'static str, &'static str)]) -> Setting {
+    let functions = &[
+        "GOMP_loop_runtime_next",
+        "GOMP_loop_nonmonotonic_runtime_next",
+        "GOMP_loop_maybe_nonmonotonic_runtime_next",
+        "GOMP_loop_ull_maybe_nonmonotonic_runtime_next",
+        "__kmpc_dispatch_next_4",
+        "__kmpc_dispatch_next_4u",
+        "__kmpc_dispatch_next_8",
+        "__kmpc_dispatch_next_8u",
+    ];
+    Setting { functions, ..setting("schedule", OPENMP, &["imbalance", "sharing"], variables) }
 }
 
 const CHURN: &[&str] = &["page-faults", "allocator"];
@@ -61,8 +78,8 @@ pub const SETTINGS: &[Setting] = &[
     setting("binding", OPENMP, PLACEMENT, &[("OMP_PLACES", "cores"), ("OMP_PROC_BIND", "spread")]),
     setting("waiting", OPENMP, WAITS, &[("OMP_WAIT_POLICY", "active")]),
     setting("waiting", OPENMP, WAITS, &[("OMP_WAIT_POLICY", "passive")]),
-    setting("schedule", OPENMP, &["imbalance", "sharing"], &[("OMP_SCHEDULE", "static")]),
-    setting("schedule", OPENMP, &["imbalance", "sharing"], &[("OMP_SCHEDULE", "dynamic,16")]),
+    schedule(&[("OMP_SCHEDULE", "static")]),
+    schedule(&[("OMP_SCHEDULE", "dynamic,16")]),
     setting("threads", OPENMP, &["cpu-starved", "compute"], &[("OMP_NUM_THREADS", "{cpus}")]),
     setting("threads", OPENMP, CROWDING, &[("OMP_NUM_THREADS", "{half}")]),
     setting("blas", Needs::Runtime("BLAS"), WAITS, &[("OPENBLAS_NUM_THREADS", "1"), ("MKL_NUM_THREADS", "1"), ("BLIS_NUM_THREADS", "1")]),

@@ -26,7 +26,7 @@ pub(crate) use grounds::Grounds;
 pub(crate) use notes::plain_notes;
 
 pub(crate) fn write(grounds: Grounds) -> Diagnosis {
-    let Grounds { recording, stalls, policy, .. } = grounds;
+    let Grounds { recording, stalls, ledger, policy, .. } = grounds;
     let mut findings = findings::gather(grounds);
     let mut deadlock = deadlock::find(grounds);
     let is_blocked = |finding: &&mut Finding| matches!(finding.cause, Cause::Locks | Cause::Waiting);
@@ -39,8 +39,10 @@ pub(crate) fn write(grounds: Grounds) -> Diagnosis {
     };
     let is_too_short = verdict::is_too_short(grounds);
     findings.retain(|finding| !is_too_short && (finding.cause != Cause::Idle || verdict.cause == Cause::Idle));
-    for finding in findings.iter_mut().filter(|finding| finding.form != Some(Form::Deadlock)) {
-        finding.saving = Saving::of(finding);
+    let lanes = if ledger.lanes > 1 { ledger.lanes } else { recording.run.limits.cpus as usize };
+    let savings = Vec::from_iter(findings.iter().map(|finding| Saving::of(finding, &findings, lanes)));
+    for (finding, saving) in findings.iter_mut().zip(savings).filter(|(it, _)| it.form != Some(Form::Deadlock)) {
+        finding.saving = saving;
         finding.is_tunable = !tuning::settings_for(recording, std::slice::from_ref(finding)).is_empty();
     }
     let (bandwidth, roofline) = ceilings::find(recording, stalls, policy);
