@@ -45,11 +45,10 @@ fn measure(compiler: &str, folder: &Path) -> Option<String> {
     );
     assert!(run(folder, &watch));
     let recording = stallscope_profile::perf_data::read(File::open(folder.join("run.data")).unwrap()).unwrap();
-    let (all, memory) =
-        (looks(&recording, File::open(&program).unwrap()), File::open(format!("/proc/{}/mem", running.id())).unwrap());
+    let all = looks(&recording, File::open(&program).unwrap());
     let ((seconds, megabytes, named), steal) = undisturbed(|| {
         let (before, started, mut inspector) = (resident_megabytes(), Instant::now(), Inspector::new(Arch::HOST));
-        let named = all.iter().take(LOOKS).filter(|look| !inspector.look(look, &memory).is_empty()).count();
+        let named = all.iter().take(LOOKS).filter(|look| !inspector.look(look, running.id()).is_empty()).count();
         let again = Program::open(&all[0].modules[0].binary).unwrap();
         assert!(again.producer_at(all[0].code.0.address).is_some());
         (started.elapsed().as_secs_f64(), resident_megabytes() - before, named)

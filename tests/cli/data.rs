@@ -128,13 +128,12 @@ fn damaged_debug_information_gives_fewer_names_and_nothing_worse() {
         .run(&format!("stallscope diagnose -p {} --delay 1s --duration 1s --save run.data", program.pid()))
         .expect(0, "");
     let recording = stallscope_profile::perf_data::read(File::open(scratch.path("run.data")).unwrap()).unwrap();
-    let (bytes, memory) =
-        (fs::read(scratch.path("program")).unwrap(), File::open(format!("/proc/{}/mem", program.pid())).unwrap());
+    let bytes = fs::read(scratch.path("program")).unwrap();
     let sightings = |bytes: &[u8]| {
         fs::write(scratch.path("copy"), bytes).unwrap();
         let (mut inspector, all) =
             (Inspector::new(Arch::HOST), looks(&recording, File::open(scratch.path("copy")).unwrap()));
-        all.iter().rev().take(3).flat_map(|look| inspector.look(look, &memory)).count()
+        all.iter().rev().take(3).flat_map(|look| inspector.look(look, program.pid())).count()
     };
     assert!(sightings(&bytes) > 0);
 

@@ -98,22 +98,25 @@ impl Function {
             && moving.iter().all(is_dense)
             && !cycle.accesses.iter().any(is_fixed_store)
             && body.iter().all(is_plain)
-            && is_straight(&body, cycle)
+            && is_straight(&body)
+            && !cycle.counters.is_empty()
             && !carries_value(&body, cycle))
         .then_some(Vectors::Unused { element_bytes: widest })
     }
 }
 
-/// Whether it has one branch, which goes by a counter.
-fn is_straight(body: &[&Instruction], cycle: &Cycle) -> bool {
-    let is_branch = |it: &&&Instruction| matches!(it.flow, Flow::Branch(_) | Flow::IndirectJump);
-    let Some(branch) = body.iter().position(|it| is_branch(&it)).filter(|_| body.iter().filter(is_branch).count() == 1)
-    else {
-        return false;
-    };
-    let counts = |it: &&&Instruction| cycle.counters.iter().any(|&(counter, _)| it.reads.contains(counter as u8));
-    let mut before = body[..=branch].iter().rev().chain(body[branch..].iter().rev());
-    before.find(|it| it.kind == Kind::Compare).map_or(!cycle.counters.is_empty(), |compare| counts(&compare))
+/// Whether it has one branch, and no data has a say in that.
+fn is_straight(body: &[&Instruction]) -> bool {
+    let mut loaded = 0;
+    for instruction in body.iter().chain(body) {
+        let is_data = instruction.access.is_some_and(|access| access.loads) || instruction.reads.0 & loaded != 0;
+        loaded = if is_data { loaded | instruction.writes.0 } else { loaded & !instruction.writes.0 };
+        let decides = instruction.kind == Kind::Compare || matches!(instruction.flow, Flow::Branch(_));
+        if decides && is_data {
+            return false;
+        }
+    }
+    body.iter().filter(|it| matches!(it.flow, Flow::Branch(_) | Flow::IndirectJump)).count() == 1
 }
 
 /// Counters and sums of integers do not count, since each lane can keep its own.

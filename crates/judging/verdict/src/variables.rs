@@ -25,6 +25,8 @@ pub struct Named {
     pub element: Element,
     pub bytes: Option<u64>,
     pub is_array: bool,
+    /// It is None for one of many pieces.
+    pub start: Option<u64>,
     pub allocated_at: Option<Location>,
 }
 
@@ -38,9 +40,17 @@ struct Seen<'a> {
 }
 
 impl Named {
-    /// This is what the outermost function that was seen calls it.
-    pub(crate) fn outer_name(&self) -> &str {
-        self.alias.as_ref().unwrap_or(&self.name)
+    /// Whether both are the same field of the same data, under whatever name.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.field == other.field && (self.is_same_array_as(other) || self.start.is_some() && self.start == other.start)
+    }
+
+    /// Their place alone does not say so, since arrays that live by turns get the same block.
+    pub(crate) fn is_same_array_as(&self, other: &Self) -> bool {
+        let [own, theirs] = [self, other].map(|it| it.alias.as_ref().unwrap_or(&it.name));
+        let [own_end, their_end] = [self, other].map(|it| it.name.rsplit(['.', '%']).next());
+        let is_called_alike = self.name == other.name && (self.alias.is_none() || other.alias.is_none());
+        own == theirs || is_called_alike || own_end == their_end && self.start.is_some() && self.start == other.start
     }
 }
 
@@ -90,7 +100,7 @@ fn named(recording: &Recording, sighting: &Sighting, others: &[&Sighting]) -> Na
     let is_window = elsewhere().any(|other| start_of_whole(other) == whole.start);
     let is_whole = (nearest.start, nearest.bytes) == (whole.start, whole.bytes);
     let is_terse = is_whole && nearest.name.len() <= SHORTEST_NAME && whole.name.len() > SHORTEST_NAME;
-    let (Holder { name, bytes, .. }, alias) = match () {
+    let (Holder { name, start, bytes, .. }, alias) = match () {
         () if is_window => (whole, None),
         () if is_terse => (whole, None),
         () => (nearest, Some(&whole.name).filter(|name| is_whole && **name != nearest.name)),
@@ -102,6 +112,7 @@ fn named(recording: &Recording, sighting: &Sighting, others: &[&Sighting]) -> Na
     Named {
         name: name.clone(),
         alias: alias.cloned(),
+        start: Some(*start).filter(|_| !is_piece && rows == 1 && bytes.is_some()),
         field: sighting.field.clone(),
         element: sighting.element.clone(),
         bytes: bytes.filter(|_| !is_piece).map(|bytes| bytes.saturating_mul(rows)),

@@ -7,19 +7,11 @@ use stallscope_evidence::{Element, Holder};
 
 use crate::scopes::Scopes;
 use crate::search::{Candidate, as_written, size_of};
-use crate::types::{DEEPEST, Shape, Type};
+use crate::types::{DEEPEST, Shape, Type, is_fortran};
+use crate::uses::Use;
 
 /// Of the bare pointers below an address, only so many of the nearest are asked for a block.
 const MOST_POINTERS: usize = 12;
-
-/// An address that an instruction uses.
-#[derive(Clone, Copy)]
-pub(crate) struct Use {
-    pub instruction: u64,
-    pub address: u64,
-    /// This is the register to which the instruction adds its index.
-    pub base: Option<u64>,
-}
 
 pub(crate) struct Choice<'a> {
     pub nearest: Candidate<'a>,
@@ -91,7 +83,7 @@ impl Candidate<'_> {
 
     /// Returns the kind of its elements, and the field of one in which an address lies.
     pub fn element_at(&self, address: u64) -> (Element, Option<(String, u64)>) {
-        let (scopes, is_by_columns) = (self.path.context.scopes, self.path.root.is_fortran);
+        let (scopes, is_by_columns) = (self.path.context.scopes, is_fortran(self.path.root.language));
         let Some(mut type_) = self.element.clone() else {
             return (Element { is_by_columns, ..Element::default() }, None);
         };
@@ -120,7 +112,7 @@ fn element_of(scopes: &Scopes, type_: &Type) -> Option<Rc<Type>> {
 }
 
 /// The size is that of the outermost member that has a name, since that is what could be moved.
-fn field_at(scopes: &Scopes, record: &Rc<Type>, mut offset: u64, is_fortran: bool) -> Option<(String, u64)> {
+fn field_at(scopes: &Scopes, record: &Rc<Type>, mut offset: u64, is_by_columns: bool) -> Option<(String, u64)> {
     let (mut type_, mut names, mut bytes) = (Rc::clone(record), Vec::new(), None);
     for _ in 0..DEEPEST {
         if let Some(element) = element_of(scopes, &type_) {
@@ -144,5 +136,5 @@ fn field_at(scopes: &Scopes, record: &Rc<Type>, mut offset: u64, is_fortran: boo
         }
         (offset, type_) = (offset - member.offset, own);
     }
-    Some((names.join(if is_fortran { "%" } else { "." }), bytes?))
+    Some((names.join(if is_by_columns { "%" } else { "." }), bytes?))
 }

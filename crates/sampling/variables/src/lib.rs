@@ -7,6 +7,7 @@
 mod allocation;
 mod blocks;
 mod choice;
+mod elimination;
 mod entry;
 mod evaluate;
 mod look;
@@ -15,8 +16,10 @@ mod paged;
 mod program;
 mod scopes;
 mod search;
+mod sighting;
 mod stack;
 mod types;
+mod uses;
 
 pub use look::{Inspector, Look};
 pub use program::Program;

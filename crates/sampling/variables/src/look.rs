@@ -1,30 +1,30 @@
 //! Names the data that the instructions around one sample use.
 
-use std::fs::File;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use stallscope_disasm::{Function, Snapshot};
-use stallscope_evidence::{Element, Frame, Holder, ModuleId, Sighting};
+use stallscope_evidence::{Frame, ModuleId, Sighting};
 use stallscope_machine::Arch;
 
-use crate::choice::{Use, choose};
+use crate::choice::choose;
+use crate::elimination::only_suspect;
 use crate::evaluate::Context;
 use crate::memory::Memory;
 use crate::scopes::Owner;
 use crate::search::{Linked, Search};
-use crate::stack::{Activation, Mapped, Module, unwind};
-use crate::{allocation, blocks};
+use crate::stack::{Mapped, Module, unwind};
+use crate::uses::{self, Use};
+use crate::{blocks, sighting};
 
-/// A sample lands at most this many instructions after the access that held it up.
-const SKID: usize = 4;
-const MOST_USES: usize = 48;
 /// Debug information is opened for no more modules, since each may take its own allowance of memory.
 const MOST_MODULES: usize = 64;
 const MOST_FUNCTIONS: usize = 64;
 
 /// A sample, with what is needed to look at it.
 pub struct Look {
+    /// Its instruction has had this many samples, and at least 2.
+    pub samples: u32,
     pub ip: u64,
     pub registers: Box<[u64]>,
     pub stack: Vec<u8>,
@@ -38,11 +38,13 @@ pub struct Inspector {
     arch: Arch,
     modules: HashMap<ModuleId, Option<Module>>,
     functions: HashMap<Frame, Function>,
+    /// So many looks have covered each instruction.
+    looks: HashMap<Frame, u32>,
 }
 
 impl Inspector {
     pub fn new(arch: Arch) -> Self {
-        Self { arch, modules: HashMap::default(), functions: HashMap::default() }
+        Self { arch, modules: HashMap::default(), functions: HashMap::default(), looks: HashMap::default() }
     }
 
     fn prepare(&mut self, look: &Look) {
@@ -54,75 +56,88 @@ impl Inspector {
         let (start, bytes) = &look.code;
         if self.functions.len() > MOST_FUNCTIONS {
             self.functions.clear();
+            self.looks.retain(|_, looks| *looks > 1);
         }
         self.functions.entry(*start).or_insert_with(|| Function::decode(self.arch, start.address, bytes));
     }
 
-    /// `process` is its memory, as /proc has it.
-    pub fn look(&mut self, look: &Look, process: &File) -> Vec<Sighting> {
+    /// The process must still run.
+    pub fn look(&mut self, look: &Look, pid: u32) -> Vec<Sighting> {
+        self.try_look(look, pid).unwrap_or_default()
+    }
+
+    fn try_look(&mut self, look: &Look, pid: u32) -> Option<Vec<Sighting>> {
         self.prepare(look);
-        let function = &self.functions[&look.code.0];
-        let memory = Memory::new(process, look.registers[self.arch.stack_pointer()], &look.stack);
+        let (start, function) = (look.code.0, &self.functions[&look.code.0]);
+        let bias = look.modules.iter().find(|it| (it.mapping.start..it.mapping.end).contains(&look.ip))?.mapping.bias;
+        let snapshot =
+            Snapshot { next: function.index_of(look.ip.wrapping_sub(bias))?, registers: &look.registers, bias };
+        // One look serves all accesses of a loop, so most of its samples need none.
+        let awaited = Frame { address: uses::awaited(function, snapshot.next)?, ..start };
+        (self.looks.get(&awaited).copied().unwrap_or(0) < look.samples.ilog2()).then_some(())?;
+        let (uses, stalled) = uses::around(function, snapshot);
+        for address in uses.iter().map(|it| it.instruction).filter(|&it| it != awaited.address).chain([awaited.address])
+        {
+            *self.looks.entry(Frame { address, ..start }).or_default() += 1;
+        }
+
+        let memory = Memory::of(pid, look.registers[self.arch.stack_pointer()], &look.stack)?;
         let frames = unwind(self.arch, (look.ip, &look.registers), function, &memory, |ip| {
             let Mapped { mapping, .. } =
                 look.modules.iter().find(|it| (it.mapping.start..it.mapping.end).contains(&ip))?;
             Some((self.modules.get(&mapping.module)?.as_ref()?, *mapping))
         });
-        let Some(leaf) = frames.first() else { return Vec::new() };
-        let (uses, stalled) = uses(function, leaf, &look.registers);
+
         let addresses = Vec::from_iter(uses.iter().map(|it| it.address));
         let contexts = Vec::from_iter((0..frames.len()).filter_map(|depth| Context::of(&frames[depth..], &memory)));
         let (mut search, size_of_block) =
             (Search::new(&addresses), |start| blocks::size_at(start, |it| memory.word(it)));
         let receivers = add_locals(&mut search, &contexts, stalled);
+        widen(&mut search, &contexts, &uses, &size_of_block);
 
-        // Each further step costs more, and is taken only while some address has no size.
-        let is_open = |search: &Search| {
-            uses.iter().any(|&it| choose(&search.found, it, &size_of_block).is_none_or(|it| it.whole.bytes.is_none()))
-        };
-        search.run();
-        if is_open(&search) {
-            for (index, &context) in contexts.iter().enumerate() {
-                if contexts[..index].iter().all(|earlier| !std::ptr::eq(earlier.scopes, context.scopes)) {
-                    context
-                        .scopes
-                        .all_globals()
-                        .iter()
-                        .flat_map(|it| &it.globals)
-                        .for_each(|it| search.add(context, it, usize::MAX));
+        let sightings = uses.iter().filter_map(|&used| {
+            let instruction = Frame { address: used.instruction, ..start };
+            match (choose(&search.found, used, &size_of_block), &receivers) {
+                (Some(choice), _) => sighting::of_choice(self.arch, instruction, used, &choice),
+                (None, Some(receivers)) => sighting::of_container(
+                    instruction,
+                    container(&search, receivers).filter(|_| Some(used.instruction) == stalled)?,
+                ),
+                (None, None) => {
+                    sighting::of_suspect(instruction, used, only_suspect(Context::of(&frames, &memory)?, used)?)
                 }
             }
-            search.run();
-        }
-        if is_open(&search) {
-            search.run_through_tables(size_of_block);
-        }
-
-        let container = receivers.and_then(|receivers| container(&search, &receivers));
-        let sightings = uses.iter().filter_map(|&used| {
-            let instruction = Frame { module: leaf.mapping.module, address: used.instruction };
-            let Some(choice) = choose(&search.found, used, &size_of_block) else {
-                let (start, path, type_) = container.filter(|_| Some(used.instruction) == stalled)?;
-                let nearest = Holder { name: path.name()?, start: *start, bytes: None, rows: 1 };
-                let element = Element { type_name: type_.name.as_deref().map(String::from), ..Element::default() };
-                return Some(Sighting {
-                    instruction,
-                    nearest,
-                    whole: None,
-                    field: None,
-                    is_past_first: false,
-                    element,
-                    allocation: None,
-                    times: 1,
-                });
-            };
-            let ((element, field), nearest) = (choice.nearest.element_at(used.address), choice.nearest.holder()?);
-            let (whole, allocation) =
-                (choice.whole.holder().filter(|it| *it != nearest), allocation::find(self.arch, &choice.aliases));
-            let is_past_first = used.address - nearest.start >= element.bytes;
-            Some(Sighting { instruction, nearest, whole, field, is_past_first, element, allocation, times: 1 })
         });
-        sightings.collect()
+        Some(sightings.collect())
+    }
+}
+
+/// Each further step costs more, and is taken only while some address has no size.
+fn widen<'a>(
+    search: &mut Search<'a>,
+    contexts: &[Context<'a>],
+    uses: &[Use],
+    size_of_block: &impl Fn(u64) -> Option<u64>,
+) {
+    let is_open = |search: &Search| {
+        uses.iter().any(|&it| choose(&search.found, it, size_of_block).is_none_or(|it| it.whole.bytes.is_none()))
+    };
+    search.run();
+    if is_open(search) {
+        for (index, &context) in contexts.iter().enumerate() {
+            if contexts[..index].iter().all(|earlier| !std::ptr::eq(earlier.scopes, context.scopes)) {
+                context
+                    .scopes
+                    .all_globals()
+                    .iter()
+                    .flat_map(|it| &it.globals)
+                    .for_each(|it| search.add(context, it, usize::MAX));
+            }
+        }
+        search.run();
+    }
+    if is_open(search) {
+        search.run_through_tables(size_of_block);
     }
 }
 
@@ -170,35 +185,4 @@ fn add_locals<'a>(search: &mut Search<'a>, contexts: &[Context<'a>], stalled: Op
         }
     }
     is_in_container.then_some(receivers)
-}
-
-/// Returns the accesses of the sampled loop or just before the sample, and the last of those before it.
-fn uses(function: &Function, leaf: &Activation, registers: &[u64]) -> (Vec<Use>, Option<u64>) {
-    let Some(next) = function.index_of(leaf.address) else { return (Vec::new(), None) };
-    let (snapshot, cycle) = (Snapshot { next, registers, bias: leaf.mapping.bias }, function.cycle_through(next));
-    let before = std::iter::successors(Some(next), |&it| {
-        function.fallen_from(it).filter(|&it| !function.instructions[it].is_call())
-    });
-    let before = Vec::from_iter(before.skip(1).take(SKID).filter(|&it| function.instructions[it].access.is_some()));
-    let ahead = cycle.as_ref().map(|cycle| snapshot.addresses_ahead(function, cycle, 1)).unwrap_or_default();
-    let later = |site| ahead.iter().find(|(other, _)| *other == site).map(|(_, address)| *address);
-    // Where the index is lost, the start of the array says which it is.
-    let past = before.iter().filter_map(|&site| {
-        Some((
-            site,
-            snapshot
-                .address_used(function, site)
-                .or_else(|| later(site))
-                .or_else(|| snapshot.address_without_index(function, site))?,
-        ))
-    });
-    let mut all = Vec::from_iter(past.chain(snapshot.address_next(function).map(|address| (next, address))));
-    let moving = ahead.iter().filter(|(site, _)| !function.is_on_stack(*site));
-    all.extend(Vec::from_iter(moving.filter(|(site, _)| all.iter().all(|(other, _)| other != site)).take(MOST_USES)));
-    let of = |(site, address): (usize, u64)| Use {
-        instruction: function.instructions[site].address,
-        address,
-        base: snapshot.base_of(function, site),
-    };
-    (all.into_iter().map(of).collect(), before.first().map(|&site| function.instructions[site].address))
 }

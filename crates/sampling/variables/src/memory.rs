@@ -1,6 +1,6 @@
 //! The memory of a sampled thread: the copy of its stack, and for the rest the process as it is now.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
@@ -11,14 +11,29 @@ const PAGE: u64 = 4096;
 const MOST_PAGES: usize = 256;
 
 pub(crate) struct Memory<'a> {
-    process: &'a File,
+    pid: u32,
+    process: File,
     stack: (u64, &'a [u8]),
     pages: RefCell<HashMap<u64, Option<Vec<u8>>>>,
+    mappings: OnceCell<Vec<u64>>,
 }
 
 impl<'a> Memory<'a> {
-    pub fn new(process: &'a File, stack_pointer: u64, stack: &'a [u8]) -> Self {
-        Self { process, stack: (stack_pointer, stack), pages: RefCell::default() }
+    pub fn of(pid: u32, stack_pointer: u64, stack: &'a [u8]) -> Option<Self> {
+        let process = File::open(format!("/proc/{pid}/mem")).ok()?;
+        Some(Self { pid, process, stack: (stack_pointer, stack), pages: RefCell::default(), mappings: OnceCell::new() })
+    }
+
+    /// Returns the start of the last mapping that starts at or below an address.
+    pub fn mapping_before(&self, address: u64) -> Option<u64> {
+        let starts = self.mappings.get_or_init(|| {
+            let maps = std::fs::read(format!("/proc/{}/maps", self.pid)).unwrap_or_default();
+            String::from_utf8_lossy(&maps)
+                .lines()
+                .filter_map(|line| u64::from_str_radix(line.split('-').next()?, 16).ok())
+                .collect()
+        });
+        starts.iter().copied().rfind(|&start| start <= address)
     }
 
     pub fn word(&self, address: u64) -> Option<u64> {

@@ -5,14 +5,14 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use gimli::{Attribute, Expression, Operation, Unit};
+use gimli::{Attribute, DwLang, Expression, Operation, Unit};
 use stallscope_runtimes::{GO, RUNTIMES, containers};
 
 use crate::Program;
 use crate::entry::{Entry, Link};
 use crate::paged::Paged;
 use crate::program::in_order;
-use crate::types::{Type, Types, is_fortran};
+use crate::types::{Type, Types, language};
 
 /// In a binary with more debug information, only the globals of a function's own unit are known.
 const MOST_BYTES_FOR_ALL_GLOBALS: usize = 16 << 20;
@@ -45,6 +45,7 @@ pub(crate) struct Routine {
 pub(crate) struct Scope {
     pub ranges: Vec<Range<u64>>,
     pub owner: Owner,
+    pub is_function: bool,
     pub link: Link,
     /// Most scopes of a large function are never asked for them.
     variables: OnceCell<Vec<Variable>>,
@@ -64,7 +65,7 @@ pub(crate) struct Variable {
     pub type_: Link,
     pub locations: Locations,
     pub link: Link,
-    pub is_fortran: bool,
+    pub language: DwLang,
 }
 
 pub(crate) struct Call {
@@ -199,7 +200,13 @@ fn routine(function: &Entry, index: Rc<Index>) -> Routine {
                 _ => {}
             }
         }
-        scopes.push(Scope { ranges: entry.ranges(), owner, link: entry.link(), variables: OnceCell::new() });
+        scopes.push(Scope {
+            ranges: entry.ranges(),
+            owner,
+            is_function: entry.tag() != gimli::DW_TAG_lexical_block,
+            link: entry.link(),
+            variables: OnceCell::new(),
+        });
     }
     let frame_base = function.raw.attr(gimli::DW_AT_frame_base).and_then(|it| Locations::of(function, it));
     Routine { name: function.name(), frame_base, scopes, calls, index }
@@ -213,7 +220,13 @@ impl Scope {
 
     pub fn variables(&self, program: &Program) -> &[Variable] {
         self.variables.get_or_init(|| {
-            let children = self.link.read(program).map(|entry| entry.children()).unwrap_or_default();
+            let Some(scope) = self.link.read(program) else { return Vec::new() };
+            // LLVM and Go leave out of an inlined copy the variables that have no place in it.
+            let mut children = scope.children();
+            let kept =
+                Vec::from_iter(children.iter().filter_map(|it| Some(it.follow(gimli::DW_AT_abstract_origin)?.key())));
+            let origin = scope.follow(gimli::DW_AT_abstract_origin).and_then(|origin| origin.read(program));
+            children.extend(origin.iter().flat_map(Entry::children).filter(|it| !kept.contains(&it.link().key())));
             let own = children
                 .iter()
                 .filter(|it| matches!(it.tag(), gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter));
@@ -223,7 +236,10 @@ impl Scope {
 }
 
 fn variable(entry: &Entry) -> Option<Variable> {
-    let (locations, name) = (Locations::of(entry, entry.raw.attr(gimli::DW_AT_location)?)?, entry.name()?);
+    let nowhere = || Locations { all: Vec::new(), unit: Rc::clone(&entry.unit) };
+    let locations =
+        entry.raw.attr(gimli::DW_AT_location).and_then(|it| Locations::of(entry, it)).unwrap_or_else(nowhere);
+    let name = entry.name()?;
     // GNU Fortran calls the elements of an argument `name.0`. Go has a package before a global, and `&` before a local on the heap.
     let parts = name.trim_start_matches('&').rsplit('.').find(|part| !part.starts_with(char::is_numeric));
     let name = parts.filter(|part| !part.is_empty() && !containers::is_reserved(&name))?.into();
@@ -232,6 +248,6 @@ fn variable(entry: &Entry) -> Option<Variable> {
         type_: entry.follow(gimli::DW_AT_type)?,
         locations,
         link: entry.link(),
-        is_fortran: is_fortran(entry),
+        language: language(entry),
     })
 }

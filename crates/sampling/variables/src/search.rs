@@ -8,7 +8,7 @@ use stallscope_runtimes::containers::{self, Length, Sequence};
 use crate::entry::Link;
 use crate::evaluate::{Context, Place};
 use crate::scopes::{Scopes, Variable};
-use crate::types::{Array, Bound, DEEPEST, Member, Shape, Type};
+use crate::types::{Array, Bound, DEEPEST, Member, Shape, Type, is_fortran};
 
 /// One look visits no more values.
 const MOST_VISITS: usize = 40_000;
@@ -64,12 +64,16 @@ pub(crate) struct Search<'a> {
     pub linked: Vec<Linked<'a>>,
 }
 
-impl Path<'_> {
-    fn then(&self, member: Option<Rc<str>>, rows: u64) -> Self {
+impl<'a> Path<'a> {
+    pub fn of(context: Context<'a>, root: &'a Variable, distance: usize) -> Self {
+        Self { context, root, distance, steps: None, hops: 0, rows: 1 }
+    }
+
+    pub fn then(&self, member: Option<Rc<str>>, rows: u64) -> Self {
         Self { steps: Some(Step(member, self.steps.clone()).into()), rows, ..self.clone() }
     }
 
-    fn hop(&self) -> Self {
+    pub fn hop(&self) -> Self {
         Self { hops: self.hops + 1, ..self.clone() }
     }
 
@@ -84,12 +88,12 @@ impl Path<'_> {
     /// It is None for `this` alone, which says nothing.
     pub fn name(&self) -> Option<String> {
         let steps = Vec::from_iter(self.steps().skip_while(|step| step.is_none()));
-        let separator = if self.root.is_fortran { "%" } else { "." };
+        let separator = if is_fortran(self.root.language) { "%" } else { "." };
         let root = Some(self.root.name.to_string()).filter(|name| name != "this").unwrap_or_default();
         let name = steps.into_iter().rev().fold(root, |path, step| match step {
             Some(member) if path.is_empty() => member.to_string(),
             Some(member) => format!("{path}{separator}{member}"),
-            None => path + if self.root.is_fortran { "(:)" } else { "[]" },
+            None => path + if is_fortran(self.root.language) { "(:)" } else { "[]" },
         });
         Some(name).filter(|name| name.starts_with(|first: char| first.is_alphabetic() || first == '_'))
     }
@@ -105,7 +109,7 @@ impl<'a> Search<'a> {
         let Some((place, type_)) = context.place(&root.locations).zip(context.scopes.type_(&root.type_)) else {
             return;
         };
-        let path = Path { context, root, distance, steps: None, hops: 0, rows: 1 };
+        let path = Path::of(context, root, distance);
         if let Some((start, bytes)) =
             place.address().zip(type_.bytes).filter(|_| !matches!(type_.shape, Shape::Pointer(_)))
         {
@@ -173,11 +177,11 @@ impl<'a> Search<'a> {
             Shape::Record { .. } if containers::is_linked(type_name) => {
                 self.linked.push((place.address()?, path.clone(), Rc::clone(type_)))
             }
-            Shape::Record { members, parameter } => {
+            Shape::Record { members, .. } => {
                 if let Some(sequence) =
                     containers::sequence(type_name).filter(|it| member(scopes, type_, it.start).is_some())
                 {
-                    return self.sequence(path, place, type_, sequence, parameter.as_ref());
+                    return self.sequence(path, place, type_, sequence);
                 }
                 for Member { name, offset, type_: link } in members {
                     let Some(own) = scopes.type_(link).filter(|it| !matches!(it.shape, Shape::Plain)) else { continue };
@@ -194,18 +198,10 @@ impl<'a> Search<'a> {
         Some(())
     }
 
-    fn sequence(
-        &mut self,
-        path: &Path<'a>,
-        place: &Place,
-        type_: &Rc<Type>,
-        sequence: &Sequence,
-        parameter: Option<&Link>,
-    ) -> Option<()> {
+    fn sequence(&mut self, path: &Path<'a>, place: &Place, type_: &Rc<Type>, sequence: &Sequence) -> Option<()> {
         let Context { scopes, memory, .. } = path.context;
-        let (outer, holder) = member(scopes, type_, sequence.start)?;
-        let (inner, target) = first_pointer(scopes, &holder)?;
-        let (slot, element) = (place.plus(outer.wrapping_add(inner)), scopes.type_(parameter.unwrap_or(&target)));
+        let (slot, element) =
+            elements_of(scopes, type_).map(|(offset, element)| (place.plus(offset), Some(element)))?;
         let (start, word) =
             (slot.number(8, memory)?, |names| place.plus(member(scopes, type_, names)?.0).number(8, memory));
         let bytes = match sequence.length {
@@ -296,6 +292,19 @@ pub(crate) fn as_written(member: &Rc<str>, type_name: &str) -> Option<Rc<str>> {
         .filter(|_| !containers::is_wrapper(type_name))
 }
 
+/// For a pointer or a sequence, returns where in it the pointer to the elements is, and their type.
+pub(crate) fn elements_of(scopes: &Scopes, type_: &Type) -> Option<(u64, Rc<Type>)> {
+    match &type_.shape {
+        Shape::Pointer(target) => Some((0, scopes.type_(target.as_ref()?)?)),
+        Shape::Record { parameter, .. } => {
+            let (outer, holder) = member(scopes, type_, containers::sequence(type_.name.as_deref()?)?.start)?;
+            let (inner, target) = first_pointer(scopes, &holder)?;
+            Some((outer.wrapping_add(inner), scopes.type_(parameter.as_ref().unwrap_or(&target))?))
+        }
+        _ => None,
+    }
+}
+
 /// It is None where it differs from one moment to the next.
 pub(crate) fn size_of(scopes: &Scopes, type_: &Type, depth: usize) -> Option<u64> {
     let Shape::Array(array) = &type_.shape else { return type_.bytes };
@@ -334,7 +343,7 @@ fn first_pointer(scopes: &Scopes, type_: &Type) -> Option<(u64, Link)> {
     target(type_).map(|it| (0, it)).or_else(|| among_members(scopes, type_, 0, &|_, own| target(own)))
 }
 
-fn leads_on(scopes: &Scopes, type_: &Type) -> bool {
+pub(crate) fn leads_on(scopes: &Scopes, type_: &Type) -> bool {
     let leads = |type_: &Type| matches!(type_.shape, Shape::Pointer(_) | Shape::Array(Array { data: Some(_), .. }));
     leads(type_) || among_members(scopes, type_, 0, &|_, own| leads(own).then_some(())).is_some()
 }

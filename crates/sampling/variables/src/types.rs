@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use gimli::{AttributeValue, Expression};
+use gimli::{AttributeValue, DwLang, Expression};
 
 use crate::Program;
 use crate::entry::{Entry, Link};
@@ -114,10 +114,16 @@ fn record(entry: &Entry) -> Shape {
     Shape::Record { members: members.collect(), parameter: parameter.and_then(|it| it.follow(gimli::DW_AT_type)) }
 }
 
-pub(crate) fn is_fortran(entry: &Entry) -> bool {
+pub(crate) fn language(entry: &Entry) -> DwLang {
     let root = entry.unit.entry(entry.unit.header.root_offset()).ok();
-    let language = root.and_then(|root| root.attr_value(gimli::DW_AT_language));
-    matches!(language, Some(AttributeValue::Language(it)) if it.static_string().is_some_and(|it| it.contains("Fortran")))
+    match root.and_then(|root| root.attr_value(gimli::DW_AT_language)) {
+        Some(AttributeValue::Language(language)) => language,
+        _ => gimli::DW_LANG_C,
+    }
+}
+
+pub(crate) fn is_fortran(language: DwLang) -> bool {
+    language.static_string().is_some_and(|name| name.contains("Fortran"))
 }
 
 fn array(entry: &Entry) -> Option<Array> {
@@ -135,7 +141,7 @@ fn array(entry: &Entry) -> Option<Array> {
             stride: bound(gimli::DW_AT_byte_stride),
         }
     }));
-    let is_by_columns = is_fortran(entry);
+    let is_by_columns = is_fortran(language(entry));
     if !is_by_columns {
         dimensions.reverse();
     }

@@ -36,7 +36,7 @@ fn is_quick(instruction: &Instruction) -> bool {
 
 fn is_plain_load(instruction: &Instruction) -> bool {
     instruction.access.is_some_and(|access| access.loads && !access.stores)
-        && instruction.kind == Kind::Plain
+        && matches!(instruction.kind, Kind::Plain | Kind::Compare)
         && !instruction.is_call()
 }
 

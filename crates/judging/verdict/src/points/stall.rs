@@ -3,7 +3,7 @@
 //! An interrupt is taken once the oldest unfinished instruction retires, so a sample lands after
 //! it: right after, or past a compare and a branch that retire with it.
 
-use stallscope_disasm::{Access, Cycle, Flow, Function, Instruction, Kind, Snapshot};
+use stallscope_disasm::{Access, Cycle, Flow, Function, Instruction, Kind, Motion, Snapshot};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Stall {
@@ -20,6 +20,8 @@ pub(crate) struct Stall {
     pub vicinity: Option<u64>,
     /// The code just before it stores this many bytes, which are only a part of what it loads.
     pub partial_store: Option<u16>,
+    /// Its address moves so on the sample's own way round its loop.
+    pub motion: Option<Motion>,
 }
 
 pub(super) fn can_stall(instruction: &Instruction) -> bool {
@@ -66,6 +68,16 @@ impl Stall {
         };
         let vicinity = address.or_else(next_time).or_else(|| snapshot.pointer_loaded(function, site));
         let (updates, partial_store) = (function.updates(site), function.partial_store_before(site));
-        Self { site, instruction, kind, access, updates, address, vicinity, partial_store }
+        Self {
+            site,
+            instruction,
+            kind,
+            access,
+            updates,
+            address,
+            vicinity,
+            partial_store,
+            motion: cycle.and_then(|cycle| cycle.motion_of(site)),
+        }
     }
 }

@@ -18,7 +18,7 @@ pub(super) fn few_fields(
         return None;
     };
     let used = looped.accesses.iter().filter_map(|&instruction| points.data.sighted.at(instruction, None));
-    let used = used.filter(|other| other.name == array.name || other.outer_name() == array.outer_name()).map(|it| {
+    let used = used.filter(|other| other.is_same_array_as(array)).map(|it| {
         let (path, bytes) = it.field.as_ref()?;
         Some((path.split(['.', '%']).next()?.to_owned(), *bytes))
     });

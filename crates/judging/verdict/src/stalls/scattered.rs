@@ -12,7 +12,7 @@ use super::pace::{self, Mark};
 use crate::points::{Loop, Point, Points, Stall};
 use crate::significance::Precision;
 use crate::sorting::{grouped, median};
-use crate::{Clue, Detail, Order};
+use crate::{Clue, DataName, Detail, Extent, Order};
 
 pub(super) fn charge(claims: &mut Claims) {
     let Claims { points, policy, .. } = *claims;
@@ -100,7 +100,9 @@ fn judge_site(claims: &mut Claims, members: &[usize], among_all: &BTreeMap<usize
         .filter(|&extent| extent >= points.private_cache());
     let extent = footprint::extent(points.recording, extent, data);
     let walker = looped.and_then(|looped| looped.walkers.iter().find(|walker| walker.sites.contains(&stall.site)));
-    let stride = walker.and_then(|walker| walker.stride);
+    // An access in a seldom taken arm is not among its loop's walkers.
+    let in_arm = if let Some(Motion::Stride(step)) = stall.motion { Some(step.unsigned_abs()) } else { None };
+    let stride = walker.map_or(in_arm, |walker| walker.stride);
     let is_strided = stride.is_some_and(|stride| {
         stride > LONGEST_ORDERLY_LINES * points.core.line_bytes * walker.map_or(1, |walker| walker.sites.len() as u64)
     });
@@ -171,7 +173,9 @@ fn judge_by_time(claims: &mut Claims, members: &[usize], stall: Stall, looped: O
     else {
         return;
     };
-    let Some(cycles) = pace::iteration_cycles(points, looped).filter(|_| looped.calls.is_empty()) else { return };
+    let Some(cycles) = pace::iteration_cycles(points, looped).filter(|_| looped.calls.is_empty()) else {
+        return judge_by_size(claims, members, stall, looped);
+    };
     let own_cycles = cycles * looped.occupancy * members.len() as f64 / looped.points.len() as f64;
 
     // Halfway between the two latencies, an access has gone past the second-level cache. The lanes of a gather miss side
@@ -188,6 +192,21 @@ fn judge_by_time(claims: &mut Claims, members: &[usize], stall: Stall, looped: O
     if misses_alone || misses_side_by_side {
         let clue =
             claims.clue(Clue::SlowAccess { nanoseconds: own_cycles / points.core.gigahertz, lanes: access.lanes });
+        claims.charge_part(members, 1.0, Detail::Latency, clue, false);
+    }
+}
+
+/// Where the loop cannot be timed either, an index from memory into a huge array that draws nearly all samples is a miss.
+fn judge_by_size(claims: &mut Claims, members: &[usize], stall: Stall, looped: &Loop) {
+    let Claims { points, policy, .. } = *claims;
+    let Some(array) = points.variable_of(&points.all[members[0]]) else { return };
+    let is_huge = array.bytes.is_some_and(|bytes| claims.outgrows_cache(bytes, 2.0 * policy.far_beyond_cache));
+    if is_huge
+        && stall.motion == Some(Motion::Irregular)
+        && members.len() as f64 > policy.mostly_far * looped.points.len() as f64
+    {
+        let clue = claims
+            .clue(Clue::JumpsAbout(Extent { bytes: array.bytes, data: DataName::Variable(array.clone().into()) }));
         claims.charge_part(members, 1.0, Detail::Latency, clue, false);
     }
 }

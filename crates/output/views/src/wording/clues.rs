@@ -52,9 +52,11 @@ fn clue(seen: &Clue) -> String {
             format!("{} fight over a lock in {}", count(*threads, "thread"), data_name(data))
         }
         Clue::SharesLine { threads, same_bytes: false, data: DataName::Variable(own), rivals }
-            if rivals.iter().any(|it| with_field(it) != with_field(own)) =>
+            if rivals.iter().any(|it| !it.is_same_as(own)) =>
         {
-            let names = indexmap::IndexSet::<_>::from_iter([&**own].into_iter().chain(rivals).map(with_field));
+            let names = indexmap::IndexSet::<_>::from_iter(
+                [&**own].into_iter().chain(rivals.iter().filter(|it| !it.is_same_as(own))).map(with_field),
+            );
             format!("{} write and read {}, which share a cache line", count(*threads, "thread"), listed(names))
         }
         Clue::SharesLine { threads, same_bytes, data, .. } => {

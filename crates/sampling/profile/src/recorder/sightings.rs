@@ -60,8 +60,8 @@ impl Sightings {
         if self.counts.len() > MOST_COUNTED {
             self.counts.clear();
         }
-        let count = self.counts.entry(leaf).and_modify(|count| *count += 1).or_insert(1);
-        (*count >= FIRST_LOOK && count.is_power_of_two()).then_some(())?;
+        let samples = *self.counts.entry(leaf).and_modify(|count| *count = count.wrapping_add(1)).or_insert(1);
+        (samples >= FIRST_LOOK && samples.is_power_of_two()).then_some(())?;
 
         let used =
             mappings.iter().rev().filter(|mapping| sample.frames.iter().any(|frame| frame.module == mapping.module));
@@ -73,8 +73,14 @@ impl Sightings {
         modules.iter().any(|mapped| mapped.debug.is_some()).then_some(())?;
         let (address, code) = library.entries[leaf.module.index()].module.code_at(leaf.address)?;
         let code = (Frame { address, ..leaf }, code.into());
-        let look =
-            Look { ip: sample.ip, registers: sample.registers.into(), stack: sample.stack.into(), code, modules };
+        let look = Look {
+            samples,
+            ip: sample.ip,
+            registers: sample.registers.into(),
+            stack: sample.stack.into(),
+            code,
+            modules,
+        };
         if self.worker.is_none() {
             let (sender, requests) = sync_channel(MOST_WAITING);
             let thread = thread::Builder::new().name("data-namer".into()).spawn(move || work(arch, &requests));
@@ -97,8 +103,7 @@ fn work(arch: Arch, requests: &Receiver<Request>) -> Found {
     let used = || clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map_or(Duration::ZERO, Duration::from);
     for Request { pid, image, made, look } in requests {
         let is_due = made.elapsed() < STALE && used() < ALLOWANCE.0 + started.elapsed().mul_f64(ALLOWANCE.1);
-        let Some(memory) = is_due.then(|| File::open(format!("/proc/{pid}/mem")).ok()).flatten() else { continue };
-        let sightings = inspector.look(&look, &memory);
+        let sightings = if is_due { inspector.look(&look, pid) } else { Vec::new() };
         for sighting in sightings.into_iter().take(MOST_SIGHTINGS.saturating_sub(found.len())) {
             *found.entry((image, sighting)).or_default() += 1;
         }
