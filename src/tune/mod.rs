@@ -5,7 +5,7 @@ mod rounds;
 mod settings;
 
 use std::process::ExitCode;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use rounds::{Entrant, Stage};
@@ -32,6 +32,10 @@ const MOST_ROUNDS: [usize; 3] = [12, 8, 60];
 /// Each stage ends when this part of the budget is spent.
 const STAGE_ENDS: [f64; 3] = [0.45, 0.65, 1.0];
 const MOST_COMBINED: usize = 3;
+/// A run may take this many times as long as the first, and this much more.
+const PATIENCE: (u32, Duration) = (10, Duration::from_secs(10));
+/// No clock counts much further.
+const A_YEAR: Duration = Duration::from_secs(365 * 86_400);
 
 pub fn run(flags: &Tune) -> ExitCode {
     exit::after(tune(flags))
@@ -42,7 +46,8 @@ fn tune(flags: &Tune) -> Result<()> {
     tell(&[format!("The command is run again and again, with its output hidden.{}", flags.repeats.reset_hint())]);
     let (diagnosis, choices) = choose(flags, &runner)?;
     let command = flags.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    let mut report = TuningReport { command, diagnosis, ..TuningReport::default() };
+    let mut report =
+        TuningReport { command, diagnosis, is_of_lines: flags.pace.progress.is_some(), ..TuningReport::default() };
 
     let mut contest = Contest { flags, runner: &runner, started, report: &mut report, best: None };
     let outcome = if choices.is_empty() { Ok(()) } else { contest.hold(&choices) };
@@ -111,11 +116,13 @@ impl Contest<'_> {
             Vec::from_iter((1..=winners.len()).map(|count| Entrant::new(combine(winners[..count].iter().copied()))));
         if combined.len() > 1 {
             let tried = rounds::run(self.flags, self.runner, &combining, &mut combined);
-            self.report.trials.extend(combined[1..].iter().map(Entrant::trial));
+            let is_news = |&(index, entrant): &(usize, &Entrant)| index > 0 || entrant.failure.is_some();
+            self.report.trials.extend(combined.iter().enumerate().filter(is_news).map(|(_, it)| it.trial()));
             tried?;
         }
         let speedup = |entrant: &Entrant| entrant.result().speedup.unwrap_or(0.0);
-        let sound = combined.into_iter().filter(|entrant| entrant.failure.is_none());
+        // Each combination has all those before it.
+        let sound = combined.into_iter().take_while(|entrant| entrant.failure.is_none());
         let Some(chosen) =
             sound.reduce(|fewer, more| if speedup(&more) >= LEAST_GAIN * speedup(&fewer) { more } else { fewer })
         else {
@@ -139,6 +146,7 @@ impl Contest<'_> {
             rounds: [fewest[index], MOST_ROUNDS[index]],
             until: self.started + budget.unwrap_or(USUAL_BUDGET).min(A_YEAR).mul_f64(STAGE_ENDS[index]),
             goes_on,
+            patience: PATIENCE.0 * self.started.elapsed() + PATIENCE.1,
         };
         let is_open: fn(&Entrant) -> bool = |entrant| !entrant.result().is_ruled_out();
         [
@@ -148,9 +156,6 @@ impl Contest<'_> {
         ]
     }
 }
-
-/// No clock counts much further.
-const A_YEAR: std::time::Duration = std::time::Duration::from_secs(365 * 86_400);
 
 /// Returns the most promising setting of each group, the best first.
 fn winners<'a>(choices: &'a [Choice], tried: &[Entrant]) -> Vec<&'a Choice> {

@@ -4,10 +4,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use stallscope_collect::rerun::Runner;
+use stallscope_evidence::Ending;
 use stallscope_verdict::comparison::{Series, Unit};
 use stallscope_verdict::tuning::Speedup;
 use stallscope_views::tuning::{Best, Prefix, Trial};
-use stallscope_views::units::count;
+use stallscope_views::units::{count, seconds};
 
 use super::arguments::Tune;
 use crate::progress::Status;
@@ -28,6 +29,8 @@ pub struct Stage {
     /// No round starts that would end later.
     pub until: Instant,
     pub goes_on: fn(&Entrant) -> bool,
+    /// A run under some setting is ended after this long, since it may never end.
+    pub patience: Duration,
 }
 
 impl Entrant {
@@ -74,8 +77,8 @@ pub fn run(flags: &Tune, runner: &Runner, stage: &Stage, entrants: &mut [Entrant
         fastrand::shuffle(&mut order);
         let (started, mut plain, mut others) = (Instant::now(), None, Vec::new());
         for index in order {
-            let Some(outcome) = once(flags, runner, &index.map(|it| entrants[it].prefix.clone()).unwrap_or_default())?
-            else {
+            let prefix = index.map(|it| entrants[it].prefix.clone()).unwrap_or_default();
+            let Some(outcome) = once(flags, runner, &prefix, index.map(|_| stage.patience))? else {
                 break;
             };
             match (index, outcome) {
@@ -100,14 +103,17 @@ pub fn run(flags: &Tune, runner: &Runner, stage: &Stage, entrants: &mut [Entrant
 /// It has the seconds and the peak memory, or else words on how the command failed.
 type Outcome = Result<(f64, Option<f64>), String>;
 
-fn once(flags: &Tune, runner: &Runner, prefix: &Prefix) -> Result<Option<Outcome>> {
+fn once(flags: &Tune, runner: &Runner, prefix: &Prefix, patience: Option<Duration>) -> Result<Option<Outcome>> {
     if !flags.repeats.get_ready(runner)? {
         return Ok(None);
     }
-    let ran = runner.time_for(&flags.job(prefix), None, flags.pace.duration)?;
+    let ran = runner.time_for(&flags.job(prefix), None, flags.pace.duration.or(patience))?;
     let memory = Some(ran.measured.peak_resident_bytes as f64).filter(|&bytes| bytes > 0.0);
     let outcome = match failure(&ran).or_else(|| unfinished_work(ran.leftovers.as_ref(), true)) {
         Some(reason) => Err(reason),
+        None if ran.ending == Ending::StillRunning && flags.pace.duration.is_none() => {
+            Err(format!("was ended after {}, many times its usual time", seconds(ran.measured.elapsed_ns as f64 / 1e9)))
+        }
         None => flags
             .pace
             .unit_of_work(ran.marks, ran.measured.elapsed_ns)

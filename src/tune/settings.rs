@@ -38,7 +38,11 @@ impl Choice {
             _ => String::new(),
         };
         let cpus = allowance.most_threads();
+        // A limit below the present one could end a longer run.
+        let limit = recording.run.limits.heap_limit_bytes.map(|limit| limit.max(heap));
+        (limit.is_some() || setting.variables.iter().all(|(_, value)| !value.contains("{limit}"))).then_some(())?;
         let blanks = [
+            ("{limit}", (limit.unwrap_or(0) >> 20).to_string()),
             ("{cpus}", cpus.to_string()),
             ("{half}", (cpus / 2).max(1).to_string()),
             ("{heap}", (heap >> 20).to_string()),

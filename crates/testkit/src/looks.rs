@@ -17,7 +17,7 @@ pub fn looks(recording: &Recording, debug: File) -> Vec<Look> {
         let (address, code) = module.code_at(leaf.address)?;
         let modules = vec![Mapped { mapping, binary: Arc::clone(&debug), debug: Some(Arc::clone(&debug)) }];
         let (code, registers) = ((Frame { address, ..leaf }, code.into()), sample.registers.clone());
-        Some(Look { samples: u32::MAX, ip: sample.ip, registers, stack: Vec::new(), code, modules })
+        Some(Look { due: u32::MAX, until: None, ip: sample.ip, registers, stack: Vec::new(), code, modules })
     });
     looks.collect()
 }

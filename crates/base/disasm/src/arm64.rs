@@ -230,7 +230,15 @@ impl<'a> Decoded<'a> {
         };
         let stores = self.starts_with(&["st"]);
         let terms = self.address_terms(position);
-        Access { size, loads: !stores || atomic.is_some(), stores: stores || atomic.is_some(), atomic, lanes: 1, terms }
+        Access {
+            size,
+            loads: !stores || atomic.is_some(),
+            stores: stores || atomic.is_some(),
+            atomic,
+            lanes: 1,
+            is_pair: self.starts_with(&["ldp", "stp", "ldnp", "stnp"]),
+            terms,
+        }
     }
 
     fn address_terms(&self, position: usize) -> Option<[Operand; 3]> {

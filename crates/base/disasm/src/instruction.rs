@@ -77,6 +77,8 @@ pub struct Access {
     pub atomic: Option<Atomic>,
     /// How many separate addresses it touches: more than one for a gather or scatter.
     pub lanes: u8,
+    /// Whether it moves two registers, each with half of its size.
+    pub is_pair: bool,
     /// Terms whose sum is the address; none if sampled registers cannot give it.
     pub(crate) terms: Option<[Operand; 3]>,
 }

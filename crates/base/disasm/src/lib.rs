@@ -22,7 +22,7 @@ pub use epilogue::{FrameLayout, layout_at};
 pub use function::Function;
 pub use homes::Home;
 pub use instruction::{Access, Atomic, Flow, Instruction, Kind};
-pub use quality::{RECENT_STORE, Vectors};
+pub use quality::Vectors;
 pub use spin::Spin;
 pub use text::{Written, disassemble};
 pub use timing::Timing;

@@ -4,7 +4,7 @@ use crate::instruction::{FIRST_VECTOR, Flow, Instruction, Kind, Operator, Regist
 use crate::{Cycle, Function, Motion};
 
 /// A store this many instructions back may still be on its way to the cache.
-pub const RECENT_STORE: usize = 24;
+const RECENT_STORE: usize = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Vectors {
@@ -38,7 +38,8 @@ impl Function {
     /// Returns the size of a recent store that holds only a part of what the load at `site` wants, which must then wait for it.
     pub fn partial_store_before(&self, site: usize) -> Option<u16> {
         let (store, offset) = self.store_under(site)?;
-        let (stored, loaded) = (self.instructions[store].access?.size, self.instructions[site].access?.size);
+        let (stored, loaded) =
+            (self.instructions[store].access?.size, self.instructions[site].access.filter(|it| !it.is_pair)?.size);
         (offset < 0 || offset + i64::from(loaded) > i64::from(stored)).then_some(stored)
     }
 
@@ -63,7 +64,7 @@ impl Function {
         let size = |site: usize| self.instructions[site].access.map_or(0, |access| access.size);
         let widest = moving
             .iter()
-            .map(|(site, _)| size(*site))
+            .map(|(site, _)| size(*site) >> u8::from(self.instructions[*site].access.is_some_and(|it| it.is_pair)))
             .max()
             .filter(|_| body.iter().all(|it| !it.is_call() && !it.is_atomic()))?;
         let uses_vector_registers = body.iter().any(|it| (it.reads.0 | it.writes.0) >> FIRST_VECTOR != 0);

@@ -110,7 +110,7 @@ fn access(raw: &iced_x86::Instruction, info: &InstructionInfo) -> Option<Access>
         let terms = Some([general(R::RDI)?, Operand::ZERO, Operand::ZERO]);
         let loads = info.used_memory().iter().any(|memory| is_read(memory.access()));
         let stores = info.used_memory().iter().any(|memory| is_written(memory.access()));
-        return Some(Access { size, loads, stores, atomic: None, lanes: 1, terms });
+        return Some(Access { size, loads, stores, atomic: None, lanes: 1, is_pair: false, terms });
     }
     let operand = (0..raw.op_count()).find(|&i| raw.op_kind(i) == OpKind::Memory)?;
     // A prefetch holds up the core as a load does when it misses the TLB or the fill buffers are full.
@@ -127,7 +127,7 @@ fn access(raw: &iced_x86::Instruction, info: &InstructionInfo) -> Option<Access>
     let lanes = raw.vsib().map_or(1, |wide| raw.memory_index().size() / if wide { 8 } else { 4 }) as u8;
     // Samples do not hold the base of thread-local storage.
     let terms = address_terms(raw).filter(|_| !matches!(raw.memory_segment(), R::FS | R::GS));
-    (loads || stores).then_some(Access { size, loads, stores, atomic, lanes, terms })
+    (loads || stores).then_some(Access { size, loads, stores, atomic, lanes, is_pair: false, terms })
 }
 
 fn address_terms(raw: &iced_x86::Instruction) -> Option<[Operand; 3]> {

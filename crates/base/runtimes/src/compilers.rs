@@ -7,30 +7,52 @@ pub struct Compiler {
     /// These words follow "build it".
     pub optimize: &'static str,
     /// It is None if it makes no vector loops.
-    pub vectorize: Option<&'static str>,
-    pub use_this_cpu: &'static str,
+    pub vectors: Option<VectorFlags>,
+    /// Whether its record can have the flags.
+    has_flags: bool,
 }
+
+#[derive(Debug, PartialEq)]
+pub struct VectorFlags {
+    pub vectorize: &'static str,
+    pub use_this_cpu: &'static str,
+    /// These words say what to do where the flags are not enough.
+    pub persuade: &'static str,
+}
+
+const C_VECTORS: VectorFlags = VectorFlags {
+    vectorize: "-O3 -march=native",
+    use_this_cpu: "-march=native",
+    persuade: "see what is in the way (-fopt-info-vec-missed, or Clang's -Rpass-analysis=loop-vectorize). Pointers that never overlap can be marked `restrict`",
+};
 
 const LIKE_GCC: Compiler = Compiler {
     marks: ("", &[]),
     optimize: "with -O2 (for CMake, -DCMAKE_BUILD_TYPE=RelWithDebInfo)",
-    vectorize: Some("-O3 -march=native"),
-    use_this_cpu: "-march=native",
+    vectors: Some(C_VECTORS),
+    has_flags: true,
 };
 
 const OTHERS: &[Compiler] = &[
     Compiler {
-        marks: ("rustc", &[".rs"]),
-        optimize: "with `cargo build --release` (for rustc, -O)",
-        vectorize: Some("`-C opt-level=3 -C target-cpu=native`"),
-        use_this_cpu: "`-C target-cpu=native`",
+        marks: ("Fortran", &[".f90", ".F90", ".f", ".F"]),
+        vectors: Some(VectorFlags {
+            persuade: "see what is in the way (-fopt-info-vec-missed). Arrays without gaps can be declared `contiguous`",
+            ..C_VECTORS
+        }),
+        ..LIKE_GCC
     },
     Compiler {
-        marks: ("Go cmd/", &[".go"]),
-        optimize: "without `-gcflags='-N -l'`",
-        vectorize: None,
-        use_this_cpu: "GOAMD64=v3",
+        marks: ("rustc", &[".rs"]),
+        optimize: "with `cargo build --release` (for rustc, -O)",
+        vectors: Some(VectorFlags {
+            vectorize: "`-C opt-level=3 -C target-cpu=native`",
+            use_this_cpu: "`-C target-cpu=native`",
+            persuade: "go through the slices with `zip` or `chunks_exact`",
+        }),
+        has_flags: false,
     },
+    Compiler { marks: ("Go cmd/", &[".go"]), optimize: "without `-gcflags='-N -l'`", vectors: None, has_flags: false },
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,8 +71,8 @@ impl Build {
             producer.contains(it.marks.0) || file.is_some_and(|file| it.marks.1.iter().any(|end| file.ends_with(end)))
         };
         let flags = || producer.split(' ').filter(|word| word.starts_with('-') && word.len() > 1);
-        let other = OTHERS.iter().find(is_it);
-        let has_flags = other.is_none() && flags().any(|flag| flag.starts_with("-g"));
+        let compiler = OTHERS.iter().find(is_it).unwrap_or(&LIKE_GCC);
+        let has_flags = compiler.has_flags && flags().any(|flag| flag.starts_with("-g"));
         let level = flags().filter_map(|flag| flag.strip_prefix("-O")).next_back().map_or(0, |level| match level {
             "" | "g" => 1,
             "s" | "z" => 2,
@@ -59,11 +81,7 @@ impl Build {
         let targets = || flags().filter_map(|flag| flag.strip_prefix("-march=").or(flag.strip_prefix("-mcpu=")));
         let is_for_one_cpu =
             targets().any(|target| !["x86-64", "x86-64-v2", "nocona", "core2", "armv8-a"].contains(&target));
-        Self {
-            compiler: other.unwrap_or(&LIKE_GCC),
-            level: has_flags.then_some(level),
-            is_for_one_cpu: has_flags.then_some(is_for_one_cpu),
-        }
+        Self { compiler, level: has_flags.then_some(level), is_for_one_cpu: has_flags.then_some(is_for_one_cpu) }
     }
 }
 

@@ -70,8 +70,19 @@ const WRAPPERS: &[&str] = &[
     "RefCell<",
     "Mutex<",
     "RwLock<",
-    "String",
-    "Atomic",
+    "Atomic<",
+    "AtomicU8",
+    "AtomicU16",
+    "AtomicU32",
+    "AtomicU64",
+    "AtomicUsize",
+    "AtomicI8",
+    "AtomicI16",
+    "AtomicI32",
+    "AtomicI64",
+    "AtomicIsize",
+    "AtomicBool",
+    "AtomicPtr<",
     "sync/atomic.",
     "sync.Mutex",
     "PlainObjectBase<",
@@ -114,7 +125,7 @@ pub fn is_owner(type_name: &str) -> bool {
 }
 
 pub fn is_wrapper(type_name: &str) -> bool {
-    begins_as(type_name, WRAPPERS)
+    begins_as(type_name, WRAPPERS) || type_name == "String"
 }
 
 /// C and C++ keep such names for compilers and their libraries. Go's and GNU Fortran's begin with a sign.

@@ -12,7 +12,7 @@ mod runtime;
 pub mod settings;
 
 pub use advice::{Advice, When};
-pub use compilers::{Build, Compiler};
+pub use compilers::{Build, Compiler, VectorFlags};
 pub use known::{C, CPYTHON, GO, HOTSPOT, RUNTIMES, language_of, runtime_of, task_register};
 pub use naming::Naming;
 pub use runtime::{Kind, Runtime, bare, is_among};

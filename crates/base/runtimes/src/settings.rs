@@ -6,7 +6,7 @@ pub struct Setting {
     pub needs: Needs,
     /// It is worth a try where one of these causes takes time.
     pub causes: &'static [&'static str],
-    /// A value may have `{cpus}`, `{half}` for half of them, `{heap}` for megabytes, and `{library}`.
+    /// A value may have `{cpus}`, `{half}` for half of them, `{library}`, and in megabytes `{heap}` and its `{limit}`.
     pub variables: &'static [(&'static str, &'static str)],
     /// These words come before the command.
     pub launcher: &'static [&'static str],
@@ -87,7 +87,7 @@ pub const SETTINGS: &[Setting] = &[
     setting("heap", Needs::Runtime("Go"), COLLECTING, &[("GOGC", "200")]),
     hungry(setting("heap", Needs::Runtime("Go"), COLLECTING, &[("GOGC", "600")])),
     // Unlike JAVA_TOOL_OPTIONS, this variable overrides the command line.
-    hungry(setting("heap", Needs::Runtime("HotSpot"), COLLECTING, &[("_JAVA_OPTIONS", "-Xms{heap}m -Xmx{heap}m")])),
+    hungry(setting("heap", Needs::Runtime("HotSpot"), COLLECTING, &[("_JAVA_OPTIONS", "-Xms{heap}m -Xmx{limit}m")])),
     setting("collector", Needs::Runtime("HotSpot"), COLLECTING, &[("_JAVA_OPTIONS", "-XX:+UseParallelGC")]),
     hungry(setting("heap", Needs::Runtime("Node"), COLLECTING, &[("NODE_OPTIONS", "--max-semi-space-size=128")])),
 ];

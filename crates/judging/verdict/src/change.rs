@@ -1,6 +1,6 @@
 //! The one change that the evidence at a place points to, in the program's own names.
 
-use stallscope_runtimes::Build;
+use stallscope_runtimes::{Build, VectorFlags};
 
 use crate::points::Blocked;
 use crate::{Clue, DataName, Fields, Named, Order, Policy};
@@ -36,10 +36,11 @@ pub enum Change {
     /// `factor` is how many times as much an instruction would then do.
     Vectorize {
         build: Build,
+        flags: &'static VectorFlags,
         factor: u64,
     },
     WidenVectors {
-        build: Build,
+        flags: &'static VectorFlags,
         factor: u64,
     },
 }
@@ -47,11 +48,12 @@ pub enum Change {
 const MOST_NAMES: usize = 3;
 
 impl Change {
-    /// `pages` are as many as it had in memory at most.
+    /// `pages` are as many small ones as it had in memory at most.
     pub(crate) fn of_faults(faults: u64, pages: u64, data: &[&Named], policy: &Policy) -> Option<Self> {
         match faults as f64 / pages.max(1) as f64 {
-            _ if data.is_empty() => None,
-            each if each <= policy.refaulting && each > policy.mostly => Some(Self::UseHugePages),
+            // With fewer, its pages are large already.
+            each if data.is_empty() || each <= policy.mostly => None,
+            each if each <= policy.refaulting => Some(Self::UseHugePages),
             _ => Some(Self::AllocateOnce(data.iter().take(MOST_NAMES).map(|&it| it.clone()).collect())),
         }
     }
@@ -82,10 +84,10 @@ impl Change {
             Clue::WaitsForStore(Blocked::BySize { stored, loaded }) => Self::MatchStore { stored, loaded },
             Clue::Unoptimized(build) => Self::Optimize(build),
             Clue::NarrowLoop { used, possible, is_scalar: true, build } => {
-                Self::Vectorize { build, factor: possible / used.max(1) }
+                Self::Vectorize { build, flags: build.compiler.vectors.as_ref()?, factor: possible / used.max(1) }
             }
             Clue::NarrowLoop { used, possible, build, .. } => {
-                Self::WidenVectors { build, factor: possible / used.max(1) }
+                Self::WidenVectors { flags: build.compiler.vectors.as_ref()?, factor: possible / used.max(1) }
             }
             _ => return None,
         })

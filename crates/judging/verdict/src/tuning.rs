@@ -74,6 +74,13 @@ impl Speedup {
         self.is_promising() && self.differs == Some(true)
     }
 
+    /// Whether enough pairs for an interval still leave a large gain open.
+    pub fn is_too_noisy(self) -> bool {
+        const TELLING_PAIRS: usize = 6;
+        const LARGE_GAIN: f64 = 1.5;
+        self.pairs >= TELLING_PAIRS && self.interval.is_some_and(|[low, high]| low < 1.0 && high > LARGE_GAIN)
+    }
+
     pub fn is_ruled_out(self) -> bool {
         self.speedup.is_some_and(|it| it < HOPELESS) || self.interval.is_some_and(|[_, high]| high < LEAST_GAIN)
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use stallscope_evidence::{Allocation, Element, Frame, Holder, ImageId, Location, Recording, Sighting};
 
 use crate::places::is_system_source;
-use crate::sorting::{grouped, heaviest};
+use crate::sorting::grouped;
 
 /// A name serves for addresses that no look saw if it has this part of the looks.
 const AGREEING_LOOKS: f64 = 0.75;
@@ -37,6 +37,8 @@ struct Seen<'a> {
     /// The commonest comes first.
     all: Vec<(ImageId, &'a Sighting, Named)>,
     usual: Option<Named>,
+    /// This is what holds for an address outside all that was seen.
+    elsewhere: Option<Named>,
 }
 
 impl Named {
@@ -50,7 +52,10 @@ impl Named {
         let [own, theirs] = [self, other].map(|it| it.alias.as_ref().unwrap_or(&it.name));
         let [own_end, their_end] = [self, other].map(|it| it.name.rsplit(['.', '%']).next());
         let is_called_alike = self.name == other.name && (self.alias.is_none() || other.alias.is_none());
-        own == theirs || is_called_alike || own_end == their_end && self.start.is_some() && self.start == other.start
+        let differ_in_size =
+            self.bytes.zip(other.bytes).is_some_and(|(a, b)| a.abs_diff(b) > SMALLEST_WHOLE.max(a / 8));
+        (own == theirs || is_called_alike) && !differ_in_size
+            || own_end == their_end && self.start.is_some() && self.start == other.start
     }
 }
 
@@ -64,12 +69,18 @@ impl<'a> Variables<'a> {
 
     pub fn at(&self, instruction: Frame, place: Option<(ImageId, u64)>) -> Option<&Named> {
         let seen = self.0.get(&instruction)?;
-        let covers = |(image, it, _): &&(ImageId, &Sighting, Named)| {
+        let covers = |(image, it, named): &&(ImageId, &Sighting, Named)| {
             place.is_some_and(|(own, address)| {
-                own == *image && address.wrapping_sub(it.nearest.start) < it.nearest.bytes.unwrap_or(0)
+                let holder = it.whole.as_ref().filter(|whole| whole.name == named.name).unwrap_or(&it.nearest);
+                own == *image && address.wrapping_sub(holder.start) < holder.bytes.unwrap_or(0)
             })
         };
-        seen.all.iter().find(covers).map(|(.., named)| named).or(seen.usual.as_ref())
+        seen.all.iter().find(covers).map(|(.., named)| named).or(if place.is_some() {
+            &seen.elsewhere
+        } else {
+            &seen.usual
+        }
+        .as_ref())
     }
 }
 
@@ -87,8 +98,18 @@ impl<'a> Seen<'a> {
                 .map(|(_, it, _)| f64::from(it.times))
                 .sum::<f64>()
         };
-        let usual = heaviest(all.iter().map(|(_, it, named)| (named, it.times.into())));
-        Self { usual: usual.filter(|it| looks(Some(&it.name)) >= AGREEING_LOOKS * looks(None)).cloned(), all }
+        let usual = all.first().filter(|(.., it)| looks(Some(&it.name)) >= AGREEING_LOOKS * looks(None));
+        // Other data may go by the same parameter, but has its own size, origin and outer name.
+        let elsewhere = usual.map(|(_, sighting, named)| match named.start {
+            None => named.clone(),
+            Some(_) => {
+                let moves = all.iter().any(|(.., other)| other.start != named.start)
+                    && all.iter().all(|(.., other)| other.bytes == named.bytes);
+                let (name, bytes) = (sighting.nearest.name.clone(), named.bytes.filter(|_| moves));
+                Named { name, bytes, alias: None, start: None, allocated_at: None, ..named.clone() }
+            }
+        });
+        Self { usual: usual.map(|(.., named)| named.clone()), elsewhere, all }
     }
 }
 
@@ -101,8 +122,7 @@ fn named(recording: &Recording, sighting: &Sighting, others: &[&Sighting]) -> Na
     let is_whole = (nearest.start, nearest.bytes) == (whole.start, whole.bytes);
     let is_terse = is_whole && nearest.name.len() <= SHORTEST_NAME && whole.name.len() > SHORTEST_NAME;
     let (Holder { name, start, bytes, .. }, alias) = match () {
-        () if is_window => (whole, None),
-        () if is_terse => (whole, None),
+        () if is_window || is_terse => (whole, None),
         () => (nearest, Some(&whole.name).filter(|name| is_whole && **name != nearest.name)),
     };
     let rows = if is_whole || is_window { nearest.rows.max(whole.rows) } else { nearest.rows };

@@ -46,6 +46,9 @@ pub struct TuningReport {
     pub trials: Vec<Trial>,
     pub best: Option<Best>,
     pub notes: Vec<String>,
+    /// Whether the times are those of a line of progress.
+    #[serde(skip)]
+    pub is_of_lines: bool,
 }
 
 impl Prefix {
@@ -79,10 +82,18 @@ impl TuningReport {
                 best.prefix.words(),
                 best.result.speedup.unwrap_or(1.0)
             ),
-            _ if self.trials.is_empty() => "No setting bears on what limits it, so none was tried.".into(),
+            _ if self.trials.is_empty() => "No setting at hand bears on what limits it, so none was tried.".into(),
             _ if open().next().is_none() => "Nothing helps: it failed under every setting.".into(),
+            _ if self.trials.iter().any(|it| it.result.is_too_noisy()) => {
+                "No gain was found, but the runs vary too much to judge. Raise --budget, or use a quieter machine."
+                    .into()
+            }
             _ => format!("Nothing helps: of {}, none made it measurably faster.", count(self.trials.len(), "setting")),
         };
+        let is_open = |it: &Trial| it.failure.is_none() && !it.result.is_ruled_out();
+        if self.summary.starts_with("Nothing") && self.trials.iter().any(is_open) {
+            self.notes.push("A gain of a few percent may hide in the noise; a larger --budget would tell.".into());
+        }
         self.best = confirmed.filter(|best| best.result.is_proved());
         self.trials.sort_by(|a, b| b.result.speedup.unwrap_or(0.0).total_cmp(&a.result.speedup.unwrap_or(0.0)));
         self
@@ -115,8 +126,10 @@ pub fn csv(report: &TuningReport) -> String {
 fn answer(report: &TuningReport) -> String {
     let Some(best) = &report.best else { return bold(&report.summary) };
     let command = Vec::from_iter(report.command.iter().map(|word| quoted(word))).join(" ");
-    let time =
-        best.seconds.map(|[a, b]| format!("The time falls from {} to {}. ", precise_seconds(a), precise_seconds(b)));
+    let unit = if report.is_of_lines { "for a line " } else { "" };
+    let time = best
+        .seconds
+        .map(|[a, b]| format!("The time {unit}falls from {} to {}. ", precise_seconds(a), precise_seconds(b)));
     let memory = best.memory_bytes.map(|sizes| match sizes.map(bytes) {
         [a, b] if a == b => format!("Its peak memory stays at {a}."),
         [a, b] => format!("Its peak memory goes from {a} to {b}."),

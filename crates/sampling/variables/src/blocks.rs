@@ -71,7 +71,7 @@ mod tests {
         for words in [100, 10_000, 5_000_000] {
             let block = Vec::from_iter((0..words).map(|_| index()));
             let size =
-                |at: usize| size_at(&raw const block[at] as u64, |it| Memory::of(std::process::id(), 0, &[])?.word(it));
+                |at: usize| size_at(&raw const block[at] as u64, |it| Memory::of(std::process::id(), 0, &[]).word(it));
             assert!((8 * words..8 * words + PAGE).contains(&size(0).unwrap()), "{words}: {:?}", size(0));
             let mistaken = (1..words.min(2000) as usize).filter(|&at| size(at).is_some()).count();
             assert!(mistaken <= 4, "{mistaken} of {words}");

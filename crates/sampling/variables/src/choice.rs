@@ -81,8 +81,8 @@ impl Candidate<'_> {
         Some(Holder { name: self.path.name()?, start: self.start, bytes: self.bytes, rows: self.path.rows.max(1) })
     }
 
-    /// Returns the kind of its elements, and the field of one in which an address lies.
-    pub fn element_at(&self, address: u64) -> (Element, Option<(String, u64)>) {
+    /// Returns the kind of its elements, and the field of one in which an access lies.
+    pub fn element_at(&self, Use { address, size, .. }: Use) -> (Element, Option<(String, u64)>) {
         let (scopes, is_by_columns) = (self.path.context.scopes, is_fortran(self.path.root.language));
         let Some(mut type_) = self.element.clone() else {
             return (Element { is_by_columns, ..Element::default() }, None);
@@ -99,6 +99,8 @@ impl Candidate<'_> {
         let field = (address - self.start)
             .checked_rem(bytes)
             .and_then(|offset| field_at(scopes, &type_, offset, is_by_columns));
+        // A wide access takes in the fields after it too.
+        let field = field.filter(|(_, bytes)| u64::from(size) <= *bytes);
         (Element { type_name: type_.name.as_deref().map(String::from), bytes, row, is_by_columns }, field)
     }
 }

@@ -1,7 +1,7 @@
 //! Names data whose pointer is optimized out, by the types of the variables around the access.
 //!
-//! Whatever an instruction reaches, it reaches through some variable of its function. If all but one of those are known to
-//! lead elsewhere, or to elements that do not fit the access, that one is it.
+//! An instruction reaches its data through a variable of its function, or through a global. If all but one of those are known
+//! to lead elsewhere, or to elements that do not fit the access, that one is it.
 
 use std::rc::Rc;
 
@@ -24,15 +24,22 @@ struct Suspects<'a> {
     used: Use,
     all: Vec<Candidate<'a>>,
     visits: usize,
+    /// Whether something without a type may lead there too.
+    is_open: bool,
 }
 
-/// Returns the one candidate, whose start is not known.
-pub(crate) fn only_suspect<'a>(context: Context<'a>, used: Use) -> Option<Candidate<'a>> {
+/// Returns the one candidate, whose start is not known. `found` is what the search by values came upon.
+pub(crate) fn only_suspect<'a>(context: Context<'a>, used: Use, found: &[Candidate<'a>]) -> Option<Candidate<'a>> {
     used.motion.filter(|&motion| motion != Motion::Fixed)?;
-    let mut suspects = Suspects { used, all: Vec::new(), visits: 0 };
+    let mut suspects = Suspects { used, all: Vec::new(), visits: 0, is_open: false };
     for variable in variables_around(context, used.instruction)? {
         let place = context.place(&variable.locations);
         suspects.visit(&Path::of(context, variable, 0), place, &context.scopes.type_(&variable.type_)?, 0);
+    }
+    let globals = found.iter().filter(|it| it.path.distance == usize::MAX && it.bytes.is_none());
+    let mut open_globals = globals.filter(|it| may_reach(context, it.start, used.address));
+    if open_globals.any(|it| it.element.as_ref().is_none_or(|element| suspects.fits(&it.path, element))) {
+        return None;
     }
     // A reference to one element and the container that it came from are the same data.
     let records = |it: &Candidate| {
@@ -43,7 +50,15 @@ pub(crate) fn only_suspect<'a>(context: Context<'a>, used: Use) -> Option<Candid
         !std::ptr::eq(*it, longest)
             && (it.is_owner || it.path.length() > 0 || records(it).is_none() || records(it) != records(longest))
     };
-    (suspects.visits < MOST_VISITS && !suspects.all.iter().any(|it| is_rival(&it))).then(|| longest.clone())
+    (suspects.visits < MOST_VISITS && !suspects.is_open && !suspects.all.iter().any(|it| is_rival(&it)))
+        .then(|| longest.clone())
+}
+
+/// A pointer with a known block was followed already, and led elsewhere.
+fn may_reach(Context { memory, .. }: Context, start: u64, address: u64) -> bool {
+    start <= address
+        && memory.mapping_before(start) == memory.mapping_before(address)
+        && blocks::size_at(start, |it| memory.word(it)).is_none()
 }
 
 /// Returns those of the innermost function of the user's, be it inlined or not.
@@ -71,13 +86,7 @@ impl<'a> Suspects<'a> {
         if let Some((offset, element)) = elements_of(scopes, type_) {
             let start = place.and_then(|place| place.plus(offset).number(8, memory));
             let is_sequence = containers::sequence(type_name).is_some();
-            // What has a known start and length was followed already, and led elsewhere.
-            let may_reach = |start| {
-                !is_sequence
-                    && (1..=self.used.address).contains(&start)
-                    && blocks::size_at(start, |it| memory.word(it)).is_none()
-            };
-            if start.is_none_or(may_reach) {
+            if start.is_none_or(|start| !is_sequence && may_reach(path.context, start, self.used.address)) {
                 self.suspect(path, &element, is_sequence);
             }
             if path.hops < MOST_HOPS && !(is_sequence && start.is_some()) {
@@ -86,11 +95,18 @@ impl<'a> Suspects<'a> {
                 self.visit(&onward, start.map(Place::Memory), &element, depth + 1);
             }
         } else if let (Shape::Array(array), None) = (&type_.shape, &place) {
+            // An array of a fixed size that has no place is in the frame, or in registers.
+            let is_elsewhere =
+                size_of(scopes, type_, 0).is_none() || path.hops == 0 && memory.is_on_stack(self.used.address);
             scopes
                 .type_(&array.element)
-                .filter(|_| path.hops == 0 || array.data.is_some())
+                .filter(|_| is_elsewhere)
                 .into_iter()
                 .for_each(|it| self.suspect(path, &it, true));
+        } else if let Shape::Pointer(_) = type_.shape {
+            // A pointer to nothing in particular may be cast to anything.
+            let start = place.and_then(|place| place.number(8, memory));
+            self.is_open |= path.hops == 0 && start.is_none_or(|it| may_reach(path.context, it, self.used.address));
         } else if let Shape::Record { members, .. } = &type_.shape {
             for (member, own) in members.iter().filter_map(|it| Some((it, scopes.type_(&it.type_)?))) {
                 let shown = member.name.as_ref().and_then(|name| as_written(name, type_name));

@@ -11,6 +11,9 @@ use crate::paged::Paged;
 /// An inlined copy refers to its definition, and that to its declaration. Only broken files go on for longer.
 const MOST_ORIGINS: usize = 4;
 
+/// No more of an entry's ranges or locations are read.
+pub(crate) const MOST_IN_LIST: usize = 256;
+
 /// Where an entry is.
 #[derive(Clone)]
 pub(crate) struct Link {
@@ -102,7 +105,7 @@ impl<'a> Entry<'a> {
 
     pub fn ranges(&self) -> Vec<Range<u64>> {
         let Ok(mut ranges) = self.program.dwarf.die_ranges(&self.unit, &self.raw) else { return Vec::new() };
-        std::iter::from_fn(|| ranges.next().ok()?).map(|range| range.begin..range.end).collect()
+        std::iter::from_fn(|| ranges.next().ok()?).take(MOST_IN_LIST).map(|range| range.begin..range.end).collect()
     }
 
     /// Returns the file in which it is declared.

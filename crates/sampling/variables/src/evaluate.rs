@@ -128,6 +128,7 @@ impl<'a> Context<'a> {
             value.unwrap_or(0)
         };
         loop {
+            self.memory.take_step()?;
             let next = match state {
                 EvaluationResult::Complete => break,
                 EvaluationResult::RequiresMemory { address, size, .. } => {

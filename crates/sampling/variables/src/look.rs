@@ -1,6 +1,7 @@
 //! Names the data that the instructions around one sample use.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use foldhash::HashMap;
 use stallscope_disasm::{Function, Snapshot};
@@ -11,20 +12,23 @@ use crate::choice::choose;
 use crate::elimination::only_suspect;
 use crate::evaluate::Context;
 use crate::memory::Memory;
+use crate::paged::{self, Allowance};
 use crate::scopes::Owner;
 use crate::search::{Linked, Search};
 use crate::stack::{Mapped, Module, unwind};
 use crate::uses::{self, Use};
 use crate::{blocks, sighting};
 
-/// Debug information is opened for no more modules, since each may take its own allowance of memory.
+/// Files are opened for no more modules.
 const MOST_MODULES: usize = 64;
 const MOST_FUNCTIONS: usize = 64;
 
 /// A sample, with what is needed to look at it.
 pub struct Look {
-    /// Its instruction has had this many samples, and at least 2.
-    pub samples: u32,
+    /// Its instruction should have had this many looks by now.
+    pub due: u32,
+    /// After this, the heap may have little to do with its registers.
+    pub until: Option<Instant>,
     pub ip: u64,
     pub registers: Box<[u64]>,
     pub stack: Vec<u8>,
@@ -36,6 +40,7 @@ pub struct Look {
 
 pub struct Inspector {
     arch: Arch,
+    allowance: Allowance,
     modules: HashMap<ModuleId, Option<Module>>,
     functions: HashMap<Frame, Function>,
     /// So many looks have covered each instruction.
@@ -44,13 +49,19 @@ pub struct Inspector {
 
 impl Inspector {
     pub fn new(arch: Arch) -> Self {
-        Self { arch, modules: HashMap::default(), functions: HashMap::default(), looks: HashMap::default() }
+        Self {
+            arch,
+            allowance: paged::full_allowance(),
+            modules: HashMap::default(),
+            functions: HashMap::default(),
+            looks: HashMap::default(),
+        }
     }
 
     fn prepare(&mut self, look: &Look) {
         for mapped in &look.modules {
             if self.modules.len() < MOST_MODULES {
-                self.modules.entry(mapped.mapping.module).or_insert_with(|| Module::open(mapped));
+                self.modules.entry(mapped.mapping.module).or_insert_with(|| Module::open(mapped, &self.allowance));
             }
         }
         let (start, bytes) = &look.code;
@@ -74,19 +85,21 @@ impl Inspector {
             Snapshot { next: function.index_of(look.ip.wrapping_sub(bias))?, registers: &look.registers, bias };
         // One look serves all accesses of a loop, so most of its samples need none.
         let awaited = Frame { address: uses::awaited(function, snapshot.next)?, ..start };
-        (self.looks.get(&awaited).copied().unwrap_or(0) < look.samples.ilog2()).then_some(())?;
-        let (uses, stalled) = uses::around(function, snapshot);
-        for address in uses.iter().map(|it| it.instruction).filter(|&it| it != awaited.address).chain([awaited.address])
-        {
-            *self.looks.entry(Frame { address, ..start }).or_default() += 1;
-        }
-
-        let memory = Memory::of(pid, look.registers[self.arch.stack_pointer()], &look.stack)?;
+        (self.looks.get(&awaited).copied().unwrap_or(0) < look.due).then_some(())?;
+        let memory = Memory::of(pid, look.registers[self.arch.stack_pointer()], &look.stack);
         let frames = unwind(self.arch, (look.ip, &look.registers), function, &memory, |ip| {
             let Mapped { mapping, .. } =
                 look.modules.iter().find(|it| (it.mapping.start..it.mapping.end).contains(&ip))?;
             Some((self.modules.get(&mapping.module)?.as_ref()?, *mapping))
         });
+
+        // Opening the debug information may have taken long.
+        look.until.is_none_or(|until| Instant::now() < until).then_some(())?;
+        let (uses, stalled) = uses::around(function, snapshot);
+        for address in uses.iter().map(|it| it.instruction).filter(|&it| it != awaited.address).chain([awaited.address])
+        {
+            *self.looks.entry(Frame { address, ..start }).or_default() += 1;
+        }
 
         let addresses = Vec::from_iter(uses.iter().map(|it| it.address));
         let contexts = Vec::from_iter((0..frames.len()).filter_map(|depth| Context::of(&frames[depth..], &memory)));
@@ -103,9 +116,11 @@ impl Inspector {
                     instruction,
                     container(&search, receivers).filter(|_| Some(used.instruction) == stalled)?,
                 ),
-                (None, None) => {
-                    sighting::of_suspect(instruction, used, only_suspect(Context::of(&frames, &memory)?, used)?)
-                }
+                (None, None) => sighting::of_suspect(
+                    instruction,
+                    used,
+                    only_suspect(Context::of(&frames, &memory)?, used, &search.found)?,
+                ),
             }
         });
         Some(sightings.collect())

@@ -1,39 +1,46 @@
 //! The memory of a sampled thread: the copy of its stack, and for the rest the process as it is now.
 
-use std::cell::{OnceCell, RefCell};
-use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::cell::{Cell, OnceCell, RefCell};
 
 use foldhash::HashMap;
+use stallscope_inspect::{Peek, Remote};
 
 const PAGE: u64 = 4096;
-/// One look reads no more.
+/// One look reads no more pages, and takes no more steps through DWARF's expressions.
 const MOST_PAGES: usize = 256;
+const MOST_STEPS: u32 = 100_000;
 
 pub(crate) struct Memory<'a> {
-    pid: u32,
-    process: File,
+    process: Remote,
     stack: (u64, &'a [u8]),
     pages: RefCell<HashMap<u64, Option<Vec<u8>>>>,
     mappings: OnceCell<Vec<u64>>,
+    steps: Cell<u32>,
 }
 
 impl<'a> Memory<'a> {
-    pub fn of(pid: u32, stack_pointer: u64, stack: &'a [u8]) -> Option<Self> {
-        let process = File::open(format!("/proc/{pid}/mem")).ok()?;
-        Some(Self { pid, process, stack: (stack_pointer, stack), pages: RefCell::default(), mappings: OnceCell::new() })
+    pub fn of(pid: u32, stack_pointer: u64, stack: &'a [u8]) -> Self {
+        let (pages, mappings, steps) = Default::default();
+        Self { process: Remote(pid), stack: (stack_pointer, stack), pages, mappings, steps }
+    }
+
+    /// Returns None once the look has had all its steps.
+    pub fn take_step(&self) -> Option<()> {
+        (self.steps.get() < MOST_STEPS).then(|| self.steps.set(self.steps.get() + 1))
     }
 
     /// Returns the start of the last mapping that starts at or below an address.
     pub fn mapping_before(&self, address: u64) -> Option<u64> {
         let starts = self.mappings.get_or_init(|| {
-            let maps = std::fs::read(format!("/proc/{}/maps", self.pid)).unwrap_or_default();
-            String::from_utf8_lossy(&maps)
-                .lines()
-                .filter_map(|line| u64::from_str_radix(line.split('-').next()?, 16).ok())
-                .collect()
+            let maps = std::fs::read(format!("/proc/{}/maps", self.process.0)).unwrap_or_default();
+            let start_in = |line: &str| u64::from_str_radix(line.split('-').next()?, 16).ok();
+            String::from_utf8_lossy(&maps).lines().filter_map(start_in).collect()
         });
-        starts.iter().copied().rfind(|&start| start <= address)
+        starts[..starts.partition_point(|&start| start <= address)].last().copied()
+    }
+
+    pub fn is_on_stack(&self, address: u64) -> bool {
+        self.mapping_before(address) == self.mapping_before(self.stack.0)
     }
 
     pub fn word(&self, address: u64) -> Option<u64> {
@@ -50,7 +57,7 @@ impl<'a> Memory<'a> {
             (pages.len() < MOST_PAGES || pages.contains_key(&start)).then_some(())?;
             let page = pages.entry(start).or_insert_with(|| {
                 let mut page = vec![0; PAGE as usize];
-                self.process.read_exact_at(&mut page, start).ok().map(|()| page)
+                self.process.fill(start, &mut page).map(|()| page)
             });
             of(page.as_deref()?, address - start)
         })

@@ -12,15 +12,21 @@ use std::sync::Arc;
 
 use gimli::{Error, LittleEndian, Reader, ReaderOffsetId, Result};
 
-const PAGE: usize = 16 << 10;
+const PAGE: usize = 4 << 10;
 
-/// The bytes that may yet be read. All sections of a file share them.
+/// These are the bytes that may yet be read or inflated, of all sections and files.
 pub(crate) type Allowance = Rc<Cell<usize>>;
+
+pub(crate) fn full_allowance() -> Allowance {
+    Rc::new((64 << 20).into())
+}
 
 #[derive(Debug, Default)]
 struct Pages {
     all: Box<[OnceCell<Box<[u8]>>]>,
     source: Option<(Arc<File>, Range<u64>)>,
+    /// A section that was compressed is here, and has no pages.
+    inflated: Vec<u8>,
     allowance: Allowance,
 }
 
@@ -36,19 +42,25 @@ impl Paged {
     pub fn in_file(file: &Arc<File>, bytes: Range<u64>, allowance: &Allowance) -> Self {
         let end = (bytes.end - bytes.start) as usize;
         let all = (0..end.div_ceil(PAGE)).map(|_| OnceCell::new()).collect();
-        let pages = Pages { all, source: Some((Arc::clone(file), bytes)), allowance: Rc::clone(allowance) };
+        let pages = Pages {
+            all,
+            source: Some((Arc::clone(file), bytes)),
+            allowance: Rc::clone(allowance),
+            inflated: Vec::new(),
+        };
         Self { pages: pages.into(), start: 0, end }
     }
 
-    pub fn of(bytes: &[u8]) -> Self {
-        let all = bytes.chunks(PAGE).map(|page| OnceCell::from(Box::from(page))).collect();
-        Self { pages: Pages { all, ..Pages::default() }.into(), start: 0, end: bytes.len() }
+    pub fn of(inflated: Vec<u8>) -> Self {
+        Self { start: 0, end: inflated.len(), pages: Pages { inflated, ..Pages::default() }.into() }
     }
 
     /// Returns the rest of the page in which `at` lies.
     #[inline]
     fn from(&self, at: usize) -> Result<&[u8]> {
-        let cell = self.pages.all.get(at / PAGE).ok_or_else(|| self.ended())?;
+        let Some(cell) = self.pages.all.get(at / PAGE) else {
+            return self.pages.inflated.get(at..).filter(|rest| !rest.is_empty()).ok_or_else(|| self.ended());
+        };
         let page = cell.get().or_else(|| self.pages.load(at / PAGE).map(|page| cell.get_or_init(|| page)));
         page.and_then(|page| page.get(at % PAGE..)).filter(|rest| !rest.is_empty()).ok_or_else(|| self.ended())
     }

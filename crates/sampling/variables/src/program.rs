@@ -10,12 +10,10 @@ use foldhash::HashMap;
 use gimli::{DebugInfoOffset, Dwarf, Reader, Section, Unit};
 use object::{CompressionFormat, Object, ObjectSection, ReadCache};
 
-use crate::paged::{Allowance, Paged};
-
-/// No more of one file's debug information is read, or inflated.
-const MOST_BYTES: usize = 64 << 20;
+use crate::paged::{Allowance, Paged, full_allowance};
 
 pub struct Program {
+    file: Arc<File>,
     pub(crate) dwarf: Dwarf<Paged>,
     /// These two have the start of the unit for each range of code.
     listed: OnceCell<Vec<(Range<u64>, usize)>>,
@@ -27,30 +25,34 @@ pub struct Program {
 /// Returns the address and the bytes of each section that `read` asks for by name.
 pub(crate) fn with_sections<T>(
     file: &Arc<File>,
+    allowance: &Allowance,
     read: impl FnOnce(&dyn Fn(&str) -> Option<(u64, Paged)>) -> T,
 ) -> Option<T> {
-    let (cache, allowance, length) =
-        (ReadCache::new(&**file), Allowance::new(MOST_BYTES.into()), file.metadata().ok()?.len());
+    let (cache, length) = (ReadCache::new(&**file), file.metadata().ok()?.len());
     let elf = object::File::parse(&cache).ok()?;
     Some(read(&|name| {
         let section = elf.section_by_name(name)?;
         let range = section.compressed_file_range().ok()?;
         let end = range.offset.checked_add(range.compressed_size).filter(|&end| end <= length)?;
         if range.format == CompressionFormat::None {
-            return Some((section.address(), Paged::in_file(file, range.offset..end, &allowance)));
+            return Some((section.address(), Paged::in_file(file, range.offset..end, allowance)));
         }
         allowance.set(allowance.get().checked_sub(range.uncompressed_size as usize)?);
-        Some((section.address(), Paged::of(&section.uncompressed_data().ok()?)))
+        Some((section.address(), Paged::of(section.uncompressed_data().ok()?.into_owned())))
     }))
 }
 
 impl Program {
     pub fn open(file: &Arc<File>) -> Option<Self> {
-        let dwarf = with_sections(file, |section| {
+        Self::open_within(file, &full_allowance())
+    }
+
+    pub(crate) fn open_within(file: &Arc<File>, allowance: &Allowance) -> Option<Self> {
+        let dwarf = with_sections(file, allowance, |section| {
             Dwarf::load(|id| Ok::<_, ()>(section(id.name()).map(|(_, bytes)| bytes).unwrap_or_default())).ok()
         })??;
-        let (listed, scanned, starts, units) = Default::default();
-        (!dwarf.debug_info.reader().is_empty()).then_some(Self { dwarf, listed, scanned, starts, units })
+        let ((listed, scanned, starts, units), file) = (Default::default(), Arc::clone(file));
+        (!dwarf.debug_info.reader().is_empty()).then_some(Self { file, dwarf, listed, scanned, starts, units })
     }
 
     /// Returns what the compiler of the code at an address recorded of itself and its flags.
@@ -100,15 +102,25 @@ impl Program {
         all
     }
 
-    /// Clang and Go write no list, so each unit that it lacks is asked.
+    /// Clang and Go write no list, so each unit that it lacks is asked. The pages of many are not kept.
     fn scan(&self) -> Vec<(Range<u64>, usize)> {
+        const UNITS_AT_ONCE: usize = 1000;
         let listed = foldhash::HashSet::from_iter(self.listed.get().into_iter().flatten().map(|(_, unit)| *unit));
-        let ranges = self.starts().iter().filter(|start| !listed.contains(start)).filter_map(|&start| {
-            let unit = self.dwarf.unit(self.dwarf.unit_header(DebugInfoOffset(start)).ok()?).ok()?;
-            let mut ranges = self.dwarf.unit_ranges(&unit).ok()?;
-            Some(std::iter::from_fn(move || ranges.next().ok()?).map(move |it| (it.begin..it.end, start)))
+        let starts = Vec::from_iter(self.starts().iter().copied().filter(|start| !listed.contains(start)));
+        let ranges = starts.chunks(UNITS_AT_ONCE).flat_map(|some| {
+            let apart = (starts.len() > UNITS_AT_ONCE).then(|| Self::open(&self.file)).flatten();
+            Vec::from_iter(
+                some.iter().filter_map(|&start| apart.as_ref().unwrap_or(self).ranges_of_unit(start)).flatten(),
+            )
         });
-        ranges.flatten().collect()
+        ranges.collect()
+    }
+
+    fn ranges_of_unit(&self, start: usize) -> Option<Vec<(Range<u64>, usize)>> {
+        const MOST_RANGES: usize = 1 << 16;
+        let unit = self.dwarf.unit(self.dwarf.unit_header(DebugInfoOffset(start)).ok()?).ok()?;
+        let mut ranges = self.dwarf.unit_ranges(&unit).ok()?;
+        Some(std::iter::from_fn(|| ranges.next().ok()?).take(MOST_RANGES).map(|it| (it.begin..it.end, start)).collect())
     }
 }
 

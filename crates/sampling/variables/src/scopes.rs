@@ -9,7 +9,7 @@ use gimli::{Attribute, DwLang, Expression, Operation, Unit};
 use stallscope_runtimes::{GO, RUNTIMES, containers};
 
 use crate::Program;
-use crate::entry::{Entry, Link};
+use crate::entry::{Entry, Link, MOST_IN_LIST};
 use crate::paged::Paged;
 use crate::program::in_order;
 use crate::types::{Type, Types, language};
@@ -86,7 +86,10 @@ impl Locations {
             Some(expression) => vec![(0..u64::MAX, expression)],
             None => {
                 let mut list = entry.program.dwarf.attr_locations(&entry.unit, attribute.value()).ok()??;
-                std::iter::from_fn(|| list.next().ok()?).map(|it| (it.range.begin..it.range.end, it.data)).collect()
+                std::iter::from_fn(|| list.next().ok()?)
+                    .take(MOST_IN_LIST)
+                    .map(|it| (it.range.begin..it.range.end, it.data))
+                    .collect()
             }
         };
         Some(Self { all, unit: Rc::clone(&entry.unit) })

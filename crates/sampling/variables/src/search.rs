@@ -17,7 +17,7 @@ const MOST_HOPS: usize = 4;
 const MOST_ROWS: u64 = 8192;
 /// A smaller array is a field of its record, and no data by itself.
 const SMALLEST_MEMBER_ARRAY: u64 = 1024;
-pub(crate) const LARGEST: u64 = 1 << 44;
+const LARGEST: u64 = 1 << 44;
 
 /// The way from a variable to a value, as users write it.
 #[derive(Clone)]
@@ -141,6 +141,9 @@ impl<'a> Search<'a> {
             else {
                 continue;
             };
+            if self.visits >= MOST_VISITS {
+                break;
+            }
             let rows = bytes.or_else(|| size_of_block(start)).unwrap_or(0) / size;
             let path = path.hop().then(None, rows);
             let others = (0..rows).take_while(|_| (2..=MOST_ROWS).contains(&rows));

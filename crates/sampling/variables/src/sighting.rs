@@ -21,14 +21,14 @@ fn plain(instruction: Frame, nearest: Holder, element: Element) -> Sighting {
     }
 }
 
-fn within(instruction: Frame, address: u64, holder: &Candidate) -> Option<Sighting> {
-    let (element, field) = holder.element_at(address);
-    let is_past_first = address - holder.start >= element.bytes;
+fn within(instruction: Frame, used: Use, holder: &Candidate) -> Option<Sighting> {
+    let (element, field) = holder.element_at(used);
+    let is_past_first = used.address - holder.start >= element.bytes;
     Some(Sighting { field, is_past_first, ..plain(instruction, holder.holder()?, element) })
 }
 
 pub(crate) fn of_choice(arch: Arch, instruction: Frame, used: Use, choice: &Choice) -> Option<Sighting> {
-    let own = within(instruction, used.address, &choice.nearest)?;
+    let own = within(instruction, used, &choice.nearest)?;
     let whole = choice.whole.holder().filter(|whole| *whole != own.nearest);
     Some(Sighting { whole, allocation: allocation::find(arch, &choice.aliases), ..own })
 }
@@ -47,7 +47,7 @@ pub(crate) fn of_suspect(instruction: Frame, used: Use, suspect: Candidate) -> O
         .or_else(|| blocks::mapped_around(used.address, memory.mapping_before(used.address)?, |it| memory.word(it)));
     let start = block.map(|(start, _)| start).or(used.base.filter(|&base| is_go && base <= used.address));
     let placed = Candidate { start: start.unwrap_or(used.address), bytes: block.map(|(_, bytes)| bytes), ..suspect };
-    let own = within(instruction, used.address, &placed)?;
+    let own = within(instruction, used, &placed)?;
     let nearest = Holder { start: block.map_or(0, |(start, _)| start), ..own.nearest };
     Some(Sighting { nearest, field: own.field.filter(|_| start.is_some()), is_past_first: true, ..own })
 }

@@ -19,7 +19,7 @@ use stallscope_machine::Arch;
 
 use crate::Program;
 use crate::memory::Memory;
-use crate::paged::Paged;
+use crate::paged::{Allowance, Paged};
 use crate::program::with_sections;
 use crate::scopes::{Routine, Scopes};
 
@@ -65,22 +65,19 @@ pub(crate) struct Activation<'a> {
 }
 
 impl Module {
-    pub fn open(Mapped { binary, debug, .. }: &Mapped) -> Option<Self> {
-        let scopes = debug.as_ref().and_then(Program::open).map(Scopes::new);
-        with_sections(binary, |section| {
+    pub fn open(Mapped { binary, debug, .. }: &Mapped, allowance: &Allowance) -> Option<Self> {
+        let scopes = debug.as_ref().and_then(|file| Program::open_within(file, allowance)).map(Scopes::new);
+        with_sections(binary, allowance, |section| {
             let [(header_at, header), (frames_at, frames)] =
                 [".eh_frame_hdr", ".eh_frame"].map(|it| section(it).unwrap_or_default());
             let bases = BaseAddresses::default().set_eh_frame_hdr(header_at).set_eh_frame(frames_at);
             let (header, debug_frame) =
                 (EhFrameHdr::from(header).parse(&bases, 8).ok(), section(".debug_frame").unwrap_or_default().1);
-            Self {
-                bases,
-                header,
-                eh_frame: frames.into(),
-                debug_frame: debug_frame.into(),
-                rows: RefCell::default(),
-                scopes,
-            }
+            let (mut eh_frame, mut debug_frame) = (EhFrame::from(frames), DebugFrame::from(debug_frame));
+            // This only makes known the instruction with which arm64 marks signed return addresses.
+            eh_frame.set_vendor(gimli::Vendor::AArch64);
+            debug_frame.set_vendor(gimli::Vendor::AArch64);
+            Self { bases, header, eh_frame, debug_frame, rows: RefCell::default(), scopes }
         })
     }
 

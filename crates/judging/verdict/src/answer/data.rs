@@ -28,7 +28,7 @@ pub(super) fn of(grounds: Grounds, cause: Cause, charges: &[(Charge, f64)]) -> V
     let is_same = |a: &Named, b: &Named| if cause == Cause::Sharing { a.is_same_as(b) } else { a.is_same_array_as(b) };
     let mut arrays: Vec<Uses> = Vec::new();
     for one in all {
-        match arrays.iter_mut().find(|uses| uses.iter().any(|(other, _)| is_same(other, &one.0))) {
+        match arrays.iter_mut().find(|uses| is_same(&uses[0].0, &one.0)) {
             Some(uses) => uses.push(one),
             None => arrays.push(vec![one]),
         }

@@ -1,14 +1,14 @@
 //! Loads that cannot take their value from a recent store, and must wait until that is written.
 
-use stallscope_disasm::{Function, RECENT_STORE};
+use stallscope_disasm::{Function, Motion};
 
 use super::walker::Visit;
 
 /// A core first tells a load from earlier stores by these low bits of their addresses.
 const ALIAS_BYTES: u64 = 4096;
-/// So many iterations are replayed, of so many samples.
+/// So many iterations are replayed, and a load is held against so many accesses before it.
 const LAPS: usize = 4;
-const PROBES: usize = 5;
+const RECENT_ACCESSES: usize = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Blocked {
@@ -20,8 +20,7 @@ pub enum Blocked {
 
 /// Returns the loads of a loop that all probes found blocked.
 pub(super) fn in_loop(function: &Function, visit: &Visit) -> Vec<(usize, Blocked)> {
-    let probes = visit.snapshots.iter().step_by(visit.snapshots.len().div_ceil(PROBES));
-    let found = probes.map(|(_, snapshot)| {
+    let found = visit.probes().map(|snapshot| {
         let accesses = snapshot.addresses_ahead(function, &visit.cycle, LAPS);
         let last_lap = accesses.len() - accesses.len() / LAPS..accesses.len();
         let mut own =
@@ -32,10 +31,27 @@ pub(super) fn in_loop(function: &Function, visit: &Visit) -> Vec<(usize, Blocked
     found.reduce(|all, own| all.into_iter().filter(|it| own.contains(it)).collect()).unwrap_or_default()
 }
 
+/// Whether a later iteration loads what an earlier one stores, within as many as the widest vector has lanes.
+pub(super) fn feeds_itself(function: &Function, visit: &Visit) -> bool {
+    const MOST_LANES: usize = 32;
+    visit.probes().any(|snapshot| {
+        let ahead = snapshot.addresses_ahead(function, &visit.cycle, MOST_LANES);
+        let moving = ahead.iter().filter(|(site, _)| visit.cycle.motion_of(*site) != Some(Motion::Fixed));
+        let mut stored = std::collections::BTreeSet::new();
+        moving.filter_map(|&(site, address)| Some((function.instructions[site].access?, address))).any(
+            |(access, address)| {
+                let is_fed = access.loads && stored.contains(&address);
+                stored.extend(access.stores.then_some(address));
+                is_fed
+            },
+        )
+    })
+}
+
 fn of_last(function: &Function, accesses: &[(usize, u64)]) -> Option<Blocked> {
     let (&(site, address), earlier) = accesses.split_last()?;
-    let loaded = function.instructions[site].access.filter(|access| access.loads)?.size;
-    let (distance, stored) = earlier.iter().rev().take(RECENT_STORE).find_map(|&(other, start)| {
+    let loaded = function.instructions[site].access.filter(|access| access.loads && !access.is_pair)?.size;
+    let (distance, stored) = earlier.iter().rev().take(RECENT_ACCESSES).find_map(|&(other, start)| {
         let stored = function.instructions[other].access.filter(|access| access.stores)?.size;
         let past_start = address.wrapping_add(loaded.into()).wrapping_sub(start).wrapping_sub(1);
         (past_start % ALIAS_BYTES + 1 < u64::from(stored) + u64::from(loaded))

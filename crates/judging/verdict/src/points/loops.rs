@@ -12,8 +12,6 @@ use super::{Point, runs};
 use crate::significance::Precision;
 
 const MOST_WALKERS: usize = 24;
-/// The steps of this many samples must agree for an irregular access to have a stride.
-const PROBES: usize = 5;
 
 pub(crate) struct Loop {
     /// In order of time.
@@ -94,7 +92,9 @@ impl Loop {
             has_indirect_call: body().any(|instruction| instruction.flow == Flow::IndirectCall),
             has_floats: body().any(|instruction| matches!(instruction.kind, Kind::FloatAdd | Kind::FloatMultiply)),
             flops: body().map(|instruction| u32::from(instruction.flops)).sum(),
-            vectors: function.vectors_in(&hottest.cycle),
+            vectors: function
+                .vectors_in(&hottest.cycle)
+                .filter(|it| matches!(it, Vectors::Used { .. }) || !blocked::feeds_itself(function, hottest)),
             blocked: if has_walkers { blocked::in_loop(function, hottest) } else { Vec::new() },
             accesses: sites.map(|(site, _)| Frame { module, address: function.instructions[*site].address }).collect(),
             cycle: hottest.cycle.clone(),
@@ -124,8 +124,7 @@ pub(super) fn merge_arms<'a>(by_head: impl Iterator<Item = Vec<Visit<'a>>>) -> V
 }
 
 fn walkers(module: ModuleId, function: &Function, visit: &Visit) -> Vec<Walker> {
-    let probes = visit.snapshots.iter().step_by(visit.snapshots.len().div_ceil(PROBES));
-    let two_laps: Vec<_> = probes.map(|(_, snapshot)| snapshot.addresses_ahead(function, &visit.cycle, 2)).collect();
+    let two_laps: Vec<_> = visit.probes().map(|snapshot| snapshot.addresses_ahead(function, &visit.cycle, 2)).collect();
     let all = visit.cycle.accesses.iter().filter_map(|&(site, motion)| {
         let access = function.instructions[site].access.filter(|access| access.stores || motion != Motion::Fixed)?;
         let mut steps = two_laps.iter().filter_map(|laps| {

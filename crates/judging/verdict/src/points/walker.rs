@@ -23,3 +23,11 @@ pub(super) struct Visit<'a> {
     pub cycle: Cycle,
     pub snapshots: &'a [(usize, Snapshot<'a>)],
 }
+
+impl Visit<'_> {
+    /// Returns a few of its samples, spread evenly. What is replayed from them must agree to count.
+    pub fn probes(&self) -> impl Iterator<Item = &Snapshot<'_>> {
+        const PROBES: usize = 5;
+        self.snapshots.iter().step_by(self.snapshots.len().div_ceil(PROBES)).map(|(_, snapshot)| snapshot)
+    }
+}

@@ -4,19 +4,23 @@ use stallscope_disasm::Vectors;
 use stallscope_runtimes::runtime_of;
 
 use super::claims::Claims;
-use crate::points::{Loop, Routine};
+use crate::points::{Loop, Points, Routine};
 use crate::sorting::grouped;
 use crate::{Clue, Detail};
+
+fn is_users(points: &Points, routine: &Routine) -> bool {
+    let module = points.recording.module(routine.module);
+    !module.generated && runtime_of(&module.path).is_none()
+}
 
 /// The flags decide where they were recorded. Elsewhere one function proves little, so a module's functions vote.
 pub(super) fn charge_unoptimized(claims: &mut Claims) {
     let Claims { points, policy, .. } = *claims;
-    let is_built = |routine: &&Routine| {
-        let module = points.recording.module(routine.module);
-        !module.generated && runtime_of(&module.path).is_none()
-    };
+
     let lives_on_stack = |routine: &Routine| routine.stack_share >= policy.unoptimized_stack_share;
-    for routines in grouped(points.routines.iter().filter(is_built).map(|it| (it.module, it))).into_values() {
+    for routines in
+        grouped(points.routines.iter().filter(|it| is_users(points, it)).map(|it| (it.module, it))).into_values()
+    {
         let samples = |is_counted: &dyn Fn(&Routine) -> bool| {
             routines
                 .iter()
@@ -39,28 +43,15 @@ pub(super) fn charge_unoptimized(claims: &mut Claims) {
 /// Returns what to say of a loop that wider vectors would serve.
 pub(super) fn narrow_loop(&Claims { points, policy, .. }: &Claims, looped: &Loop) -> Option<(Detail, Clue)> {
     let (routine, possible) = (&points.routines[points.all[looped.points[0]].position?.0], points.core.vector_bytes);
-    let (build, module) = (routine.build, points.recording.module(routine.module));
-    (build.compiler.vectorize.is_some() && !module.generated && runtime_of(&module.path).is_none()).then_some(())?;
+    let build = routine.build;
+    (build.compiler.vectors.is_some() && is_users(points, routine)).then_some(())?;
     let (used, is_scalar) = match looped.vectors? {
         Vectors::Unused { element_bytes } => (u64::from(element_bytes), true),
         Vectors::Used { bytes } => (bytes.into(), false),
     };
-    // A store just ahead of a load hands a value to a later iteration.
-    let feeds_itself = || {
-        looped.points.iter().take(1).any(|&point| {
-            let walked = || {
-                looped.walkers.iter().zip(&points.all[point].ahead).filter_map(|(it, address)| Some((it, (*address)?)))
-            };
-            let is_near = |stored: u64| {
-                walked().any(|(it, loaded)| !it.stores && (used + 1..possible).contains(&stored.abs_diff(loaded)))
-            };
-            walked().any(|(it, address)| it.stores && is_near(address))
-        })
-    };
     let is_long = looped.trips.is_some_and(|trips| trips as f64 >= policy.fewest_vector_trips);
-    (used < possible && is_long && if is_scalar { !feeds_itself() } else { build.is_for_one_cpu != Some(true) })
-        .then_some((
-            if is_scalar { Detail::Scalar } else { Detail::Throughput },
-            Clue::NarrowLoop { used, possible, is_scalar, build },
-        ))
+    (used < possible && is_long && (is_scalar || build.is_for_one_cpu != Some(true))).then_some((
+        if is_scalar { Detail::Scalar } else { Detail::Throughput },
+        Clue::NarrowLoop { used, possible, is_scalar, build },
+    ))
 }

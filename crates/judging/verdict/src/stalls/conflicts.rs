@@ -46,7 +46,7 @@ fn by_stride(claims: &mut Claims, looped: &Loop, way_bytes: u64) -> Option<()> {
         points.all[point].stall.is_some_and(|stall| crowded.iter().any(|(it, ..)| it.sites.contains(&stall.site)))
     };
     let stalled = Vec::from_iter(open.iter().copied().filter(is_on_one));
-    let slowness = slowness(points, looped);
+    let slowness = pace::slowness(points, looped);
     (stalled.len() as f64 >= policy.mostly * open.len() as f64
         && slowness.is_none_or(|it| it > policy.explained_slowness))
     .then_some(())?;
@@ -72,15 +72,13 @@ fn by_starts(claims: &mut Claims, looped: &Loop, way_bytes: u64) -> Option<()> {
         grouped(lines.into_iter().map(|line| (line % (way_bytes / line_bytes), ()))).values().map(Vec::len).max()
     });
     let (arrays, _) = commonest(fullest).filter(|&(arrays, _)| arrays > ways as usize)?;
-    let (open, slowness) = (claims.open(&looped.points), slowness(points, looped));
-    slowness.is_none_or(|it| it > policy.explained_slowness).then_some(())?;
+    let (open, slowness) = (claims.open(&looped.points), pace::slowness(points, looped));
+    let addresses = looped.points.iter().flat_map(|&point| points.all[point].ahead.iter().flatten().copied());
+    let would_fit = !claims.outgrows_cache(footprint::covered(addresses.collect(), line_bytes), policy.beyond_cache);
+    (would_fit && slowness.is_none_or(|it| it > policy.explained_slowness)).then_some(())?;
     let stalled =
         Vec::from_iter(open.into_iter().filter(|&point| points.all[point].stall.is_some_and(|it| it.access.is_some())));
     let clue = claims.clue(Clue::SharesSet { arrays, ways });
     claims.charge_part(&stalled, 1.0, Detail::Conflict, clue, slowness.is_some());
     Some(())
-}
-
-fn slowness(points: &Points, looped: &Loop) -> Option<f64> {
-    Some(pace::iteration_cycles(points, looped)? * looped.occupancy / looped.timing.fewest_cycles())
 }

@@ -22,8 +22,7 @@ pub(super) fn charge(claims: &mut Claims) {
             let stalls = looped.points.iter().filter_map(|&point| points.all[point].stall);
             let others = stalls.filter(|it| it.site != site && looped.blocked.iter().all(|(own, _)| *own != it.site));
             let most = grouped(others.map(|it| (it.site, ()))).values().map(Vec::len).max().unwrap_or(0);
-            let is_slow = pace::iteration_cycles(points, looped)
-                .is_none_or(|it| it > policy.explained_slowness * looped.timing.fewest_cycles());
+            let is_slow = pace::slowness(points, looped).is_none_or(|it| it > policy.explained_slowness);
             is_slow
                 && exceeds(members.len() as f64, policy.explained_slowness * most as f64)
                 && members.len() as f64 > policy.mostly * looped.points.len() as f64

@@ -100,6 +100,11 @@ pub(crate) fn iteration_cycles(points: &Points, looped: &Loop) -> Option<f64> {
     times.min_by(f64::total_cmp)
 }
 
+/// How many times as long an iteration takes as its instructions need at the least.
+pub(super) fn slowness(points: &Points, looped: &Loop) -> Option<f64> {
+    Some(iteration_cycles(points, looped)? * looped.occupancy / looped.timing.fewest_cycles())
+}
+
 /// Whether the counter never went back, so that all samples may be of one run of the loop.
 fn is_one_run(points: &Points, looped: &Loop, counter: usize) -> bool {
     let values = || looped.points.iter().filter_map(|&point| points.all[point].sample.registers.get(counter));

@@ -121,9 +121,8 @@ fn judge_site(claims: &mut Claims, members: &[usize], among_all: &BTreeMap<usize
             ((weight / policy.standing_out).min(1.0), Detail::Latency, sure, clue)
         }
         (_, Some(stride)) if is_strided && !is_short => {
-            let order = looped
-                .zip(walker)
-                .map_or(Order::Unknown, |(looped, it)| layout::order(claims, looped, it, &extent.data));
+            let order =
+                looped.zip(walker).map_or(Order::Unknown, |(looped, it)| layout::order(claims, looped, it, &addresses));
             let fields = layout::few_fields(claims, looped, &extent.data).filter(|it| 2 * it.element_bytes > stride);
             (1.0, Detail::Latency, sure, Clue::Strides { extent, stride, fields, order })
         }

@@ -1,5 +1,6 @@
 //! A change to the program, in words that follow "Try:", and what it should save.
 
+use stallscope_runtimes::VectorFlags;
 use stallscope_verdict::{Advice, Cause, Change, Finding, Named, Saving};
 
 use super::data::{listed, whole, with_field};
@@ -28,13 +29,11 @@ pub(crate) fn change(change: &Change) -> String {
         ),
         Change::Pad { array, stride, line_bytes } => {
             let element = array.as_ref().map(|it| &it.element).filter(|it| (1..=*line_bytes).contains(&it.bytes));
-            let part = if element.is_some_and(|it| it.is_by_columns) { "column" } else { "row" };
+            let is_row = element.is_none_or(|it| it.row.is_none_or(|row| row.saturating_mul(it.bytes) == *stride));
+            let part = if !is_row { "plane" } else if element.is_some_and(|it| it.is_by_columns) { "column" } else { "row" };
             let lengths = element.map_or_else(
                 || format!("by {}", bytes(*line_bytes)),
-                |it| {
-                    let length = it.row.unwrap_or(stride / it.bytes);
-                    format!("from {length} to {} elements", length.saturating_add(line_bytes / it.bytes))
-                },
+                |it| format!("from {} to {} elements", stride / it.bytes, stride.saturating_add(*line_bytes) / it.bytes),
             );
             format!("pad each {part} of {} {lengths}, so that they spread over all sets of the cache.", or_array(array))
         }
@@ -87,22 +86,12 @@ pub(crate) fn change(change: &Change) -> String {
             listed(arrays.iter().map(whole))
         ),
         Change::Optimize(build) => format!("build it {}.", build.compiler.optimize),
-        Change::Vectorize { build, .. } if build.level >= Some(3) => {
-            let flag = if build.is_for_one_cpu == Some(true) {
-                String::new()
-            } else {
-                format!(", and build with {}", build.compiler.use_this_cpu)
-            };
-            format!(
-                "let the compiler vectorize this loop: mark its pointers `restrict` or put `#pragma omp simd` before it{flag}. -fopt-info-vec-missed says what is in the way."
-            )
-        }
-        Change::Vectorize { build, .. } => {
-            format!("build with {}, so that this loop is vectorized.", build.compiler.vectorize.unwrap_or_default())
-        }
-        Change::WidenVectors { build, .. } => {
-            format!("build with {}, for this CPU's wider vectors.", build.compiler.use_this_cpu)
-        }
+        Change::Vectorize { build, flags: VectorFlags { vectorize, persuade, .. }, .. } => match (build.level, build.is_for_one_cpu) {
+            (Some(3..), Some(true)) => format!("get this loop vectorized: {persuade}."),
+            (Some(..3), _) => format!("build with {vectorize}, so that this loop is vectorized."),
+            _ => format!("build with {vectorize}, so that this loop is vectorized. If that is not enough, {persuade}."),
+        },
+        Change::WidenVectors { flags, .. } => format!("build with {}, for this CPU's wider vectors.", flags.use_this_cpu),
     }
 }
 

@@ -114,6 +114,9 @@ impl Runner {
             }
         }
         let (mut elapsed_ns, (mut usage, mut peak_resident_bytes)) = (clock.now(), totals.unwrap_or_default());
+        if child.ending.is_none() {
+            peak_resident_bytes = largest_peak_under(child.pid);
+        }
         let waits = child.ending.is_some() && !job.may_start_servers;
         let leftovers = waits.then(|| bystanders.wait_for_others(&mut child, clock)).flatten();
         if let Some(Leftovers::Ended { end_ns, .. }) = leftovers {
@@ -142,6 +145,14 @@ fn conclude<T>(mut child: Child, bystanders: &Bystanders, end_ns: u64, measured:
         end_all(&mut child, bystanders, &mut output);
     }
     ran
+}
+
+/// A command that still runs has no totals yet.
+fn largest_peak_under(pid: u32) -> u64 {
+    let processes = stallscope_process::tree::threads_under(pid).into_iter().filter(|(pid, tid)| pid == tid);
+    let kilobytes =
+        processes.filter_map(|(pid, _)| procfs::process::Process::new(pid as i32).ok()?.status().ok()?.vmhwm);
+    kilobytes.max().unwrap_or(0) << 10
 }
 
 fn reap_with_usage(child: &mut Child) -> Option<(Usage, u64)> {

@@ -17,13 +17,13 @@ use stallscope_variables::{Inspector, Look, Mapped};
 
 use crate::Library;
 
-/// An instruction is looked at when it has this many samples, and again whenever they have doubled.
-const FIRST_LOOK: u32 = 2;
+/// An instruction is looked at whenever its samples have doubled, and at least once in so many.
+const LONGEST_GAP: u32 = 256;
 const MOST_WAITING: usize = 16;
 const MOST_COUNTED: usize = 1 << 16;
 const MOST_SIGHTINGS: usize = 20_000;
 /// By then the heap may have little to do with a sample's registers.
-const STALE: Duration = Duration::from_millis(30);
+const STALE: Duration = Duration::from_millis(50);
 /// The thread may use this much CPU time, and then this part of the elapsed time.
 const ALLOWANCE: (Duration, f64) = (Duration::from_millis(200), 0.01);
 
@@ -32,7 +32,6 @@ type Found = IndexMap<(ImageId, Sighting), u32>;
 struct Request {
     pid: u32,
     image: ImageId,
-    made: Instant,
     look: Look,
 }
 
@@ -61,7 +60,8 @@ impl Sightings {
             self.counts.clear();
         }
         let samples = *self.counts.entry(leaf).and_modify(|count| *count = count.wrapping_add(1)).or_insert(1);
-        (samples >= FIRST_LOOK && samples.is_power_of_two()).then_some(())?;
+        (samples > 1 && (samples.is_power_of_two() || samples.is_multiple_of(LONGEST_GAP))).then_some(())?;
+        let (due, until) = (samples.min(LONGEST_GAP).ilog2() + samples / LONGEST_GAP, Some(Instant::now() + STALE));
 
         let used =
             mappings.iter().rev().filter(|mapping| sample.frames.iter().any(|frame| frame.module == mapping.module));
@@ -74,7 +74,8 @@ impl Sightings {
         let (address, code) = library.entries[leaf.module.index()].module.code_at(leaf.address)?;
         let code = (Frame { address, ..leaf }, code.into());
         let look = Look {
-            samples,
+            due,
+            until,
             ip: sample.ip,
             registers: sample.registers.into(),
             stack: sample.stack.into(),
@@ -86,7 +87,7 @@ impl Sightings {
             let thread = thread::Builder::new().name("data-namer".into()).spawn(move || work(arch, &requests));
             self.worker = Some((sender, thread.ok()?));
         }
-        self.worker.as_ref()?.0.try_send(Request { pid: sample.pid, image, made: Instant::now(), look }).ok()
+        self.worker.as_ref()?.0.try_send(Request { pid: sample.pid, image, look }).ok()
     }
 
     pub fn finish(self) -> impl Iterator<Item = (ImageId, Sighting)> {
@@ -101,8 +102,8 @@ impl Sightings {
 fn work(arch: Arch, requests: &Receiver<Request>) -> Found {
     let (mut inspector, mut found, started) = (Inspector::new(arch), Found::new(), Instant::now());
     let used = || clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map_or(Duration::ZERO, Duration::from);
-    for Request { pid, image, made, look } in requests {
-        let is_due = made.elapsed() < STALE && used() < ALLOWANCE.0 + started.elapsed().mul_f64(ALLOWANCE.1);
+    for Request { pid, image, look } in requests {
+        let is_due = look.until > Some(Instant::now()) && used() < ALLOWANCE.0 + started.elapsed().mul_f64(ALLOWANCE.1);
         let sightings = if is_due { inspector.look(&look, pid) } else { Vec::new() };
         for sighting in sightings.into_iter().take(MOST_SIGHTINGS.saturating_sub(found.len())) {
             *found.entry((image, sighting)).or_default() += 1;
