@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashMapExt};
 
 use crate::Function;
 use crate::function::MOST_VISITS;
-use crate::instruction::{Effect, Instruction, Operand, Operator, Register};
+use crate::instruction::{Effect, Instruction, Operand, Operator};
 
 /// How a value changes from one iteration to the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +57,8 @@ impl Cycle {
         path.rotate_left(lowest);
         let body: Vec<&Instruction> = path.iter().map(|&index| &function.instructions[index]).collect();
 
-        let inductions: [Motion; 64] = std::array::from_fn(|register| induction(&body, register as Register));
+        let inductions = inductions(&body);
+        let stores: Vec<_> = body.iter().filter_map(|it| it.access).filter(|it| it.stores).map(|it| it.terms).collect();
         let counters = inductions.iter().enumerate().filter_map(|(register, motion)| match motion {
             Motion::Stride(step) if register != function.arch.stack_pointer() => Some((register, *step)),
             _ => None,
@@ -68,7 +69,7 @@ impl Cycle {
         for _ in 0..2 {
             accesses.clear();
             for (&index, instruction) in path.iter().zip(&body) {
-                accesses.extend(advance(&mut motions, &inductions, instruction, &body).map(|motion| (index, motion)));
+                accesses.extend(advance(&mut motions, &inductions, instruction, &stores).map(|motion| (index, motion)));
             }
         }
         Self { accesses, counters: counters.collect(), path }
@@ -98,22 +99,28 @@ impl Motion {
     }
 }
 
-/// The motion of a register that the loop changes only by adding to it.
-fn induction(body: &[&Instruction], register: Register) -> Motion {
-    let is_written = |register: Register| body.iter().any(|instruction| instruction.writes.contains(register));
+/// The motion of each register that the loop changes only by adding to it.
+fn inductions(body: &[&Instruction]) -> [Motion; 64] {
+    let mut is_written = [false; 64];
+    body.iter().flat_map(|it| it.writes.iter()).for_each(|register| is_written[usize::from(register)] = true);
     let step = |operand: Operand| match operand {
         Operand::Constant(step) => Motion::Stride(1).times(step),
-        Operand::Register { number, .. } if !is_written(number) => Motion::Regular,
+        Operand::Register { number, .. } if !is_written[usize::from(number)] => Motion::Regular,
         _ => Motion::Irregular,
     };
-    let writers = body.iter().filter(|instruction| instruction.writes.contains(register));
-    writers.fold(Motion::Fixed, |total, instruction| {
-        total.plus(match instruction.effect.filter(|e| e.target == register && e.left.register() == Some(register)) {
-            Some(Effect { operator: Operator::Add, right, addend, .. }) => step(right).plus(step(addend)),
-            Some(Effect { operator: Operator::Subtract, right, .. }) => step(right).times(-1),
-            _ => Motion::Irregular,
-        })
-    })
+    let mut motions = [Motion::Fixed; 64];
+    for instruction in body {
+        for register in instruction.writes.iter() {
+            let in_place = instruction.effect.filter(|e| e.target == register && e.left.register() == Some(register));
+            let total = &mut motions[usize::from(register)];
+            *total = total.plus(match in_place {
+                Some(Effect { operator: Operator::Add, right, addend, .. }) => step(right).plus(step(addend)),
+                Some(Effect { operator: Operator::Subtract, right, .. }) => step(right).times(-1),
+                _ => Motion::Irregular,
+            });
+        }
+    }
+    motions
 }
 
 /// Carries the registers' motions over one instruction, and returns that of its address.
@@ -121,7 +128,7 @@ fn advance(
     motions: &mut [Motion; 64],
     inductions: &[Motion; 64],
     instruction: &Instruction,
-    body: &[&Instruction],
+    stores: &[Option<[Operand; 3]>],
 ) -> Option<Motion> {
     let of = |operand: Operand| match operand {
         Operand::Register { number, shift: shift @ 0.., .. } => motions[usize::from(number)].times(1 << (shift & 63)),
@@ -152,7 +159,7 @@ fn advance(
     let reloads = address == Some(Motion::Fixed)
         && !instruction.is_call()
         && instruction.reads.iter().all(|register| motions[usize::from(register)] == Motion::Fixed)
-        && !body.iter().any(|other| other.access.is_some_and(|access| access.stores && access.terms == terms));
+        && !stores.contains(&terms);
     for register in instruction.writes.iter().filter(|&register| inductions[usize::from(register)] == Motion::Irregular)
     {
         motions[usize::from(register)] = match computed {

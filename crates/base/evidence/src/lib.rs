@@ -12,6 +12,7 @@ mod filter;
 mod gaps;
 mod hardware;
 mod ids;
+mod image;
 mod lifetimes;
 mod location;
 mod off_cpu;
@@ -32,7 +33,8 @@ pub use stallscope_machine::Quota;
 
 pub use calls::{Awaited, BlockedCall, Ends, Futex, FutexWake, LastWord, Side, Timeout};
 pub use check::Inconsistency;
-pub use code::{Code, Frame, Image, Mapping, Module, Region, RegionKind, SourceFrame, Variable};
+pub use code::{Code, Frame, Module, SourceFrame, Variable};
+pub use image::{Image, Mapping, Region, RegionKind};
 pub use counters::{CounterLog, Counters};
 pub use filter::{Filter, Stretch};
 pub use hardware::{Block, DataAccess, Edge, Hardware, Level};
