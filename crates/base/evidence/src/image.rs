@@ -39,4 +39,3 @@ pub enum RegionKind {
     Stack,
     File(String),
 }
-

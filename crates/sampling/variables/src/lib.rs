@@ -12,6 +12,7 @@ mod entry;
 mod evaluate;
 mod look;
 mod memory;
+mod outer;
 mod paged;
 mod program;
 mod scopes;

@@ -12,6 +12,7 @@ use crate::choice::choose;
 use crate::elimination::only_suspect;
 use crate::evaluate::Context;
 use crate::memory::Memory;
+use crate::outer::OuterNames;
 use crate::paged::{self, Allowance};
 use crate::scopes::Owner;
 use crate::search::{Linked, Search};
@@ -45,6 +46,7 @@ pub struct Inspector {
     functions: HashMap<Frame, Function>,
     /// So many looks have covered each instruction.
     looks: HashMap<Frame, u32>,
+    outer_names: OuterNames,
 }
 
 impl Inspector {
@@ -55,6 +57,7 @@ impl Inspector {
             modules: HashMap::default(),
             functions: HashMap::default(),
             looks: HashMap::default(),
+            outer_names: OuterNames::default(),
         }
     }
 
@@ -75,6 +78,11 @@ impl Inspector {
     /// The process must still run.
     pub fn look(&mut self, look: &Look, pid: u32) -> Vec<Sighting> {
         self.try_look(look, pid).unwrap_or_default()
+    }
+
+    /// Adds what the other looks at the process have shown.
+    pub fn complete(&self, pid: u32, sighting: Sighting) -> Sighting {
+        self.outer_names.complete(pid, sighting)
     }
 
     fn try_look(&mut self, look: &Look, pid: u32) -> Option<Vec<Sighting>> {
@@ -111,7 +119,10 @@ impl Inspector {
         let sightings = uses.iter().filter_map(|&used| {
             let instruction = Frame { address: used.instruction, ..start };
             match (choose(&search.found, used, &size_of_block), &receivers) {
-                (Some(choice), _) => sighting::of_choice(self.arch, instruction, used, &choice),
+                (Some(choice), _) => {
+                    self.outer_names.learn(pid, &choice);
+                    sighting::of_choice(self.arch, instruction, used, &choice)
+                }
                 (None, Some(receivers)) => sighting::of_container(
                     instruction,
                     container(&search, receivers).filter(|_| Some(used.instruction) == stalled)?,

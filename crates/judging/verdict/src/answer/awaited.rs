@@ -7,7 +7,7 @@ use stallscope_evidence::{Awaited, ThreadId};
 use super::grounds::Grounds;
 use super::processes::command_of;
 use crate::sorting::{grouped, heaviest};
-use crate::{Cause, Fact, places};
+use crate::{Cause, Fact, Finding, places};
 
 pub(super) fn facts(grounds: Grounds, cause: Cause) -> Option<Fact> {
     pace(grounds, cause).or_else(|| waiter(grounds, cause).filter(|_| cause != Cause::CpuStarved))
@@ -54,4 +54,27 @@ fn pace(Grounds { recording, ledger, policy, .. }: Grounds, cause: Cause) -> Opt
     (busy(blamed) > busy(next).max(policy.sure_part)).then(|| Fact::SetsPace {
         stages: [blamed, next].map(|it| (recording.threads[it.index()].name.clone(), busy(it))),
     })
+}
+
+/// Returns the part of the run that threads in other code would still take, if they wait for the finding's code by turns.
+pub(super) fn left_to_other_stages(grounds: Grounds, finding: &Finding) -> Option<f64> {
+    let Grounds { recording, ledger, stalls, policy, .. } = grounds;
+    let is_awaited = finding.facts.iter().any(|fact| matches!(fact, Fact::AwaitedAt { .. }));
+    let own =
+        ledger.entries.iter().filter(|(it, _)| is_awaited && it.class.cause == finding.cause && it.class.is_in_core());
+    let blamed = heaviest(own.map(|(charge, share)| (*charge, *share)))?;
+    let code = stalls.samples.iter().find(|it| it.charge == blamed)?.code?;
+    let slices = recording.ticks.iter().flat_map(|tick| &tick.slices);
+    let running_us = grouped(slices.map(|slice| (slice.thread, slice.running_us as f64)));
+    let by_thread = grouped(recording.samples.iter().map(|sample| sample.thread).zip(&stalls.samples));
+    let stages =
+        by_thread.iter().filter(|(_, all)| all.iter().all(|it| it.code != Some(code))).filter_map(|(thread, all)| {
+            let working = all.iter().filter(|it| it.charge.class.is_in_core() && !it.is_in_background).count();
+            let busy = running_us.get(thread)?.iter().sum::<f64>() / 1e6 / grounds.seconds();
+            // A thread that never rests may only be filling the time.
+            (busy < policy.sure_part).then(|| busy * working as f64 / all.len() as f64)
+        });
+    let stages = Vec::from_iter(stages);
+    let shared_out = stages.iter().sum::<f64>() / f64::from(recording.run.limits.cpus.max(1));
+    Some(stages.into_iter().fold(shared_out, f64::max))
 }

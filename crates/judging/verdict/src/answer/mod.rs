@@ -40,7 +40,9 @@ pub(crate) fn write(grounds: Grounds) -> Diagnosis {
     let is_too_short = verdict::is_too_short(grounds);
     findings.retain(|finding| !is_too_short && (finding.cause != Cause::Idle || verdict.cause == Cause::Idle));
     let lanes = if ledger.lanes > 1 { ledger.lanes } else { recording.run.limits.cpus as usize };
-    let savings = Vec::from_iter(findings.iter().map(|finding| Saving::of(finding, &findings, lanes)));
+    let savings = Vec::from_iter(findings.iter().map(|finding| {
+        Saving::of(finding, &findings, lanes, awaited::left_to_other_stages(grounds, finding).unwrap_or(0.0))
+    }));
     for (finding, saving) in findings.iter_mut().zip(savings).filter(|(it, _)| it.form != Some(Form::Deadlock)) {
         finding.saving = saving;
         finding.is_tunable = !tuning::settings_for(recording, std::slice::from_ref(finding)).is_empty();

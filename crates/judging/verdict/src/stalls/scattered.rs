@@ -192,18 +192,19 @@ fn judge_by_time(claims: &mut Claims, members: &[usize], stall: Stall, looped: O
         let clue =
             claims.clue(Clue::SlowAccess { nanoseconds: own_cycles / points.core.gigahertz, lanes: access.lanes });
         claims.charge_part(members, 1.0, Detail::Latency, clue, false);
+    } else if own_cycles > points.core.level2 {
+        judge_by_size(claims, members, stall, looped);
     }
 }
 
-/// Where the loop cannot be timed either, an index from memory into a huge array that draws nearly all samples is a miss.
+/// An index from memory into a huge array is a miss if it draws nearly all of its loop's samples, or stands out in a long one.
 fn judge_by_size(claims: &mut Claims, members: &[usize], stall: Stall, looped: &Loop) {
     let Claims { points, policy, .. } = *claims;
     let Some(array) = points.variable_of(&points.all[members[0]]) else { return };
     let is_huge = array.bytes.is_some_and(|bytes| claims.outgrows_cache(bytes, 2.0 * policy.far_beyond_cache));
-    if is_huge
-        && stall.motion == Some(Motion::Irregular)
-        && members.len() as f64 > policy.mostly_far * looped.points.len() as f64
-    {
+    let stands_out = members.len() as f64 > policy.mostly_far * looped.points.len() as f64
+        || weight_among_neighbours(points, members, stall) > policy.mostly_far;
+    if is_huge && stall.motion == Some(Motion::Irregular) && stands_out {
         let clue = claims
             .clue(Clue::JumpsAbout(Extent { bytes: array.bytes, data: DataName::Variable(array.clone().into()) }));
         claims.charge_part(members, 1.0, Detail::Latency, clue, false);

@@ -128,6 +128,7 @@ impl Study<'_> {
         let mut names = Vec::from_iter(accesses.iter().map(|access| {
             Object::Named(self.analysis.points.data.of_access(access.instruction, access.image, access.address))
         }));
+        unite_variables(&mut names);
         let on_heap = (0..accesses.len()).filter(|&index| names[index] == Object::Named(DataName::Heap));
         for indexes in grouped(on_heap.map(|index| (self.pid_of(&accesses[index]), index))).into_values() {
             let objects =
@@ -181,5 +182,23 @@ impl Study<'_> {
         let mut shared = Vec::from_iter(shared);
         shared.sort_by_key(|line| Reverse((line.from_other_cores, line.accesses)));
         shared
+    }
+}
+
+/// Looks at one array differ in what else they saw. Each gets the commonest description, so that each of its fields has one row.
+fn unite_variables(names: &mut [Object]) {
+    /// Only so many of the commonest take in others.
+    const MOST_ARRAYS: usize = 256;
+    let variables = names.iter().enumerate().filter_map(|(index, name)| match name {
+        Object::Named(DataName::Variable(variable)) => Some((variable.clone(), index)),
+        _ => None,
+    });
+    let mut all = Vec::from_iter(grouped(variables));
+    all.sort_by_key(|(_, indexes)| Reverse(indexes.len()));
+    for (variable, indexes) in &all {
+        let usual =
+            all.iter().take(MOST_ARRAYS).map(|(it, _)| it).find(|it| it.is_same_array_as(variable)).unwrap_or(variable);
+        let united = DataName::Variable(crate::Named { field: variable.field.clone(), ..(**usual).clone() }.into());
+        indexes.iter().for_each(|&index| names[index] = Object::Named(united.clone()));
     }
 }

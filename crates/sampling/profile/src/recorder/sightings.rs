@@ -100,14 +100,18 @@ impl Sightings {
 }
 
 fn work(arch: Arch, requests: &Receiver<Request>) -> Found {
-    let (mut inspector, mut found, started) = (Inspector::new(arch), Found::new(), Instant::now());
+    let (mut inspector, mut found, started) = (Inspector::new(arch), IndexMap::<_, u32>::new(), Instant::now());
     let used = || clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map_or(Duration::ZERO, Duration::from);
     for Request { pid, image, look } in requests {
         let is_due = look.until > Some(Instant::now()) && used() < ALLOWANCE.0 + started.elapsed().mul_f64(ALLOWANCE.1);
         let sightings = if is_due { inspector.look(&look, pid) } else { Vec::new() };
         for sighting in sightings.into_iter().take(MOST_SIGHTINGS.saturating_sub(found.len())) {
-            *found.entry((image, sighting)).or_default() += 1;
+            *found.entry((pid, image, sighting)).or_default() += 1;
         }
     }
-    found
+    let mut completed = Found::new();
+    for ((pid, image, sighting), times) in found {
+        *completed.entry((image, inspector.complete(pid, sighting))).or_default() += times;
+    }
+    completed
 }
