@@ -57,10 +57,12 @@ fn at_stake(finding: &Finding, all: &[Finding]) -> f64 {
             .sum::<f64>()
     };
     let is_of_data = |cause| matches!(cause, Cause::Memory | Cause::PageFaults | Cause::Allocator | Cause::Gc);
+    let is_to_do_less = finding.cause == Cause::Compute
+        && matches!(finding.detail, None | Some(Detail::Throughput | Detail::Interpreter));
     let along = match finding.advice {
         Advice::Change(_) => 0.0,
         // Work that is not done takes its misses and its garbage with it.
-        _ if finding.cause == Cause::Compute => beside(&|cause| !cause.is_wait()),
+        _ if is_to_do_less => beside(&|cause| !cause.is_wait()),
         // Data that is not made anew is not allocated, faulted in or fetched.
         _ if is_of_data(finding.cause) => beside(&is_of_data),
         _ => 0.0,

@@ -42,14 +42,17 @@ fn call(arch: Arch, Candidate { path, .. }: &Candidate, slot: &Place) -> Option<
                 && !name.contains("delete")
         };
         let calls = frame.routine.iter().flat_map(|routine| &routine.calls);
-        let calls = calls.filter(move |call| {
-            *call.allocates.get_or_init(|| callee_of(context.scopes, &call.link).is_some_and(|name| allocates(&name)))
-        });
-        calls.map(|call| call.returns_to).filter(move |&after| {
+        let homes_after = move |after: u64| {
             let code =
                 (0..REACH).map_while(|at| context.memory.number((after + at).wrapping_add(frame.mapping.bias), 1));
-            let homes = Function::decode(arch, after, &Vec::from_iter(code.map(|byte| byte as u8))).homes_of_result();
-            homes.into_iter().any(|home| match home {
+            Function::decode(arch, after, &Vec::from_iter(code.map(|byte| byte as u8))).homes_of_result()
+        };
+        calls.filter(move |call| {
+            let homes = call.homes_of_block.get_or_init(|| {
+                let is_allocation = callee_of(context.scopes, &call.link).is_some_and(|name| allocates(&name));
+                if is_allocation { homes_after(call.returns_to) } else { Vec::new() }
+            });
+            homes.iter().any(|&home| match home {
                 Home::Global(address) => slot.address() == Some(address.wrapping_add(frame.mapping.bias)),
                 Home::Stack { register, offset } => {
                     let base = dwarf_number(arch, register).and_then(|number| frame.registers[number]);
@@ -67,6 +70,6 @@ fn call(arch: Arch, Candidate { path, .. }: &Candidate, slot: &Place) -> Option<
             })
         })
     });
-    let after = calls.next().filter(|_| calls.next().is_none())?;
+    let after = calls.next().filter(|_| calls.next().is_none())?.returns_to;
     Some(Frame { module: context.frame().mapping.module, address: after.checked_sub(1)? })
 }

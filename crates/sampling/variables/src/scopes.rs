@@ -71,7 +71,8 @@ pub(crate) struct Variable {
 pub(crate) struct Call {
     pub returns_to: u64,
     pub link: Link,
-    pub allocates: OnceCell<bool>,
+    /// If it allocates, its result is kept in these places.
+    pub homes_of_block: OnceCell<Vec<stallscope_disasm::Home>>,
 }
 
 /// Each expression holds in its range of code.
@@ -197,7 +198,7 @@ fn routine(function: &Entry, index: Rc<Index>) -> Routine {
                     calls.extend(returns_to.map(|returns_to| Call {
                         returns_to,
                         link: child.link(),
-                        allocates: OnceCell::new(),
+                        homes_of_block: OnceCell::new(),
                     }));
                 }
                 _ => {}
