@@ -1,5 +1,6 @@
 //! Judges evidence that was recorded or modelled, exactly and without running anything.
 
+mod advice;
 mod doubts;
 mod modelled;
 mod path;

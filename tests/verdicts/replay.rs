@@ -21,6 +21,10 @@ pub fn recording(name: &str) -> Recording {
     JUDGED.iter().find(|(replay, _)| replay.name == name).unwrap().0.recording.clone()
 }
 
+pub fn diagnoses() -> impl Iterator<Item = &'static Diagnosis> {
+    JUDGED.iter().map(|(_, diagnosis)| diagnosis)
+}
+
 fn verdict_of(Diagnosis { verdict, .. }: &Diagnosis) -> String {
     verdict.cause.name().to_owned() + &verdict.detail.map(|detail| format!(":{}", detail.name())).unwrap_or_default()
 }

@@ -31,6 +31,8 @@ pub struct Instruction {
     pub access: Option<Access>,
     /// Floating-point operations, over all lanes.
     pub flops: u8,
+    /// Whether it moves values between the lanes of a vector. It is known only where vectors have several widths.
+    pub(crate) mixes_lanes: bool,
     /// Registers read as data; those that only form the address of `access` are left out.
     pub(crate) reads: RegisterSet,
     pub(crate) writes: RegisterSet,
@@ -180,6 +182,7 @@ impl Instruction {
             flow: Flow::Next,
             access: None,
             flops: 0,
+            mixes_lanes: false,
             reads: none,
             writes: none,
             effect: None,

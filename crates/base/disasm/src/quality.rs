@@ -67,10 +67,6 @@ impl Function {
             .map(|(site, _)| size(*site) >> u8::from(self.instructions[*site].access.is_some_and(|it| it.is_pair)))
             .max()
             .filter(|_| body.iter().all(|it| !it.is_call() && !it.is_atomic()))?;
-        let uses_vector_registers = body.iter().any(|it| (it.reads.0 | it.writes.0) >> FIRST_VECTOR != 0);
-        if widest >= 16 {
-            return uses_vector_registers.then_some(Vectors::Used { bytes: widest });
-        }
         // An unrolled loop has several accesses to each array, which together leave no gap.
         let is_dense = |&&(site, motion): &&(usize, Motion)| {
             let Motion::Stride(step) = motion else { return false };
@@ -82,6 +78,12 @@ impl Function {
             });
             step.unsigned_abs() <= alike.count() as u64 * u64::from(size(site))
         };
+        if widest >= 16 {
+            // Vectors that hold one record each, such as a complex number, gain nothing from a wider register.
+            let is_over_iterations = moving.iter().all(is_dense) && body.iter().all(|it| !it.mixes_lanes);
+            let uses_vector_registers = body.iter().any(|it| (it.reads.0 | it.writes.0) >> FIRST_VECTOR != 0);
+            return (uses_vector_registers && is_over_iterations).then_some(Vectors::Used { bytes: widest });
+        }
         let has_floats = body.iter().any(|it| it.flops > 0);
         // Other work in vector registers may be on several small integers at once.
         let only_moves = |it: &&Instruction| (it.reads.0 | it.writes.0) >> FIRST_VECTOR == 0 || it.access.is_some();

@@ -23,6 +23,7 @@ fn convert(raw: &iced_x86::Instruction, info: &InstructionInfo) -> Instruction {
     let mut instruction = Instruction::plain(raw.ip(), raw.len() as u8);
     instruction.kind = kind(raw);
     instruction.flops = flops(raw, instruction.kind);
+    instruction.mixes_lanes = MIXING_LANES.contains(&raw.mnemonic());
     instruction.flow = flow(raw);
     instruction.access = access(raw, info);
     instruction.effect = effect(raw);
@@ -79,6 +80,14 @@ fn kind(raw: &iced_x86::Instruction) -> Kind {
         _ => Kind::Plain,
     }
 }
+
+#[rustfmt::skip]
+const MIXING_LANES: &[M] = &[
+    M::Shufpd, M::Shufps, M::Unpcklpd, M::Unpckhpd, M::Unpcklps, M::Unpckhps, M::Movhlps, M::Movlhps, M::Movhpd, M::Movhps,
+    M::Haddpd, M::Haddps, M::Addsubpd, M::Addsubps, M::Vshufpd, M::Vshufps, M::Vunpcklpd, M::Vunpckhpd, M::Vunpcklps,
+    M::Vunpckhps, M::Vmovhlps, M::Vmovlhps, M::Vmovhpd, M::Vmovhps, M::Vhaddpd, M::Vhaddps, M::Vaddsubpd, M::Vaddsubps,
+    M::Vpermilpd, M::Vpermilps, M::Vpermpd, M::Vpermps,
+];
 
 fn is_fused(raw: &iced_x86::Instruction) -> bool {
     (M::Vfmadd132pd..=M::Vfnmsubss).contains(&raw.mnemonic())

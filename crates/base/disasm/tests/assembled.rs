@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use stallscope_disasm::{Function, Motion, Snapshot, Spin};
+use stallscope_disasm::{Function, Motion, Snapshot, Spin, Vectors};
 use stallscope_machine::Arch::{self, Arm64, X86_64};
 
 const ARRAY: u64 = 0x7f00_0000_0000;
@@ -25,6 +25,24 @@ fn registers(values: &[(usize, u64)]) -> [u64; 32] {
 
 fn before(next: usize, registers: &[u64]) -> Snapshot<'_> {
     Snapshot { next, registers, bias: 0 }
+}
+
+#[test]
+fn only_vectors_across_iterations_could_be_wider() {
+    // movupd xmm0, [rdi+rax]; the middle one; movups [rdi+rax], xmm0; add rax, 16; cmp rax, rsi; jne
+    let vectors = |middle: &[u8]| {
+        let function = x86(&[
+            b"\x66\x0f\x10\x04\x07",
+            middle,
+            b"\x0f\x11\x04\x07",
+            b"\x48\x83\xc0\x10",
+            b"\x48\x39\xf0",
+            b"\x75\xea",
+        ]);
+        function.vectors_in(&function.cycle_through(0).unwrap())
+    };
+    let (mulpd, unpckhpd) = (b"\x66\x0f\x59\xc1", b"\x66\x0f\x15\xc1");
+    assert_eq!([vectors(mulpd), vectors(unpckhpd)], [Some(Vectors::Used { bytes: 16 }), None]);
 }
 
 #[test]

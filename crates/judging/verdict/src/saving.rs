@@ -25,7 +25,8 @@ impl Saving {
             _ if finding.cause.spent() == Spent::OnTeammates => (1.0 - 1.0 / lanes.max(2) as f64) * TEAM_MARGIN,
             _ => part_by_cause(finding),
         };
-        let most = part * if finding.cause.is_wait() { finding.share } else { at_stake(finding, all) };
+        let is_of_team = matches!(finding.cause.spent(), Spent::OnTeammates | Spent::InQueue);
+        let most = part * if is_of_team { finding.share } else { at_stake(finding, all) };
         let next_stage = finding.facts.iter().find_map(|fact| match fact {
             Fact::SetsPace { stages: [(_, own), (_, next)] } => Some(1.0 - next / own),
             _ => None,
@@ -56,6 +57,7 @@ fn at_stake(finding: &Finding, all: &[Finding]) -> f64 {
             .map(|place| place.share)
             .sum::<f64>()
     };
+    let is_of_calls = |cause| matches!(cause, Cause::Waiting | Cause::Syscalls);
     let is_of_data = |cause| matches!(cause, Cause::Memory | Cause::PageFaults | Cause::Allocator | Cause::Gc);
     let is_to_do_less = finding.cause == Cause::Compute
         && matches!(finding.detail, None | Some(Detail::Throughput | Detail::Interpreter));
@@ -65,6 +67,8 @@ fn at_stake(finding: &Finding, all: &[Finding]) -> f64 {
         _ if is_to_do_less => beside(&|cause| !cause.is_wait()),
         // Data that is not made anew is not allocated, faulted in or fetched.
         _ if is_of_data(finding.cause) => beside(&is_of_data),
+        // A call that is not made takes no time in the kernel, and no wait.
+        _ if is_of_calls(finding.cause) => beside(&is_of_calls),
         _ => 0.0,
     };
     // Teammates that wait for this code wait less as it gets faster.
@@ -86,7 +90,8 @@ fn part_by_change(change: &Change) -> f64 {
         Change::AllocateOnce(_) | Change::Optimize(_) | Change::Pad { .. } => 1.0,
         Change::SwapLoops(_) | Change::VisitInOrder(_) | Change::PackNodes(_) => 0.95,
         Change::Part(_) | Change::MatchStore { .. } => 0.9,
-        Change::WorkInTiles(_) | Change::Stagger | Change::PassLessOften(_) | Change::UseHugePages => 0.8,
+        Change::WorkInTiles(_) | Change::PassLessOften(_) | Change::UseHugePages => 0.8,
+        Change::Stagger => 0.6,
     }
 }
 
