@@ -26,6 +26,14 @@ fn the_advice_is_the_cure_in_the_programs_names() {
 }
 
 #[test]
+fn a_small_finding_is_not_credited_with_a_larger_one_in_its_function() {
+    let is_small = |it: &&stallscope_verdict::Finding| it.share < 0.05;
+    let small = crate::replay::diagnoses().flat_map(|it| &it.findings).filter(is_small);
+    let most = small.filter_map(|it| Some(it.saving?.high)).fold(0.0, f64::max);
+    assert!((0.01..0.25).contains(&most), "{most}");
+}
+
+#[test]
 fn savings_are_narrow_ranges_within_the_run() {
     let all = Vec::from_iter(crate::replay::diagnoses().flat_map(|it| &it.findings).filter_map(|it| it.saving));
     assert!(all.len() > 100);

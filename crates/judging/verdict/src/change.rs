@@ -77,6 +77,12 @@ impl Change {
             Clue::Strides { order: Order::Crossed, .. } => Self::WorkInTiles(own),
             Clue::CrowdsSets { stride, .. } => Self::Pad { array: own, stride, line_bytes },
             Clue::SharesSet { .. } | Clue::WaitsForStore(Blocked::ByAlias) => Self::Stagger,
+            // Where threads use one field, each has an element of its own, and parting the fields would not part those.
+            Clue::SharesLine { same_bytes: false, ref rivals, .. }
+                if own.as_ref().is_some_and(|own| own.is_array && rivals.iter().any(|it| it.is_same_as(own))) =>
+            {
+                Self::Part(vec![own?])
+            }
             Clue::SharesLine { same_bytes: false, .. } => Self::Part(largest()?),
             Clue::JumpsAbout(_) | Clue::FollowsLinks(_) => {
                 own.map(|it| if it.is_array { Self::VisitInOrder(it) } else { Self::PackNodes(it) })?

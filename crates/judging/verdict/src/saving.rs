@@ -61,18 +61,22 @@ fn at_stake(finding: &Finding, all: &[Finding]) -> f64 {
     let is_of_data = |cause| matches!(cause, Cause::Memory | Cause::PageFaults | Cause::Allocator | Cause::Gc);
     let is_to_do_less = finding.cause == Cause::Compute
         && matches!(finding.detail, None | Some(Detail::Throughput | Detail::Interpreter));
+    // A small finding does not get the credit for a larger one.
+    let lesser = |is_counted: &dyn Fn(Cause) -> bool| {
+        beside(&|cause| is_counted(cause) && all.iter().all(|it| it.cause != cause || it.share <= finding.share))
+    };
     let along = match finding.advice {
         Advice::Change(_) => 0.0,
         // Work that is not done takes its misses and its garbage with it.
-        _ if is_to_do_less => beside(&|cause| !cause.is_wait()),
+        _ if is_to_do_less => lesser(&|cause| !cause.is_wait()),
         // Data that is not made anew is not allocated, faulted in or fetched.
-        _ if is_of_data(finding.cause) => beside(&is_of_data),
+        _ if is_of_data(finding.cause) => lesser(&is_of_data),
         // A call that is not made takes no time in the kernel, and no wait.
-        _ if is_of_calls(finding.cause) => beside(&is_of_calls),
+        _ if is_of_calls(finding.cause) => lesser(&is_of_calls),
         _ => 0.0,
     };
     // Teammates that wait for this code wait less as it gets faster.
-    ((own + along) / (1.0 - beside(&|cause| cause.spent() == Spent::OnTeammates)).max(ALWAYS_LEFT)).min(1.0)
+    ((own + along) / (1.0 - lesser(&|cause| cause.spent() == Spent::OnTeammates)).max(ALWAYS_LEFT)).min(1.0)
 }
 
 /// Code without names is known by its command.
@@ -90,8 +94,8 @@ fn part_by_change(change: &Change) -> f64 {
         Change::AllocateOnce(_) | Change::Optimize(_) | Change::Pad { .. } => 1.0,
         Change::SwapLoops(_) | Change::VisitInOrder(_) | Change::PackNodes(_) => 0.95,
         Change::Part(_) | Change::MatchStore { .. } => 0.9,
-        Change::WorkInTiles(_) | Change::PassLessOften(_) | Change::UseHugePages => 0.8,
-        Change::Stagger => 0.6,
+        Change::PassLessOften(_) | Change::UseHugePages => 0.8,
+        Change::WorkInTiles(_) | Change::Stagger => 0.6,
     }
 }
 

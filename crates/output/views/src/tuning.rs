@@ -78,7 +78,7 @@ impl TuningReport {
             }
             _ if !is_complete => "No gain was proved before it had to stop.".into(),
             (_, Some(best)) => format!(
-                "No gain is proved: `{}` seems {:.2} times as fast, but the runs vary too much to be sure. Raise --budget, or use a quieter machine.",
+                "No gain is proved: `{}` seems {:.2} times as fast in fresh runs, but they vary too much to be sure. Raise --budget, or use a quieter machine.",
                 best.prefix.words(),
                 best.result.speedup.unwrap_or(1.0)
             ),
@@ -148,8 +148,8 @@ pub fn verdict(report: &TuningReport) -> String {
 
 pub fn text(report: &TuningReport) -> String {
     let table = Grid::whole(&report.trials, |Trial { setting, result, failure }| {
-        // Two pairs give an interval that is too wide to read.
-        let is_telling = result.interval.is_some_and(|[low, high]| high < 10.0 * low);
+        // Two pairs give an interval that is too wide to read, or narrow by chance.
+        let is_telling = result.pairs > 2 && result.interval.is_some_and(|[low, high]| high < 10.0 * low);
         [
             ("Speed-up", failure.as_ref().map_or(Cell::Number(result.speedup), |_| Cell::Amount("fails".into()))),
             ("99% interval", Cell::Amount(if is_telling { interval(*result) } else { "-".into() })),
@@ -159,10 +159,12 @@ pub fn text(report: &TuningReport) -> String {
     });
     let failures =
         report.trials.iter().filter_map(|it| Some(format!("With `{}` it {}", it.setting, it.failure.as_ref()?)));
-    let fresh = report
-        .best
-        .as_ref()
-        .map(|best| format!(" The gain is from {} of fresh runs.", count(best.result.pairs, "pair")));
+    let fresh = report.best.as_ref().map(|best| {
+        format!(
+            " The table is from the first trials, and the gain above it from {} of fresh runs.",
+            count(best.result.pairs, "pair")
+        )
+    });
     let method = wrapped(&format!("The verdict was: {}{}", report.diagnosis, fresh.unwrap_or_default()), "  ", "  ");
     let closing =
         format!("{DIM}{method}{DIM:#}") + &notes(&Vec::from_iter(failures.chain(report.notes.iter().cloned())));

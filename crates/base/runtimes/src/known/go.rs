@@ -89,7 +89,10 @@ pub const GO: Runtime = Runtime {
             "allocator",
             "allocate less here: reuse objects (sync.Pool), size slices and maps first, and build strings in a strings.Builder.",
         ),
-        Advice::on("page-faults", "allocate less, or raise GOGC so that the heap keeps its pages."),
+        Advice::on(
+            "page-faults",
+            "allocate less. If the same room is made again and again, reuse it, or raise GOGC so that the heap keeps its pages.",
+        ),
         Advice::on(
             "locks",
             "do the work before Lock, or share less: data for each goroutine, several mutexes, or sync/atomic.",

@@ -37,7 +37,7 @@ pub const OPENMP: Runtime = Runtime {
         ),
         Advice::on(
             "imbalance",
-            "use schedule(dynamic) or schedule(guided), or split the work into smaller and more even pieces.",
+            "use schedule(guided), or schedule(dynamic, N) with chunks of a tenth of a millisecond or more, or split the work into smaller and more even pieces.",
         ),
     ],
     ..Runtime::new("OpenMP", OpenMp, &["libgomp", "libomp", "libiomp"])

@@ -63,7 +63,7 @@ fn function<'a>(step: &Step<'a>) -> Option<&'a str> {
 
 /// `__memmove_avx_unaligned_erms` is `memmove` to the programmer.
 fn familiar(name: &str) -> String {
-    let name = bare(name).trim_start_matches("libc_");
+    let name = if name.starts_with('<') { name } else { bare(name) }.trim_start_matches("libc_");
     let variant = ["_avx", "_sse", "_ssse", "_evex", "_erms", "_fma", "_generic", "_simd", "_sve"]
         .iter()
         .filter_map(|mark| name.find(mark))
@@ -79,6 +79,7 @@ mod tests {
     fn names_lose_only_their_decoration() {
         assert_eq!(familiar("__memmove_avx_unaligned_erms"), "memmove");
         assert_eq!(familiar("__GI___libc_read"), "read");
+        assert_eq!(familiar("<AtomicU64>::fetch_add"), "<AtomicU64>::fetch_add");
         assert_eq!(without_type_arguments("grid<std::pair<int, int>>::operator<<"), "grid::operator<<");
         assert_eq!(without_type_arguments("<Grid as Relax>::run::<f64>"), "<Grid as Relax>::run");
     }

@@ -16,6 +16,7 @@ pub(crate) fn change(change: &Change) -> String {
         Change::SwapLoops(array) => {
             let index = array
                 .as_ref()
+                .filter(|it| it.element.row.is_some())
                 .map(|it| if it.element.is_by_columns { " (its first index)" } else { " (its last index)" });
             format!(
                 "swap this loop with the one around it, so that the inner one goes through {} in order{}.",
@@ -24,7 +25,7 @@ pub(crate) fn change(change: &Change) -> String {
             )
         }
         Change::WorkInTiles(array) => format!(
-            "work in tiles of 32 by 32, so that each cache line of {} is used up before it is dropped. Swapping the loops would only move the strides to another access.",
+            "work in tiles of 32 by 32, and write in order inside each, so that each cache line of {} is used up at once. Swapping the loops alone would only move the strides to another access.",
             or_array(array)
         ),
         Change::Pad { array, stride, line_bytes } => {
@@ -59,7 +60,7 @@ pub(crate) fn change(change: &Change) -> String {
         },
         Change::VisitInOrder(array) => {
             format!(
-                "visit {} in the order it is laid out (sort or renumber the indices), make it smaller, or batch the lookups and prefetch them.",
+                "visit {} in the order it is laid out (sort the indices, or store linked nodes in the order they are visited), make it smaller, or batch independent lookups and prefetch them.",
                 whole(array)
             )
         }

@@ -32,13 +32,13 @@ pub(crate) fn listed(names: impl IntoIterator<Item = String>) -> String {
 /// Returns a line for each of the largest.
 pub(crate) fn lines(data: &[DataShare]) -> Vec<String> {
     let lines = data.iter().take(MOST_LISTED).map(|DataShare { variable, share }| {
-        let type_name = variable.element.type_name.as_deref().map(|name| clipped(name, LONGEST_TYPE));
+        let type_name = variable.element.type_name.as_deref().map(|name| format!("`{}`", clipped(name, LONGEST_TYPE)));
         let what = match (variable.bytes.filter(|_| variable.is_array).map(bytes), type_name) {
             (Some(size), Some(type_name)) => Some(format!("{size} of {type_name}")),
-            (size, type_name) => size.or(type_name),
+            (size, type_name) => size.or(type_name.map(|it| format!("of type {it}"))),
         };
         let alias = variable.alias.as_ref().map(|alias| format!("also called `{alias}`"));
-        let origin = variable.allocated_at.as_ref().map(|at| format!("from {at}"));
+        let origin = variable.allocated_at.as_ref().map(|at| format!("allocated at {at}"));
         let facts = [(*share > 0.0).then(|| percent(*share)), what, alias, origin].into_iter().flatten();
         format!("{}: {}", with_field(variable), Vec::from_iter(facts).join(", "))
     });

@@ -33,6 +33,7 @@ pub use keeper::Keeper;
 pub(crate) use recording::MOST_CODE_BYTES;
 
 pub use privacy::Audience;
+pub(crate) use privacy::is_readable_by_all;
 
 /// Where to look besides the usual places.
 #[derive(Clone, Debug, Default)]

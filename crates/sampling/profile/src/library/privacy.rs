@@ -29,7 +29,7 @@ pub(super) fn is_within(file: &File, folder: Option<&Path>) -> bool {
     real_path(file).zip(folder).is_some_and(|(path, folder)| path.starts_with(folder))
 }
 
-pub(super) fn is_readable_by_all(file: &File) -> bool {
+pub(crate) fn is_readable_by_all(file: &File) -> bool {
     file.metadata().is_ok_and(|status| status.mode() & 0o004 != 0)
 }
 

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Read;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use nix::unistd::geteuid;
 use stallscope_evidence::SourceFrame;
 use stallscope_runtimes::language_of;
 
+use crate::library::is_readable_by_all;
 use crate::target::{path_of, real_path};
 
 pub(crate) type Digests = BTreeMap<Arc<str>, u32>;
@@ -35,5 +36,5 @@ fn is_public_script(file: &File) -> bool {
     let mut start = [0; 2];
     let is_script = real_path(file).is_some_and(|path| language_of(&path.to_string_lossy()).is_some())
         || file.read_exact_at(&mut start, 0).is_ok() && start == *b"#!";
-    is_script && file.metadata().is_ok_and(|status| status.mode() & 0o004 != 0)
+    is_script && is_readable_by_all(file)
 }
