@@ -129,6 +129,9 @@ fn named(recording: &Recording, sighting: &Sighting, others: &[&Sighting]) -> Na
     let is_piece = rows == 1
         && *bytes < Some(SMALLEST_WHOLE)
         && elsewhere().any(|other| start_of_whole(other) != whole.start && other.nearest.name == nearest.name);
+    // A heap block may be larger than what was asked for, but a definition has just its size.
+    let is_defined = matches!(sighting.allocation, Some(Allocation::Definition(_))) && sighting.element.bytes > 0;
+    let least_for_array = if is_defined { 0 } else { SMALLEST_WHOLE };
     Named {
         name: name.clone(),
         alias: alias.cloned(),
@@ -137,7 +140,7 @@ fn named(recording: &Recording, sighting: &Sighting, others: &[&Sighting]) -> Na
         element: sighting.element.clone(),
         bytes: bytes.filter(|_| !is_piece).map(|bytes| bytes.saturating_mul(rows)),
         is_array: others.iter().any(|it| it.is_past_first && it.nearest.name == nearest.name)
-            || !is_piece && *bytes >= Some(SMALLEST_WHOLE.max(sighting.element.bytes.saturating_mul(2))),
+            || !is_piece && *bytes >= Some(least_for_array.max(sighting.element.bytes.saturating_mul(2))),
         allocated_at: sighting.allocation.as_ref().and_then(|allocation| place_of(recording, allocation)),
     }
 }

@@ -38,7 +38,7 @@ byId("theme").onclick = () => {
 };
 
 // Our sentences mark commands and names with backticks.
-for (const sentence of document.querySelectorAll(".note, .advice span, .places span, p.quiet, .answer, .lead")) {
+for (const sentence of document.querySelectorAll(".note, .advice span, .places span, .data span, p.quiet, .answer, .lead")) {
   for (const text of [...sentence.childNodes].filter((node) => node instanceof Text && node.data.includes("`"))) {
     text.replaceWith(...text.data.split("`").map((part, index) => (index % 2 ? make("code", {}, part) : part)));
   }
