@@ -39,7 +39,9 @@ impl Pmu {
             let is_core = name == "cpu" || !name.starts_with("uncore_") && folder.join("cpus").exists();
             Self { name, is_core, files: Files::Folder(folder), alias_names: Arc::default() }
         };
-        entry_names(&devices).into_iter().map(pmu).collect()
+        // The kernel lists every type of core of a family, also one that this CPU lacks or has switched off.
+        let has_cpus = |pmu: &Self| !pmu.is_core || pmu.read("cpus").is_none_or(|list| !list.is_empty());
+        entry_names(&devices).into_iter().map(pmu).filter(has_cpus).collect()
     }
 
     /// `core` is its place among the types of core, and `fields` has each term's layout.
@@ -72,6 +74,11 @@ impl Pmu {
         Self::family_of(&self.name)
     }
 
+    /// Whether it is Arm's Statistical Profiling Extension, which writes its samples as packets to a buffer of their own.
+    pub fn is_spe(name: &str) -> bool {
+        Self::family_of(name) == "arm_spe"
+    }
+
     /// Its `type` for `perf_event_open`.
     pub fn number(&self) -> Option<u32> {
         self.read("type")?.parse().ok()
@@ -79,7 +86,6 @@ impl Pmu {
 
     /// The cores that it covers, or for an uncore PMU the CPUs through which it is read.
     pub fn cpus(&self) -> Option<Vec<u32>> {
-        // A type of core whose CPUs are all offline has an empty list.
         Some(parse_cpu_list(&self.read(if self.is_core { "cpus" } else { "cpumask" })?).unwrap_or_default())
     }
 

@@ -46,6 +46,7 @@ struct Entry {
     unit: String,
     suspect: String,
     instead: Option<String>,
+    estimate: String,
 }
 
 /// An event or metric as other CPUs have it.
@@ -53,6 +54,8 @@ struct Entry {
 pub struct Elsewhere {
     pub name: &'static str,
     pub about: &'static str,
+    /// Other tools' names for it.
+    pub also: Vec<&'static str>,
     /// Why later CPUs lack it, if that is known.
     pub gone: &'static str,
     pub closest: Vec<&'static str>,
@@ -64,6 +67,10 @@ pub struct Elsewhere {
 
 fn words(text: &str) -> Vec<String> {
     text.split_whitespace().map(String::from).collect()
+}
+
+fn share_a_tag(some: &str, others: &str) -> bool {
+    some.split_whitespace().any(|tag| others.split(' ').any(|own| own == tag))
 }
 
 impl ByTag {
@@ -93,7 +100,7 @@ fn events_of(file: &File, model: &Model, layer: Layer) -> Vec<EventInfo> {
                 topic: entry.topic.clone(),
                 about: entry.about.clone(),
                 caveat: entry.caveat.clone(),
-                is_precise: entry.precise.split(' ').any(|tag| tags.split(' ').any(|own| own == tag)),
+                is_precise: share_a_tag(&entry.precise, tags),
                 needs_listing: entry.listed,
                 always_counts: !(entry.rare || entry.listed || entry.pmu.is_some() || entry.topic == "floating point"),
                 libpfm_terms: entry.libpfm.clone(),
@@ -121,6 +128,7 @@ pub(crate) fn metrics(model: &Model) -> Vec<MetricInfo> {
             suspect: entry.suspect.clone(),
             also: words(&entry.also),
             instead: entry.instead.clone(),
+            is_estimate: share_a_tag(&entry.estimate, tags),
             layer: Layer::BuiltIn,
             origin: String::new(),
         })
@@ -154,6 +162,7 @@ pub fn elsewhere(typed: &str) -> Option<Elsewhere> {
     Some(Elsewhere {
         name,
         about: &entry.about,
+        also: entry.also.split_whitespace().collect(),
         gone: &entry.gone,
         closest,
         instead: entry.instead.as_deref(),
@@ -170,7 +179,7 @@ mod tests {
     #[test]
     fn every_tag_and_substitute_exists() {
         let tags = Model::all().flat_map(|(model, _)| model.cores.values()).flat_map(|tags| tags.split(' '));
-        let tags = Vec::from_iter(tags.chain(["all"]));
+        let tags = Vec::from_iter(tags.chain(["all", "listed"]));
         let files = [&GENERIC, &METRICS].into_iter().chain(EVENTS.iter().map(|(_, file)| file));
         let entries = Vec::from_iter(files.flat_map(|file| file.values()));
         let others = OFFCORE.values().flat_map(IndexMap::values).chain(PMUS.values());

@@ -67,6 +67,9 @@ pub struct MetricInfo {
     pub also: Vec<String>,
     #[serde(skip)]
     pub instead: Option<String>,
+    /// Whether this CPU's events only approach what its name says.
+    #[serde(skip)]
+    pub is_estimate: bool,
     /// Where a user defined it.
     #[serde(skip)]
     pub origin: String,
@@ -127,6 +130,11 @@ impl MetricInfo {
     /// For messages.
     pub fn whereabouts(&self) -> String {
         format!("metric `{}` ({})", self.name, if self.origin.is_empty() { self.layer.title() } else { &self.origin })
+    }
+
+    /// Vendors write the unit as `%`, or as `percent of` something.
+    pub fn is_in_percent(&self) -> bool {
+        self.unit.starts_with('%') || self.unit.starts_with("percent")
     }
 
     /// Whether a value outside 0 to 1 is impossible.

@@ -1,7 +1,7 @@
 //! One CPU's catalog. A name is looked for among the built-in entries first, and nothing is read before it is needed.
 
 use std::cell::{Cell, LazyCell, OnceCell};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use stallscope_machine::Pmu;
 
@@ -18,6 +18,7 @@ pub struct Catalog {
     cpu: LazyCell<CpuId, Box<dyn FnOnce() -> CpuId>>,
     /// Whether sysfs shows this CPU's PMUs.
     pub is_at_hand: bool,
+    root: Option<PathBuf>,
     pub stores: Vec<Store>,
     /// They come before the installed ones.
     pub extra_tables: Vec<Table>,
@@ -55,19 +56,20 @@ impl Chosen {
 
 impl Catalog {
     pub fn of_machine(root: &Path) -> Self {
-        let root = root.to_owned();
-        Self::new(Box::new(move || CpuId::read(&root)), true)
+        let own = root.to_owned();
+        Self::new(Box::new(move || CpuId::read(&own)), Some(root.into()))
     }
 
     pub fn of_cpu(cpu: CpuId) -> Self {
-        Self::new(Box::new(|| cpu), false)
+        Self::new(Box::new(|| cpu), None)
     }
 
-    fn new(cpu: Box<dyn FnOnce() -> CpuId>, is_at_hand: bool) -> Self {
+    fn new(cpu: Box<dyn FnOnce() -> CpuId>, root: Option<PathBuf>) -> Self {
         let (stores, extra_tables, user_metrics, model, generic, events, metrics, tables) = Default::default();
         Self {
             cpu: LazyCell::new(cpu),
-            is_at_hand,
+            is_at_hand: root.is_some(),
+            root,
             stores,
             extra_tables,
             user_metrics,
@@ -84,7 +86,7 @@ impl Catalog {
     }
 
     pub fn model(&self) -> &'static Model {
-        self.model.get_or_init(|| Model::of(self.cpu()))
+        self.model.get_or_init(|| self.root.iter().fold(Model::of(self.cpu()), |model, root| model.on_machine(root)))
     }
 
     /// Of the vendors' tables in use.

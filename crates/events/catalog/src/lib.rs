@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod built_in;
+mod corrections;
 mod cpu_id;
 mod data_file;
 mod entry;

@@ -1,9 +1,11 @@
 //! The CPUs that have built-in tables, and their names.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
+use stallscope_machine::Pmu;
 
 use crate::{ANY_CORE, CpuId, data_file, suggestion};
 
@@ -24,6 +26,8 @@ pub struct Model {
     ids: String,
     /// The tags of each core PMU.
     pub(crate) cores: IndexMap<String, String>,
+    /// An event, and the model to take instead where the kernel lists it.
+    if_it_lists: Option<(String, String)>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -39,6 +43,13 @@ impl Model {
         let start = cpu.to_string().chars().next();
         let could_match = |model: &&Self| model.id.is_none() || model.ids.chars().next() == start;
         MODELS.iter().filter(could_match).find(|model| cpu.matches(&model.ids)).expect("the last model matches all")
+    }
+
+    /// The same, or one that knows more from what the kernel at `root` lists.
+    pub(crate) fn on_machine(&'static self, root: &Path) -> &'static Self {
+        let is_listed = |event: &str| Pmu::all(root).iter().any(|pmu| pmu.is_core && pmu.alias(event).is_some());
+        let other = self.if_it_lists.as_ref().filter(|(event, _)| is_listed(event));
+        other.and_then(|(_, name)| MODELS.iter().find(|model| model.name == *name)).unwrap_or(self)
     }
 
     /// Each model that can be named, with a CPU of it.
@@ -89,6 +100,9 @@ mod tests {
             ("19h-61h", "zen4"),
             ("AuthenticAMD-25-21", "zen3"),
             ("0x00000000414fd0c1", "neoverse-n1"),
+            ("0x6d0fd490", "neoverse-n2"),
+            ("Raspberry Pi 5", "cortex-a76"),
+            ("06-BE", "alderlake-n"),
             ("06-FF", "other-intel"),
         ] {
             assert_eq!(Model::of(&Model::find_cpu(typed).unwrap()).name, name);

@@ -6,7 +6,7 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{CpuId, EventInfo, Layer, MetricInfo, Part, key};
+use crate::{CpuId, EventInfo, Layer, MetricInfo, Part, corrections, key};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -56,7 +56,7 @@ impl Entry for EventInfo {
     const KIND: char = 'e';
 
     fn in_layer(self, layer: Layer) -> Self {
-        Self { layer, ..self }
+        corrections::of_event(Self { layer, ..self })
     }
 }
 
@@ -64,7 +64,7 @@ impl Entry for MetricInfo {
     const KIND: char = 'm';
 
     fn in_layer(self, layer: Layer) -> Self {
-        Self { layer, ..self }
+        corrections::of_metric(Self { layer, ..self })
     }
 }
 

@@ -62,12 +62,14 @@ pub struct Encoding {
     pub role: Role,
 }
 
-/// Intel's top-down events are shares of the slots counter, and open only in a group that it leads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Plain,
     Slots,
+    /// Intel's top-down events are shares of the slots counter, and open only in a group that it leads.
     ShareOfSlots,
+    /// AMD's IBS and Arm's SPE follow single instructions, and count nothing.
+    OnlySamples,
 }
 
 /// The counters that an event competes for.
@@ -136,6 +138,17 @@ impl Event {
 }
 
 impl Encoding {
+    pub(crate) const SLOTS: u64 = 0x400;
+
+    /// The event without which it does not open.
+    pub fn needed_leader(&self) -> Option<Self> {
+        (self.role == Role::ShareOfSlots).then(|| Self {
+            config: [Self::SLOTS, 0, 0, 0],
+            role: Role::Slots,
+            ..self.clone()
+        })
+    }
+
     pub(crate) fn software(pmu: &str, kind: u32, config: u64) -> Self {
         Self {
             pmu: pmu.into(),

@@ -110,7 +110,7 @@ impl Resolver<'_> {
     fn homes(&self, definition: &EventInfo) -> Vec<Pmu> {
         let is_home = |pmu: &&Pmu| match &*definition.pmu {
             ANY_CORE => pmu.is_core,
-            // With its small cores switched off, a hybrid CPU has a plain `cpu`.
+            // In a guest, a hybrid CPU has a plain `cpu`.
             "cpu_core" if pmu.name == "cpu" => true,
             // Before Ice Lake, the uncore's clock is on the first cache box.
             "clock" if pmu.name == "uncore_cbox_0" => self.pmus.iter().all(|other| other.name != "uncore_clock"),

@@ -1,6 +1,6 @@
 //! Looks up the names of an event list on one machine.
 
-use stallscope_catalog::{Catalog, suggestion};
+use stallscope_catalog::{Catalog, CpuId, suggestion};
 use stallscope_machine::Pmu;
 
 use crate::error::Fault;
@@ -12,7 +12,6 @@ use crate::{
 
 /// Enough for every tracepoint of a kernel.
 const MOST_EVENTS: usize = 8192;
-const SLOTS: u64 = 0x400;
 /// PMUs that other machines have, so that their absence is explained and not taken for a typo.
 const CORE_PMUS: &str = "cpu cpu_core cpu_atom cpu_lowpower armv8_* armv9_* apple_*_pmu";
 const UNCORE_PMUS: &str = "uncore_* imc* cha cha_* cbox* arb* pcu* upi* qpi* iio* m2m* amd_* power";
@@ -84,9 +83,8 @@ impl Resolver<'_> {
         for index in 0..events.len() {
             let share = &events[index];
             // The small cores of a hybrid CPU have events of the same names, which need no leader.
-            let own = share.encodings().iter().find(|encoding| encoding.role == Role::ShareOfSlots);
-            if let Some(own) = own.filter(|_| !events.iter().any(|other| other.leads_share(share))) {
-                let leader = Encoding { config: [SLOTS, 0, 0, 0], role: Role::Slots, ..own.clone() };
+            let leader = share.encodings().iter().find_map(Encoding::needed_leader);
+            if let Some(leader) = leader.filter(|_| !events.iter().any(|other| other.leads_share(share))) {
                 let name = if leader.pmu == "cpu" { "slots".into() } else { format!("{}/slots/", leader.pmu) };
                 events.push(Event { name, source: Source::Counters(vec![leader]), ..share.clone() });
             }
@@ -183,22 +181,37 @@ impl Resolver<'_> {
     fn on_core(&self, pmu: &Pmu, Generic { kind, config }: Generic) -> Encoding {
         let (kind, config) = match pmu.number().filter(|_| self.cores().count() > 1) {
             Some(number) if kind == generic::RAW => (number, config),
-            Some(number) => (kind, config | u64::from(number) << 32),
+            Some(number) => match self.arm_code(pmu, Generic { kind, config }) {
+                Some(code) => (number, code),
+                None => (kind, config | u64::from(number) << 32),
+            },
             None => (kind, config),
         };
         self.encoding(pmu, kind, [config, 0, 0, 0])
     }
 
+    /// Arm's driver refuses a PMU's number in a generic config before Linux 6.6. So where the PMU lists the event that the
+    /// driver would choose, this gives that event's code.
+    fn arm_code(&self, pmu: &Pmu, event: Generic) -> Option<u64> {
+        let name = event.name().filter(|_| matches!(self.catalog.cpu(), CpuId::Arm { .. }))?;
+        let code_of = |terms: &str| u64::from_str_radix(terms.split_once("=0x")?.1, 16).ok();
+        let code = code_of(&self.catalog.generic_events().iter().find(|known| known.name == name)?.terms)?;
+        let mut same = self.catalog.built_in_events().iter().filter(|known| code_of(&known.terms) == Some(code));
+        same.any(|known| pmu.alias(&known.name).is_some()).then_some(code)
+    }
+
     pub(crate) fn encoding(&self, pmu: &Pmu, kind: u32, config: [u64; 4]) -> Encoding {
         let cpus = if pmu.is_core && self.cores().count() == 1 { None } else { pmu.cpus() };
+        let only_samples = Pmu::is_spe(&pmu.name) || pmu.name.starts_with("ibs_");
         let pool = match (pmu.is_core, &cpus) {
             (true, _) => Pool::Core,
-            (false, Some(_)) => Pool::Uncore,
-            (false, None) => Pool::Software,
+            (false, Some(_)) if !only_samples => Pool::Uncore,
+            (false, _) => Pool::Software,
         };
         let is_intel = || pmu.is_core && self.catalog.cpu().is_intel();
         let role = match config[0] {
-            SLOTS if is_intel() => Role::Slots,
+            _ if only_samples => Role::OnlySamples,
+            Encoding::SLOTS if is_intel() => Role::Slots,
             code if code & !0x700 == 0x8000 && is_intel() => Role::ShareOfSlots,
             _ => Role::Plain,
         };

@@ -89,7 +89,7 @@ pub(crate) fn apply(pmu: &Pmu, terms: &[Term], define: Define) -> Result<Applied
     let mut applied = Applied::default();
     // Whole words and named events come first, so that fields refine them in any order.
     let (fields, bases): (Vec<_>, Vec<_>) =
-        terms.iter().filter(|term| !is_common(term)).partition(|term| pmu.field_layout(term.name.text).is_some());
+        terms.iter().filter(|term| !is_common(term)).partition(|term| layout_of(pmu, term.name.text).is_some());
     for term in bases {
         if !applied.set_word(term)? {
             applied.set_named(pmu, term, terms, define)?;
@@ -123,7 +123,7 @@ impl Applied {
 
     fn set_field(&mut self, pmu: &Pmu, term: &Term) -> Result<(), Fault> {
         let Word { text: name, span } = &term.name;
-        let Some(layout) = pmu.field_layout(name) else { return Fault::at(span, unknown(pmu, name)) };
+        let Some(layout) = layout_of(pmu, name) else { return Fault::at(span, unknown(pmu, name)) };
         let Some(field) = Field::parse(&layout) else {
             return Fault::at(span, format!("the kernel's layout of `{name}` cannot be read; give config= instead"));
         };
@@ -173,6 +173,13 @@ impl Applied {
         }
         Ok(())
     }
+}
+
+/// Each uncore PMU has one of three names for its threshold, and the vendors' tables do not keep to them.
+fn layout_of(pmu: &Pmu, name: &str) -> Option<String> {
+    const THRESHOLDS: [&str; 3] = ["thresh", "threshold", "cmask"];
+    let others = THRESHOLDS.into_iter().filter(|_| !pmu.is_core && THRESHOLDS.contains(&name));
+    [name].into_iter().chain(others).find_map(|name| pmu.field_layout(name))
 }
 
 fn unknown(pmu: &Pmu, name: &str) -> String {

@@ -1,6 +1,7 @@
 //! Internal to stallscope: perf's metric expressions, and the groups of events that they need.
 #![forbid(unsafe_code)]
 
+mod diagnosis;
 mod error;
 mod expression;
 mod formula;
@@ -10,7 +11,9 @@ mod own;
 mod resolve;
 mod schedule;
 mod select;
+mod tree;
 
+pub use diagnosis::{as_built_in, borrowed_for_diagnosis, for_diagnosis};
 pub use error::MetricError;
 pub use expression::check_syntax;
 pub use formula::Formula;
@@ -19,4 +22,5 @@ pub use metric::Metric;
 pub use own::{parse_definition, parse_definitions};
 pub use resolve::resolve_on;
 pub use schedule::{Counters, schedule};
-pub use select::{for_diagnosis, select, topdown};
+pub use select::{select, topdown};
+pub use tree::{Node, Tree};

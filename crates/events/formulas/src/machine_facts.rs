@@ -48,10 +48,10 @@ impl MachineFacts for Machine<'_> {
                 let slots = slots.and_then(|slots| u32::from_str_radix(slots.strip_prefix("0x")?, 16).ok());
                 slots.filter(|slots| *slots > 0).map_or(f64::NAN, f64::from)
             }
-            // As in perf, it is for the sum over all CPUs. The kernel takes BogoMIPS as twice the TSC's MHz.
+            // The kernel takes BogoMIPS as twice the TSC's MHz.
             "system_tsc_freq" => {
                 let bogomips = self.root.and_then(|root| cpuinfo_fields(root).get("bogomips")?.parse::<f64>().ok());
-                bogomips.map_or(f64::NAN, |bogomips| bogomips * 5e5) * self.literal("num_cpus_online")?
+                bogomips.map_or(f64::NAN, |bogomips| bogomips * 5e5)
             }
             _ => return None,
         })

@@ -7,6 +7,10 @@ use crate::Formula;
 /// Multiplexing and rounding can take a share a little out of its range.
 const TOLERANCE: f64 = 0.03;
 
+pub(crate) fn as_share(value: f64) -> Option<f64> {
+    (-TOLERANCE..=1.0 + TOLERANCE).contains(&value).then(|| value.clamp(0.0, 1.0))
+}
+
 #[derive(Clone, Debug)]
 pub struct Metric {
     pub info: MetricInfo,
@@ -28,8 +32,7 @@ impl Metric {
     pub fn value(info: &MetricInfo, formula: &Formula, counts: &[f64]) -> Result<f64, Option<f64>> {
         match formula.value(counts).ok_or(None)? {
             value if !info.is_share() => Ok(value),
-            share if (-TOLERANCE..=1.0 + TOLERANCE).contains(&share) => Ok(share.clamp(0.0, 1.0)),
-            share => Err(Some(share)),
+            share => as_share(share).ok_or(Some(share)),
         }
     }
 

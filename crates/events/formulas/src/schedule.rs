@@ -24,7 +24,9 @@ pub fn schedule(
     events: &mut Vec<Event>,
 ) -> Result<Vec<Metric>, MetricError> {
     let is_hybrid = resolver.pmus.iter().filter(|pmu| pmu.is_core).count() > 1;
-    let is_here = |info: &&MetricInfo| is_hybrid || info.pmu != "cpu_atom";
+    let is_here = |info: &&MetricInfo| {
+        info.pmu == ANY_CORE || info.pmu == "cpu_core" || resolver.pmus.iter().any(|pmu| pmu.name == info.pmu)
+    };
     let mut bound: Vec<(Metric, Vec<Event>)> = Vec::new();
     for info in wanted.iter().filter(is_here) {
         let mut one = bind(info, resolver, facts)?;

@@ -1,13 +1,8 @@
 //! Finds the metrics that names and groups stand for.
 
-use stallscope_catalog::{Catalog, Layer, MetricInfo, elsewhere, suggestion};
+use stallscope_catalog::{Catalog, MetricInfo, elsewhere, suggestion};
 
 use crate::MetricError;
-
-/// What `diagnose` judges by.
-const FOR_DIAGNOSIS: &str = "ipc frontend_bound bad_speculation backend_bound retiring memory_bound core_bound \
-    l2_miss_stalls l3_miss_stalls store_stalls tlb_walk_cycles divider_cycles fp_assist_cost l2_mpki mispredict_cost \
-    miss_cost bus_utilization memory_bandwidth";
 
 /// Each name is looked for in the layers in turn, and then among other tools' names for our own metrics.
 pub fn select(catalog: &Catalog, names: &[String]) -> Result<Vec<MetricInfo>, MetricError> {
@@ -80,12 +75,4 @@ pub fn topdown(catalog: &Catalog, level: u8) -> Result<Vec<String>, MetricError>
         }
     }
     Ok(groups)
-}
-
-pub fn for_diagnosis(catalog: &Catalog) -> Vec<MetricInfo> {
-    let own = catalog.built_in_metrics();
-    let has_controllers = own.iter().any(|metric| metric.name == "memory_bandwidth");
-    let names = FOR_DIAGNOSIS.split_whitespace().chain((!has_controllers).then_some("memory_bandwidth_estimate"));
-    let names = Vec::from_iter(names);
-    own.iter().filter(|metric| metric.layer == Layer::BuiltIn && names.contains(&&*metric.name)).cloned().collect()
 }

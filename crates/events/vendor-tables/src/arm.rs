@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use stallscope_catalog::{ANY_CORE, Contents, CpuId, EventInfo, Heading, Layer, MetricInfo, Table};
 
-use crate::record::Record;
+use crate::record::{Record, group_under, with_events_to_sample};
 use crate::tree::{Error, Tree, is_wanted};
 
 const ARM: u32 = 0x41;
@@ -106,13 +106,25 @@ fn convert(heading: Heading, file: &Value) -> Result<Table, String> {
             ..EventInfo::default()
         })
     };
+    let steps =
+        file["methodologies"]["topdown_methodology"]["decision_tree"]["metrics"].as_array().into_iter().flatten();
+    let above = |name: &str| {
+        let leads_here =
+            |step: &&Value| step["next_items"].as_array().is_some_and(|next| next.iter().any(|it| it == name));
+        group_under(steps.clone().find(leads_here)?["name"].as_str()?)
+    };
+    let to_sample = |name: &str| {
+        let events =
+            steps.clone().filter(|step| step["name"] == name).flat_map(|step| step["sample_events"].as_array());
+        Vec::from_iter(events.flatten().filter_map(Value::as_str)).join(";")
+    };
     let metrics = entries(&file["metrics"]).map(|(name, metric)| MetricInfo {
         name: name.clone(),
         pmu: ANY_CORE.into(),
         expression: metric.text("formula"),
-        groups: groups_of(&file["groups"]["metrics"], "metrics", name),
+        groups: groups_of(&file["groups"]["metrics"], "metrics", name).into_iter().chain(above(name)).collect(),
         unit: metric.text("units"),
-        about: metric.text("description"),
+        about: with_events_to_sample(metric.text("description"), &to_sample(name)),
         ..MetricInfo::default()
     });
     let events = entries(&file["events"]).map(event).collect::<Result<_, String>>()?;

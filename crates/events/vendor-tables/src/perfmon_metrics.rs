@@ -6,7 +6,7 @@ use regex_lite::{Captures, Regex};
 use serde_json::Value;
 use stallscope_catalog::MetricInfo;
 
-use crate::record::{Record, records};
+use crate::record::{Record, group_under, records, with_events_to_sample};
 
 const RENAMED: &[(&str, &str)] = &[
     ("PERF_METRICS.RETIRING", r"topdown\-retiring"),
@@ -45,6 +45,12 @@ pub(crate) fn convert(all: &[Record], core: &str) -> Vec<MetricInfo> {
         };
         words.replace_all(formula, replace).into_owned()
     };
+    // The small cores' thresholds name metrics in full, take them as shares, and double their logical signs.
+    let full_names = Regex::new(r"metric_TMA_[.\w]*\(%\)").expect("a pattern");
+    let with_short_names = |threshold: &str| {
+        let short = |found: &Captures| names.get(&found[0]).map_or(found[0].into(), |name| format!("({name} / 100)"));
+        full_names.replace_all(threshold, short).replace("&&", "&").replace("||", "|")
+    };
     let metric = |record: &Record| {
         let (whole, threshold) =
             (Value::Object(record.0.clone()), record.0.get("Threshold").cloned().unwrap_or_default());
@@ -56,10 +62,10 @@ pub(crate) fn convert(all: &[Record], core: &str) -> Vec<MetricInfo> {
             name: record.text("MetricName"),
             pmu: core.into(),
             expression: rewrite(&record.text("Formula"), operands.collect()),
-            groups: record.groups(),
+            groups: record.groups().into_iter().chain(group_under(&record.text("ParentCategory"))).collect(),
             unit: record.text("UnitOfMeasure").replace("percent", "%"),
-            about: record.about(),
-            suspect: rewrite(threshold["Formula"].as_str().unwrap_or_default(), limits.collect()),
+            about: with_events_to_sample(record.about(), &record.text("LocateWith")),
+            suspect: rewrite(&with_short_names(threshold["Formula"].as_str().unwrap_or_default()), limits.collect()),
             ..MetricInfo::default()
         }
     };
@@ -80,7 +86,7 @@ fn operand(text: &str) -> String {
         let numbered =
             |letter| part.strip_prefix(letter).filter(|rest| rest.starts_with(|first: char| first.is_ascii_digit()));
         match (part, part.split_once('=')) {
-            ("SUP", _) => suffix = ":k",
+            ("SUP" | "sup", _) => suffix = ":k",
             ("USER", _) => suffix = ":u",
             ("retire_latency", _) => suffix = ":R",
             ("one_unit", _) => is_one_unit = true,
@@ -88,7 +94,7 @@ fn operand(text: &str) -> String {
             (_, Some(("ocr_msr_val", value))) => terms.push(format!(r"offcore_rsp\={value}")),
             (_, Some(("filter1", value))) => terms.push(format!(r"config1\={value}00000000")),
             _ => {
-                let known = [('c', "cmask"), ('e', "edge"), ('i', "inv"), ('u', "umask")];
+                let known = [("c", "cmask"), ("e", "edge"), ("eq", "eq"), ("i", "inv"), ("u", "umask")];
                 let term = known.into_iter().find_map(|(letter, term)| Some(format!(r"{term}\={}", numbered(letter)?)));
                 terms.push(term.unwrap_or_else(|| part.replace('=', r"\=")));
             }

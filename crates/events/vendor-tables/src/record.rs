@@ -7,6 +7,7 @@ use stallscope_catalog::{ANY_CORE, EventInfo, MetricInfo};
 const TERMS: &[(&str, &str)] = &[
     ("EdgeDetect", "edge"),
     ("Invert", "inv"),
+    ("Equal", "eq"),
     ("AnyThread", "any"),
     ("PortMask", "ch_mask"),
     ("FCMask", "fc_mask"),
@@ -42,6 +43,20 @@ pub(crate) struct Record(pub Map<String, Value>);
 pub(crate) fn records(file: &Value, key: &str) -> Option<Vec<Record>> {
     let list = file.as_array().or_else(|| file.get(key)?.as_array())?;
     list.iter().map(|entry| entry.as_object().cloned().map(Record)).collect()
+}
+
+/// Linux's tables put each part of a top-down metric in such a group.
+pub(crate) fn group_under(parent: &str) -> Option<String> {
+    (!parent.is_empty()).then(|| format!("{parent}_group"))
+}
+
+/// Linux's tables end a description so. `events` has semicolons between them.
+pub(crate) fn with_events_to_sample(about: String, events: &str) -> String {
+    if ["", "#NA"].contains(&events) {
+        about
+    } else {
+        format!("{}. Sample with: {events}", about.trim_end_matches('.'))
+    }
 }
 
 impl Record {

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use stallscope_catalog::{Catalog, Model};
+use stallscope_catalog::{Catalog, Contents, EventInfo, Heading, Model, Table};
 use stallscope_event_guide::Guide;
 use stallscope_formulas::{Formula, MachineFacts, resolve_on};
 
@@ -12,7 +12,7 @@ struct Everything(bool);
 
 impl MachineFacts for Everything {
     fn literal(&self, name: &str) -> Option<f64> {
-        (name == "smt_on").then_some(self.0.into())
+        [("smt_on", self.0.into()), ("slots", 4.0)].into_iter().find(|it| it.0 == name).map(|it| it.1)
     }
 
     fn has_event(&self, _: &str, _: &str) -> bool {
@@ -116,4 +116,22 @@ proptest! {
         let guide = Guide::new(&catalog, None);
         prop_assert!(guide.encode(&name).is_err() || name.contains(',') || guide.explain(&name).is_ok());
     }
+}
+
+#[test]
+fn skymonts_fixed_counters_get_the_codes_that_the_kernel_knows() {
+    let event = |(name, umask): (&str, u8)| EventInfo {
+        name: name.into(),
+        pmu: "cpu_atom".into(),
+        terms: format!("event=0x0,umask={umask:#x}"),
+        ..EventInfo::default()
+    };
+    let events = [("WASTED", 5), ("UNFETCHED", 6), ("RETIRED", 7)].map(event).into();
+    let mut catalog = catalog_of("lunarlake");
+    catalog.extra_tables = vec![Table::new(
+        Heading { cpus: ".*".into(), ..Heading::default() },
+        &Contents { events, ..Contents::default() },
+    )];
+    let code = |name| Guide::new(&catalog, None).encode(name).unwrap().remove(0).config;
+    assert_eq!(["WASTED", "UNFETCHED", "RETIRED"].map(code), ["0x73", "0x19c", "0x2c2"]);
 }

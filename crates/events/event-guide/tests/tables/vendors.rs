@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use stallscope_catalog::{Catalog, CpuId, Layer, MetricInfo, Model, Table, key};
 use stallscope_event_guide::Guide;
-use stallscope_formulas::{Formula, Machine, check_syntax, resolve_on};
+use stallscope_formulas::{Formula, Machine, Tree, as_built_in, borrowed_for_diagnosis, check_syntax, resolve_on};
+use stallscope_testkit::FakeRoot;
 
 use crate::{bits, expect_explained, vendor_tables};
 
@@ -127,7 +128,7 @@ fn every_metric_parses_and_finds_its_events() {
 #[test]
 fn our_top_down_formulas_give_the_vendors_values() {
     let Some(tables) = vendor_tables() else { return };
-    let pairs = "frontend_bound bad_speculation backend_bound retiring memory_bound";
+    let pairs = "frontend_bound bad_speculation backend_bound retiring memory_bound fetch_latency branch_mpki";
     let (mut differences, mut compared) = (Vec::new(), 0);
     for (source, catalog) in each_table(tables).filter(|(_, catalog)| catalog.model().is_known()) {
         let (guide, all) = (Guide::new(&catalog, None), catalog.metrics().unwrap());
@@ -143,11 +144,14 @@ fn our_top_down_formulas_give_the_vendors_values() {
                 0x3c | 0x76 | 0x11 => 1000.0,
                 0x400 => 6000.0,
                 0x4a3 | 0x400_04a3 => 900.0,
+                // The front end's latency is only a part of its slots.
+                0x400_019c | 0x500_019c | 0x600_019c | 0x8600 | 0x7271 | 0x1_0600_01a0 | 0x1_0800_01a0 => 15.0,
+                0x100d | 0x10ad => 10.0,
                 code => (code % 251 + 100) as f64,
             };
-            let in_percent = metric.unit.starts_with(['%', 'p']);
+            let is_comparable = metric.is_in_percent() || metric.name == "branch_mpki";
             Some(formula.value(&Vec::from_iter(formula.inputs.iter().map(count)))? * metric.scale.unwrap_or(1.0))
-                .filter(|_| in_percent)
+                .filter(|_| is_comparable)
         };
         for ours in catalog.built_in_metrics().iter().filter(|metric| pairs.split(' ').any(|name| name == metric.name))
         {
@@ -165,4 +169,66 @@ fn our_top_down_formulas_give_the_vendors_values() {
     }
     assert!(compared > 80, "{compared}");
     expect_explained("formulas", &differences);
+}
+
+#[test]
+fn the_tscs_frequency_is_one_cpus_and_intels_top_down_means_its_ticks() {
+    let Some(tables) = vendor_tables() else { return };
+    let (_, catalog) = each_table(tables).find(|(source, _)| source == "sapphirerapids Perfmon").unwrap();
+    let root =
+        FakeRoot::intel_server().file("proc/cpuinfo", "bogomips : 4000").file("sys/devices/system/cpu/online", "0-191");
+    let guide = Guide::new(&catalog, None);
+    let machine = Machine { resolver: &guide.resolver(), root: Some(root.path()), counts_whole_cpus: false };
+    // One CPU runs for 10 s at 3 GHz, with a TSC of 2 GHz.
+    let count = |name: &String| {
+        if name == "duration_time" {
+            1e10
+        } else if name.contains("REF_TSC") {
+            2e10
+        } else {
+            3e10
+        }
+    };
+    let value = |name: &str| {
+        let metric = catalog.metric_within(Layer::Perfmon, "cpu", name).unwrap().unwrap();
+        let formula = Formula::of(&metric, machine.resolver, &machine).unwrap();
+        formula.value(&Vec::from_iter(formula.inputs.iter().map(count))).unwrap()
+    };
+    assert_eq!(
+        ["cpu_operating_frequency", "Info_System_Core_Frequency", "Info_System_CPUs_Utilized"].map(value),
+        [3.0, 3.0, 1.0]
+    );
+}
+
+#[test]
+fn diagnose_borrows_the_shares_that_are_not_built_in() {
+    let Some(tables) = vendor_tables() else { return };
+    let borrowed = |cpu: &str| {
+        let mut catalog = crate::catalog_of(cpu);
+        catalog.extra_tables = tables.to_vec();
+        Vec::from_iter(borrowed_for_diagnosis(&catalog).iter().filter_map(|metric| as_built_in(metric, 0.25)))
+    };
+    let of_zen_6 = borrowed("AuthenticAMD-26-50");
+    assert!(
+        ["frontend_bound", "retiring", "memory_bound"].iter().all(|name| of_zen_6.contains(&(name.to_string(), 0.25))),
+        "{of_zen_6:?}"
+    );
+    assert_eq!(borrowed("sapphirerapids"), []);
+}
+
+#[test]
+fn each_vendors_top_down_metrics_form_a_tree() {
+    let Some(tables) = vendor_tables() else { return };
+    let mut seen = HashMap::new();
+    for (source, catalog) in each_table(tables) {
+        let tree = Tree::of(&catalog).unwrap();
+        let in_memory = tree.nodes.iter().find(|node| node.info.name.to_lowercase().ends_with("dram_bound"));
+        let first_level = tree.nodes.iter().filter(|node| node.level == 1).count();
+        seen.insert(source, (first_level, tree.depth(), in_memory.and_then(|node| node.event_to_sample(&catalog))));
+    }
+    let precise = |name: &str| Some(format!("{name}:P"));
+    assert_eq!(seen["sapphirerapids Linux"], (4, 6, precise("MEM_LOAD_RETIRED.L3_MISS")));
+    assert_eq!(seen["sapphirerapids Perfmon"], (4, 6, precise("MEM_LOAD_RETIRED.L3_MISS")));
+    assert_eq!(seen["alderlake Linux"], (8, 6, Some("cpu_core/MEM_LOAD_RETIRED.L3_MISS/P".into())));
+    assert_eq!([&seen["zen4 Linux"], &seen["neoverse-v3 ArmTelemetry"]], [&(5, 2, None), &(4, 4, None)]);
 }
