@@ -35,8 +35,7 @@ impl Counters {
             return Err(Error::of("name an event or a metric, as in `instructions,ipc`"));
         }
         let selection = Selection::of(names)?;
-        let direct =
-            (0..selection.events.len()).map(|event| selection.thread_counters.sole_probe(event).unwrap_or(usize::MAX));
+        let direct = (0..selection.events.len()).map(|event| selection.thread_counters.probes_of(event));
         Ok(Self { own: OwnCounters::open(&selection.thread_counters.probes).choosing(direct.collect()), selection })
     }
 
@@ -58,7 +57,7 @@ impl Counters {
     /// The cheapest read: the running total of one event, numbered from 0 in the order of the names, without the metrics.
     ///
     /// It is the raw count, without the scale that some PMUs give their events, and only differences mean anything.
-    /// None unless one counter has held the event all the time; [`measure`](Self::measure) then gives an estimate or
+    /// None unless the event has had a counter all the time; [`measure`](Self::measure) then gives an estimate or
     /// the reason.
     #[inline(always)]
     pub fn read(&self, event: usize) -> Option<u64> {

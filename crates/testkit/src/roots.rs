@@ -56,8 +56,23 @@ impl FakeRoot {
         Self::bare().pmu("cpu", 4, "format/event=config:0-7,32-35 format/umask=config:8-15 format/cmask=config:24-31")
     }
 
+    /// A Cortex-A55 and a Cortex-A76 side by side, as in an RK3588.
+    pub fn big_little() -> Self {
+        let events = "format/event=config:0-15 events/cpu_cycles=event=0x0011 events/inst_retired=event=0x0008";
+        let root = Self::bare().file("proc/cpuinfo", "CPU implementer : 0x41\nCPU part : 0xd05");
+        root.pmu("armv8_cortex_a55", 8, &format!("cpus=0-1 {events}")).pmu(
+            "armv8_cortex_a76",
+            9,
+            &format!("cpus=2-3 {events}"),
+        )
+    }
+
+    pub fn empty() -> Self {
+        Self(tempfile::tempdir().expect("a scratch folder"))
+    }
+
     fn bare() -> Self {
-        let root = Self(tempfile::tempdir().expect("a scratch folder")).pmu("software", 1, "");
+        let root = Self::empty().pmu("software", 1, "");
         root.file("proc/cpuinfo", "flags : fpu").file("proc/sys/kernel/perf_event_paranoid", "2")
     }
 

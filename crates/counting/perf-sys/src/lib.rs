@@ -8,6 +8,7 @@ pub mod own;
 mod ring;
 mod seam;
 mod shared;
+mod trace_buffer;
 mod tracefs;
 
 pub use event::{Event, Timer};
@@ -15,4 +16,5 @@ pub use linux::Linux;
 pub use ring::Ring;
 pub use seam::{Counter, Kernel, Layout, Reading, Request, Sampling, Site};
 pub use shared::SharedWords;
+pub use trace_buffer::TraceBuffer;
 pub use tracefs::find_tracefs;

@@ -143,14 +143,9 @@ fn add_sampling(attr: &mut perf_event_attr, sampling: Sampling) {
     attr.clockid = libc::CLOCK_MONOTONIC;
     attr.set_use_clockid(1);
     attr.set_sample_id_all(1);
-    attr.set_precise_ip(sampling.precision.into());
     if sampling.reads_group {
         attr.sample_type |= u64::from(PERF_SAMPLE_READ);
         attr.read_format |= u64::from(PERF_FORMAT_GROUP);
-    }
-    if sampling.branches {
-        attr.sample_type |= u64::from(PERF_SAMPLE_BRANCH_STACK);
-        attr.branch_sample_type = u64::from(PERF_SAMPLE_BRANCH_ANY | PERF_SAMPLE_BRANCH_USER);
     }
     attr.set_task(sampling.threads.into());
     attr.set_comm(sampling.threads.into());

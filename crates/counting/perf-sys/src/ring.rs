@@ -14,9 +14,9 @@ const HEADER_BYTES: usize = 8;
 pub struct Ring {
     owner: Event,
     adopted: Vec<Event>,
-    control: *mut perf_event_mmap_page,
-    page_bytes: usize,
-    data_bytes: usize,
+    pub(crate) control: *mut perf_event_mmap_page,
+    pub(crate) page_bytes: usize,
+    pub(crate) data_bytes: usize,
     /// Where a record that wraps round the end is put together.
     joined: Vec<u8>,
 }

@@ -67,8 +67,6 @@ pub struct Sampling {
     /// With 0 it takes no samples.
     pub period: u64,
     pub reads_group: bool,
-    pub precision: u8,
-    pub branches: bool,
     /// Also report forks, exits and names.
     pub threads: bool,
     /// Wake a reader of its ring for every record.

@@ -5,9 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use stallscope_catalog::{Catalog, MetricInfo, Store};
+use stallscope_catalog::{Catalog, Store};
 use stallscope_event_syntax::{Encoding, Event, FindTracefs, Levels, Modifiers, Pool, Resolver, Source};
-use stallscope_formulas::{Machine, Metric, MetricError, schedule};
 use stallscope_machine::{Platform, Pmu};
 use stallscope_perf_sys::{Counter, Kernel, Linux, Reading, Request, Site};
 
@@ -21,6 +20,7 @@ pub struct Host<K = Linux> {
     pub catalog: Catalog,
     find_tracefs: FindTracefs,
     platform: OnceCell<Platform>,
+    pub(crate) has_slot_shares: OnceCell<bool>,
 }
 
 impl Host {
@@ -34,7 +34,8 @@ impl Host {
 impl<K: Kernel> Host<K> {
     pub fn new(kernel: K, root: &Path, find_tracefs: FindTracefs) -> Self {
         let (pmus, catalog) = (Pmu::all(root), Catalog::of_machine(root));
-        Self { kernel, root: root.into(), pmus, catalog, find_tracefs, platform: OnceCell::new() }
+        let (platform, has_slot_shares) = Default::default();
+        Self { kernel, root: root.into(), pmus, catalog, find_tracefs, platform, has_slot_shares }
     }
 
     pub fn platform(&self) -> &Platform {
@@ -51,17 +52,6 @@ impl<K: Kernel> Host<K> {
 
     pub fn event(&self, name: &str) -> Option<Event> {
         self.resolver().one(name).ok()
-    }
-
-    /// Adds the events that the metrics need, in groups that fit this machine's counters.
-    pub fn schedule(
-        &self,
-        wanted: &[MetricInfo],
-        counts_whole_cpus: bool,
-        events: &mut Vec<Event>,
-    ) -> Result<Vec<Metric>, MetricError> {
-        let resolver = &self.resolver();
-        schedule(wanted, resolver, &Machine { resolver, root: Some(&self.root), counts_whole_cpus }, self, events)
     }
 
     /// Whether a counter is taken for good. Arm kernels have the setting too, but use a timer.

@@ -221,7 +221,9 @@ impl<'a, K: Kernel> Meter<'a, K> {
             }
             None => Count::missing(nothing.clone()),
             Some(_) if self.is_silent(event, of_event) && self.host.pmu_is_dead() => Count::missing(Reason::DeadPmu),
-            Some(_) if self.is_silent(event, of_event) && !may_truly_be_zero(event) => Count::missing(Reason::Silent),
+            Some(_) if self.is_silent(event, of_event) && (!may_truly_be_zero(event) || self.is_filtered()) => {
+                Count::missing(Reason::Silent)
+            }
             Some(count) if !of_event.refusals.is_empty() => {
                 Count { value: Value::Partial(count.number().unwrap_or_default()), ..count }
             }
@@ -245,13 +247,24 @@ impl<'a, K: Kernel> Meter<'a, K> {
         event.pool() == Pool::Core && !has_counted() && *of_event.is_silent.get_or_init(|| self.host.is_silent(event))
     }
 
+    fn is_filtered(&self) -> bool {
+        let mut opened = self.by_event.iter().filter(|(_, of_event)| of_event.has_run(&self.slots));
+        opened.any(|(&index, of_event)| {
+            shows_filter(self.host, &self.events[index]) && self.is_silent(&self.events[index], of_event)
+        })
+    }
+
     fn remark(&self, event: &Event, of_event: &EventCounters, span: Span) -> Option<String> {
         let (pmu, refusal) = of_event.refusals.first_key_value().unzip();
         Some(if of_event.cells.is_empty() {
             return None;
         } else if let (Some(pmu), Some(refusal)) = (pmu, refusal) {
             format!("only a part is counted, and not scaled. On {pmu}, {refusal}")
-        } else if may_truly_be_zero(event) && of_event.has_run(&self.slots) && self.is_silent(event, of_event) {
+        } else if may_truly_be_zero(event)
+            && of_event.has_run(&self.slots)
+            && self.is_silent(event, of_event)
+            && !self.is_filtered()
+        {
             "it also reads 0 in a test loop, so this CPU may not count it at all.".into()
         } else if event.happens_only_in_kernel() && event.modifiers.levels.is_some_and(|levels| !levels.kernel) {
             "it happens only in the kernel, so in user mode it is always 0.".into()
@@ -303,4 +316,9 @@ impl<'a> EventCounters<'a> {
 /// The kernel vouches for events that it lists, and one node has no remote accesses.
 pub(crate) fn may_truly_be_zero(event: &Event) -> bool {
     event.origin == Origin::Listed || event.generic_name().is_some_and(|name| name.starts_with("node-"))
+}
+
+/// Whether its silence would show that a hypervisor filters events. A rare event's 0 cannot be believed then.
+pub(crate) fn shows_filter<K: Kernel>(host: &Host<K>, event: &Event) -> bool {
+    !may_truly_be_zero(event) && event.pool() == Pool::Core && host.platform().is_virtual
 }

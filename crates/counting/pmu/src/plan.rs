@@ -25,8 +25,16 @@ pub struct Plan {
 impl Plan {
     /// With `exact`, no pass has more events than counters.
     pub fn new<K: Kernel>(host: &Host<K>, events: &[Event], exact: bool) -> Self {
+        Self::of_groups(host, events, wanted_groups(events, &partners(events)), exact)
+    }
+
+    /// Only what was typed in braces shares a group. A precise event may move to another PMU, which no group can span.
+    pub(crate) fn as_typed<K: Kernel>(host: &Host<K>, events: &[Event]) -> Self {
+        Self::of_groups(host, events, wanted_groups(events, &vec![None; events.len()]), false)
+    }
+
+    fn of_groups<K: Kernel>(host: &Host<K>, events: &[Event], mut wanted: Vec<Group>, exact: bool) -> Self {
         let partners = partners(events);
-        let mut wanted = wanted_groups(events, &partners);
         wanted.sort_by_key(|group| !events[group[0]].modifiers.pinned);
         let (mut trial, mut groups, mut notes) = (Trial { host, events, pinned: Vec::new() }, Vec::new(), Vec::new());
         for group in wanted {

@@ -41,8 +41,6 @@ impl<K: Kernel> Host<K> {
         self.narrow_to_what_is_allowed(&mut event);
         match (&event[0].source, event[0].encodings().first()) {
             (Source::Absent(absence), _) => Some(self.explain_absence(absence)),
-            // It opens only beside its leader, and sysfs has vouched for it.
-            (_, Some(encoding)) if encoding.role == Role::ShareOfSlots => None,
             (_, encoding) => {
                 let cpu =
                     encoding?.cpus.as_ref().and_then(|cpus| cpus.first()).filter(|_| event[0].pool() == Pool::Uncore);
@@ -53,13 +51,22 @@ impl<K: Kernel> Host<K> {
 
     pub fn refusal_at(&self, event: &Event, encoding: &Encoding, site: Site) -> Option<Reason> {
         self.objection(event).or_else(|| {
-            let error = self.kernel.open(&Request::new(encoding, event.modifiers), site, None).err()?;
+            let open = |encoding: &Encoding, leader: Option<&K::Counter>| {
+                self.kernel.open(&Request::new(encoding, event.modifiers), site, leader)
+            };
+            let leader = encoding.needed_leader().map(|leader| open(&leader, None)).transpose();
+            let error = leader.and_then(|leader| open(encoding, leader.as_ref())).err()?;
             Some(self.explain(event, encoding, site, &error, [0, 0]))
         })
     }
 
     /// For an event that would open and read a false 0.
     pub(crate) fn objection(&self, event: &Event) -> Option<Reason> {
+        event.has_role(Role::OnlySamples).then_some(Reason::OnlySamples).or_else(|| self.hidden_in_kernel(event))
+    }
+
+    /// For an event that happens only where this user may not look.
+    pub(crate) fn hidden_in_kernel(&self, event: &Event) -> Option<Reason> {
         (event.is_narrowed && event.happens_only_in_kernel()).then(|| self.paranoid(Need::Kernel))
     }
 

@@ -1,12 +1,12 @@
 //! Whose events are counted, and how the counts are divided into rows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::os::fd::AsFd;
 use std::path::Path;
 
 use stallscope_event_syntax::Pool;
-use stallscope_machine::Position;
+use stallscope_machine::{Position, cpu_set, siblings};
 use stallscope_perf_sys::Site;
 use stallscope_readings::Place;
 
@@ -67,11 +67,9 @@ impl<'a> Scope<'a> {
         let (is_uncore, own_cpus) =
             (leader.encoding.pool == Pool::Uncore, leader.encoding.cpus.iter().flatten().copied());
         match &self.subject {
-            // An uncore box serves a whole socket, and is read through one of its CPUs.
             Subject::Cpus(cpus) if is_uncore => {
-                let socket = |cpu| Position::read(root, cpu).socket;
-                let is_wanted = |own: &u32| cpus.contains(own) || cpus.iter().any(|&cpu| socket(cpu) == socket(*own));
-                own_cpus.filter(is_wanted).map(|cpu| (Site::Cpu(cpu), self.place_of_cpu(root, cpu))).collect()
+                let readers = readers_for(root, cpus, &Vec::from_iter(own_cpus));
+                readers.into_iter().map(|cpu| (Site::Cpu(cpu), self.place_of_cpu(root, cpu))).collect()
             }
             Subject::Threads(threads) if is_uncore => {
                 let place = threads.first().map_or(Place::Whole, |thread| self.place_of_thread(thread));
@@ -104,4 +102,27 @@ impl<'a> Scope<'a> {
             _ => Place::Node(node),
         }
     }
+}
+
+/// An uncore PMU lists one CPU for each core, cache, die or socket that it serves, and is read through that one. So of
+/// the `listed`, each wanted CPU needs the nearest.
+fn readers_for(root: &Path, wanted: &[u32], listed: &[u32]) -> BTreeSet<u32> {
+    let mut readers = BTreeSet::from_iter(listed.iter().copied().filter(|cpu| wanted.contains(cpu)));
+    if readers.len() == listed.len() {
+        return readers;
+    }
+    let positions = Vec::from_iter(listed.iter().map(|&cpu| (cpu, Position::read(root, cpu))));
+    for &cpu in wanted.iter().filter(|cpu| !listed.contains(cpu)) {
+        let own = Position::read(root, cpu);
+        let sharing_cache = ["index2", "index3"].into_iter().filter_map(|cache| {
+            let folder = root.join(format!("sys/devices/system/cpu/cpu{cpu}/cache/{cache}"));
+            cpu_set(&folder, "shared_cpu_list", "shared_cpu_map")
+        });
+        let in_socket = positions.iter().filter(|(_, other)| other.socket == own.socket);
+        let in_die = in_socket.clone().filter(|(_, other)| other.die == own.die);
+        let near = [siblings(root, cpu)].into_iter().chain(sharing_cache).flatten();
+        readers
+            .extend(near.chain(in_die.chain(in_socket).map(|(other, _)| *other)).find(|other| listed.contains(other)));
+    }
+    readers
 }

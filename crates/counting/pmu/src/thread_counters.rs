@@ -5,7 +5,7 @@ use stallscope_perf_sys::own::{Figure, Probe};
 use stallscope_perf_sys::{Kernel, Reading, Request, Site};
 use stallscope_readings::{Count, Place, Reason, Row, Table, Value};
 
-use crate::meter::may_truly_be_zero;
+use crate::meter::{may_truly_be_zero, shows_filter};
 use crate::{Group, Host, lanes, value};
 
 #[derive(Default)]
@@ -63,10 +63,16 @@ impl ThreadCounters {
 
     /// Tries each event on this thread, for the reason that a missing value would have.
     pub fn vet<K: Kernel>(&mut self, host: &Host<K>, events: &[Event]) {
-        for of_event in self.by_event.iter_mut().filter(|of_event| of_event.refusal.is_none()) {
+        let untried = self.by_event.iter_mut().filter(|of_event| of_event.refusal.is_none());
+        let tried = Vec::from_iter(untried.map(|of_event| {
             let event = &events[of_event.event];
-            match (!event.has_role(Role::ShareOfSlots)).then(|| host.obstacle(event, Site::THIS_THREAD)).flatten() {
-                Some(Reason::Silent) if may_truly_be_zero(event) => {}
+            (of_event, event, host.obstacle(event, Site::THIS_THREAD))
+        }));
+        let mut silent = tried.iter().filter(|(.., obstacle)| *obstacle == Some(Reason::Silent));
+        let is_filtered = silent.any(|(_, event, _)| shows_filter(host, event));
+        for (of_event, event, obstacle) in tried {
+            match obstacle {
+                Some(Reason::Silent) if may_truly_be_zero(event) && !is_filtered => {}
                 silence @ Some(Reason::Silent | Reason::DeadPmu) => of_event.silence = silence,
                 refusal => of_event.refusal = refusal,
             }
@@ -80,11 +86,10 @@ impl ThreadCounters {
         of_event.refusal.as_ref().or(of_event.silence.as_ref()).filter(|_| !has_stand_in)
     }
 
-    /// The probe that alone counts an event, unless that is known to count nothing.
-    pub fn sole_probe(&self, event: usize) -> Option<usize> {
-        let of_event = self.by_event.iter().find(|of_event| of_event.event == event)?;
-        let is_sound = of_event.probes.len() == 1 && !of_event.misses_core_types && of_event.silence.is_none();
-        is_sound.then(|| of_event.probes[0])
+    /// The probes that together count an event. There are none if it is known to count nothing.
+    pub fn probes_of(&self, event: usize) -> Vec<usize> {
+        let sound = self.by_event.iter().find(|of_event| of_event.event == event && of_event.silence.is_none());
+        sound.map(|of_event| of_event.probes.clone()).unwrap_or_default()
     }
 
     /// `readings` has what each probe counted.

@@ -3,6 +3,8 @@
 
 mod average;
 mod checkup;
+mod counter_report;
+mod drill;
 mod mean;
 mod metric;
 mod ratio;
@@ -11,6 +13,8 @@ mod table;
 
 pub use average::Average;
 pub use checkup::{Check, Checkup, Status};
+pub use counter_report::{Answer, CounterReport, Trial};
+pub use drill::Drill;
 pub use mean::Mean;
 pub use metric::{MetricRow, metric_rows};
 pub use ratio::{Ratio, Ratios};

@@ -35,6 +35,7 @@ pub enum Reason {
     NoPerfEvents,
     Tracefs(TracefsGap),
     CannotFilter,
+    OnlySamples,
     NoBreakpoint,
     NoCgroupEvents,
     Rejected(String),
@@ -116,6 +117,7 @@ impl Reason {
             Self::NoPerfEvents => "no perf events in this kernel",
             Self::Tracefs(_) => "no access to tracefs",
             Self::CannotFilter => "takes no modifiers",
+            Self::OnlySamples => "it only samples",
             Self::NoBreakpoint => "out of breakpoints",
             Self::NoCgroupEvents => "not in this cgroup",
             Self::Rejected(_) => "rejected by the kernel",
@@ -164,6 +166,7 @@ impl Reason {
             Self::Tracefs(TracefsGap::Unmounted) => "tracefs, which numbers the tracepoints, is not mounted".into(),
             Self::Tracefs(TracefsGap::Unreadable) => "this user may not read tracefs, which numbers the tracepoints".into(),
             Self::CannotFilter => "its PMU cannot tell user, kernel, guest or idle time apart".into(),
+            Self::OnlySamples => "its PMU follows single instructions, and counts nothing".into(),
             Self::NoBreakpoint => "the CPU's breakpoint registers are all taken".into(),
             Self::NoCgroupEvents => "it counts for whole CPUs, but not in this cgroup: the perf_event controller is absent, or sleeps until any controller is first enabled".into(),
             Self::Rejected(error) => format!("the kernel rejects this configuration ({error})"),
@@ -235,6 +238,7 @@ impl Reason {
                 "Count a readable copy of that program, or put stallscope after `sudo`, not before it".into()
             }
             Self::CannotFilter => "Leave the modifiers out".into(),
+            Self::OnlySamples => "Sample it with `stallscope record --mem`".into(),
             Self::NoBreakpoint => "Watch fewer addresses".into(),
             Self::Rejected(_) | Self::Silent => "Check its code against this CPU's manual".into(),
             Self::Descriptors { .. } => "Count fewer events, threads or CPUs".into(),

@@ -22,7 +22,7 @@ use std::time::Duration;
 
 pub use cgroups::{CgroupSearch, in_cgroups, in_each_cgroup};
 pub use control::Control;
-pub use repeat::count;
+pub use repeat::Session;
 use stallscope_event_syntax::Event;
 use stallscope_evidence::Ending;
 use stallscope_pmu::{Plan, Split};
@@ -77,4 +77,6 @@ pub struct Outcome {
     pub ending: Option<Ending>,
     /// Whether a process ended before the time for which it was to be counted.
     pub was_cut_short: bool,
+    /// Whether a signal asked for no further run.
+    pub was_told_to_end: bool,
 }

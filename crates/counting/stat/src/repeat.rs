@@ -16,16 +16,32 @@ use super::run::Run;
 use super::{Listener, Options, Outcome, Target, Update, cgroups, every, pass};
 use crate::counted::Counted;
 
-/// What was counted before an error is still reported, and `outcome` is filled in either way.
-pub fn count(host: &Host, options: &Options, listener: &mut Listener, outcome: &mut Outcome) -> Result<(), Error> {
-    options.target.check()?;
-    let signals = Rc::new(Signals::take_over()?);
-    let mut series = Series { options, signals, listener, outcome, lingering: None, is_over: false };
-    let counted = match options.every {
-        Some(period) => series.run(None, |run, listener| every::count(host, period, run, listener)),
-        None => series.repeat(host),
-    };
-    counted.and(series.settle())
+/// It holds the signals, for any number of measurements in a row.
+pub struct Session(Rc<Signals>);
+
+impl Session {
+    pub fn start() -> Result<Self, Error> {
+        Ok(Self(Rc::new(Signals::take_over()?)))
+    }
+
+    /// What was counted before an error is still reported, and `outcome` is filled in either way.
+    pub fn count(
+        &self,
+        host: &Host,
+        options: &Options,
+        listener: &mut Listener,
+        outcome: &mut Outcome,
+    ) -> Result<(), Error> {
+        options.target.check()?;
+        let mut series =
+            Series { options, signals: self.0.clone(), listener, outcome, lingering: None, is_over: false };
+        let counted = match options.every {
+            Some(period) => series.run(None, |run, listener| every::count(host, period, run, listener)),
+            None => series.repeat(host),
+        };
+        series.outcome.was_told_to_end = series.is_over;
+        counted.and(series.settle())
+    }
 }
 
 struct Series<'a, 'b> {

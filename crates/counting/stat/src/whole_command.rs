@@ -5,7 +5,7 @@ use std::fs::File;
 
 use stallscope_event_syntax::{Event, Levels, Pool};
 use stallscope_evidence::Counters;
-use stallscope_formulas::{Metric, for_diagnosis};
+use stallscope_formulas::{Metric, as_built_in, borrowed_for_diagnosis, for_diagnosis};
 use stallscope_pmu::{Group, Host, Meter, Plan, Scope, Span, Split, Subject};
 use stallscope_readings::{Reason, metric_rows};
 
@@ -24,9 +24,12 @@ impl Counting {
     pub fn prepare() -> Option<Self> {
         let (mut host, mut events) = (Host::live(), Vec::new());
         host.cores().next()?;
-        // A verdict must not depend on what is installed.
-        host.catalog.stores.clear();
-        let metrics = host.schedule(&for_diagnosis(&host.catalog), false, &mut events).ok()?;
+        let borrowed = borrowed_for_diagnosis(&host.catalog);
+        if borrowed.is_empty() {
+            // What is built in must not depend on what is installed.
+            host.catalog.stores.clear();
+        }
+        let metrics = host.schedule(&[for_diagnosis(&host.catalog), borrowed].concat(), false, &mut events).ok()?;
         // The samples account for the kernel.
         let in_core = events.iter_mut().filter(|event| event.pool() == Pool::Core);
         in_core.for_each(|event| event.modifiers.levels = Some(Levels::USER));
@@ -81,7 +84,7 @@ impl Counting {
         let of_cores = sound.iter().map(|(metric, _)| *metric).filter(|metric| metric.info.name == "ipc");
         let busiest = of_cores.max_by(|a, b| presence(a).unwrap_or(1.0).total_cmp(&presence(b).unwrap_or(1.0)))?;
         let own = sound.iter().filter(|(metric, _)| metric.info.pmu == busiest.info.pmu || metric.presence.is_none());
-        let metrics = own.map(|(metric, value)| (metric.info.name.clone(), *value)).collect();
+        let metrics = own.filter_map(|(metric, value)| as_built_in(&metric.info, *value)).collect();
         Some(Counters {
             metrics,
             core: busiest.presence.map(|_| busiest.info.pmu.clone()),

@@ -27,7 +27,7 @@ pub struct OwnCounters {
     /// Those that take a system call come first, so that the others do not count those calls.
     order: Vec<usize>,
     /// Which sources `count` means, and their pages.
-    chosen: Vec<usize>,
+    chosen: Vec<Vec<usize>>,
     chosen_pages: Vec<Option<View>>,
     generation: Generation,
     /// The registers hold another thread's counts when another thread reads them.
@@ -59,9 +59,10 @@ impl OwnCounters {
         Self { sources, order, chosen: Vec::new(), chosen_pages: Vec::new(), generation, bound_to_thread: PhantomData }
     }
 
-    /// Numbers some of the probes for `count`.
-    pub fn choosing(self, chosen: Vec<usize>) -> Self {
-        let page = |&index: &usize| {
+    /// Numbers some events for `count`. Each has a probe for each type of core.
+    pub fn choosing(self, chosen: Vec<Vec<usize>>) -> Self {
+        let page = |probes: &Vec<usize>| {
+            let &[index] = &probes[..] else { return None };
             if let Source::Mapped(_, page) = self.sources.get(index)? { Some(page.view) } else { None }
         };
         Self { chosen_pages: chosen.iter().map(page).collect(), chosen, ..self }
@@ -93,8 +94,8 @@ impl OwnCounters {
     #[cold]
     #[inline(never)]
     fn count_by_kernel(&self, chosen: usize) -> Option<u64> {
-        let source = self.sources.get(*self.chosen.get(chosen)?).filter(|_| self.generation.is_current())?;
-        source.ask_kernel().filter(|it| it.running_ns == it.enabled_ns && it.running_ns > 0).map(|it| it.count)
+        let probes = self.chosen.get(chosen).filter(|_| self.generation.is_current())?;
+        whole_count(probes.iter().filter_map(|&probe| self.sources[probe].ask_kernel()))
     }
 
     #[inline]
@@ -118,6 +119,18 @@ impl OwnCounters {
             source => source.ask_kernel(),
         }
     }
+}
+
+/// A thread runs on one type of core at a time, so the count is whole if the times on their counters add up to all the time.
+#[inline]
+fn whole_count(by_type_of_core: impl Iterator<Item = Reading>) -> Option<u64> {
+    /// The counters are switched on and read one after another.
+    const SKEW_NS: u64 = 100_000;
+    let (mut sum, mut enabled_ns, mut types) = (Reading::default(), u64::MAX, 0);
+    for reading in by_type_of_core {
+        (sum, enabled_ns, types) = (sum.plus(reading), enabled_ns.min(reading.enabled_ns), types + 1);
+    }
+    (sum.running_ns > 0 && sum.running_ns + SKEW_NS * (types - 1) >= enabled_ns).then_some(sum.count)
 }
 
 /// The time off the counter is exact in every reading, while the times on it may stand still between switches.
@@ -146,6 +159,19 @@ impl Source {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_types_of_core_add_up_where_they_cover_all_the_time() {
+        let ms = |count, enabled: u64, running: u64| Reading {
+            count,
+            enabled_ns: enabled * 1_000_000,
+            running_ns: running * 1_000_000,
+        };
+        assert_eq!(whole_count([ms(5, 90, 60), ms(2, 90, 30)].into_iter()), Some(7));
+        assert_eq!(whole_count([ms(0, 90, 0), ms(2, 90, 90)].into_iter()), Some(2));
+        assert_eq!(whole_count([ms(5, 90, 60), ms(2, 90, 26)].into_iter()), None);
+        assert_eq!([whole_count([ms(5, 90, 89)].into_iter()), whole_count([].into_iter())], [None; 2]);
+    }
 
     #[test]
     fn a_stretch_is_whole_unless_time_off_the_counter_grew() {

@@ -1,24 +1,18 @@
-//! Chooses the events to sample: the best there is for time, and for loads and stores.
+//! Chooses the events to sample: those that were asked for, and the best there is for time and for branches.
 
-use stallscope_event_syntax::{Event, Pool, Source};
-use stallscope_machine::Pmu;
+use stallscope_event_syntax::{Event, Pool, Role, Source};
 use stallscope_perf_sys::{Kernel, Site};
 use stallscope_readings::Reason;
 
-use super::{SamplePlan, Wish};
+use super::{Rate, SamplePlan, Wish};
 use crate::Host;
 
-/// Loads that take fewer cycles hit in L1 or L2. perf's threshold is the same.
-const LOAD_LATENCY: u32 = 30;
-
-/// On Sapphire Rapids and later, sampled loads need this event to lead their group.
-pub(super) fn is_helper(event: &Event) -> bool {
-    event.name.contains("mem-loads-aux")
-}
-
-pub(super) fn samples_data(event: &Event) -> bool {
-    ["mem-loads", "mem-stores", "ibs_op"].iter().any(|name| event.name.contains(name))
-}
+/// Zen 3 records branches only with this event, and only at a fixed period.
+pub(super) const BRANCH_EVENT: &str = "cpu/branch-brs/";
+/// A busy core then gives a few thousand samples a second.
+const TAKEN_BRANCHES_PER_SAMPLE: u64 = 200_003;
+pub(super) const SHARES_ARE_READ: &str = "Top-down events cannot be sampled, but can be read with each sample of another: \
+    -e '{slots,cycles,topdown-retiring}:S'. `-M TopdownL1` samples other events that give the same shares.";
 
 impl<K: Kernel> Host<K> {
     /// Each has one encoding, and comes with its place in the wish.
@@ -27,18 +21,20 @@ impl<K: Kernel> Host<K> {
         wish: &Wish,
         plan: &mut SamplePlan,
     ) -> Result<(Vec<Event>, Vec<Option<usize>>), String> {
-        let mut own = Vec::from_iter(self.event("cycles:P").filter(|_| wish.time));
-        if wish.memory {
-            self.add_memory_events(&mut own, wish, plan);
-        }
-        let is_for_data = |event: &Event| wish.memory && samples_data(event);
-        let (for_data, for_time): (Vec<_>, Vec<_>) = own.into_iter().partition(is_for_data);
-        let shift = for_data.len() + 1;
-        let wished = wish.events.iter().enumerate().map(|(index, event)| {
-            (Event { group: event.group.map(|group| group + shift), ..event.clone() }, Some(index))
+        // On AMD, precise cycles are sampled by the one unit that also samples loads.
+        let is_precise = !(wish.memory && self.pmus.iter().any(|pmu| pmu.name == "ibs_op"));
+        let for_time = self.event(if is_precise { "cycles:P" } else { "cycles" }).filter(|_| wish.time);
+        let mut added = if wish.memory { self.memory_events(wish, plan) } else { Vec::new() };
+        let shift = added.len() + 1;
+        added.extend(self.branch_event(wish));
+        let mut wished = wish.events.clone();
+        self.resolver().add_slots_leaders(&mut wished);
+        let wished = wished.into_iter().enumerate().filter_map(|(index, event)| {
+            let origin = (index < wish.events.len()).then_some(index);
+            let is_needed = origin.is_some() || event.modifiers.reads_group;
+            is_needed.then(|| (Event { group: event.group.map(|group| group + shift), ..event }, origin))
         });
-        let all =
-            for_time.into_iter().map(|it| (it, None)).chain(wished).chain(for_data.into_iter().map(|it| (it, None)));
+        let all = for_time.into_iter().map(|it| (it, None)).chain(wished).chain(added.into_iter().map(|it| (it, None)));
 
         let (mut chosen, mut refusals) = (Vec::<(Event, Option<usize>)>::new(), Vec::new());
         for (event, origin) in all {
@@ -47,6 +43,7 @@ impl<K: Kernel> Host<K> {
                 Err(refusal) => refusals.push(refusal),
             }
         }
+        refusals.dedup();
         if chosen.is_empty() {
             return Err(if refusals.is_empty() { "there is no event to sample.".into() } else { refusals.join(" ") });
         }
@@ -65,11 +62,15 @@ impl<K: Kernel> Host<K> {
         if matches!(event.source, Source::Tool(_)) || event.pool() == Pool::Uncore {
             return Err(format!("{} can be counted with `stallscope stat`, but not sampled.", event.name));
         }
+        if event.has_role(Role::ShareOfSlots) && !event.modifiers.reads_group {
+            return Err(SHARES_ARE_READ.into());
+        }
         event.modifiers.levels = wish.levels.or(event.modifiers.levels);
         let site = wish.whole_cpus.iter().flatten().next().map_or(Site::THIS_THREAD, |&cpu| Site::Cpu(cpu));
         if !site.is_cpu_wide() {
             self.narrow_to_what_is_allowed(std::slice::from_mut(&mut event));
         }
+        self.filter_ibs_in_software(&mut event);
         if event.is_narrowed {
             plan.note(
                 "The kernel's own code is not sampled; that takes root, or kernel.perf_event_paranoid below 2.".into(),
@@ -80,7 +81,7 @@ impl<K: Kernel> Host<K> {
         let obstacle = match &event.source {
             Source::Absent(absence) => Some(self.explain_absence(absence)),
             _ if is_cycles => self.obstacle(&event, if event.encodings().len() > 1 { Site::THIS_THREAD } else { site }),
-            _ => self.objection(&event),
+            _ => self.hidden_in_kernel(&event),
         };
         let is_lacking = |reason: &Reason| {
             matches!(reason, Reason::NoPmu { .. } | Reason::NoMapping { .. } | Reason::DeadPmu | Reason::Silent)
@@ -106,28 +107,13 @@ impl<K: Kernel> Host<K> {
         }
     }
 
-    /// Intel's load latency and precise stores, or AMD's instruction-based sampling.
-    fn add_memory_events(&self, events: &mut Vec<Event>, wish: &Wish, plan: &mut SamplePlan) {
-        let of_core = |pmu @ Pmu { name, .. }: &Pmu| {
-            let loads = format!("{name}/mem-loads,ldlat={LOAD_LATENCY}/P");
-            let loads =
-                if pmu.alias("mem-loads-aux").is_some() { format!("{{{name}/mem-loads-aux/,{loads}}}") } else { loads };
-            [("mem-loads", loads), ("mem-stores", format!("{name}/mem-stores/P"))]
-                .map(|(alias, list)| pmu.alias(alias).map(|_| list))
-        };
-        let ibs = self.pmus.iter().find(|pmu| pmu.name == "ibs_op").map(|_| "ibs_op//".into());
-        let mut found = Vec::new();
-        for list in self.cores().flat_map(of_core).chain([ibs]).flatten() {
-            let _ = self.resolver().extend(&mut found, &list);
-        }
-        if found.is_empty() {
-            let inferred = if wish.registers == 0 {
-                ""
-            } else {
-                " Addresses come from registers instead, without level or latency."
-            };
-            plan.note(format!("This machine cannot sample loads and stores (that takes PEBS or IBS).{inferred}"));
-        }
-        events.extend(found);
+    pub(super) fn has_branch_event(&self) -> bool {
+        self.cores().any(|pmu| pmu.alias("branch-brs").is_some())
+    }
+
+    fn branch_event(&self, wish: &Wish) -> Option<Event> {
+        let period = if let Some(Rate::Period(period)) = wish.rate { period } else { TAKEN_BRANCHES_PER_SAMPLE };
+        let event = (wish.branches != 0 && self.has_branch_event()).then(|| self.event(BRANCH_EVENT))??;
+        Some(Event { period: Some(period), ..event })
     }
 }

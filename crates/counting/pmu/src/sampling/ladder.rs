@@ -6,6 +6,7 @@ use stallscope_event_syntax::Modifiers;
 use stallscope_machine::online_cpus;
 use stallscope_perf_abi::{branch_bit, read_bit, sample_bit};
 use stallscope_perf_sys::{Kernel, Site};
+use stallscope_readings::Reason;
 
 use super::{SamplePlan, Sampler, Wish};
 use crate::Host;
@@ -39,7 +40,8 @@ impl<K: Kernel> Host<K> {
                     let trial = Vec::from_iter(group.iter().map(|sampler| sacrifice.applied_to(sampler)));
                     match self.try_group(&trial, wish) {
                         Ok(()) => {
-                            group.iter().for_each(|sampler| sacrifice.explain(sampler, plan));
+                            let sampling = group.iter().filter(|sampler| sampler.layout.period > 0);
+                            sampling.for_each(|sampler| sacrifice.explain(sampler, group.len() > 1, plan));
                             return Ok(trial);
                         }
                         Err(error) => refusal = Some(error),
@@ -52,9 +54,10 @@ impl<K: Kernel> Host<K> {
         let (site, encoding) = (self.site_of(&group[index], wish), group[index].encoding());
         let why = match self.refusal_at(event, encoding, site) {
             None => format!("it can be counted, but the kernel refuses to sample it in this way ({}).", error.kind()),
-            Some(_) if encoding.pmu.starts_with("ibs_") && !site.is_cpu_wide() => {
-                "IBS takes root or CAP_PERFMON and, before Linux 6.1, -a.".into()
+            Some(_) if encoding.pmu.starts_with("ibs_") && error.kind() != io::ErrorKind::PermissionDenied => {
+                self.explain_ibs_refusal(&group[index], wish, &error)
             }
+            Some(Reason::OnlySamples) => self.explain(event, encoding, site, &error, [0, 0]).to_string(),
             Some(reason) => reason.to_string(),
         };
         let refusal = format!("{} cannot be sampled: {why}", event.name);
@@ -96,7 +99,7 @@ impl Sacrifice {
         Sampler { layout, inherit: sampler.inherit && !self.inherit, ..sampler.clone() }
     }
 
-    fn explain(self, Sampler { event, layout, .. }: &Sampler, plan: &mut SamplePlan) {
+    fn explain(self, Sampler { event, layout, .. }: &Sampler, is_in_group: bool, plan: &mut SamplePlan) {
         let name = &event.name;
         if self.branches && layout.branch_filter != 0 {
             let instead = if layout.branch_filter & branch_bit::CALL_STACK == 0 {
@@ -112,7 +115,8 @@ impl Sacrifice {
         match event.modifiers.precision {
             wanted if wanted <= self.precision => {}
             _ if self.precision == 0 => {
-                plan.note(format!("{name} is not precise here, so its samples land a little late."))
+                let place = if is_in_group { "in this group" } else { "here" };
+                plan.note(format!("{name} is not precise {place}, so its samples land a little late."))
             }
             Modifiers::HIGHEST_PRECISION => {}
             _ => plan.note(format!("{name} has precision {} here, which is the most there is.", self.precision)),

@@ -2,6 +2,7 @@
 
 mod choice;
 mod ladder;
+mod memory;
 mod plan;
 mod wish;
 
@@ -10,7 +11,8 @@ pub use wish::Wish;
 pub use wish::{CallGraph, Rate};
 
 use plan::TRACEPOINT;
-use stallscope_event_syntax::{Event, Pool};
+use stallscope_event_syntax::{Event, Modifiers, Role};
+use stallscope_machine::Pmu;
 use stallscope_perf_abi::{branch_bit, read_bit, sample_bit};
 use stallscope_perf_sys::{Kernel, Layout};
 
@@ -23,16 +25,24 @@ impl<K: Kernel> Host<K> {
     pub fn plan_sampling(&self, wish: &Wish) -> Result<SamplePlan, String> {
         let mut plan = SamplePlan::default();
         let (events, origins) = self.choose_events(wish, &mut plan)?;
-        let grouping = Plan::new(self, &events, false);
+        let grouping = Plan::as_typed(self, &events);
         grouping.notes.iter().for_each(|note| plan.note(format!("A group was split: {}", note.text)));
         let mut refusals = Vec::new();
-        for group in grouping.passes.concat() {
+        for mut group in grouping.passes.concat() {
             let reads = group.iter().any(|&index| events[index].modifiers.reads_group);
+            // Neither a share of the slots nor the `slots` that must lead it can take the samples.
+            let has_shares = group.iter().any(|&index| events[index].has_role(Role::ShareOfSlots));
+            group.sort_by_key(|&index| !(has_shares && events[index].has_role(Role::Slots)));
+            let can_sample = |&index: &usize| !has_shares || events[index].has_role(Role::Plain);
+            let Some(first_able) = group.iter().position(can_sample) else {
+                refusals.push(choice::SHARES_ARE_READ.into());
+                continue;
+            };
             let samplers = group.iter().enumerate().map(|(place, &index)| {
-                let (event, is_read) = (events[index].clone(), reads && place > 0 || choice::is_helper(&events[index]));
+                let event = events[index].clone();
                 let mut layout = self.layout(wish, &event, reads, &mut plan);
-                if is_read {
-                    layout = Layout { period: 0, is_frequency: false, branch_filter: 0, ..layout };
+                if reads && place != first_able || memory::is_helper(&event) {
+                    layout = Layout { period: 0, is_frequency: false, branch_filter: 0, precision: 0, ..layout };
                     layout.sample_type &= !sample_bit::BRANCH_STACK;
                 }
                 Sampler { event, layout, leads: place == 0, inherit: wish.inherit, origin: origins[index] }
@@ -54,13 +64,17 @@ impl<K: Kernel> Host<K> {
     fn layout(&self, wish: &Wish, event: &Event, reads: bool, plan: &mut SamplePlan) -> Layout {
         use sample_bit::*;
         let is_tracepoint = event.encodings()[0].kind == TRACEPOINT;
+        if Pmu::is_spe(&event.encodings()[0].pmu) {
+            return memory::spe_layout(event, wish);
+        }
         let usual = if is_tracepoint { Rate::Period(1) } else { Rate::Frequency(USUAL_FREQUENCY) };
         let (period, is_frequency) = match event.period.map(Rate::Period).or(wish.rate).unwrap_or(usual) {
             Rate::Period(period) => (period, false),
             Rate::Frequency(wanted) => (self.allowed_frequency(wanted, plan), true),
         };
-        let is_for_data = wish.memory && choice::samples_data(event);
-        let wants_branches = wish.branches != 0 && !is_for_data;
+        let is_for_data = wish.memory && memory::samples_data(event);
+        let wants_branches =
+            wish.branches != 0 && !is_for_data && (!self.has_branch_event() || event.name == choice::BRANCH_EVENT);
         let (branch_filter, stack_bytes) = match wish.call_graph {
             Some(CallGraph::Branches) if !wants_branches && !is_for_data => {
                 (branch_bit::USER | branch_bit::CALL_STACK | branch_bit::NO_FLAGS | branch_bit::NO_CYCLES, 0)
@@ -84,7 +98,11 @@ impl<K: Kernel> Host<K> {
         Layout {
             period,
             is_frequency,
-            precision: event.modifiers.precision.min(3),
+            // On Golden Cove, the highest precision needs the one counter that can sample stores.
+            precision: match event.modifiers.precision {
+                Modifiers::HIGHEST_PRECISION if wish.memory && !is_for_data => 2,
+                wanted => wanted.min(3),
+            },
             sample_type: optional
                 .iter()
                 .filter(|(is_wanted, _)| *is_wanted)
@@ -110,7 +128,7 @@ impl<K: Kernel> Host<K> {
     /// One event that is open on every CPU must report the processes and their mappings.
     fn add_tracking(&self, wish: &Wish, plan: &mut SamplePlan) {
         let first = &plan.samplers[0];
-        let is_everywhere = first.encoding().cpus.is_none() && first.event.pool() != Pool::Uncore;
+        let is_everywhere = first.encoding().cpus.is_none() && !first.event.has_role(Role::OnlySamples);
         let mut tracker = 0;
         if let Some(mut event) = self.event("dummy:u").filter(|_| !is_everywhere) {
             event.name = "dummy:u".into();

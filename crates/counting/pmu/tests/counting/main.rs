@@ -1,10 +1,13 @@
 //! Counting on machines that we do not have.
 
+mod drivers;
 mod metrics;
 mod reasons;
+mod reports;
 mod sampling;
 mod scheduling;
 mod stand_in;
+mod vendors;
 
 use std::collections::BTreeMap;
 use std::fs::File;

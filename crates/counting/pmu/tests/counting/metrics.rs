@@ -1,54 +1,29 @@
 //! The events of metrics, on counters with the constraints of real CPUs.
 
 use libc::EACCES;
-use stallscope_event_syntax::{Encoding, Role};
 use stallscope_readings::{Reason, Value, metric_rows};
 use stallscope_testkit::{FakeRoot, in_corpus};
 
+use crate::drivers::{Driver, GOLDEN_COVE, SKYLAKE, ZEN_4};
 use crate::stand_in::Behaviour;
 use crate::{Counted, Job, command};
 
 const BUILT_IN: &str = "TopdownL1 TopdownL2 TopdownL3 Cache TLB Branch Flops Summary";
 
-/// Generic instructions and cycles, their codes, reference cycles and slots. Each share of the slots has its own.
-fn fixed_counter(encoding: &Encoding) -> u64 {
-    match (encoding.kind, encoding.config[0] as u32) {
-        (0, 1) | (4.., 0xc0) => 1 << 32,
-        (0, 0) | (4.., 0x3c) => 1 << 33,
-        (0, 9) | (4.., 0x300) => 1 << 34,
-        (_, 0x400) => 1 << 35,
-        (_, code) if encoding.role == Role::ShareOfSlots => 1 << (48 + (code >> 8 & 7)),
-        _ => 0,
-    }
-}
-
-/// With SMT, each thread has four.
-fn skylake(encoding: &Encoding) -> u64 {
-    fixed_counter(encoding) | if encoding.config[0] == 0x300 { 0 } else { 0xf }
-}
-
-fn golden_cove(encoding: &Encoding) -> u64 {
-    let general = match (encoding.config[0] as u8, encoding.config[0] as u16) {
-        _ if encoding.pmu == "cpu_atom" => 0x3f,
-        _ if encoding.kind == 0 => 0xff,
-        (0, _) => 0,
-        (_, 0x04a4 | 0x08a4) => 0x1,
-        (0x2e | 0x3c, _) => 0xff,
-        (0x01..=0x8f | 0xd0..=0xdf, _) | (_, 0x01a3 | 0x02a3 | 0x08a3) => 0xf,
-        _ => 0xff,
-    };
-    fixed_counter(encoding) | general
-}
-
 fn machines() -> [(FakeRoot, Behaviour, &'static str); 4] {
     let intel = |root: FakeRoot, model| root.with_cpu("GenuineIntel", 6, model);
-    let with = |counters| Behaviour { counters, rate: |_| 6_000_000, ..Behaviour::default() };
+    let (skylake, golden_cove) = (Driver::Intel(SKYLAKE), Driver::Intel(GOLDEN_COVE));
+    let with = |driver| Behaviour { driver: Some(driver), rate: |_| 6_000_000, ..Behaviour::default() };
     let tma = "tma_L1_group tma_L2_group tma_L3_group tma_L4_group";
     [
         (intel(FakeRoot::intel_server(), 0x5e).file("sys/devices/system/cpu/smt/active", "1"), with(skylake), tma),
         (intel(FakeRoot::intel_server(), 0x8f).with_slots("cpu"), with(golden_cove), tma),
         (intel(FakeRoot::hybrid(), 0x97).with_slots("cpu_core"), with(golden_cove), tma),
-        (FakeRoot::amd().with_cpu("AuthenticAMD", 25, 0x61), with(|_| 0x3f), "l2_cache tlb branch_prediction decoder"),
+        (
+            FakeRoot::amd().with_cpu("AuthenticAMD", 25, 0x61),
+            with(Driver::Amd(ZEN_4)),
+            "l2_cache tlb branch_prediction decoder",
+        ),
     ]
 }
 

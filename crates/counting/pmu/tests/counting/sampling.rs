@@ -8,7 +8,7 @@ use stallscope_testkit::FakeRoot;
 
 use crate::stand_in::{Behaviour, StandIn};
 
-fn plan(root: &FakeRoot, behaviour: Behaviour, list: &str, mut wish: Wish) -> Result<SamplePlan, String> {
+pub fn plan(root: &FakeRoot, behaviour: Behaviour, list: &str, mut wish: Wish) -> Result<SamplePlan, String> {
     let host = Host::new(StandIn::new(behaviour), root.path(), || Err(TracefsGap::Unmounted));
     match list {
         "" => wish.time = true,
@@ -17,7 +17,7 @@ fn plan(root: &FakeRoot, behaviour: Behaviour, list: &str, mut wish: Wish) -> Re
     host.plan_sampling(&Wish { inherit: true, ..wish })
 }
 
-fn names(plan: &SamplePlan) -> Vec<&str> {
+pub fn names(plan: &SamplePlan) -> Vec<&str> {
     plan.samplers.iter().map(|sampler| sampler.event.name.as_str()).collect()
 }
 
@@ -74,9 +74,9 @@ fn memory_sampling_is_each_vendors_own() {
     let amd =
         plan(&FakeRoot::amd().pmu("ibs_op", 11, "format/cnt_ctl=config:19"), Behaviour::default(), "", wish.clone())
             .unwrap();
-    assert_eq!((names(&amd), has_data(&amd)), (vec!["cycles:P", "ibs_op//"], vec![false, true]));
+    assert_eq!((names(&amd), has_data(&amd)), (vec!["cycles", "ibs_op/cnt_ctl=1/"], vec![false, true]));
     let neither = plan(&FakeRoot::amd(), Behaviour::default(), "", wish).unwrap();
-    assert!(neither.notes[0].contains("PEBS or IBS"), "{neither:?}");
+    assert!(neither.notes[0].contains("PEBS, IBS or SPE"), "{neither:?}");
 }
 
 #[test]

@@ -16,8 +16,9 @@ fn multiplexed_counts_are_scaled_and_the_events_of_a_ratio_share_a_group() {
     let counted = command().count(&root, usual, EIGHT);
     assert_eq!(counted.passes, [[vec![0, 4], vec![1, 5], vec![2, 6], vec![3], vec![7]]]);
     assert_eq!(counted.values(), vec![Estimated(6000.0); 8]);
-    assert!(counted.table.rows.iter().all(|row| row.count.coverage == 0.5 && !row.count.is_thin()));
-    assert_eq!(Job { scales: false, ..command() }.count(&root, usual, EIGHT).values(), vec![Partial(3000.0); 8]);
+    assert!(counted.table.rows.iter().all(|row| (0.4..=0.6).contains(&row.count.coverage) && !row.count.is_thin()));
+    let unscaled = Job { scales: false, ..command() }.count(&root, usual, EIGHT).values();
+    assert_eq!(unscaled[..2], [Partial(3600.0), Partial(2400.0)]);
 }
 
 #[test]

@@ -4,15 +4,17 @@ use std::cell::{Cell, RefCell};
 use std::io;
 use std::rc::{Rc, Weak};
 
-use stallscope_event_syntax::{Encoding, Pool, Role};
+use stallscope_event_syntax::{Encoding, Pool};
 use stallscope_perf_sys::{Counter, Kernel, Reading, Request, Site};
+
+use crate::drivers::{Admitted, Driver};
 
 pub const SECOND: u64 = 1_000_000_000;
 
 #[derive(Clone, Copy)]
 pub struct Behaviour {
-    /// The counters that an event can use, as bits. A group opens if each event can have one.
-    pub counters: fn(&Encoding) -> u64,
+    /// Without one, any event of a core opens, on any of four counters.
+    pub driver: Option<Driver>,
     /// A group runs if these suffice.
     pub free_counters: u64,
     pub refusal: fn(&Request, Site) -> Option<i32>,
@@ -24,7 +26,7 @@ pub struct Behaviour {
 
 impl Default for Behaviour {
     fn default() -> Self {
-        Self { counters: |_| 0b1111, free_counters: u64::MAX, refusal: |_, _| None, rate: |_| 6000, presence: |_| 100 }
+        Self { driver: None, free_counters: u64::MAX, refusal: |_, _| None, rate: |_| 6000, presence: |_| 100 }
     }
 }
 
@@ -35,9 +37,8 @@ pub struct StandIn {
 
 struct Group {
     pmu: String,
-    is_led_by_slots: bool,
     is_pinned: bool,
-    members: RefCell<Vec<u64>>,
+    members: RefCell<Vec<Admitted>>,
     is_on: Cell<bool>,
 }
 
@@ -65,7 +66,6 @@ impl Kernel for StandIn {
         let fresh = || {
             Rc::new(Group {
                 pmu: encoding.pmu.clone(),
-                is_led_by_slots: encoding.role == Role::Slots,
                 is_pinned: request.modifiers.pinned,
                 members: RefCell::default(),
                 is_on: false.into(),
@@ -73,8 +73,13 @@ impl Kernel for StandIn {
         };
         let group = leader.map_or_else(fresh, |leader| leader.group.clone());
         let mut members = group.members.borrow().clone();
-        members.extend((encoding.pool == Pool::Core).then(|| (behaviour.counters)(&encoding)));
-        if !can_seat(&members, u64::MAX) || encoding.role == Role::ShareOfSlots && !group.is_led_by_slots {
+        let plain = || {
+            let pmu = (encoding.pool == Pool::Core).then(|| encoding.pmu.clone());
+            Ok(Admitted { pmu, counters: 0b1111, code: encoding.config[0], samples: false })
+        };
+        let admitted = behaviour.driver.map_or_else(plain, |driver| driver.admit(request, site, &members));
+        members.push(admitted.map_err(io::Error::from_raw_os_error)?);
+        if !can_seat(&members, u64::MAX) {
             return Err(io::Error::from_raw_os_error(libc::EINVAL));
         }
         group.members.replace(members);
@@ -96,23 +101,45 @@ impl Counter for Handle {
 
     fn read(&self) -> io::Result<Option<Reading>> {
         let Behaviour { free_counters, rate, presence, .. } = self.behaviour;
-        let can_run = |group: &Group| group.is_on.get() && can_seat(&group.members.borrow(), free_counters);
         let rivals = Vec::from_iter(self.groups.borrow().iter().filter_map(Weak::upgrade));
-        let rivals = rivals.iter().filter(|group| group.pmu == self.group.pmu && can_run(group));
-        let wishes = Vec::from_iter(rivals.flat_map(|group| group.members.borrow().clone()));
-        let seats = wishes.iter().fold(0, |all, wish| all | wish) & free_counters;
-        let turns = (wishes.len() as u64).div_ceil(seats.count_ones().max(1).into()).max(1);
-        let turns = if self.group.is_pinned { 1 } else { turns };
-        let running_ns = if can_run(&self.group) { SECOND * presence(&self.group.pmu) / 100 / turns } else { 0 };
+        let rivals =
+            Vec::from_iter(rivals.iter().filter(|it| it.is_on.get() && it.counting_pmu() == self.group.counting_pmu()));
+        let (won, turns) = turns_of(&self.group, &rivals, free_counters);
+        let running_ns = SECOND * presence(&self.group.pmu) / 100 * won / turns;
         let rate = if self.encoding == Encoding::cpu_clock() { SECOND } else { rate(&self.encoding) };
         let reading = Reading { count: rate * running_ns / SECOND, enabled_ns: SECOND, running_ns };
         Ok(Some(if self.is_in_cgroup { Reading { enabled_ns: 0, running_ns: 0, ..reading } } else { reading }))
     }
 }
 
+impl Group {
+    fn counting_pmu(&self) -> Option<String> {
+        self.members.borrow().iter().find_map(|member| member.pmu.clone())
+    }
+}
+
+/// How many turns `own` gets, and of how many. Pinned groups come first. The others are seated in order until one does not
+/// fit, and at each tick the first goes to the end (`merge_sched_in` and `rotate_ctx`).
+fn turns_of(own: &Rc<Group>, rivals: &[&Rc<Group>], free: u64) -> (u64, u64) {
+    let (pinned, mut flexible): (Vec<&Rc<Group>>, Vec<_>) = rivals.iter().partition(|group| group.is_pinned);
+    let (mut won, turns) = (0, flexible.len().max(1));
+    for _ in 0..turns {
+        let mut seated = Vec::new();
+        for group in pinned.iter().chain(&flexible) {
+            seated.extend(group.members.borrow().iter().cloned());
+            if !can_seat(&seated, free) {
+                break;
+            }
+            won += u64::from(Rc::ptr_eq(group, own));
+        }
+        flexible.rotate_left(1.min(turns - 1));
+    }
+    (won, turns as u64)
+}
+
 /// Takes the choosiest event first and its lowest free counter, as the kernel does.
-fn can_seat(wishes: &[u64], mut free: u64) -> bool {
-    let mut wishes = wishes.to_vec();
+fn can_seat(events: &[Admitted], mut free: u64) -> bool {
+    let mut wishes = Vec::from_iter(events.iter().filter(|event| event.pmu.is_some()).map(|event| event.counters));
     wishes.sort_by_key(|wish| wish.count_ones());
     wishes.iter().all(|wish| {
         // Fixed counters, in the upper half, are tried before general ones.

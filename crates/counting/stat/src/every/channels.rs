@@ -5,14 +5,14 @@
 
 use std::io;
 
-use stallscope_event_syntax::{Encoding, Event, Levels, Modifiers, Pool};
+use stallscope_event_syntax::{Encoding, Event, Levels, Modifiers, Pool, Role};
 use stallscope_perf_sys::{self as kernel, Kernel, Linux, Request, Ring, Sampling, Site};
 
 use super::stretches::Totals;
 
 const SMALLEST_RING: usize = 4 << 10;
 
-/// The events that one type of core can count, the leader first.
+/// The events that one type of core can count. Event 0 takes the samples, and comes first unless `slots` must lead.
 pub(super) struct Lane<'a> {
     pub members: Vec<usize>,
     encodings: Vec<&'a Encoding>,
@@ -45,10 +45,14 @@ impl<'a> Lane<'a> {
         pmus.resize(pmus.len().max(1), None);
         let lane = |pmu: Option<&String>| {
             let own = pairs.iter().filter(|(_, encoding)| encoding.pool != Pool::Core || pmu == Some(&encoding.pmu));
-            let (members, encodings) = own.copied().unzip();
+            let mut own = Vec::from_iter(own.copied());
+            if own.iter().any(|(_, encoding)| encoding.role == Role::ShareOfSlots) {
+                own.sort_by_key(|(_, encoding)| encoding.role != Role::Slots);
+            }
+            let (members, encodings) = own.into_iter().unzip();
             Self { members, encodings }
         };
-        pmus.into_iter().map(lane).filter(|lane| lane.members.first() == Some(&0)).collect()
+        pmus.into_iter().map(lane).filter(|lane| lane.members.contains(&0)).collect()
     }
 
     pub fn covers(&self, cpu: u32) -> bool {
@@ -60,8 +64,11 @@ impl Opener<'_> {
     pub fn group(&self, lane: &Lane, site: Site, inherit: bool) -> io::Result<Vec<kernel::Event>> {
         let mut group: Vec<kernel::Event> = Vec::new();
         for (&index, encoding) in lane.members.iter().zip(&lane.encodings) {
-            let leading = Sampling { period: self.period, reads_group: true, ..Sampling::default() };
-            let sampling = Some(if group.is_empty() { leading } else { Sampling::default() });
+            let sampling = Some(Sampling {
+                period: if index == 0 { self.period } else { 0 },
+                reads_group: index == 0 || group.is_empty(),
+                ..Sampling::default()
+            });
             let (modifiers, starts_at_exec) = (self.events[index].modifiers, self.starts_at_exec);
             group.push(Linux.open(
                 &Request { encoding, modifiers, inherit, starts_at_exec, sampling, layout: None },
@@ -71,6 +78,11 @@ impl Opener<'_> {
         }
         Ok(group)
     }
+}
+
+/// The place of the event that takes the samples.
+pub(super) fn sampler_among(members: &[usize]) -> usize {
+    members.iter().position(|&event| event == 0).unwrap_or(0)
 }
 
 /// An event that counts nothing, to own a ring or to report on threads.
@@ -99,7 +111,7 @@ impl Channel {
     }
 
     pub fn add(&mut self, group: Vec<kernel::Event>) -> io::Result<()> {
-        group[0].write_to(self.ring.owner()).map(|()| self.groups.push(group))
+        group[sampler_among(&self.members)].write_to(self.ring.owner()).map(|()| self.groups.push(group))
     }
 
     pub fn set_enabled(&self, enabled: bool) -> io::Result<()> {

@@ -12,7 +12,7 @@ use std::os::fd::AsFd;
 use channels::{Lane, Opener};
 use follower::Follower;
 use records::Record;
-use stallscope_event_syntax::{Encoding, Event, Pool, Source};
+use stallscope_event_syntax::{Encoding, Event, Pool, Role, Source};
 use stallscope_perf_sys::Site;
 use stallscope_pmu::{Host, Plan, Subject};
 use stallscope_process::clock::MILLISECOND;
@@ -121,6 +121,9 @@ fn check(host: &Host, events: &[Event], site: Site) -> Result<Vec<Option<Reason>
     let is_not_per_thread = |event: &&Event| event.pool() == Pool::Uncore || matches!(event.source, Source::Tool(_));
     if let Some(event) = events.iter().find(is_not_per_thread) {
         return Err(Error::Impossible(format!("--every counts by thread, which {} cannot; use -I for it", event.name)));
+    }
+    if events[0].has_role(Role::ShareOfSlots) {
+        return Err(Error::Impossible(format!("{} can be read, but cannot lead; lead with cycles", events[0].name)));
     }
     let reasons: Vec<_> = events.iter().map(|event| host.obstacle(event, site)).collect();
     if let Some(reason) = reasons[0].as_ref().filter(|reason| **reason != Reason::Silent) {

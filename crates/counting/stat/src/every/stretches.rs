@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use stallscope_readings::{Count, Mark, Place, Reason, Row, Stretch, Table};
 
+use super::channels::sampler_among;
 use super::records::{Body, Record};
 
 #[derive(Clone, Default)]
@@ -60,7 +61,7 @@ impl Stretches {
         Self { period, reasons, threads, joins_late, reported, ends_throttled, lost, throttled, pace }
     }
 
-    /// Takes records in order of time. `members` are the events of a sample's group, the leader first.
+    /// Takes records in order of time. `members` are the events of a sample's group.
     pub fn take(&mut self, Record { tid, time_ns, body }: Record, members: &[usize]) -> Option<Stretch> {
         match body {
             Body::Sample { stream, running_ns, counts } => {
@@ -91,8 +92,10 @@ impl Stretches {
         let earlier = std::mem::replace(stream, Stream { is_throttled: stream.is_throttled, ..now.clone() });
         let before = earlier.counts.iter().chain(std::iter::repeat(&0));
         let counts: Vec<u64> = now.counts.iter().zip(before).map(|(now, before)| now.saturating_sub(*before)).collect();
-        let (running_ns, led) =
-            (now.running_ns.saturating_sub(earlier.running_ns), counts.first().copied().unwrap_or(0));
+        let (running_ns, led) = (
+            now.running_ns.saturating_sub(earlier.running_ns),
+            counts.get(sampler_among(members)).copied().unwrap_or(0),
+        );
         let is_late = std::mem::take(&mut thread.is_late);
         let mark = match () {
             () if earlier.was_throttled => Some(Mark::Throttled),
