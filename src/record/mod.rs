@@ -58,7 +58,7 @@ fn wish(flags: &Record, target: &Target, host: &mut Host) -> Result<(Wish, Vec<M
     flags.event.iter().try_for_each(|list| host.resolver().extend(&mut events, list))?;
     let whole_cpus =
         if let Target::Cpus(cpus) = target { cpus.clone().or(Some(online_cpus("/".as_ref()))) } else { None };
-    let metrics = host.schedule(&select(&host.catalog, &names)?, whole_cpus.is_some(), &mut events)?;
+    let metrics = host.schedule_samples(&select(&host.catalog, &names)?, whole_cpus.is_some(), &mut events)?;
     let is_time = |event: &Event| event.is_clock() || event.generic_name() == Some("cycles");
     let wish = Wish {
         time: flags.event.is_empty() && !events.iter().any(is_time),

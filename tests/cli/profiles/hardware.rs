@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use stallscope_perf_data::{branch_bit, sample_bit::*};
-use stallscope_testkit::{MadeUp, MadeUpSample};
+use stallscope_testkit::{MadeUp, MadeUpSample, SPE_TICK_NS, SpeLoad};
 
 use super::{BASE, PID, Program, listed};
 
@@ -10,6 +10,9 @@ use super::{BASE, PID, Program, listed};
 const L1: u64 = 0x2 | 0x2 << 5 | 0x8 << 5 | 1 << 33;
 const MEMORY: u64 = 0x2 | 0x2 << 5 | 0x80 << 5 | 13 << 33;
 const CHANGED_ELSEWHERE: u64 = 0x2 | 0x2 << 5 | 0x40 << 5 | 0x10 << 19 | 3 << 33;
+const STORE: u64 = 0x4;
+/// With this period, the slow loads take all of the time.
+const COMMON: u64 = 3000;
 
 /// The addresses of the load in `leaf`'s loop, and of the instruction after it.
 fn load_and_next(program: &Program) -> [u64; 2] {
@@ -28,7 +31,8 @@ fn load_and_next(program: &Program) -> [u64; 2] {
 }
 
 /// A quarter of a second of timer samples after the load, and precise samples of it from two threads.
-fn with_loads(data_source: u64, address: impl Fn(&Program, u64) -> u64) -> Program {
+/// Each precise sample stands for `period` loads.
+fn with_loads(data_source: u64, period: u64, address: impl Fn(&Program, u64) -> u64) -> Program {
     let program = Program::new();
     let [load, next] = load_and_next(&program);
     let mut file = program.started(MadeUp::clock(0).event("cpu/mem-loads/P", (4, 0x1cd), ADDR | WEIGHT | DATA_SRC));
@@ -36,7 +40,12 @@ fn with_loads(data_source: u64, address: impl Fn(&Program, u64) -> u64) -> Progr
         let timer = MadeUpSample { stack: vec![next], ..program.sample(index, &[]) };
         let (data_source, weight) = if index % 4 == 3 { (L1, 10) } else { (data_source, 330) };
         let (tid, address) = (PID + index as u32 % 2, address(&program, index));
-        file.sample(&MadeUpSample { event: 1, tid, stack: vec![load], address, weight, data_source, ..timer.clone() });
+        let precise =
+            MadeUpSample { event: 1, tid, period, stack: vec![load], address, weight, data_source, ..timer.clone() };
+        file.sample(&precise);
+        if data_source == CHANGED_ELSEWHERE && index < 2 {
+            file.sample(&MadeUpSample { data_source: STORE, weight: 0, ..precise });
+        }
         file.sample(&timer);
     }
     program.save(&file);
@@ -45,7 +54,7 @@ fn with_loads(data_source: u64, address: impl Fn(&Program, u64) -> u64) -> Progr
 
 #[test]
 fn loads_from_memory_make_a_verdict_and_the_stall_is_the_loads() {
-    let program = with_loads(MEMORY, |_, index| 0x7000_0000_0000 + ((index * 7919 % 1000) << 16));
+    let program = with_loads(MEMORY, COMMON, |_, index| 0x7000_0000_0000 + ((index * 7919 % 1000) << 16));
     let diagnosis = program.json("stallscope diagnose -i perf.data");
     assert_eq!(listed(&diagnosis["findings"], &["cause", "detail", "basis"]), "memory latency precise-samples");
     assert!(
@@ -76,7 +85,7 @@ fn loads_from_memory_make_a_verdict_and_the_stall_is_the_loads() {
 #[test]
 fn lines_taken_from_another_core_are_sharing() {
     for (offset, kind) in [(8, "false"), (0, "true")] {
-        let program = with_loads(CHANGED_ELSEWHERE, |program, index| {
+        let program = with_loads(CHANGED_ELSEWHERE, COMMON, |program, index| {
             program.at("cells").next_multiple_of(64) + index % 2 * offset
         });
         assert_eq!(
@@ -87,6 +96,37 @@ fn lines_taken_from_another_core_are_sharing() {
         let expected = format!("the global `cells` 750 {{77:[0],78:[{offset}]}}");
         assert_eq!(listed(lines, &["object", "from_other_cores", "offsets"]), expected);
     }
+}
+
+#[test]
+fn rare_slow_loads_and_a_cores_own_lines_are_not_blamed() {
+    let cause = |program: Program| program.json("stallscope diagnose -i perf.data")["verdict"]["cause"].clone();
+    assert_eq!(cause(with_loads(MEMORY, COMMON / 100, |_, index| 0x7000_0000_0000 + (index << 16))), "inconclusive");
+    // No line is used by both threads.
+    assert_eq!(cause(with_loads(CHANGED_ELSEWHERE, COMMON, |_, index| 0x7000_0000_0000 + (index << 16))), "memory");
+}
+
+#[test]
+fn spe_gives_levels_and_a_verdict() {
+    let program = Program::new();
+    let [ip, next] = load_and_next(&program);
+    let (mut file, mut packets) = (program.started(MadeUp::clock(0).with_spe(COMMON)), Vec::new());
+    for index in 0..1000 {
+        let timer = MadeUpSample { stack: vec![next], ..program.sample(index, &[]) };
+        let (source, total_cycles) = [(14, 350), (14, 350), (11, 80), (0, 24)][index as usize % 4];
+        let (address, ticks) = (0x7000_0000_0000 + (index << 16), Some(timer.time_ns / SPE_TICK_NS));
+        packets.extend(
+            SpeLoad { ip, address, source, total_cycles, issue_cycles: 20, context: Some(PID), ticks }.packets(),
+        );
+        file.sample(&timer);
+    }
+    file.spe_packets(0, packets);
+    program.save(&file);
+    let levels = &program.json("stallscope report --mem")["memory"]["levels"];
+    assert_eq!(listed(levels, &["name", "accesses", "latency"]), "L1 250 4.0, L3 250 60.0, memory 500 330.0");
+    let diagnosis = program.json("stallscope diagnose -i perf.data");
+    assert_eq!(listed(&diagnosis["findings"], &["cause", "detail", "basis"]), "memory latency precise-samples");
+    assert!(!diagnosis["notes"].to_string().contains("skipped"));
 }
 
 #[test]
@@ -109,13 +149,16 @@ fn branch_records_give_edges_blocks_and_a_verdict() {
     let (start, mut file) =
         (program.at("leaf") - 1, program.started(MadeUp::default().event("cycles", (0, 0), BRANCH_STACK)));
     for index in 0..1000 {
-        let branches = vec![[start + 20, start + 4, flags(true, 18)], [start + 20, start + 4, flags(false, 0)]];
+        // AMD also records what it did on a wrong path.
+        let wrong_path = [start + 8, start + 12, 1 << 24];
+        let branches =
+            vec![[start + 20, start + 4, flags(true, 10)], wrong_path, [start + 20, start + 4, flags(false, 0)]];
         file.sample(&MadeUpSample { stack: vec![start], branches, ..program.sample(index, &[]) });
     }
     program.save(&file);
     let view = &program.json("stallscope report -b")["branches"];
     assert_eq!(listed(&view["edges"], &["taken", "mispredicted"]), "2000 0.5");
-    assert_eq!(listed(&view["blocks"], &["runs", "cycles"]), "1000 18.0");
+    assert_eq!(listed(&view["blocks"], &["runs", "cycles"]), "1000 10.0");
     assert_eq!(view["blocks"][0]["start"]["offset"], start + 4 - BASE);
     let finding = &program.json("stallscope diagnose -i perf.data")["findings"][0];
     assert_eq!([&finding["cause"], &finding["basis"]], ["branches", "precise-samples"]);

@@ -20,9 +20,10 @@ impl Counters {
     }
 }
 
-/// What a log of `perf stat` has of a run.
+/// What a log of `perf stat`, or of a tool like it, has of a run.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CounterLog {
+    pub tool: &'static str,
     pub counters: Counters,
     pub command: Option<String>,
     pub events: usize,
@@ -40,5 +41,7 @@ pub struct CounterLog {
     pub cpu: Option<String>,
     /// A perf command that counts all that a verdict needs, unless the log has it.
     pub fuller_command: Option<String>,
+    /// What it shows beside its metrics.
+    pub observations: Vec<String>,
     pub notes: Vec<String>,
 }

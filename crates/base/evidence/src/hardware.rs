@@ -26,6 +26,9 @@ pub struct DataAccess {
     pub level: Option<Level>,
     /// In cycles.
     pub latency: Option<u32>,
+    /// It stands for at least this many accesses like it. None where samples were drawn by time, and in older recordings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub period: Option<u64>,
 }
 
 /// Where the data came from, nearest first.

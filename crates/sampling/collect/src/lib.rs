@@ -5,6 +5,7 @@ mod access;
 mod off_cpu;
 mod options;
 mod os;
+mod own_work;
 mod perf;
 mod precise;
 mod ptrace;
@@ -23,6 +24,8 @@ mod timed;
 mod watch;
 
 pub use options::{Options, SourceChoice, Target};
+pub use own_work::{Taken, sample_own_work};
+pub use precise::precise_samplers;
 pub use ranks::own_rank;
 pub use session::Progress;
 pub use survey::survey;

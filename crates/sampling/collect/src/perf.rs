@@ -274,7 +274,11 @@ impl PerfSampler {
                     self.in_exec.clear();
                     tasks.records_were_lost();
                 }
-                Body::LostSamples(_) | Body::Throttle | Body::KernelSymbol { .. } | Body::DeferredChain { .. } => {}
+                Body::LostSamples(_)
+                | Body::Throttle
+                | Body::Trace { .. }
+                | Body::KernelSymbol { .. }
+                | Body::DeferredChain { .. } => {}
             }
         }
     }

@@ -52,7 +52,7 @@ pub fn list(items: impl IntoIterator<Item = Vec<u8>>) -> Vec<u8> {
     [halves(&[items.len() as u32]), items.concat()].concat()
 }
 
-fn mode_bits(mode: Mode) -> u16 {
+pub(crate) fn mode_bits(mode: Mode) -> u16 {
     if mode == Mode::Kernel { misc::KERNEL } else { misc::USER }
 }
 

@@ -43,6 +43,10 @@ impl Events {
         self.by_id.get(&id).map(|&index| index as usize)
     }
 
+    pub(crate) fn first_id(&self, event: usize) -> Option<u64> {
+        self.by_id.iter().filter(|(_, own)| **own as usize == event).map(|(id, _)| *id).min()
+    }
+
     /// All events keep the ID in the same place, or none could be told from another.
     #[inline]
     pub fn of_sample(&self, raw: Raw) -> Option<usize> {
@@ -75,6 +79,16 @@ impl Events {
 
     /// What a record other than a sample says.
     pub fn record(&self, raw: Raw) -> Option<Record> {
+        Record::parse(raw, self.attr_of_record(raw)?)
+    }
+
+    pub(crate) fn cpu_of_record(&self, raw: Raw) -> Option<u32> {
+        let attr = self.attr_of_record(raw).filter(|attr| attr.has(flag::SAMPLE_ID_ALL) && attr.samples(CPU))?;
+        let from_end = 8 * (1 + usize::from(attr.samples(IDENTIFIER)));
+        Fields(&raw.body[raw.body.len().checked_sub(from_end)?..]).u32()
+    }
+
+    fn attr_of_record(&self, raw: Raw) -> Option<&Attr> {
         let first = &self.all.first()?.attr;
         let from_end = match () {
             () if !first.has(flag::SAMPLE_ID_ALL) => None,
@@ -83,6 +97,6 @@ impl Events {
             () => None,
         };
         let id = from_end.and_then(|words| Fields(&raw.body[raw.body.len().checked_sub(8 * words)?..]).u64());
-        Record::parse(raw, id.and_then(|id| self.with_id(id)).map_or(first, |event| &self.all[event].attr))
+        Some(id.and_then(|id| self.with_id(id)).map_or(first, |event| &self.all[event].attr))
     }
 }

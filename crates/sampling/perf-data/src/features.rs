@@ -61,6 +61,8 @@ pub struct Features {
 }
 
 impl Features {
+    pub(crate) const SPE: &str = "Arm SPE";
+
     /// A section that does not parse adds what came before the fault.
     pub(crate) fn add(&mut self, number: u8, section: &[u8], events: &mut Events) -> Option<()> {
         let mut fields = Fields(section);
@@ -118,7 +120,7 @@ impl Features {
                     Some(1) => "Intel PT",
                     Some(2) => "Intel BTS",
                     Some(3) => "CoreSight",
-                    Some(4) => "Arm SPE",
+                    Some(4) => Self::SPE,
                     _ => "hardware",
                 })
             }

@@ -4,6 +4,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 
 use crate::fields::Fields;
+use crate::spe::Trace;
 use crate::{Attr, Error, Events, Features, feature};
 
 pub const MAGIC: &[u8; 8] = b"PERFILE2";
@@ -20,6 +21,8 @@ pub struct Header {
     pub data: Range<u64>,
     /// Whether the file ends before its header says, or its writer never closed it.
     pub is_cut_short: bool,
+    /// What makes samples of the file's SPE packets, before it has heard any record.
+    pub spe: Option<Trace>,
     sections: Vec<(u8, Option<Range<u64>>)>,
 }
 
@@ -53,6 +56,16 @@ impl Header {
         header.data = data.start..if header.is_cut_short { length } else { data.end };
         header.read_features(file, bitmap, length)?;
         Ok(header)
+    }
+
+    /// Sets `spe` if the file has such packets. A pipe shows that only once its records have been read.
+    pub fn look_for_spe(&mut self) {
+        let features = &self.features;
+        let is_spe =
+            |event: &crate::Event| features.pmus.get(&event.attr.kind).unwrap_or(&event.name).starts_with("arm_spe");
+        let event = self.events.all.iter().position(is_spe).filter(|_| features.tracer == Some(Features::SPE));
+        let midr = features.cpu_id.as_ref().and_then(|id| u32::from_str_radix(id.strip_prefix("0x")?, 16).ok());
+        self.spe = event.and_then(|event| Trace::of(&mut self.events, event, midr.unwrap_or(0)));
     }
 
     /// None if the file has no such section, and an error if it had one that is no longer there.

@@ -12,6 +12,7 @@ mod names;
 mod paths;
 mod record;
 mod sample;
+pub mod spe;
 mod stream;
 mod writer;
 

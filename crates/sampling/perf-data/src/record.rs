@@ -1,5 +1,7 @@
 //! Records other than samples: mappings, processes, switches and losses.
 
+use std::ops::Range;
+
 use crate::fields::Fields;
 use crate::sample_bit::*;
 use crate::{Attr, flag};
@@ -13,6 +15,7 @@ pub mod kind {
     pub const FORK: u32 = 7;
     pub const SAMPLE: u32 = 9;
     pub const MMAP2: u32 = 10;
+    pub const TRACE_STRETCH: u32 = 11;
     pub const LOST_SAMPLES: u32 = 13;
     pub const SWITCH: u32 = 14;
     pub const SWITCH_CPU_WIDE: u32 = 15;
@@ -26,6 +29,7 @@ pub mod kind {
     pub const TRACE_INFO: u32 = 70;
     pub const TRACE: u32 = 71;
     pub const EVENT_UPDATE: u32 = 78;
+    pub const TIME_CONVERSION: u32 = 79;
     pub const FEATURE: u32 = 80;
     pub const COMPRESSED: u32 = 81;
     pub const COMPRESSED2: u32 = 83;
@@ -123,6 +127,11 @@ pub enum Body {
     /// Samples that the hardware dropped. A tool's own total at the end has no time.
     LostSamples(u64),
     Throttle,
+    /// The hardware has filled this place in its own buffer. If that was full, it has stopped.
+    Trace {
+        place: Range<u64>,
+        was_full: bool,
+    },
     /// The user's part of the call chain of the thread's samples that have this cookie.
     DeferredChain {
         cookie: u64,
@@ -166,6 +175,10 @@ impl Record {
             kind::LOST => Body::Lost(fields.u64().and_then(|_id| fields.u64())?),
             kind::LOST_SAMPLES => Body::LostSamples(fields.u64()?),
             kind::THROTTLE => Body::Throttle,
+            kind::TRACE_STRETCH => {
+                let (start, size, flags) = (fields.u64()?, fields.u64()?, fields.u64()?);
+                Body::Trace { place: start..start.checked_add(size)?, was_full: flags & 1 == 1 }
+            }
             kind::FORK | kind::EXIT => {
                 let (parent_pid, parent_tid);
                 (pid, parent_pid, tid, parent_tid) = (fields.u32()?, fields.u32()?, fields.u32()?, fields.u32()?);

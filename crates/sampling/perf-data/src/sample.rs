@@ -133,10 +133,11 @@ impl<'a> Sample<'a> {
         Some(sample)
     }
 
-    /// The latest first.
+    /// The latest first. AMD's records also hold branches on a wrong path, which are left out.
     pub fn branches(&self) -> impl DoubleEndedIterator<Item = Branch> + Clone + use<'a> {
-        self.branches.as_chunks::<3>().0.iter().map(|entry| {
-            let [from, to, flags] = entry.map(u64::from_le_bytes);
+        const WRONG_PATH: u64 = 1;
+        let entries = self.branches.as_chunks::<3>().0.iter().map(|entry| entry.map(u64::from_le_bytes));
+        entries.filter(|[.., flags]| flags >> 24 & 3 != WRONG_PATH).map(|[from, to, flags]| {
             let is_set = |bit: u32| flags >> bit & 1 == 1;
             Branch {
                 from,

@@ -7,6 +7,7 @@ use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
 use crate::fields::Fields;
 use crate::record::HEADER_BYTES;
+use crate::spe::{Piece, Trace};
 use crate::{Error, Raw, kind, records};
 
 /// Several of the largest records, and still within a core's own cache.
@@ -35,6 +36,10 @@ pub struct Stream<R> {
     pub damage: Option<Damage>,
     /// Of trace data that was skipped.
     pub trace_bytes: u64,
+    /// With it, trace data becomes samples instead.
+    pub spe: Option<Trace>,
+    /// The packets that come next, and how many bytes they have.
+    packets: Option<(Piece, u64)>,
 }
 
 #[derive(Default)]
@@ -57,7 +62,16 @@ struct Unpacker {
 
 impl<R: Read + Seek> Stream<R> {
     pub fn new(file: R, data: Range<u64>) -> Self {
-        Self { file, left: data, ahead: Vec::new(), unpacker: None, damage: None, trace_bytes: 0 }
+        Self {
+            file,
+            left: data,
+            ahead: Vec::new(),
+            unpacker: None,
+            damage: None,
+            trace_bytes: 0,
+            spe: None,
+            packets: None,
+        }
     }
 
     /// Replaces `chunk` with the next whole records. False when there are no more.
@@ -68,6 +82,7 @@ impl<R: Read + Seek> Stream<R> {
                 Some(unpacker) => {
                     self.damage = (!unpacker.unpack(chunk)?).then_some(Damage::BadCompression(self.left.start))
                 }
+                None if self.packets.is_some() => self.translate_packets(chunk)?,
                 None if self.left.is_empty() => {
                     let is_partial = self.unpacker.as_ref().is_some_and(|unpacker| !unpacker.partial.is_empty());
                     self.damage = is_partial.then_some(Damage::CutShort);
@@ -84,7 +99,8 @@ impl<R: Read + Seek> Stream<R> {
         let is_plain =
             |raw: &Raw| !matches!(raw.kind, kind::COMPRESSED | kind::COMPRESSED2 | kind::TRACE | kind::TRACING_DATA);
         // Pieces that follow such a record are small, so that moving what is ahead stays cheap.
-        let wanted = if self.unpacker.is_some() || self.trace_bytes > 0 { 4096 } else { CHUNK_BYTES };
+        let wanted =
+            if self.unpacker.is_some() || self.trace_bytes > 0 || self.spe.is_some() { 4096 } else { CHUNK_BYTES };
         self.fill(wanted)?;
         self.fill(declared_size(&self.ahead).unwrap_or(0))?;
         let plain: usize = records(&self.ahead).take_while(is_plain).map(Raw::size).sum();
@@ -93,6 +109,7 @@ impl<R: Read + Seek> Stream<R> {
             std::mem::swap(chunk, &mut self.ahead);
             chunk.truncate(plain);
             self.left.start += plain as u64;
+            self.spe.iter_mut().for_each(|spe| records(chunk).for_each(|raw| spe.hear(raw)));
             return Ok(());
         }
         let Some(raw) = Raw::first_of(&self.ahead) else {
@@ -115,14 +132,35 @@ impl<R: Read + Seek> Stream<R> {
         if let Some(packed) = packed {
             self.unpacker.get_or_insert_with(Unpacker::new).feed(packed);
         }
+        let piece = (raw.kind == kind::TRACE && self.spe.is_some()).then(|| piece_of(fields)).flatten();
+        self.packets = piece.map(|piece| (piece, following));
+        let unread = if piece.is_some() { 0 } else { following };
         if raw.kind == kind::TRACE {
-            self.trace_bytes = self.trace_bytes.saturating_add(following);
+            self.trace_bytes = self.trace_bytes.saturating_add(unread);
         }
-        let skipped = following.saturating_add(raw.size() as u64);
-        self.damage = (skipped > self.left.end - self.left.start).then_some(Damage::CutShort);
-        self.left.start = self.left.start.saturating_add(skipped).min(self.left.end);
-        self.ahead.drain(..skipped.min(self.ahead.len() as u64) as usize);
+        self.skip(unread.saturating_add(raw.size() as u64));
         Ok(())
+    }
+
+    fn translate_packets(&mut self, chunk: &mut Vec<u8>) -> Result<(), Error> {
+        let Some((piece, all)) = self.packets.take() else { return Ok(()) };
+        let wanted = all.min(CHUNK_BYTES as u64) as usize;
+        self.fill(wanted)?;
+        let bytes = &self.ahead[..wanted.min(self.ahead.len())];
+        let whole = self.spe.as_mut().map_or(0, |spe| spe.translate(piece, bytes, chunk));
+        // A record that reaches past these bytes is read again, unless they are the last or hold no other.
+        let is_last = wanted as u64 == all || bytes.len() < wanted;
+        let taken = if is_last || whole == 0 { wanted } else { whole } as u64;
+        self.packets =
+            (!is_last).then_some((Piece { offset: piece.offset.saturating_add(taken), ..piece }, all - taken));
+        self.skip(taken);
+        Ok(())
+    }
+
+    fn skip(&mut self, bytes: u64) {
+        self.damage = (bytes > self.left.end - self.left.start).then_some(Damage::CutShort);
+        self.left.start = self.left.start.saturating_add(bytes).min(self.left.end);
+        self.ahead.drain(..bytes.min(self.ahead.len() as u64) as usize);
     }
 
     fn fill(&mut self, wanted: usize) -> Result<(), Error> {
@@ -135,6 +173,12 @@ impl<R: Read + Seek> Stream<R> {
         }
         Ok(())
     }
+}
+
+/// From the fields that follow the size in a record of trace data.
+fn piece_of(mut fields: Fields) -> Option<Piece> {
+    let (offset, _reference, _buffer) = (fields.u64()?, fields.u64()?, fields.u32()?);
+    Some(Piece { offset, tid: fields.u32()?, cpu: fields.u32()? })
 }
 
 fn declared_size(bytes: &[u8]) -> Option<usize> {

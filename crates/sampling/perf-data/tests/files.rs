@@ -55,7 +55,7 @@ prop_compose! {
             file.sample(&sample);
             match event {
                 0 => (time_ns, period, sample.stack, Vec::new(), None),
-                _ => (time_ns, period, Vec::new(), sample.branches.iter().map(|it| it[1]).collect(), Some(period / 3)),
+                _ => (time_ns, period, Vec::new(), sample.branches.iter().filter(|it| it[2] >> 24 & 3 != 1).map(|it| it[1]).collect(), Some(period / 3)),
             }
         }));
         (if is_pipe { as_pipe(&file) } else { bytes_of(&file) }, expected)

@@ -29,8 +29,13 @@ struct Sums {
 }
 
 impl Gatherer {
-    /// `place` is asked only for an access that is kept.
-    pub fn access(&mut self, sample: &Sample, place: impl FnOnce() -> Option<(u64, ThreadId, ImageId, Frame)>) {
+    /// `is_timer` is for an event that counts time, and not accesses. `place` is asked only for an access that is kept.
+    pub fn access(
+        &mut self,
+        sample: &Sample,
+        is_timer: bool,
+        place: impl FnOnce() -> Option<(u64, ThreadId, ImageId, Frame)>,
+    ) {
         const STORE: u64 = 4;
         let source = sample.data_source.unwrap_or(0);
         let level = level_of(source);
@@ -41,8 +46,18 @@ impl Gatherer {
             (self.seen.trailing_zeros() >= self.halvings).then(place).flatten()
         {
             let latency = sample.weight.filter(|&cycles| cycles > 0).and_then(|cycles| cycles.try_into().ok());
-            let writes = source & STORE != 0;
-            self.accesses.push(DataAccess { time_ns, thread, image, instruction, address, writes, level, latency });
+            let (writes, period) = (source & STORE != 0, (!is_timer).then_some(sample.period));
+            self.accesses.push(DataAccess {
+                time_ns,
+                thread,
+                image,
+                instruction,
+                address,
+                writes,
+                level,
+                latency,
+                period,
+            });
         }
         if self.accesses.len() > MOST_ACCESSES {
             let mut keeps = [false, true].into_iter().cycle();
@@ -79,6 +94,8 @@ impl Gatherer {
         let edge = |((from, to), sums): (_, Sums)| Edge { from, to, taken: sums.seen, mispredicted: sums.scaled() };
         let block = |((start, end), sums): (_, Sums)| Block { start, end, runs: sums.seen, cycles: sums.scaled() };
         let mut accesses = self.accesses;
+        let periods = accesses.iter_mut().filter_map(|access| access.period.as_mut());
+        periods.for_each(|period| *period = period.saturating_mul(1 << self.halvings));
         accesses.sort_by_key(|access| access.time_ns);
         Hardware {
             accesses,

@@ -18,6 +18,7 @@ mod unwind;
 
 pub use binary::{exports_of, linked_among};
 pub use file::{Circumstances, Detail, SampleFile};
+pub use hardware::level_of;
 pub use library::{Audience, Debuginfod, Keeper, Library, Search, kernel};
 pub use recorder::{RawSample, Recorder, SAMPLING_WINDOW_NS};
 pub use scripts::SavedScripts;

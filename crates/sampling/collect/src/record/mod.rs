@@ -4,6 +4,7 @@ pub(crate) mod open_events;
 mod output_file;
 mod preamble;
 mod scripts;
+mod spe;
 mod summary;
 mod waits;
 

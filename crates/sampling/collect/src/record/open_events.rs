@@ -1,20 +1,24 @@
 //! A plan's events, open on every thread and CPU, and the ring of each CPU.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use stallscope_event_syntax::{Encoding, Levels, Modifiers, Pool};
-use stallscope_machine::online_cpus;
-use stallscope_perf_data::{Described, read_bit};
+use stallscope_machine::{Pmu, online_cpus};
+use stallscope_perf_data::{Attr, Described, Events, read_bit};
 use stallscope_perf_sys::{Event, Kernel, Layout, Linux, Request, Ring, Site};
 use stallscope_pmu::{Sampler, Subject};
+
+use super::spe::SpeBuffer;
 
 const SMALLEST_RING: usize = 16 << 10;
 
 pub(crate) struct OpenEvents {
     samplers: Vec<Sampler>,
     rings: BTreeMap<u32, Ring>,
+    spe_buffers: BTreeMap<u32, SpeBuffer>,
     /// By sampler, each with its thread or CPU.
     events: Vec<Vec<(u32, Event)>>,
     ring_bytes: usize,
@@ -25,7 +29,8 @@ impl OpenEvents {
     pub fn open(samplers: &[Sampler], subject: &Subject, at_exec: bool, mut ring_bytes: usize) -> io::Result<Self> {
         loop {
             let events = samplers.iter().map(|_| Vec::new()).collect();
-            let mut open_events = Self { samplers: samplers.to_vec(), rings: BTreeMap::new(), events, ring_bytes };
+            let (rings, spe_buffers) = Default::default();
+            let mut open_events = Self { samplers: samplers.to_vec(), rings, spe_buffers, events, ring_bytes };
             match open_events.open_all(subject, at_exec) {
                 Err(error) if error.raw_os_error() == Some(libc::ENOMEM) && ring_bytes > SMALLEST_RING => {
                     ring_bytes /= 2
@@ -69,7 +74,13 @@ impl OpenEvents {
         for (index, sampler) in self.samplers.iter().enumerate().filter(|(_, sampler)| sampler.encoding().covers(cpu)) {
             let led_by = leader.filter(|_| !sampler.leads).and_then(|leader: usize| self.events[leader].last());
             let event = Linux.open(&sampler.request(at_exec), site, led_by.map(|(_, event)| event))?;
-            event.write_to(self.rings[&cpu].owner())?;
+            match self.spe_buffers.entry(cpu) {
+                _ if !Pmu::is_spe(&sampler.encoding().pmu) => event.write_to(self.rings[&cpu].owner())?,
+                Entry::Occupied(buffer) => buffer.into_mut().adopt(&event)?,
+                Entry::Vacant(place) => {
+                    place.insert(SpeBuffer::open(sampler, &event, cpu, self.ring_bytes)?).adopt(&event)?
+                }
+            }
             self.events[index].push((whose, event));
             leader = if sampler.leads { Some(index) } else { leader };
         }
@@ -93,13 +104,24 @@ impl OpenEvents {
         described.collect()
     }
 
+    /// What is needed to read the samples at once, without a file.
+    pub fn events(&self) -> io::Result<Events> {
+        let mut events = Events::default();
+        for Described { attr, ids, .. } in self.described()? {
+            events.add(Attr::parse(&attr).unwrap_or_default(), ids).map_err(io::Error::other)?;
+        }
+        Ok(events)
+    }
+
     /// Each becomes readable when its ring is half full.
     pub fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
-        self.rings.values().map(|ring| ring.owner().as_fd()).collect()
+        let rings = self.rings.values().map(|ring| ring.owner().as_fd());
+        rings.chain(self.spe_buffers.values().map(SpeBuffer::descriptor)).collect()
     }
 
     pub fn drain(&mut self, mut visit: impl FnMut(&[u8])) {
         self.rings.values_mut().for_each(|ring| ring.drain(&mut visit));
+        self.spe_buffers.values_mut().for_each(|buffer| buffer.drain(&mut visit));
     }
 
     /// For each sampler, the share of the time for which it had a counter, and the samples that it lost.

@@ -100,6 +100,7 @@ impl SampleFile {
         let (mut draw, mut chains, mut latest) = (Draw::default(), Chains::new(self, filter), None);
         let (mut stream, mut chunk, events, timers) = (self.records()?, Vec::new(), &self.header.events, self.timers());
         let gigahertz = self.circumstances.machine.as_ref().map(Machine::core).unwrap_or_default().gigahertz;
+        let described = self.sampled_events();
         let lots = foldhash::quality::FixedState::default();
         while stream.next_chunk(&mut chunk)? {
             for (event, sample) in records(&chunk).filter_map(|raw| events.sample(raw)) {
@@ -110,7 +111,9 @@ impl SampleFile {
                 let (thread, image) = (at.task, ImageId::new(draw.spaces.insert_full(at.space).0));
                 let locate = |space, address| self.history.locate(space, address, &self.library);
                 let own = if sample.mode == Mode::Kernel { KERNEL } else { at.space };
-                draw.hardware.access(&sample, || Some((time_ns, thread, image, locate(own, sample.ip))));
+                draw.hardware.access(&sample, described[event].is_time, || {
+                    Some((time_ns, thread, image, locate(own, sample.ip)))
+                });
                 if !attr.has_branch_call_stack() {
                     draw.hardware.branches(sample.branches(), |address| Some(locate(at.space, address)));
                 }
@@ -163,8 +166,10 @@ impl SampleFile {
     fn samples_all_loads(&self) -> bool {
         let mut with_sources =
             self.events().iter().filter(|it| it.attr.samples(stallscope_perf_data::sample_bit::DATA_SRC));
+        let has_any = |name: &str, words: &[&str]| words.iter().any(|word| name.contains(word));
         with_sources.any(|event| {
-            event.name.contains("ibs_op") && !event.name.contains("l3missonly") && !event.name.contains("ldlat")
+            has_any(&event.name, &["ibs_op", "arm_spe"])
+                && !has_any(&event.name, &["l3missonly", "ldlat", "min_latency", "event_filter"])
         })
     }
 

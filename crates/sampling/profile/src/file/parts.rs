@@ -40,7 +40,8 @@ impl Parts {
     }
 
     pub fn records(&self, header: &Header) -> Result<Records<'_>, Error> {
-        let stream = Stream::new(self.first.try_clone()?, header.data.clone());
+        let mut stream = Stream::new(self.first.try_clone()?, header.data.clone());
+        stream.spe.clone_from(&header.spe);
         Ok(Records { stream, unread: &self.others, damage: None, trace_bytes: 0 })
     }
 }

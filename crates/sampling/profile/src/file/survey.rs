@@ -28,11 +28,18 @@ pub(super) struct Survey {
     has_other_parts: bool,
     damage: Option<Damage>,
     trace_bytes: u64,
+    full_traces: u64,
 }
 
 impl Survey {
     /// Also completes the header, with what a pipe carries as records.
     pub fn take(parts: &Parts, header: &mut Header) -> Result<(Self, Vec<Record>), Error> {
+        let without_packets = Self::read(parts, header)?;
+        header.look_for_spe();
+        if header.spe.is_some() { Self::read(parts, header) } else { Ok(without_packets) }
+    }
+
+    fn read(parts: &Parts, header: &mut Header) -> Result<(Self, Vec<Record>), Error> {
         let (mut survey, mut sideband, mut text) = (Self::default(), Vec::new(), 0);
         let (mut stream, mut chunk) = (parts.records(header)?, Vec::new());
         let (mut latest_thread, mut dropped, mut totalled) = (None, 0u64, 0u64);
@@ -47,11 +54,14 @@ impl Survey {
                     }
                     continue;
                 }
-                header.features.add_record(raw, &mut header.events)?;
+                if header.spe.is_none() {
+                    header.features.add_record(raw, &mut header.events)?;
+                }
                 let Some(record) = header.events.record(raw) else { continue };
                 match record.body {
                     Body::LostSamples(count) if record.time_ns == 0 => totalled = totalled.saturating_add(count),
                     Body::Lost(count) | Body::LostSamples(count) => dropped = dropped.saturating_add(count),
+                    Body::Trace { was_full, .. } => survey.full_traces += u64::from(was_full),
                     Body::Throttle => survey.throttled += 1,
                     Body::DeferredChain { cookie, chain } => survey.deferred.add(record.tid, cookie, &chain),
                     Body::SwitchIn | Body::SwitchOut { .. } | Body::Exit => {}
@@ -112,7 +122,8 @@ impl Survey {
             }
             _ => None,
         };
-        let tracer = header.features.tracer.or((self.trace_bytes > 0).then_some("hardware"));
+        let tracer =
+            header.features.tracer.filter(|_| header.spe.is_none()).or((self.trace_bytes > 0).then_some("hardware"));
         let trace = tracer.map(|tracer| {
             format!(
                 "Its {tracer} trace ({} bytes) was skipped; `perf inject --itrace` turns a trace into samples.",
@@ -122,6 +133,12 @@ impl Survey {
         let apart =
             "It was recorded with --threads, so its samples are in the other files of its folder; give -i that folder.";
         let lacks_parts = header.features.threads_apart && !self.has_other_parts && self.samples == 0;
-        damage.into_iter().chain(trace).chain(lacks_parts.then(|| apart.into())).collect()
+        let gaps = (self.full_traces > 0 && trace.is_none()).then(|| {
+            format!(
+                "SPE's buffer ran full (times: {}), so samples are missing; record with a larger -c or -m.",
+                self.full_traces
+            )
+        });
+        damage.into_iter().chain(trace).chain(gaps).chain(lacks_parts.then(|| apart.into())).collect()
     }
 }

@@ -234,7 +234,7 @@ impl Recorder {
     pub fn hardware_sample(&mut self, time_ns: u64, thread: ThreadId, sample: &stallscope_perf_data::Sample) {
         let image = self.image_of(sample.pid).0;
         let locate = |address| unwind::locate(&self.images[&image].mappings, address);
-        self.hardware.access(sample, || Some((time_ns, thread, image, locate(sample.ip)?)));
+        self.hardware.access(sample, false, || Some((time_ns, thread, image, locate(sample.ip)?)));
         self.hardware.branches(sample.branches(), locate);
     }
 
