@@ -4,6 +4,7 @@ mod advice;
 mod doubts;
 mod modelled;
 mod path;
+mod precise;
 mod replay;
 mod survey;
 mod tables;

@@ -21,11 +21,15 @@ pub fn recording(name: &str) -> Recording {
     JUDGED.iter().find(|(replay, _)| replay.name == name).unwrap().0.recording.clone()
 }
 
+pub fn judged() -> &'static [(Replay, Diagnosis)] {
+    &JUDGED
+}
+
 pub fn diagnoses() -> impl Iterator<Item = &'static Diagnosis> {
     JUDGED.iter().map(|(_, diagnosis)| diagnosis)
 }
 
-fn verdict_of(Diagnosis { verdict, .. }: &Diagnosis) -> String {
+pub fn verdict_of(Diagnosis { verdict, .. }: &Diagnosis) -> String {
     verdict.cause.name().to_owned() + &verdict.detail.map(|detail| format!(":{}", detail.name())).unwrap_or_default()
 }
 

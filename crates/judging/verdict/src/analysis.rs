@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use stallscope_evidence::Recording;
+use stallscope_evidence::{DataAccess, Recording};
 
 use crate::answer::{self, Grounds};
 use crate::counters::{self, Agreement};
@@ -49,8 +49,11 @@ impl<'a> Analysis<'a> {
         let mut part = Some(whole).filter(|it| !it.samples.is_empty())?.clone();
         confidence::on_each_half(usual, |half| {
             part.samples = whole.samples.iter().filter(|sample| half.has_time(sample.time_ns)).cloned().collect();
-            part.hardware.accesses =
-                whole.hardware.accesses.iter().filter(|it| half.has_time(it.time_ns)).copied().collect();
+            // The timeline stays whole, so each access that is left stands for twice as many.
+            let accesses = whole.hardware.accesses.iter().filter(|it| half.has_time(it.time_ns));
+            part.hardware.accesses = accesses
+                .map(|it| DataAccess { period: it.period.map(|period| period.saturating_mul(2)), ..*it })
+                .collect();
             part.hardware.accesses_seen = whole.hardware.accesses_seen / 2;
             Some(Analysis::of(&part, self.policy).judge().1.verdict.cause)
         })

@@ -48,6 +48,8 @@ pub struct MemoryAnswer {
 pub enum MemoryReading {
     Limit,
     Unknown,
+    /// A log has no stalls on memory, but shows that the cores rarely stall at all.
+    Unlikely,
     /// This part of the samples cannot rule it out.
     NotRuledOut {
         part: f64,
@@ -97,7 +99,7 @@ pub enum Method {
     Ptrace(Option<Obstacle>),
     Proc(Option<Obstacle>),
     File { sampled: Sampled, has_registers: bool, precise: PreciseCounts },
-    Log { events: usize, cpu: Option<String> },
+    Log { tool: &'static str, events: usize, cpu: Option<String> },
     Ranks { hosts: usize },
     Survey { has_pressure: bool },
 }
@@ -158,8 +160,13 @@ impl MemoryReading {
 
 impl From<MemoryReading> for MemoryAnswer {
     fn from(reading: MemoryReading) -> Self {
-        let is_known =
-            !matches!(reading, MemoryReading::Unknown | MemoryReading::NotRuledOut { .. } | MemoryReading::NoShortage);
+        let is_known = !matches!(
+            reading,
+            MemoryReading::Unknown
+                | MemoryReading::Unlikely
+                | MemoryReading::NotRuledOut { .. }
+                | MemoryReading::NoShortage
+        );
         let is_limit = is_known.then_some(reading == MemoryReading::Limit);
         Self { is_limit, reading, working_sets: Vec::new(), bandwidth: None, remote_share: None }
     }

@@ -27,12 +27,20 @@ pub fn diagnose_log(log: &CounterLog) -> Diagnosis {
         processes: None,
         samples: 0,
         basis: Basis::Counters,
-        evidence: Method::Log { events: log.events, cpu: log.cpu.clone() },
+        evidence: Method::Log { tool: log.tool, events: log.events, cpu: log.cpu.clone() },
     };
     let memory = memory(log, verdict.cause, &all, policy);
     let findings = if verdict.cause == Cause::Inconclusive { Vec::new() } else { all };
     Diagnosis {
-        notes: log.notes.iter().cloned().map(Gap::Worded).map(Note::Gap).chain(caveat).collect(),
+        notes: log
+            .observations
+            .iter()
+            .chain(&log.notes)
+            .cloned()
+            .map(Gap::Worded)
+            .map(Note::Gap)
+            .chain(caveat)
+            .collect(),
         counters: (!is_thin(log, policy)).then(|| log.counters.clone()),
         next_command: log.fuller_command.clone().filter(|_| could_count_more),
         ..Diagnosis::of(verdict, findings, memory, run)
@@ -126,11 +134,11 @@ fn hint(log: &CounterLog, policy: &Policy) -> Option<StallHint> {
 fn memory(log: &CounterLog, verdict: Cause, findings: &[Finding], policy: &Policy) -> MemoryReading {
     let leading = findings.iter().find(|finding| finding.cause == verdict).map_or(0.0, |finding| finding.share);
     let is_open = leading < policy.clear_share && !log.counters.metrics.contains_key("memory_bound");
-    MemoryReading::by_share(
-        if is_open && verdict != Cause::Memory { Cause::Inconclusive } else { verdict },
-        findings,
-        policy,
-    )
+    let cause = if is_open && verdict != Cause::Memory { Cause::Inconclusive } else { verdict };
+    match MemoryReading::by_share(cause, findings, policy) {
+        MemoryReading::Unknown if matches!(hint(log, policy), Some(StallHint::Flows)) => MemoryReading::Unlikely,
+        reading => reading,
+    }
 }
 
 /// For a log that has no stalls, and no verdict without this. Misses can overlap, so the cores must be seen to stall too.

@@ -173,8 +173,6 @@ policy! {
     unseen_share = 0.03;
 
     // Precise samples.
-    /// This many cycles lie between two taken branches, where the records have no cycles.
-    usual_block_cycles = 8.0;
 
     // Who is in the team, and whether it serves requests.
     /// What a thread, a loop or a loss does for more than this part of its time is taken for its nature.

@@ -6,6 +6,9 @@
 /// Chance goes beyond this many standard errors about once in twenty times.
 const STANDARD_ERRORS: f64 = 2.0;
 
+/// Something that is due this often in a draw still fails to show in one draw of twenty.
+pub(crate) const UNSEEN: f64 = 3.0;
+
 /// Each value is the number of equal margins into which it divides a share's range.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Precision {

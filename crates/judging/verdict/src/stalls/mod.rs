@@ -2,6 +2,7 @@
 //! prove, in an order from the most particular evidence to the least; the rest are computation.
 
 mod blind;
+mod branch_records;
 mod branches;
 mod builds;
 mod calls;
@@ -18,8 +19,8 @@ mod kernel;
 mod layout;
 mod locks;
 mod pace;
-mod precise;
 mod runtimes;
+mod sampled_loads;
 mod scattered;
 mod sharing;
 mod shown_work;
@@ -36,7 +37,7 @@ use crate::roles::Roles;
 pub(crate) use judged::{Stalls, Streaming};
 pub(crate) use pace::iteration_cycles;
 
-/// Each claims the samples that it can prove. `precise` then corrects them all from what the hardware measured.
+/// Each claims the samples that it can prove. The last two correct them from what the hardware measured.
 const DETECTORS: &[fn(&mut Claims)] = &[
     locks::charge,
     communication::charge,
@@ -53,7 +54,8 @@ const DETECTORS: &[fn(&mut Claims)] = &[
     forwarding::charge,
     frontend::charge,
     branches::charge,
-    precise::correct,
+    sampled_loads::correct,
+    branch_records::correct,
 ];
 
 pub(crate) fn judge(points: &Points, roles: &Roles, policy: &Policy) -> Stalls {

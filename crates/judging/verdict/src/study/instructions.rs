@@ -118,6 +118,7 @@ impl Study<'_> {
                 writes: stall.updates,
                 level: None,
                 latency: None,
+                period: None,
             })
         });
         (inferred.collect(), false)

@@ -9,6 +9,7 @@ pub(crate) fn of_run(reading: MemoryReading) -> String {
     match reading {
         MemoryReading::Limit => "Memory is the limit.".into(),
         MemoryReading::Unknown => "Whether memory is the limit is not known.".into(),
+        MemoryReading::Unlikely => "Memory is unlikely to be the limit.".into(),
         MemoryReading::NotRuledOut { part } => {
             format!("Memory may also be a limit: {} of the samples cannot rule it out.", percent(part))
         }

@@ -31,10 +31,10 @@ pub(crate) fn evidence(RunSummary { samples, processes, basis, evidence, .. }: &
             let registers = if *has_registers { "" } else { " without registers" };
             format!("a file of {}{scope}{registers}{}", count(sampled.count as usize, "sample"), also(*precise))
         }
-        Method::Log { events, cpu } => {
+        Method::Log { tool, events, cpu } => {
             let source = if *events > 0 { count(*events, "event") } else { "the metrics".into() };
             format!(
-                "{source} of a perf stat log{}",
+                "{source} of a {tool} log{}",
                 cpu.as_ref().map(|cpu| format!(", read for {cpu}")).unwrap_or_default()
             )
         }

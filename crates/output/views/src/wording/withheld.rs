@@ -58,7 +58,7 @@ fn hint(hint: Option<StallHint>) -> &'static str {
             " The cores mostly stall, and not on branches: on memory, on lines that threads share, or on slow arithmetic."
         }
         Some(StallHint::Stalls) => " The cores mostly stall.",
-        Some(StallHint::Flows) => " The cores rarely stall, so memory is unlikely to be the limit.",
+        Some(StallHint::Flows) => " The cores rarely stall.",
         None => "",
     }
 }
