@@ -1,6 +1,6 @@
 //! A run's counts as one CPU would mean them, and the built-in metrics that follow from them.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use stallscope_catalog::{ANY_CORE, elsewhere};
@@ -25,6 +25,8 @@ pub(crate) struct Counts<'a> {
     /// Counts of different modes do not divide, so those of the commonest are taken.
     mode: Mode,
     assumed_no_smt: Cell<bool>,
+    /// The events that went into a metric.
+    used: RefCell<Vec<Identity>>,
     /// The log's names that are this CPU's own, and those that it does not know.
     pub recognised: usize,
     pub unknown: Vec<String>,
@@ -78,7 +80,15 @@ impl<'a> Counts<'a> {
             .into_iter()
             .max_by_key(|mode| modes.iter().filter(|own| *own == mode).count())
             .unwrap_or(BOTH);
-        Self { resolver, by_identity, mode, assumed_no_smt: false.into(), recognised, unknown }
+        Self {
+            resolver,
+            by_identity,
+            mode,
+            assumed_no_smt: false.into(),
+            used: RefCell::default(),
+            recognised,
+            unknown,
+        }
     }
 
     fn in_mode(&self, core: &str, name: &str, mode: Mode) -> Option<&Vec<Total>> {
@@ -88,6 +98,13 @@ impl<'a> Counts<'a> {
 
     pub fn value(&self, core: &str, name: &str) -> Option<f64> {
         average(self.in_mode(core, name, self.mode)?.iter().map(|total| total.value))
+    }
+
+    /// For after `metrics`.
+    pub fn is_used(&self, core: &str, name: &str) -> bool {
+        let event = self.resolver.known(name).and_then(|_| resolve_on(self.resolver, core, name).ok());
+        name.contains("topdown-")
+            || event.is_some_and(|event| self.used.borrow().contains(&identity(self.resolver, &event)))
     }
 
     /// The type of core that ran the most.
@@ -122,8 +139,12 @@ impl<'a> Counts<'a> {
         notes: &mut Vec<String>,
     ) -> BTreeMap<String, f64> {
         let (mut metrics, mut assumes) = (BTreeMap::new(), false);
-        for info in
-            self.resolver.catalog.built_in_metrics().iter().filter(|info| info.pmu == core && !info.groups.is_empty())
+        for info in self
+            .resolver
+            .catalog
+            .built_in_metrics()
+            .iter()
+            .filter(|info| info.pmu == core && !info.groups.is_empty() && !info.is_estimate)
         {
             let count = |name: &String| {
                 if name == "duration_time" { seconds.map(|seconds| seconds * 1e9) } else { self.value(core, name) }
@@ -138,6 +159,8 @@ impl<'a> Counts<'a> {
                 Ok(value) => {
                     assumes |= self.assumed_no_smt.get();
                     metrics.insert(info.name.clone(), value);
+                    let events = formula.inputs.iter().filter_map(|name| resolve_on(self.resolver, core, name).ok());
+                    self.used.borrow_mut().extend(events.map(|event| identity(self.resolver, &event)));
                 }
                 Err(Some(share)) => {
                     notes.push(format!("Its counts give {} as {:.0}%, which is impossible.", info.name, 100.0 * share))

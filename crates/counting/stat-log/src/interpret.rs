@@ -6,7 +6,7 @@ use stallscope_evidence::{CounterLog, Counters};
 
 use crate::combine::combine;
 use crate::counts::{Counts, average};
-use crate::{LogError, remedy, runs};
+use crate::{LogError, likwid, observations, remedy, runs, toplev};
 
 /// Slower than any busy core, so that whole CPUs are not taken for idler than they were.
 const SLOWEST_HERTZ: f64 = 1e9;
@@ -16,11 +16,8 @@ const IDLE_CPUS: f64 = 0.25;
 type Reading = (CounterLog, usize);
 
 pub fn read(text: &str, catalog: Option<&Catalog>) -> Result<CounterLog, LogError> {
-    let runs::Log { runs, aliases, unread } = runs::parse(text)?;
-    let unread = unread
-        .first()
-        .map(|first| format!("Line {first} could not be read, and is left out ({} in all).", unread.len()));
-    let mut notes = Vec::from_iter(unread);
+    let parsed = toplev::parse(text).or_else(|| likwid::parse(text)).unwrap_or_else(|| runs::parse(text));
+    let runs::Log { tool, runs, aliases, cpu, bandwidth, mut notes } = parsed?;
     let (run, totals) = combine(runs, &mut notes);
     let command =
         run.title.as_deref().and_then(|title| Some(title.strip_prefix('\'')?.rsplit_once('\'')?.0.to_owned()));
@@ -35,6 +32,7 @@ pub fn read(text: &str, catalog: Option<&Catalog>) -> Result<CounterLog, LogErro
     let times = run.user.zip(run.system).filter(|_| !is_of_cpus);
     let common = CounterLog {
         command: command.filter(|_| !is_of_cpus),
+        tool,
         events: totals.len(),
         seconds,
         is_of_cpus,
@@ -52,7 +50,9 @@ pub fn read(text: &str, catalog: Option<&Catalog>) -> Result<CounterLog, LogErro
         let resolver = &Resolver { pmus: &catalog.core_pmus(), find_tracefs: || Err(TracefsGap::Unmounted), catalog };
         let (counts, mut log, model) = (Counts::new(resolver, &totals, &aliases), common.clone(), catalog.model());
         let core = counts.busiest_core();
-        let metrics = counts.metrics(core, &run, &totals, seconds, &mut log.notes);
+        let mut metrics = counts.metrics(core, &run, &totals, seconds, &mut log.notes);
+        metrics.extend(bandwidth.map(|rate| ("memory_bandwidth".into(), rate)));
+        log.observations = observations::sentences(&run, &totals, seconds, core, |name| counts.is_used(core, name));
         log.counters = Counters { metrics, core: (core != ANY_CORE).then(|| core.into()), core_share: None };
         // On a hybrid CPU, the other type of core has next to no time.
         let own = totals
@@ -72,7 +72,8 @@ pub fn read(text: &str, catalog: Option<&Catalog>) -> Result<CounterLog, LogErro
         }
         (log, counts.recognised)
     };
-    Ok(catalog.map_or_else(|| by_names(read_for), |catalog| read_for(catalog).0))
+    let named = cpu.map(Catalog::of_cpu);
+    Ok(catalog.or(named.as_ref()).map_or_else(|| by_names(read_for), |catalog| read_for(catalog).0))
 }
 
 /// Of the CPUs that know the most of its names, only what they all agree on is kept.
@@ -94,10 +95,12 @@ fn by_names(read_for: impl Fn(&Catalog) -> Reading) -> CounterLog {
             common.counters.metrics.extend(fitting.iter().all(agrees).then(|| (name.clone(), *value)));
         }
         (common.counters.core, common.coverage) = (first.counters.core.clone(), first.coverage);
+        if first.counters.metrics.len() == common.counters.metrics.len() {
+            common.observations.clone_from(&first.observations);
+        }
     }
-    common.notes.push(
-        "The log does not show which CPU it is from. Add --cpu-model, as in --cpu-model skylake, to get more from it."
-            .into(),
-    );
+    let advice =
+        "The log does not show which CPU it is from. Add --cpu-model, as in --cpu-model skylake, to get more from it.";
+    common.notes.extend((common.events > 0).then(|| advice.into()));
     common
 }

@@ -43,7 +43,8 @@ pub(crate) fn is_value(text: &str) -> bool {
 
 /// perf gives the time of an interval nine decimals.
 pub(crate) fn is_time(text: &str) -> bool {
-    number::looks_like_number(text) && text.rsplit_once(['.', ',']).is_some_and(|(_, decimals)| decimals.len() == 9)
+    let are_nine = |(_, decimals): (&str, &str)| decimals.len() == 9 && decimals.bytes().all(|it| it.is_ascii_digit());
+    number::looks_like_number(text) && text.rsplit_once(['.', ',']).is_some_and(are_nine)
 }
 
 impl Count {

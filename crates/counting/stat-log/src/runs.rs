@@ -2,20 +2,20 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use stallscope_catalog::CpuId;
+
 use crate::line::Line;
 use crate::number::{self, Kind, plain};
-use crate::{LogError, machine, text};
+use crate::{LogError, columns, machine, prefixes, text, unread};
 
 const TITLE: &str = "Performance counter stats for ";
-/// perf's longest are the lists of events that people paste with them.
-const LONGEST_LINE: usize = 64 << 10;
-const MOST_EVENTS: usize = 10_000;
+pub(crate) const MOST_EVENTS: usize = 10_000;
 
 #[derive(Default)]
 pub(crate) struct Run {
     pub title: Option<String>,
-    /// The end of the command line that was pasted above it.
-    prompt: Option<String>,
+    /// What it is of, where it has no title: the end of the command line that was pasted above it, or its region.
+    pub prompt: Option<String>,
     pub cpus_utilized: Option<f64>,
     /// By name, and by which of that name's rows in a place it is, since an event can be in several groups.
     pub counts: BTreeMap<(String, usize), Total>,
@@ -47,25 +47,27 @@ impl Total {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Log {
+    pub tool: &'static str,
     pub runs: Vec<Run>,
     /// The events that `name=` stands for, where a command line was pasted too.
     pub aliases: HashMap<String, String>,
-    /// The numbers of lines that look like rows of CSV, and could not be read.
-    pub unread: Vec<usize>,
+    /// Where the log names it.
+    pub cpu: Option<CpuId>,
+    /// What the memory controllers moved, in GB/s, where the tool worked that out.
+    pub bandwidth: Option<f64>,
+    pub notes: Vec<String>,
 }
 
 pub(crate) fn parse(whole: &str) -> Result<Log, LogError> {
-    let lines = || whole.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r')).enumerate();
     let decimal_mark =
         |line: &str| line.split_once(" seconds ")?.0.chars().rfind(|character| ".,".contains(*character));
-    let (mark, has_titles) = (lines().find_map(|(_, line)| decimal_mark(line)), whole.contains(TITLE));
+    let (mark, has_titles) = (whole.lines().find_map(decimal_mark), whole.contains(TITLE));
     let (mut runs, mut aliases, mut header, mut is_inside) = (vec![Run::default()], HashMap::new(), None, !has_titles);
     let mut unread = Vec::new();
-    for (index, text) in lines().filter(|(_, line)| !line.trim().is_empty() && line.len() <= LONGEST_LINE) {
-        let fail = |problem| LogError::Line { line: index + 1, problem };
-        let plain = without_colours(text);
-        let text = without_prefixes(&plain);
+    for (number, text) in prefixes::lines(whole, TITLE) {
+        let (text, fail) = (&*text, |problem| LogError::Line { line: number, problem });
         aliases.extend(named_events(text));
         let title = text.split_once(TITLE).map(|(_, title)| title.trim_end().trim_end_matches(':').to_owned());
         let is_prompt = title.is_none()
@@ -97,24 +99,24 @@ pub(crate) fn parse(whole: &str) -> Result<Log, LogError> {
             continue;
         }
         let line = machine::json(text).or_else(|| machine::csv(text)).transpose().map_err(fail)?;
-        let line = match line.or_else(|| text::metric_row(text, header.as_deref()?)) {
+        let row = || {
+            columns::row(text, header.as_deref()?).inspect(|row| unread.extend(row.shares.is_empty().then_some(number)))
+        };
+        let line = match line.or_else(row) {
             Some(line) => line,
-            None if text::metric_header(text).is_some() => {
-                header = text::metric_header(text);
+            None if columns::header(text).is_some() => {
+                header = columns::header(text);
                 continue;
             }
             None => match text::parse(text, mark) {
                 Ok(line) if is_inside || line.time.is_some() => line,
                 Err(problem) if is_inside => return Err(fail(problem)),
-                _ => continue,
+                Ok(line) if line.count.is_some() => continue,
+                _ => Line::default(),
             },
         };
-        let is_like_csv =
-            [',', ';', '\t'].iter().any(|separator| text.matches(*separator).count() >= 6) && text.contains("100");
-        unread.extend(
-            (line.count.is_none() && line.shares.is_empty() && is_like_csv && !text.contains("perf "))
-                .then_some(index + 1),
-        );
+        let is_empty = line.count.is_none() && line.shares.is_empty() && unread.last() != Some(&number);
+        unread.extend((is_empty && unread::is_damaged_row(text, is_inside && has_titles)).then_some(number));
         run.take(line, text);
         if run.counts.len() > MOST_EVENTS {
             return Err(fail(format!("a run may have {MOST_EVENTS} events")));
@@ -122,31 +124,13 @@ pub(crate) fn parse(whole: &str) -> Result<Log, LogError> {
     }
     runs.iter_mut().for_each(|run| run.counts.retain(|_, total| total.rows > 0.0));
     runs.retain(|run| !run.counts.is_empty() || !run.shares.is_empty() || run.title.is_some() && run.elapsed.is_some());
-    if runs.is_empty() { Err(LogError::NoCounts) } else { Ok(Log { runs, aliases, unread }) }
-}
-
-fn without_colours(text: &str) -> String {
-    let mut parts = text.split("\u{1b}[");
-    let first = parts.next().unwrap_or_default();
-    [first].into_iter().chain(parts.map(|part| part.split_once('m').map_or(part, |(_, rest)| rest))).collect()
-}
-
-/// Those of a quoted mail, a CI log or a job of several ranks: `> `, `2025-01-31T10:00:00Z `, `[node1] `.
-fn without_prefixes(mut text: &str) -> &str {
-    let is_stamp = |word: &str| {
-        word.starts_with(|first: char| first.is_ascii_digit())
-            && (word.matches(':').count() == 2 || word.matches('-').count() == 2)
-    };
-    let is_prefix = |word: &str| {
-        word.starts_with('[') && word.contains(']') && !word.contains('%')
-            || is_stamp(word)
-                && word.chars().all(|character| character.is_ascii_digit() || "-+:.TZ".contains(character))
-    };
-    loop {
-        text = text.trim_start_matches('>');
-        match text.trim_start_matches(' ').split_once(' ').or(Some((text, ""))) {
-            Some((word, rest)) if is_prefix(word) || word.starts_with('>') => text = rest,
-            _ => return text,
+    match (runs.is_empty(), unread.first()) {
+        (true, Some(&line)) if header.is_some() => {
+            Err(LogError::Line { line, problem: "its values do not match the names above them".into() })
+        }
+        (true, _) => Err(LogError::NoCounts),
+        (false, _) => {
+            Ok(Log { tool: "perf stat", runs, aliases, notes: Vec::from_iter(unread::note(&unread)), ..Log::default() })
         }
     }
 }
@@ -165,6 +149,12 @@ fn named_events(text: &str) -> Vec<(String, String)> {
 impl Run {
     pub fn subject(&self) -> Option<&String> {
         self.title.as_ref().or(self.prompt.as_ref())
+    }
+
+    /// `core` is empty unless the CPU is hybrid. Several values of one name are averaged.
+    pub fn add_share(&mut self, core: &str, name: String, share: f64) {
+        let (sum, number) = self.shares.entry((core.into(), name)).or_default();
+        (*sum, *number) = (*sum + share, *number + 1.0);
     }
 
     /// None if it is no line of seconds. Else whether it is the one that follows the counts.
@@ -194,8 +184,7 @@ impl Run {
             self.rows_seen.clear();
         }
         for (name, share) in line.shares {
-            let (sum, number) = self.shares.entry((self.core.clone(), name)).or_default();
-            (*sum, *number) = (*sum + share, *number + 1.0);
+            self.add_share(&self.core.clone(), name, share);
         }
         let Some(count) = line.count else { return };
         self.is_by_cpu |= ["CPU", "S", "N"]

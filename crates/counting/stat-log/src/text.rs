@@ -72,32 +72,3 @@ pub(crate) fn parse(text: &str, mark: Option<char>) -> Result<Line, String> {
     }
     Ok(line)
 }
-
-/// The names over the columns of `--metric-only` and `--topdown`, in lower case with underscores.
-pub(crate) fn metric_header(text: &str) -> Option<Vec<String>> {
-    let cells = text.split([',', ';', '\t', '%', '#']).flat_map(|cell| cell.split("  ")).map(str::trim);
-    let names = cells
-        .filter(|cell| !["", "time", "cpu", "cpus", "core", "socket", "die", "node"].contains(&&*cell.to_lowercase()));
-    let names = Vec::from_iter(names.map(|name| name.to_lowercase().replace(' ', "_")));
-    let is_name = |name: &String| {
-        name.starts_with(char::is_alphabetic) && name.chars().all(|one| one.is_alphanumeric() || one == '_')
-    };
-    (names.iter().all(is_name)
-        && names.iter().filter(|name| name.contains("bound") || name.ends_with("retiring")).count() >= 2)
-        .then_some(names)
-}
-
-/// The values stand last, after the time and the place.
-pub(crate) fn metric_row(text: &str, names: &[String]) -> Option<Line> {
-    let has_decimal_commas = !text.contains('.') && text.contains([' ', ';']);
-    let cells = text.split(|one: char| one.is_whitespace() || one == ';' || one == ',' && !has_decimal_commas);
-    let cells = Vec::from_iter(cells.filter(|cell| !cell.is_empty()));
-    let values =
-        cells[cells.len().checked_sub(names.len())?..].iter().map(|cell| plain(cell).map(|percent| percent / 100.0));
-    let shares = names.iter().cloned().zip(values.collect::<Option<Vec<f64>>>()?).collect();
-    Some(Line {
-        shares,
-        time: cells.first().filter(|cell| is_time(cell)).and_then(|cell| plain(cell)),
-        ..Line::default()
-    })
-}

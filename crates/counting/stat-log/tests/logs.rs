@@ -231,8 +231,144 @@ fn what_cannot_be_read_is_named() {
     assert!(hostile.fuller_command.unwrap().ends_with("-- COMMAND"));
 }
 
+#[test]
+fn a_missing_value_shifts_no_column() {
+    let header = "core,cpus,retiring,bad speculation,frontend bound,backend bound";
+    for separator in [",", ";", "\t"] {
+        let metrics =
+            read(&format!("{header}\nS0-C0,1,72.0,,26.0,,").replace(',', separator), None).unwrap().counters.metrics;
+        assert_eq!(metrics, [("frontend_bound".into(), 0.26), ("retiring".into(), 0.72)].into());
+    }
+    let spaced =
+        "   retiring   bad speculation   frontend bound\nS0-C0  2   72.0%   2.0%   26.0%\nS0-C1  2   10.0%   26.0%";
+    let log = read(spaced, None).unwrap();
+    assert!(
+        log.counters.metrics["retiring"] == 0.72 && log.notes[0].starts_with("Line 3 could not be read"),
+        "{log:?}"
+    );
+}
+
+#[test]
+fn an_exponent_is_no_time_and_a_damaged_row_is_named() {
+    let log = read("1.23457E+09,,cycles,1000,100,,\n2.46914E+09,,instructions,1000,100,,", None).unwrap();
+    assert_eq!((log.counters.metrics["ipc"], log.seconds), (2.0, None));
+    for damaged in ["12x4,,cycles,1000,50.00,,", "1234,cycles,1000,50.00,,", "1,2x4 cycles"] {
+        let log = read(&format!("{damaged}\n500,,instructions,1000,50.00,,"), None).unwrap();
+        assert!(log.notes.concat().contains("Line 1 could not be read"), "{damaged}: {log:?}");
+    }
+}
+
+#[test]
+fn a_label_before_every_line_changes_nothing() {
+    let text = " Performance counter stats for 'a':\n\n 4,000 cycles # 1.0 GHz\n 1,000 instructions\n\n 2.0 seconds time elapsed";
+    for label in ["0: ", " 12: ", "web-1  | ", "Jan 31 10:00:00 node7 sh[412]: ", "# ", "// ", "[1,0]<stderr>:"] {
+        for (log, seconds) in [(text, Some(2.0)), ("4000,,cycles,1,100.00,,\n1000,,instructions,1,100.00,,", None)] {
+            let log = read(&String::from_iter(log.lines().map(|line| format!("{label}{line}\n"))), None).unwrap();
+            assert_eq!((log.counters.metrics["ipc"], log.seconds), (0.25, seconds), "{label}");
+        }
+    }
+    // Two ranks write at once, and the second does half as much in each cycle.
+    let mixed = text.lines().map(|line| format!("0: {line}\n1: {}\n", line.replace("4,000", "8,000")));
+    let log = read(&String::from_iter(mixed), None).unwrap();
+    assert!(log.counters.metrics["ipc"] == 0.125 && log.notes[0].contains("has 2 runs"), "{log:?}");
+}
+
+#[test]
+fn what_no_metric_uses_is_still_said() {
+    let said = |text: &str| read(text, None).unwrap().observations.join(" ");
+    let misses = said("2000000 instructions\n20000 LLC-loads\n15000 LLC-load-misses");
+    assert!(
+        misses.contains("75% of the loads that reach the last-level cache miss (7.5 in 1,000 instructions)"),
+        "{misses}"
+    );
+    let aliases = said(
+        " Performance counter stats for 'a':\n 90,000,000 ld_blocks_partial.address_alias:u\n 0.5 seconds time elapsed",
+    );
+    assert!(
+        aliases.contains("address_alias, 180 million a second: loads that waited for a store to the same offset"),
+        "{aliases}"
+    );
+    assert_eq!(said("4000 cycles\n1000 instructions"), "");
+}
+
+#[test]
+fn toplevs_layouts_give_its_shares() {
+    let nodes = [
+        ("BE", "Backend_Bound", "80.5"),
+        ("BE/Mem", "Backend_Bound.Memory_Bound", "61.0"),
+        ("BE/Mem", "Backend_Bound.Memory_Bound.L3_Bound", "40.0"),
+    ];
+    let layouts: [fn(&str, &str, &str) -> String; 5] = [
+        |area, path, value| {
+            format!("C0    {area:8} {path:40} % Slots   {value}    [ 8.0%]<==\n\tThis is a description.")
+        },
+        |area, path, value| format!("S0-C0-T0 {area} {path}:   {value} +-     0.00 % Slots below"),
+        |area, path, value| format!("core {area} {path} % Slots {value}\natom {area} {path} % Slots 1.0"),
+        |_, path, value| format!("1.000341466,S0-C0,{path},{value},% Slots,,,0.0,100.0,,"),
+        |_, path, value| format!("{path};{};% Slots <;;;0,0;100,0;;", value.replace('.', ",")),
+    ];
+    for layout in layouts {
+        let text = Vec::from_iter(nodes.map(|(area, path, value)| layout(area, path, value))).join("\n");
+        let log = read(&text, None).unwrap();
+        assert_eq!(
+            log.counters.metrics,
+            [("backend_bound".into(), 0.805), ("memory_bound".into(), 0.61)].into(),
+            "{text}"
+        );
+        assert_eq!(
+            (log.tool, &*log.observations.concat(), log.notes.len()),
+            ("toplev", "Its other large shares are l3_bound 40%.", 0)
+        );
+        // What was slow before a fix is left out after it, and must not come back.
+        let fixed = read(&format!("{text}\n$ toplev -l2 ./a\n{}", layout("RET", "Retiring", "90.0")), None).unwrap();
+        assert_eq!(Vec::from_iter(fixed.counters.metrics.keys()), ["retiring"]);
+    }
+}
+
+#[test]
+fn likwids_tables_are_summed_over_threads_for_the_longest_region() {
+    let region = |name: &str, seconds: f64, stalls: u64| {
+        format!(
+            "Region {name}, Group 1: CYCLE_STALLS
+            +---+---+---+---+
+            | Event | Counter | HWThread 0 | HWThread 1 |
+            | INSTR_RETIRED_ANY | FIXC0 | 400 | 600 |
+            | CPU_CLK_UNHALTED_CORE | FIXC1 | 2.0e+03 | 2000 |
+            | CYCLE_ACTIVITY_STALLS_L3_MISS | PMC0 | {stalls} | {stalls} |
+            | Event | Counter | Sum | Min | Max | Avg |
+            | INSTR_RETIRED_ANY STAT | FIXC0 | 1000 | 400 | 600 | 500 |
+            | Metric | HWThread 0 | HWThread 1 |
+            | Runtime (RDTSC) [s] | {seconds} | {seconds} |
+            | Retiring [%] | 10 | 20 |
+            | Memory bandwidth [MBytes/s] | 12500 | 0 |
+            | Metric | Sum | Min | Max | Avg |
+            | Runtime (RDTSC) [s] STAT | 99 | 1 | 1 | 1 |\n"
+        )
+    };
+    let drawn =
+        format!("CPU type:\tIntel Skylake SP processor\n{}{}", region("solve", 3.0, 1200), region("print", 0.1, 10));
+    let csv = String::from_iter(drawn.lines().map(|line| line.trim().trim_matches('|').replace(" | ", ",") + "\n"));
+    for text in [&drawn, &csv] {
+        let log = read(text, None).unwrap();
+        let shares = ["ipc", "l3_miss_stalls", "retiring", "memory_bandwidth"]
+            .map(|name| (log.counters.metrics[name] * 100.0).round());
+        assert_eq!((shares, log.seconds), ([25.0, 60.0, 15.0, 1250.0], Some(3.0)), "{log:?}");
+        assert!(
+            log.cpu.as_deref() == Some("Intel Skylake-SP") && log.notes[0].contains("solve, which took longest"),
+            "{log:?}"
+        );
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn any_text_of_other_tools_gives_finite_metrics_or_an_error(
+        text in r"(\| Event \| Counter \| |\| Metric \||Sum|Region|PMC0|CPU_CYCLES|Runtime \(RDTSC\) \[s\]|Retiring|\.Base|% Slots|toplev|0: |1e999|7|[-,;:|# \n\té]){0,24}",
+    ) {
+        prop_assert!(read(&text, Some("skylake")).ok().is_none_or(|log| log.counters.metrics.values().all(|value| value.is_finite())));
+    }
 
     #[test]
     fn any_text_gives_finite_metrics_or_an_error(
