@@ -52,7 +52,7 @@ pub struct Stat {
     /// Divide the core's issue slots among the front end, wrong paths, the back end and work
     #[arg(long, group = "derived", help_heading = METRICS)]
     pub topdown: bool,
-    /// Divide them further, down to level N
+    /// Divide them further, down to level N. With the vendor's tables it follows what crosses its threshold, and 0 means all levels
     #[arg(long, value_name = "N", group = "derived", help_heading = METRICS)]
     pub td_level: Option<u8>,
     /// Print the metrics in columns, without the counts

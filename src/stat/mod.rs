@@ -1,6 +1,7 @@
 //! The `stat` command.
 
 mod arguments;
+mod drill;
 mod every;
 mod log;
 mod page;
@@ -15,20 +16,31 @@ use log::Log;
 use report::Report;
 use stallscope_formulas::Metric;
 use stallscope_pmu::Host;
-use stallscope_stat as stat;
-use stallscope_stat::{Control, Options, Outcome};
+use stallscope_readings::Drill;
+use stallscope_stat::{Control, Options, Outcome, Session};
 
 use crate::exit;
 
 pub use arguments::Stat;
 
+/// What is worked out from the counts.
+enum Derived {
+    Metrics(Vec<Metric>),
+    Tree(Drill),
+}
+
 pub fn run(flags: &Stat) -> ExitCode {
     let (mut host, runs_command) = (Host::live(), !flags.command.is_empty());
-    let Ok((options, metrics)) = options(flags, &mut host).inspect_err(exit::complain) else {
+    let Ok((options, derived)) = options(flags, &mut host).inspect_err(exit::complain) else {
         return exit::USAGE.into();
     };
     let mut outcome = Outcome::default();
-    let result = count(flags, &host, options, &metrics, &mut outcome).inspect_err(exit::complain);
+    flags.output.iter().filter(|_| !flags.append).for_each(|path| crate::rank_files::warn_if_shared(path));
+    let result = match derived {
+        Derived::Metrics(metrics) => count(flags, &host, options, &metrics, &mut outcome),
+        Derived::Tree(drill) => drill::count(flags, &host, options, drill, &mut outcome),
+    };
+    let result = result.inspect_err(exit::complain);
     if outcome.was_cut_short && !runs_command {
         exit::FAILURE.into()
     } else {
@@ -37,16 +49,15 @@ pub fn run(flags: &Stat) -> ExitCode {
 }
 
 fn count(flags: &Stat, host: &Host, mut options: Options, metrics: &[Metric], outcome: &mut Outcome) -> Result<()> {
-    flags.output.iter().filter(|_| !flags.append).for_each(|path| crate::rank_files::warn_if_shared(path));
     let log = Log::open(flags)?;
     options.control = flags.control.as_deref().map(Control::open).transpose()?;
     let mut report = Report::new(flags, &host.catalog, &options, metrics, log);
-    let counted = stat::count(host, &options, &mut |update| report.take(update), outcome);
+    let counted = Session::start().and_then(|it| it.count(host, &options, &mut |update| report.take(update), outcome));
     let reported = report.finish();
     counted.map_err(Into::into).and(reported)
 }
 
-fn options(flags: &Stat, host: &mut Host) -> Result<(Options, Vec<Metric>)> {
+fn options(flags: &Stat, host: &mut Host) -> Result<(Options, Derived)> {
     if let Some(refusal) = &flags.refused.0 {
         bail!("{refusal}");
     }
@@ -60,10 +71,8 @@ fn options(flags: &Stat, host: &mut Host) -> Result<(Options, Vec<Metric>)> {
     let has_end = !flags.command.is_empty() || flags.timeout.is_some() || flags.interval_count.is_some();
     ensure!(flags.repeat.is_none_or(|runs| runs == 1) || has_end, "-r repeats a command; give one, or --timeout");
     let (target, split) = selection::target(flags)?;
-    let wanted = selection::metrics(flags, &mut host.catalog)?;
-    let (events, metrics) = selection::events(flags, host, &target, &wanted)?;
-    let options = Options {
-        events,
+    let mut options = Options {
+        events: Vec::new(),
         target,
         command: flags.command.clone(),
         split,
@@ -80,5 +89,12 @@ fn options(flags: &Stat, host: &mut Host) -> Result<(Options, Vec<Metric>)> {
         pre: flags.pre.clone(),
         post: flags.post.clone(),
     };
-    Ok((options, metrics))
+    let named = flags.metrics.add_to(&mut host.catalog)?;
+    if let Some(drill) = drill::prepare(flags, host, &options)? {
+        return Ok((options, Derived::Tree(drill)));
+    }
+    let metrics;
+    (options.events, metrics) =
+        selection::events(flags, host, &options.target, &selection::metrics(flags, named, &host.catalog)?)?;
+    Ok((options, Derived::Metrics(metrics)))
 }

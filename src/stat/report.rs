@@ -52,12 +52,19 @@ impl<'a> Report<'a> {
                 info.name, info.about, info.caveat
             )));
         }
+        let estimates = Vec::from_iter(metrics.iter().filter(|it| it.info.is_estimate).map(|it| &*it.label));
+        if !estimates.is_empty() {
+            let names = estimates.join(", ");
+            remarks.add(Note::general(format!(
+                "This CPU's events give only estimates of {names}; `stallscope events explain NAME` says how."
+            )));
+        }
         let page = flags.format.is_some().then(|| Series::new(catalog, &options.events, metrics));
         Self { flags, options, metrics, log, printer, remarks, page, missing: BTreeMap::new() }
     }
 
     pub fn take(&mut self, update: Update) -> ControlFlow<()> {
-        let subject = matches!(update, Update::Total(_)).then(|| self.subject()).unwrap_or_default();
+        let subject = matches!(update, Update::Total(_)).then(|| subject(self.options)).unwrap_or_default();
         match (&mut self.page, &update) {
             (Some(page), Update::Interval { end_ns, table }) => page.add(*end_ns, table),
             (Some(page), Update::Total(summary)) => page.judge(summary, subject.clone()),
@@ -127,18 +134,19 @@ impl<'a> Report<'a> {
             aside(&remarks);
         }
     }
+}
 
-    fn subject(&self) -> String {
-        let list = |ids: &[u32]| ids.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
-        match &self.options.target {
-            Target::Command => {
-                format!("'{}'", self.options.command.join(" ".as_ref() as &std::ffi::OsStr).to_string_lossy())
-            }
-            Target::Processes(pids) => format!("process id '{}'", list(pids)),
-            Target::Threads(tids) => format!("thread id '{}'", list(tids)),
-            Target::Cpus(Some(cpus)) => format!("'CPU(s) {}'", format_cpu_list(cpus)),
-            Target::Cpus(None) | Target::AllThreads => "'system wide'".into(),
+/// What was counted, to end a title.
+pub fn subject(options: &Options) -> String {
+    let list = |ids: &[u32]| ids.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
+    match &options.target {
+        Target::Command => {
+            format!("'{}'", options.command.join(" ".as_ref() as &std::ffi::OsStr).to_string_lossy())
         }
+        Target::Processes(pids) => format!("process id '{}'", list(pids)),
+        Target::Threads(tids) => format!("thread id '{}'", list(tids)),
+        Target::Cpus(Some(cpus)) => format!("'CPU(s) {}'", format_cpu_list(cpus)),
+        Target::Cpus(None) | Target::AllThreads => "'system wide'".into(),
     }
 }
 

@@ -43,8 +43,8 @@ pub fn target(flags: &Stat) -> Result<(Target, Split)> {
     Ok((target, split))
 }
 
-pub fn metrics(flags: &Stat, catalog: &mut Catalog) -> Result<Vec<MetricInfo>> {
-    let (named, level) = (flags.metrics.add_to(catalog)?, flags.td_level.or(flags.topdown.then_some(1)));
+pub fn metrics(flags: &Stat, named: Vec<String>, catalog: &Catalog) -> Result<Vec<MetricInfo>> {
+    let level = flags.td_level.or(flags.topdown.then_some(1));
     let mut names = level.map(|level| topdown(catalog, level.max(1))).transpose()?.unwrap_or_default();
     names.extend(named);
     if names.is_empty() && flags.metric_only {
@@ -110,11 +110,6 @@ fn default_list(flags: &Stat, host: &Host, target: &Target) -> String {
         return if host.cores().next().is_some() { "cycles,instructions" } else { "task-clock,page-faults" }.into();
     }
     let clock = if matches!(target, Target::Cpus(_) | Target::AllThreads) { "cpu-clock" } else { "task-clock" };
-    // Scripts get perf's rows, which have no reference cycles.
-    let is_text = flags.field_separator.is_none() && !flags.json_output;
-    let optional =
-        is_text.then_some("ref-cycles").into_iter().chain(["stalled-cycles-frontend", "stalled-cycles-backend"]);
-    let listed = optional.filter(|name| host.cores().any(|pmu| pmu.alias(name).is_some()));
-    let names = [clock, SOFTWARE, "cycles"].into_iter().chain(listed).chain(["instructions,branches,branch-misses"]);
-    names.collect::<Vec<_>>().join(",")
+    let hardware = host.default_events(flags.field_separator.is_some() || flags.json_output);
+    format!("{clock},{SOFTWARE},{}", hardware.join(","))
 }

@@ -1,5 +1,6 @@
 //! Counts as perf lays them out: text for people, CSV and JSON for its scripts.
 
+mod drill;
 mod layout;
 mod machine;
 mod metrics;
@@ -15,6 +16,7 @@ use stallscope_event_syntax::Event;
 use stallscope_formulas::Metric;
 use stallscope_readings::{Ratios, Stretch, Summary, Table};
 
+pub use drill::DrillView;
 pub use layout::Layout;
 pub use remarks::Remarks;
 
