@@ -59,7 +59,7 @@ pub enum Command {
     Machine(crate::machine::Machine),
     /// Say what can be measured here, why the rest cannot, and how to fix that
     #[command(before_help = crate::doctor::EXAMPLES)]
-    Doctor(crate::output::TextOrJson),
+    Doctor(crate::doctor::Doctor),
     /// For packagers: write the man pages and shell completions into a folder
     #[command(hide = true)]
     Manuals { folder: PathBuf },

@@ -83,6 +83,9 @@ fn our_json_has_the_fields_of_its_schema_and_no_others() {
             answers.entry(schema).or_default().push(format!("{index}.json"));
         }
     }
+    scratch.run("stallscope doctor --report counters.json").expect(0, "");
+    let kept = format!("'{}'/*", in_project("tests/reports").display());
+    answers.insert(&"doctor-report", vec!["counters.json".into(), kept]);
     let published = Vec::from_iter(fs::read_dir(in_project("docs/schemas")).unwrap().flatten());
     assert_eq!(published.len(), answers.len() + 1, "each but common.json is checked");
     for file in published {

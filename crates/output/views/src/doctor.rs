@@ -1,11 +1,14 @@
 //! What `doctor` found.
 
+use std::path::Path;
+
 use anstyle::{AnsiColor, Style};
-use stallscope_readings::{Checkup, Status};
+use stallscope_readings::{Checkup, CounterReport, Status, Trial};
 
 use crate::data::document;
 use crate::lines::wrapped;
 use crate::printable;
+use crate::units::count;
 
 pub fn json(checkup: &Checkup) -> String {
     document(checkup)
@@ -39,4 +42,29 @@ pub fn text(checkup: &Checkup) -> String {
         last_fix = check.fix.as_ref();
     }
     out
+}
+
+pub fn report_json(report: &CounterReport) -> String {
+    document(report)
+}
+
+/// Lists the trials that disagree, and says where all are.
+pub fn report_summary(report: &CounterReport, path: &Path) -> String {
+    const MOST_LISTED: usize = 12;
+    let path = printable(&path.display().to_string());
+    if report.trials.is_empty() {
+        return format!("\nThere are no hardware counters to test here. {path} has the checks above.\n");
+    }
+    let with = |outcome: Option<bool>| Vec::from_iter(report.trials.iter().filter(|trial| trial.agrees() == outcome));
+    let (right, wrong, missing) = (with(Some(true)).len(), with(Some(false)), with(None).len());
+    let all = count(report.trials.len(), "trial");
+    let mut out = format!(
+        "\nOf {all} on known loops, {right} gave what was expected, {} did not, and {missing} gave nothing.\n",
+        wrong.len()
+    );
+    for Trial { feature, work, expected: [low, high], seen, .. } in wrong.into_iter().take(MOST_LISTED) {
+        let seen = seen.unwrap_or_default();
+        out += &wrapped(&format!("{feature} ({work}): {seen:.3}, and not {low} to {high}"), "  ", "    ");
+    }
+    out + &format!("All are in {path}, which has no host name or serial number.\n")
 }

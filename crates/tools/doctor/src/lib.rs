@@ -2,12 +2,15 @@
 #![allow(unsafe_code)]
 
 mod counters;
+mod known_work;
 mod loops;
+mod report;
 mod sampling;
 mod skid;
 mod system;
 mod trial;
 
+pub use report::report;
 use stallscope_machine::{Arch, Machine};
 use stallscope_pmu::Host;
 use stallscope_readings::Checkup;

@@ -1,64 +1,67 @@
 //! Whether the PMU's precise samples and branch records really arrive.
 
-use std::io;
-use std::num::NonZeroU64;
-
-use stallscope_event_syntax::Event;
-use stallscope_perf_sys::{Kernel, Request, Ring, Sampling, Site, exercise};
-use stallscope_pmu::Host;
+use stallscope_collect::{Taken, sample_own_work};
+use stallscope_perf_data::branch_bit;
+use stallscope_perf_sys::Site;
+use stallscope_pmu::{Host, Wish};
 use stallscope_readings::{Check, Reason, Status};
 
+use crate::known_work::{Work, for_a_while};
 use crate::trial::event;
 
-const PERIOD: u64 = 200_003;
-const ROUNDS: NonZeroU64 = NonZeroU64::new(5_000_000).unwrap();
-const SAMPLE: [u8; 4] = 9u32.to_ne_bytes();
-/// The header, the thread, the time and the stream come before the number of branches.
-const BRANCH_COUNT_AT: usize = 32;
+/// What arrives during `work`, and the notes on what was given up for it.
+pub(super) fn sample(host: &Host, wish: &Wish, work: impl FnOnce()) -> (Vec<Taken>, Vec<String>) {
+    let planned = host.plan_sampling(wish);
+    let taken =
+        planned.and_then(|plan| Ok((sample_own_work(&plan.samplers, work).map_err(|it| it.to_string())?, plan.notes)));
+    taken.unwrap_or_else(|refusal| (Vec::new(), vec![refusal]))
+}
 
 pub(super) fn precise(host: &Host) -> Check {
     const NAME: &str = "precise samples";
-    let try_level = |event: &Event, precision| {
-        let taken = samples(host, event, Sampling { precision, ..Sampling::default() }).ok()?.len();
-        (taken > 0).then(|| {
-            Check::new(NAME, Status::Works, format!("{} took {taken} samples at precision {precision}", event.name))
-        })
-    };
-    let found = working_cycles(host).map(|cycles| {
-        // AMD's IBS cannot leave out the kernel, and Atom cores are precise on instructions alone.
-        let events = [Some(cycles), host.event("cycles"), host.event("instructions:u")];
-        events.iter().flatten().find_map(|event| (1..=3).rev().find_map(|precision| try_level(event, precision)))
-    });
-    let own_pmu = host.pmus.iter().find(|pmu| ["ibs_op", "arm_spe"].contains(&pmu.family()));
-    match (found, own_pmu) {
-        (Ok(Some(check)), _) if cfg!(target_arch = "x86_64") => check,
-        (Err(reason), _) => without_counters(NAME, &reason),
-        (_, Some(pmu)) => Check::new(
-            NAME,
-            Status::Limited,
-            format!("the kernel lists {}, which was not tried or is closed to this user", pmu.name),
-        )
-        .fixed_by("sudo sysctl kernel.perf_event_paranoid=0"),
-        // Arm's core PMU accepts the request, and is no more precise for it.
+    if let Err(reason) = cycles_count(host) {
+        return without_counters(NAME, &reason);
+    }
+    // Older Atom cores are precise on instructions alone.
+    let events = Vec::from_iter(["cycles:P", "instructions:P"].into_iter().filter_map(|name| host.event(name)));
+    let wishes = [Wish { events, ..Wish::default() }, Wish { memory: true, ..Wish::default() }];
+    let (mut opened, mut refusal) = (None, None);
+    for wish in wishes {
+        let (taken, notes) = sample(host, &wish, || _ = for_a_while(Work::Guessing.prepare()));
+        let precise = Vec::from_iter(taken.into_iter().filter(|taken| taken.is_precise));
+        if let Some(Taken { name, addresses, .. }) = precise.iter().find(|taken| !taken.addresses.is_empty()) {
+            return Check::new(NAME, Status::Works, format!("{name} took {} precise samples", addresses.len()));
+        }
+        opened = opened.or(precise.into_iter().next());
+        refusal = notes.into_iter().find(|note| note.contains("cannot be sampled"));
+    }
+    match (opened, refusal) {
+        (Some(taken), _) => none_arrive(host, NAME, &format!("{} opens, but no sample arrives", taken.name)),
+        (_, Some(refusal)) => Check::new(NAME, Status::Limited, refusal.trim_end_matches('.')),
         _ => absent(host, NAME, "PEBS, IBS or SPE"),
     }
 }
 
 pub(super) fn branches(host: &Host) -> Check {
     const NAME: &str = "branch records";
-    let deepest = working_cycles(host).map(|cycles| {
-        let taken = samples(host, &cycles, Sampling { branches: true, ..Sampling::default() }).unwrap_or_default();
-        taken.iter().filter_map(|sample| Some(u64::from_ne_bytes(*sample.get(BRANCH_COUNT_AT..)?.first_chunk()?))).max()
-    });
-    match deepest {
-        Ok(Some(depth @ 1..)) => Check::new(NAME, Status::Works, format!("a sample holds the last {depth} branches")),
-        Ok(_) => absent(host, NAME, "LBR, BRS or BRBE"),
-        Err(reason) => without_counters(NAME, &reason),
+    if let Err(reason) = cycles_count(host) {
+        return without_counters(NAME, &reason);
+    }
+    let (taken, notes) = sample(host, &branch_wish(host), || _ = for_a_while(Work::Guessing.prepare()));
+    match taken.iter().map(|taken| taken.most_branches).max() {
+        Some(depth @ 1..) => Check::new(NAME, Status::Works, format!("a sample holds the last {depth} branches")),
+        Some(_) if notes.is_empty() => none_arrive(host, NAME, "they can be asked for, but none arrive"),
+        _ => absent(host, NAME, "LBR, BRS or BRBE"),
     }
 }
 
-fn working_cycles(host: &Host) -> Result<Event, Reason> {
-    event(host, "cycles:u").and_then(|cycles| host.obstacle(&cycles, Site::THIS_THREAD).map_or(Ok(cycles), Err))
+pub(super) fn branch_wish(host: &Host) -> Wish {
+    let (events, levels) = (Vec::from_iter(host.event("cycles")), Some(stallscope_event_syntax::Levels::USER));
+    Wish { events, levels, branches: branch_bit::ANY | branch_bit::USER, ..Wish::default() }
+}
+
+fn cycles_count(host: &Host) -> Result<(), Reason> {
+    event(host, "cycles:u").and_then(|cycles| host.obstacle(&cycles, Site::THIS_THREAD).map_or(Ok(()), Err))
 }
 
 fn without_counters(name: &'static str, reason: &Reason) -> Check {
@@ -66,22 +69,11 @@ fn without_counters(name: &'static str, reason: &Reason) -> Check {
 }
 
 fn absent(host: &Host, name: &'static str, features: &str) -> Check {
-    match host.platform().is_virtual {
-        true => Check::new(name, Status::Missing, format!("none arrive: this VM exposes no {features}"))
-            .fixed_by("use bare metal"),
-        false => Check::new(name, Status::Missing, format!("none arrive: this CPU or kernel has no {features}")),
-    }
+    let lack = if host.platform().is_virtual { "this VM exposes" } else { "this CPU or kernel has" };
+    none_arrive(host, name, &format!("none arrive: {lack} no {features}"))
 }
 
-fn samples(host: &Host, event: &Event, sampling: Sampling) -> io::Result<Vec<Vec<u8>>> {
-    let encoding = event.encodings().first().ok_or(io::ErrorKind::NotFound)?;
-    let request =
-        Request { sampling: Some(Sampling { period: PERIOD, ..sampling }), ..Request::new(encoding, event.modifiers) };
-    let mut ring = Ring::map(host.kernel.open(&request, Site::THIS_THREAD, None)?, 64 << 10)?;
-    ring.owner().set_enabled(true)?;
-    exercise::on_one_of(encoding.cpus.as_deref(), || exercise::count_down(ROUNDS));
-    ring.owner().set_enabled(false)?;
-    let mut taken = Vec::new();
-    ring.drain(|record| taken.extend(record.starts_with(&SAMPLE).then(|| record.to_vec())));
-    Ok(taken)
+fn none_arrive(host: &Host, name: &'static str, finding: &str) -> Check {
+    let check = Check::new(name, Status::Missing, finding);
+    if host.platform().is_virtual { check.fixed_by("use bare metal") } else { check }
 }

@@ -92,8 +92,11 @@ fn load_empty_program() -> nix::Result<()> {
 
 pub(super) fn ptrace(host: &Host) -> Check {
     let check = |status, finding: String| Check::new("ptrace", status, finding);
-    let watched = Loop::Divide.watch(SourceChoice::Ptrace, Duration::from_millis(100));
-    match (watched.map(|recording| recording.samples.len()), kernel_setting(&host.root, "yama/ptrace_scope")) {
+    let watch = |duration| Loop::Divide.watch(SourceChoice::Ptrace, duration).map(|recording| recording.samples.len());
+    // On a slow or crowded machine, attaching can take all of a short look.
+    let samples = watch(Duration::from_millis(100))
+        .and_then(|samples| if samples == 0 { watch(Duration::from_millis(600)) } else { Ok(samples) });
+    match (samples, kernel_setting(&host.root, "yama/ptrace_scope")) {
         (Ok(0), _) => check(Status::Missing, "it is allowed, but a busy child gave no sample".into()),
         (Ok(samples), _) => check(
             Status::Works,
