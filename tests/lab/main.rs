@@ -1,7 +1,8 @@
-//! Runs the arm64 binary in an emulated machine with a PMU. `lab/lab test` prepares it and runs these.
+//! Runs the binary in emulated machines with a PMU. `lab/lab test` prepares them and runs these.
 
 mod diagnose;
 mod guest;
+mod intel;
 mod library;
 mod machine;
 mod metrics;
