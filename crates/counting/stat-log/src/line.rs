@@ -33,6 +33,17 @@ pub(crate) struct Count {
     pub coverage: f64,
 }
 
+pub(crate) fn cells(text: &str, separator: char) -> Vec<String> {
+    // Only a spreadsheet quotes, and a reader costs too much to build for every line.
+    if !text.contains('"') {
+        return text.split(separator).map(|cell| cell.trim().into()).collect();
+    }
+    let mut reader = csv::ReaderBuilder::new();
+    let reader = reader.has_headers(false).delimiter(separator as u8).buffer_capacity(text.len());
+    let record = reader.from_reader(text.as_bytes()).into_records().flatten().next();
+    record.iter().flatten().map(|cell| cell.trim().into()).collect()
+}
+
 pub(crate) fn is_unit(text: &str) -> bool {
     UNITS.iter().any(|(unit, _)| unit.eq_ignore_ascii_case(text))
 }

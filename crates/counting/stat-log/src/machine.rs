@@ -1,6 +1,6 @@
 //! perf's CSV and JSON. In some locales it writes decimal commas into both, so no strict parser would do.
 
-use crate::line::{Count, Line, is_time, is_unit, is_value, share};
+use crate::line::{Count, Line, cells, is_time, is_unit, is_value, share};
 use crate::number::{looks_like_number, plain};
 
 const SEPARATORS: [char; 6] = [';', '\t', '|', ',', ':', ' '];
@@ -8,15 +8,7 @@ const SEPARATORS: [char; 6] = [';', '\t', '|', ',', ':', ' '];
 /// `[time,][place,[cpus,]]value,unit,event,[cgroup,][variance%,]run,percent[,metric,unit]`. None if it is not that.
 pub(crate) fn csv(text: &str) -> Option<Result<Line, String>> {
     SEPARATORS.iter().filter(|separator| text.contains(**separator)).find_map(|&separator| {
-        let mut reader = csv::ReaderBuilder::new();
-        let reader = reader.has_headers(false).delimiter(separator as u8).buffer_capacity(text.len());
-        let mut fields = match text.contains('"') {
-            // Only a spreadsheet quotes, and a reader costs too much to build for every line.
-            true => Vec::from_iter(
-                reader.from_reader(text.as_bytes()).records().next()?.ok()?.iter().map(|field| field.trim().to_owned()),
-            ),
-            false => Vec::from_iter(text.split(separator).map(|field| field.trim().to_owned())),
-        };
+        let mut fields = cells(text, separator);
         if separator == ',' && !text.contains('"') {
             mend_decimal_commas(&mut fields);
         }
@@ -52,7 +44,7 @@ fn mend_decimal_commas(fields: &mut Vec<String>) {
 
 fn csv_fields(fields: &[String], separator: char) -> Option<Result<Line, String>> {
     let mut line = Line {
-        time: Some(&fields[0]).filter(|field| is_time(field)).and_then(|field| plain(field)),
+        time: Some(fields.first()?).filter(|field| is_time(field)).and_then(|field| plain(field)),
         ..Line::default()
     };
     line.shares.extend(fields.windows(2).filter_map(|pair| share(&pair[0], &pair[1])).filter(|_| separator != ' '));

@@ -11,8 +11,8 @@ const LINES_LOOKED_AT: usize = 1000;
 const COMMENT_MARKS: [&str; 8] = ["#", "##", "//", "///", "*", "--", ";", "%"];
 
 /// The lines that have anything, each with its number. Those of several ranks or containers come one source after another.
-/// A label such as `3:` or `web-1 |` is taken off where it stands before `anchor`, or before most lines.
-pub(crate) fn lines<'a>(whole: &'a str, anchor: &str) -> Box<dyn Iterator<Item = (usize, Cow<'a, str>)> + 'a> {
+/// A label such as `3:` or `web-1 |` is taken off where it stands before one of the tool's `anchors`, or before most lines.
+pub(crate) fn lines<'a>(whole: &'a str, anchors: &[&str]) -> Box<dyn Iterator<Item = (usize, Cow<'a, str>)> + 'a> {
     let all = (1..).zip(whole.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r')));
     let all = all.filter(|(_, line)| !line.trim().is_empty() && line.len() <= LONGEST_LINE).map(|(number, line)| {
         let plain = if line.contains('\u{1b}') { Cow::Owned(without_colours(line)) } else { Cow::Borrowed(line) };
@@ -20,8 +20,9 @@ pub(crate) fn lines<'a>(whole: &'a str, anchor: &str) -> Box<dyn Iterator<Item =
     });
     let first = Vec::from_iter(all.clone().take(LINES_LOOKED_AT).map(|(_, line)| line));
     let mut shapes = HashMap::<String, usize>::new();
-    for (label, rest) in first.iter().filter_map(|line| split_label(line)) {
-        *shapes.entry(shape(label)).or_default() += if rest.trim_start().starts_with(anchor) { first.len() } else { 1 };
+    for (label, rest) in first.iter().filter_map(|line| split_label(line, anchors)) {
+        let is_anchored = anchors.iter().any(|anchor| rest.trim_start().starts_with(anchor));
+        *shapes.entry(shape(label)).or_default() += if is_anchored { first.len() } else { 1 };
     }
     let Some((usual, _)) =
         shapes.into_iter().max_by_key(|(_, lines)| *lines).filter(|(_, lines)| 2 * lines > first.len())
@@ -30,7 +31,8 @@ pub(crate) fn lines<'a>(whole: &'a str, anchor: &str) -> Box<dyn Iterator<Item =
     };
     let mut sources = HashMap::new();
     let mut labelled = Vec::from_iter(all.map(|(number, line)| {
-        let label = split_label(&line).filter(|(label, _)| shape(label) == usual).map_or("", |(label, _)| label);
+        let label =
+            split_label(&line, anchors).filter(|(label, _)| shape(label) == usual).map_or("", |(label, _)| label);
         let source = label.split_whitespace().rfind(|word| *word != "|").unwrap_or_default().to_owned();
         let (known, length) = (sources.len(), label.len());
         (*sources.entry(source).or_insert(known), number, part_of(line, |line| without_prefixes(&line[length..])))
@@ -47,7 +49,7 @@ fn part_of<'a>(line: Cow<'a, str>, part: impl Fn(&str) -> &str) -> Cow<'a, str> 
 }
 
 /// A label is a comment mark, or a few words of which the last ends in a colon or a bar.
-fn split_label(line: &str) -> Option<(&str, &str)> {
+fn split_label<'a>(line: &'a str, anchors: &[&str]) -> Option<(&'a str, &'a str)> {
     if line.trim_start().starts_with('{') {
         return None;
     }
@@ -59,9 +61,12 @@ fn split_label(line: &str) -> Option<(&str, &str)> {
     });
     let mut words = words.by_ref().filter(|(word, _)| !word.is_empty()).take(MOST_WORDS).enumerate();
     let ends = |(place, (word, _)): &(usize, (&str, usize))| {
-        word.ends_with([':', '|']) || *place == 0 && COMMENT_MARKS.contains(word)
+        // A word with more of them is a row that has them for separators.
+        let ends_in = |sign: char| word.ends_with(sign) && word.matches(sign).count() <= 2;
+        ends_in(':') || ends_in('|') || *place == 0 && COMMENT_MARKS.contains(word)
     };
-    tag.or_else(|| words.find(ends).map(|(_, (_, end))| end)).map(|end| line.split_at(end))
+    let (label, rest) = line.split_at(tag.or_else(|| words.find(ends).map(|(_, (_, end))| end))?);
+    (!anchors.iter().any(|anchor| label.contains(anchor))).then_some((label, rest))
 }
 
 /// Labels of one kind have as many words and the same last sign, whatever their names and numbers.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use stallscope_catalog::CpuId;
 
+use crate::columns::Header;
 use crate::line::Line;
 use crate::number::{self, Kind, plain};
 use crate::{LogError, columns, machine, prefixes, text, unread};
@@ -66,7 +67,7 @@ pub(crate) fn parse(whole: &str) -> Result<Log, LogError> {
     let (mark, has_titles) = (whole.lines().find_map(decimal_mark), whole.contains(TITLE));
     let (mut runs, mut aliases, mut header, mut is_inside) = (vec![Run::default()], HashMap::new(), None, !has_titles);
     let mut unread = Vec::new();
-    for (number, text) in prefixes::lines(whole, TITLE) {
+    for (number, text) in prefixes::lines(whole, &[TITLE]) {
         let (text, fail) = (&*text, |problem| LogError::Line { line: number, problem });
         aliases.extend(named_events(text));
         let title = text.split_once(TITLE).map(|(_, title)| title.trim_end().trim_end_matches(':').to_owned());
@@ -98,14 +99,18 @@ pub(crate) fn parse(whole: &str) -> Result<Log, LogError> {
             is_inside &= !(ends_counts && has_titles);
             continue;
         }
-        let line = machine::json(text).or_else(|| machine::csv(text)).transpose().map_err(fail)?;
-        let row = || {
-            columns::row(text, header.as_deref()?).inspect(|row| unread.extend(row.shares.is_empty().then_some(number)))
+        let row = header.as_ref().and_then(|header| columns::row(text, header));
+        let line = match row {
+            Some(row) if !row.shares.is_empty() => Some(row),
+            _ => {
+                let line = machine::json(text).or_else(|| machine::csv(text)).transpose().map_err(fail)?;
+                line.or_else(|| row.inspect(|_| unread.push(number)))
+            }
         };
-        let line = match line.or_else(row) {
+        let line = match line {
             Some(line) => line,
-            None if columns::header(text).is_some() => {
-                header = columns::header(text);
+            None if Header::of(text).is_some() => {
+                header = Header::of(text);
                 continue;
             }
             None => match text::parse(text, mark) {

@@ -239,6 +239,15 @@ fn a_missing_value_shifts_no_column() {
             read(&format!("{header}\nS0-C0,1,72.0,,26.0,,").replace(',', separator), None).unwrap().counters.metrics;
         assert_eq!(metrics, [("frontend_bound".into(), 0.26), ("retiring".into(), 0.72)].into());
     }
+    for (first, value) in [("time", "1.0003"), ("cpu", "3"), ("", "0"), ("", "")] {
+        let text = format!("{first},retiring,bad speculation,frontend bound,backend bound\n{value},72.0,,26.0,");
+        let metrics = read(&text, None).unwrap().counters.metrics;
+        assert_eq!(metrics, [("frontend_bound".into(), 0.26), ("retiring".into(), 0.72)].into(), "{text}");
+    }
+    let remarked = read(&format!("{header},Remarks\nS0-C0,1,72.0,3.9,26.0,,checked,"), None).unwrap();
+    assert_eq!(remarked.counters.metrics["frontend_bound"], 0.26);
+    let damaged = read(&format!("{header}\nS0-C0,1,72.0,#DIV/0!,26.0,2.0"), None).unwrap_err();
+    assert!(damaged.to_string().starts_with("line 2"), "{damaged}");
     let spaced =
         "   retiring   bad speculation   frontend bound\nS0-C0  2   72.0%   2.0%   26.0%\nS0-C1  2   10.0%   26.0%";
     let log = read(spaced, None).unwrap();
@@ -271,6 +280,28 @@ fn a_label_before_every_line_changes_nothing() {
     let mixed = text.lines().map(|line| format!("0: {line}\n1: {}\n", line.replace("4,000", "8,000")));
     let log = read(&String::from_iter(mixed), None).unwrap();
     assert!(log.counters.metrics["ipc"] == 0.125 && log.notes[0].contains("has 2 runs"), "{log:?}");
+}
+
+#[test]
+fn rows_and_titles_that_end_like_labels_are_kept() {
+    let rows =
+        "4000||cycles|1000|100.00||\n1000||instructions|1000|100.00|0.25|insn per cycle\n50||faults|1000|100.00||";
+    let title = " Performance counter stats for './a.out':\n 4,000 cycles\n 1,000 instructions";
+    for text in [rows.into(), rows.replace('|', ":"), "Time taken for this step: 1\n".repeat(9) + title] {
+        assert_eq!(read(&text, None).unwrap().counters.metrics["ipc"], 0.25, "{text}");
+    }
+}
+
+#[test]
+fn a_node_that_toplev_leaves_out_of_most_intervals_is_small() {
+    let row = |second: u32, place: &str, path: &str| format!("0: {second}.000341466,{place},{path},60.0,% Slots,,\n");
+    let later =
+        (2..=10).map(|second| row(second, "C0", "Backend_Bound") + &row(second, "C0-T0", "Backend_Bound.Memory_Bound"));
+    let log = read(&(row(1, "C0", "Frontend_Bound") + &String::from_iter(later)), None).unwrap();
+    let shares = ["frontend_bound", "backend_bound"].map(|name| (100.0 * log.counters.metrics[name]).round());
+    assert_eq!((shares, log.notes.len()), ([6.0, 54.0], 0), "{log:?}");
+    let two = read(&(row(1, "C0", "Frontend_Bound") + &row(1, "C1", "Backend_Bound")), None).unwrap();
+    assert!(two.counters.metrics["backend_bound"] == 0.3 && two.notes[0].contains("mean of 2 CPUs"), "{two:?}");
 }
 
 #[test]
@@ -333,13 +364,13 @@ fn likwids_tables_are_summed_over_threads_for_the_longest_region() {
             +---+---+---+---+
             | Event | Counter | HWThread 0 | HWThread 1 |
             | INSTR_RETIRED_ANY | FIXC0 | 400 | 600 |
-            | CPU_CLK_UNHALTED_CORE | FIXC1 | 2.0e+03 | 2000 |
+            | CPU_CLK_UNHALTED_CORE | FIXC1 | 1.0e+03 | 3000 |
             | CYCLE_ACTIVITY_STALLS_L3_MISS | PMC0 | {stalls} | {stalls} |
             | Event | Counter | Sum | Min | Max | Avg |
             | INSTR_RETIRED_ANY STAT | FIXC0 | 1000 | 400 | 600 | 500 |
             | Metric | HWThread 0 | HWThread 1 |
             | Runtime (RDTSC) [s] | {seconds} | {seconds} |
-            | Retiring [%] | 10 | 20 |
+            | Retiring [%] | 30 | 10 |
             | Memory bandwidth [MBytes/s] | 12500 | 0 |
             | Metric | Sum | Min | Max | Avg |
             | Runtime (RDTSC) [s] STAT | 99 | 1 | 1 | 1 |\n"
@@ -348,7 +379,9 @@ fn likwids_tables_are_summed_over_threads_for_the_longest_region() {
     let drawn =
         format!("CPU type:\tIntel Skylake SP processor\n{}{}", region("solve", 3.0, 1200), region("print", 0.1, 10));
     let csv = String::from_iter(drawn.lines().map(|line| line.trim().trim_matches('|').replace(" | ", ",") + "\n"));
-    for text in [&drawn, &csv] {
+    let labelled = String::from_iter(csv.lines().map(|line| format!("0: {}\r", line.replace(',', "\t"))));
+    let grouped = csv.replace(",3000", ",\"3,000\",checked").replace("Event,Counter", "EVENT,COUNTER");
+    for text in [&drawn, &csv, &labelled.replace("solve\t", "solve,"), &grouped] {
         let log = read(text, None).unwrap();
         let shares = ["ipc", "l3_miss_stalls", "retiring", "memory_bandwidth"]
             .map(|name| (log.counters.metrics[name] * 100.0).round());
