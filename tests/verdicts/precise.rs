@@ -74,7 +74,7 @@ impl<'a> Run<'a> {
                 image: sample.image,
                 instruction,
                 address,
-                writes: address - FLAG < 64 && draw % 50 == 0,
+                writes: address - FLAG < 64 && draw.is_multiple_of(50),
                 level: Some(level),
                 latency: Some(cycles),
                 period: Some((part * self.cycles / sampled_cycles).ceil() as u64),
@@ -108,6 +108,13 @@ impl<'a> Run<'a> {
         Hardware { accesses, samples_all_loads: true, ..Hardware::default() }
     }
 
+    /// Sharing is spread over so many lines that none is sampled twice, and of other misses only the miss of L1 is known.
+    fn vague(&self) -> Hardware {
+        let mut hardware = self.ibs(4, Level::PastL1);
+        (0..).zip(&mut hardware.accesses).for_each(|(line, access)| access.address = FLAG + 64 * line);
+        hardware
+    }
+
     /// Wrong guesses at branches that fall through are in no record, and older cores do not time their blocks.
     fn branch_records(&self, is_timed: bool) -> Hardware {
         let mispredicted = Some(if self.replay.label.0.contains("branches") { 0 } else { 1000 });
@@ -132,6 +139,7 @@ fn no_precise_sample_or_branch_record_makes_a_verdict_worse() {
             ("PEBS, with a flag that is seldom written", run.pebs(Level::OtherCore)),
             ("IBS or SPE, of bytes", run.ibs(64, Level::Memory)),
             ("IBS or SPE, of lines that L3 calls changed", run.ibs(1, Level::OtherCore)),
+            ("SPE of an unknown core, or sharing of many lines", run.vague()),
             ("timed branch records", run.branch_records(true)),
             ("untimed branch records", run.branch_records(false)),
         ] {

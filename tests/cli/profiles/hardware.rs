@@ -30,16 +30,16 @@ fn load_and_next(program: &Program) -> [u64; 2] {
     [load, load + 1].map(|index| BASE + all[index]["offset"].as_u64().unwrap())
 }
 
-/// A quarter of a second of timer samples after the load, and precise samples of it from two threads.
+/// A quarter of a second of timer samples after the load, and precise samples of it from some threads.
 /// Each precise sample stands for `period` loads.
-fn with_loads(data_source: u64, period: u64, address: impl Fn(&Program, u64) -> u64) -> Program {
+fn with_loads(data_source: u64, period: u64, threads: u32, address: impl Fn(&Program, u64) -> u64) -> Program {
     let program = Program::new();
     let [load, next] = load_and_next(&program);
     let mut file = program.started(MadeUp::clock(0).event("cpu/mem-loads/P", (4, 0x1cd), ADDR | WEIGHT | DATA_SRC));
     for index in 0..1000 {
         let timer = MadeUpSample { stack: vec![next], ..program.sample(index, &[]) };
         let (data_source, weight) = if index % 4 == 3 { (L1, 10) } else { (data_source, 330) };
-        let (tid, address) = (PID + index as u32 % 2, address(&program, index));
+        let (tid, address) = (PID + index as u32 % threads, address(&program, index));
         let precise =
             MadeUpSample { event: 1, tid, period, stack: vec![load], address, weight, data_source, ..timer.clone() };
         file.sample(&precise);
@@ -54,7 +54,7 @@ fn with_loads(data_source: u64, period: u64, address: impl Fn(&Program, u64) -> 
 
 #[test]
 fn loads_from_memory_make_a_verdict_and_the_stall_is_the_loads() {
-    let program = with_loads(MEMORY, COMMON, |_, index| 0x7000_0000_0000 + ((index * 7919 % 1000) << 16));
+    let program = with_loads(MEMORY, COMMON, 2, |_, index| 0x7000_0000_0000 + ((index * 7919 % 1000) << 16));
     let diagnosis = program.json("stallscope diagnose -i perf.data");
     assert_eq!(listed(&diagnosis["findings"], &["cause", "detail", "basis"]), "memory latency precise-samples");
     assert!(
@@ -85,7 +85,7 @@ fn loads_from_memory_make_a_verdict_and_the_stall_is_the_loads() {
 #[test]
 fn lines_taken_from_another_core_are_sharing() {
     for (offset, kind) in [(8, "false"), (0, "true")] {
-        let program = with_loads(CHANGED_ELSEWHERE, COMMON, |program, index| {
+        let program = with_loads(CHANGED_ELSEWHERE, COMMON, 2, |program, index| {
             program.at("cells").next_multiple_of(64) + index % 2 * offset
         });
         assert_eq!(
@@ -101,9 +101,14 @@ fn lines_taken_from_another_core_are_sharing() {
 #[test]
 fn rare_slow_loads_and_a_cores_own_lines_are_not_blamed() {
     let cause = |program: Program| program.json("stallscope diagnose -i perf.data")["verdict"]["cause"].clone();
-    assert_eq!(cause(with_loads(MEMORY, COMMON / 100, |_, index| 0x7000_0000_0000 + (index << 16))), "inconclusive");
-    // No line is used by both threads.
-    assert_eq!(cause(with_loads(CHANGED_ELSEWHERE, COMMON, |_, index| 0x7000_0000_0000 + (index << 16))), "memory");
+    assert_eq!(cause(with_loads(MEMORY, COMMON / 100, 2, |_, index| 0x7000_0000_0000 + (index << 16))), "inconclusive");
+    // No line is sampled twice. Two threads may share them all the same, and one cannot.
+    for (threads, expected) in [(1, "memory"), (2, "inconclusive")] {
+        assert_eq!(
+            cause(with_loads(CHANGED_ELSEWHERE, COMMON, threads, |_, index| 0x7000_0000_0000 + (index << 16))),
+            expected
+        );
+    }
 }
 
 #[test]

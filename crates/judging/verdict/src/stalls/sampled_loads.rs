@@ -21,6 +21,8 @@ struct Load<'a> {
     access: &'a DataAccess,
     level: Level,
     cycles: f64,
+    /// False where the level is no more than a guess.
+    is_clear: bool,
 }
 
 /// The sampled accesses to each line of each process.
@@ -30,13 +32,13 @@ struct Lines<'a> {
     accesses: BTreeMap<(u32, u64), Vec<&'a DataAccess>>,
     /// The lines that several threads use, each with whether a store to it was sampled.
     common: BTreeMap<(u32, u64), bool>,
+    has_several_threads: bool,
 }
 
 pub(super) fn correct(claims: &mut Claims) {
     let (points, recording) = (claims.points, claims.points.recording);
     // The level of a store says little, and its time nothing.
-    let loads =
-        recording.hardware.accesses.iter().filter(|it| !it.writes && it.level.is_some_and(|it| it != Level::PastL1));
+    let loads = recording.hardware.accesses.iter().filter(|access| !access.writes);
     let loads = grouped(loads.map(|access| (access.instruction, access)));
     if loads.is_empty() {
         return;
@@ -46,18 +48,20 @@ pub(super) fn correct(claims: &mut Claims) {
     let cycles_per_point = running_us as f64 * 1e3 * points.core.gigahertz / points.all.len() as f64;
     let stalls = points.all.iter().enumerate().filter_map(|(index, point)| Some((points.stalled_at(point)?, index)));
     for (instruction, members) in grouped(stalls) {
-        let Some(own) = loads.get(&instruction).filter(|all| Precision::Rough.is_met_by(all.len())) else { continue };
+        let Some(all) = loads.get(&instruction) else { continue };
         let updates = members.iter().any(|&point| points.all[point].stall.is_some_and(|stall| stall.updates));
-        let own = Vec::from_iter(own.iter().filter_map(|access| lines.load(access, updates, &points.core)));
-        judge(claims, &members, &own, members.len() as f64 * cycles_per_point, &lines);
+        let (own, unclear): (Vec<_>, Vec<_>) =
+            all.iter().map(|access| lines.load(access, updates, &points.core)).partition(|load| load.is_clear);
+        if Precision::Rough.is_met_by(own.len()) && sampled(&unclear) < claims.policy.dominant * sampled(&own) {
+            judge(claims, &members, [&own, &unclear], members.len() as f64 * cycles_per_point, &lines);
+        }
     }
 }
 
-fn judge(claims: &mut Claims, members: &[usize], loads: &[Load], timed_cycles: f64, lines: &Lines) {
+fn judge(claims: &mut Claims, members: &[usize], [loads, unclear]: [&[Load]; 2], timed_cycles: f64, lines: &Lines) {
     let policy = claims.policy;
     let far = Vec::from_iter(loads.iter().copied().filter(|load| !matches!(load.level, Level::L1 | Level::L2)));
     let shared = Vec::from_iter(far.iter().copied().filter(|load| load.level == Level::OtherCore));
-    let sampled = |some: &[Load]| some.iter().map(|load| load.cycles).sum::<f64>();
     let explain = |some: &[Load], part: f64| {
         Precision::Rough.is_met_by(some.len()) && all_cycles(some).is_some_and(|cycles| cycles >= part * timed_cycles)
     };
@@ -68,7 +72,7 @@ fn judge(claims: &mut Claims, members: &[usize], loads: &[Load], timed_cycles: f
         let is_prefetched = costliest(loads) == Some(Level::FillBuffer);
         (Class::from(if is_prefetched { Detail::Bandwidth } else { Detail::Latency }), explain(&far, policy.mostly))
     } else {
-        (Cause::Compute.into(), stays_in_cache(claims, loads, &far, timed_cycles))
+        (Cause::Compute.into(), stays_in_cache(claims, loads, &[&far, unclear].concat(), timed_cycles))
     };
 
     let mut clues = BTreeMap::new();
@@ -95,6 +99,10 @@ fn judge(claims: &mut Claims, members: &[usize], loads: &[Load], timed_cycles: f
         });
         claims.charge(point, class, clue, sure);
     }
+}
+
+fn sampled(loads: &[Load]) -> f64 {
+    loads.iter().map(|load| load.cycles).sum()
 }
 
 /// The cycles of all the loads that these stand for. Intel follows only some loads, so there it is a lower bound.
@@ -131,7 +139,9 @@ fn served(loads: &[Load], inferred: Option<Clue>) -> Option<Clue> {
 
 impl<'a> Lines<'a> {
     fn of(recording: &'a Recording, line_bytes: u64) -> Self {
-        let mut lines = Self { recording, line_bytes, accesses: BTreeMap::new(), common: BTreeMap::new() };
+        let has_several_threads = recording.hardware.accesses.windows(2).any(|pair| pair[0].thread != pair[1].thread);
+        let mut lines =
+            Self { recording, line_bytes, accesses: BTreeMap::new(), common: BTreeMap::new(), has_several_threads };
         lines.accesses = grouped(recording.hardware.accesses.iter().map(|access| (lines.key(access), access)));
         let common = lines.accesses.iter().filter(|(_, all)| all.iter().any(|other| other.thread != all[0].thread));
         lines.common = common.map(|(line, all)| (*line, all.iter().any(|access| access.writes))).collect();
@@ -144,17 +154,21 @@ impl<'a> Lines<'a> {
 
     /// AMD reports a core's own changed line in L3 as another's, and Arm any line from a neighbour's cache. So a line is
     /// another core's only if two threads use it and one writes. `updates` is whether this load's value is written back.
-    fn load(&self, access: &'a DataAccess, updates: bool, core: &CoreModel) -> Option<Load<'a>> {
+    fn load(&self, access: &'a DataAccess, updates: bool, core: &CoreModel) -> Load<'a> {
         let is_contended = || self.common.get(&self.key(access)).is_some_and(|&is_written| is_written || updates);
-        let level =
-            access.level.map(|level| if level == Level::OtherCore && !is_contended() { Level::L3 } else { level })?;
+        let (level, is_clear) = match access.level {
+            // Threads may share so many lines, or processes a mapping, that no line is sampled in two of them.
+            Some(Level::OtherCore) if !is_contended() => (Level::L3, !self.has_several_threads),
+            None | Some(Level::PastL1) => (Level::Memory, false),
+            Some(level) => (level, true),
+        };
         let typical = match level {
             Level::L1 => core.level1,
             Level::L2 => core.level2,
             level if level < Level::Memory => core.level3,
             _ => core.memory_ns * core.gigahertz,
         };
-        Some(Load { access, level, cycles: access.latency.map_or(typical, f64::from) })
+        Load { access, level, cycles: access.latency.map_or(typical, f64::from), is_clear }
     }
 
     /// True sharing if two threads use the same word of the most contended line.
