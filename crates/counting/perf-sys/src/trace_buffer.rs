@@ -6,6 +6,10 @@ use std::{io, ptr, slice};
 
 use crate::Ring;
 
+/// The shift, the multiplier and the zero that turn the system's ticks into perf's time, and for a narrow counter a recent
+/// value and its mask.
+type Conversion = ([u64; 3], Option<(u64, u64)>);
+
 #[derive(Debug)]
 pub struct TraceBuffer {
     /// Its records say which places have been filled.
@@ -52,9 +56,8 @@ impl TraceBuffer {
         copy
     }
 
-    /// The shift, the multiplier and the zero that turn the system's ticks into perf's time, and for a narrow counter
-    /// a recent value and its mask. None if the kernel does not say.
-    pub fn clock(&self) -> Option<([u64; 3], Option<(u64, u64)>)> {
+    /// None if the kernel does not say.
+    pub fn clock(&self) -> Option<Conversion> {
         // SAFETY: the control page is mapped. Its owner has yet to be switched on, so the kernel is not rewriting it.
         let (page, capabilities) = unsafe {
             let page = ptr::read_volatile(self.ring.control);

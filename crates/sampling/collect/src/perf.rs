@@ -185,6 +185,11 @@ impl PerfSampler {
         }
     }
 
+    /// For the last drain. SPE keeps its packets until its thread leaves the CPU, or it is switched off.
+    pub fn flush(&self) {
+        self.precise.iter().for_each(|precise| _ = precise.open_events.set_enabled(false));
+    }
+
     /// After a drain, so that the stacks are known.
     pub fn harvest_waits(&mut self, is_last: bool, recorder: &mut Recorder) {
         for (row, stack, _) in self.waits.iter_mut().flat_map(|waits| waits.harvest(is_last)) {

@@ -67,6 +67,9 @@ impl Session {
             let wake_ns = next_tick_ns.min(next_sampling_ns).min(deadline_ns);
             interrupted = self.wait(Duration::from_nanos(wake_ns.saturating_sub(self.clock.now())));
         }
+        if let Sampler::Perf(perf) = &self.sampler {
+            perf.flush();
+        }
         let end_ns = self.clock.now();
         match &mut self.sampler {
             Sampler::Perf(perf) => {

@@ -80,7 +80,8 @@ impl<R: Read + Seek> Stream<R> {
         while chunk.is_empty() && self.damage.is_none() {
             match self.unpacker.as_mut().filter(|unpacker| !unpacker.is_drained) {
                 Some(unpacker) => {
-                    self.damage = (!unpacker.unpack(chunk)?).then_some(Damage::BadCompression(self.left.start))
+                    self.damage = (!unpacker.unpack(chunk)?).then_some(Damage::BadCompression(self.left.start));
+                    self.spe.iter_mut().for_each(|spe| records(chunk).for_each(|raw| spe.hear(raw)));
                 }
                 None if self.packets.is_some() => self.translate_packets(chunk)?,
                 None if self.left.is_empty() => {

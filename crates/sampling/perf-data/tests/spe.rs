@@ -66,7 +66,7 @@ fn for_whole_cpus_the_thread_comes_from_switches_or_from_the_packets() {
     for (thread, ticks) in [([7, 8], 10), ([20, 21], 30)] {
         file.spe_record(kind::SWITCH_CPU_WIDE, &[0], thread, ticks * SPE_TICK_NS);
     }
-    let loads = [(15, None), (29, Some(0)), (31, None), (32, Some(8))];
+    let loads = [(15, None), (29, Some(0)), (31, Some(40_021)), (32, Some(8))];
     file.spe_packets(
         0,
         loads.map(|(ticks, context)| SpeLoad { ticks: Some(ticks), context, ..LOAD }.packets()).concat(),

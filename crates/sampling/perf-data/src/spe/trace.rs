@@ -111,8 +111,9 @@ impl Trace {
             arrivals.pop_front();
         }
         let running = arrivals.front().filter(has_come).copied().or(stretch).filter(|_| cpu != NOBODY);
-        // A kernel that keeps no thread in the register leaves 0 there.
-        let named = operation.context.filter(|&tid| tid != 0);
+        // A kernel that keeps no thread in the register leaves 0 there. In a container, it holds the host's number.
+        let named =
+            operation.context.filter(|tid| *tid != 0 && (running.is_none() || self.process_of.contains_key(tid)));
         Moment {
             time_ns: exact_ns.or(stretch.map(|moment| moment.time_ns)).unwrap_or(0),
             tid: named.or(running.map(|moment| moment.tid)).unwrap_or(tid),
