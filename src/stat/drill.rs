@@ -5,13 +5,19 @@ use stallscope_catalog::MetricInfo;
 use stallscope_formulas::{Node, Tree};
 use stallscope_pmu::{Host, Split};
 use stallscope_process::shell_word;
-use stallscope_readings::Drill;
+use stallscope_readings::{Drill, Note};
 use stallscope_stat::{Control, Options, Outcome, Session, Target, Update};
-use stallscope_views::stat::DrillView;
+use stallscope_views::stat::{DrillView, Remarks};
 
 use super::log::Log;
 use super::{Stat, report, selection};
 use crate::streams::tell;
+
+#[derive(Default)]
+struct Progress {
+    runs: usize,
+    remarks: Vec<String>,
+}
 
 /// None where the flags ask for rows of metrics, or where the tables have no tree that can be counted here.
 pub fn prepare(flags: &Stat, host: &Host, options: &Options) -> Result<Option<Drill>> {
@@ -35,13 +41,21 @@ pub fn prepare(flags: &Stat, host: &Host, options: &Options) -> Result<Option<Dr
 pub fn count(flags: &Stat, host: &Host, mut options: Options, mut drill: Drill, outcome: &mut Outcome) -> Result<()> {
     let mut log = Log::open(flags)?;
     options.control = flags.control.as_deref().map(Control::open).transpose()?;
-    let mut runs = 0;
-    let counted = measure(flags, host, &mut options, &mut drill, &mut runs, outcome);
-    if runs > 0 {
+    let mut progress = Progress::default();
+    let counted = measure(flags, host, &mut options, &mut drill, &mut progress, outcome);
+    if let Progress { runs: runs @ 1.., ref remarks } = progress {
         let (subject, target) = (&report::subject(&options), &target_for_record(&options));
         log.write(
-            &DrillView { drill: &drill, catalog: &host.catalog, subject, target, runs, shows_all: flags.verbose > 0 }
-                .text(),
+            &DrillView {
+                drill: &drill,
+                catalog: &host.catalog,
+                subject,
+                target,
+                runs,
+                remarks,
+                shows_all: flags.verbose > 0,
+            }
+            .text(),
         );
     }
     counted.and(log.failure.map_or(Ok(()), Err))?;
@@ -58,7 +72,7 @@ fn measure(
     host: &Host,
     options: &mut Options,
     drill: &mut Drill,
-    runs: &mut usize,
+    progress: &mut Progress,
     outcome: &mut Outcome,
 ) -> Result<()> {
     let session = Session::start()?;
@@ -69,20 +83,28 @@ fn measure(
         }
         let metrics;
         (options.events, metrics) = selection::events(flags, host, &options.target, &wanted)?;
-        let mut passes = 1;
+        let (mut passes, mut remarks) = (1, Remarks::new(&options.events));
         let mut listener = |update: Update| {
             match update {
                 Update::Planned(plan) => passes = plan.passes.len(),
                 Update::Total(summary) => {
-                    *runs += passes * summary.elapsed_ns.runs as usize;
+                    progress.runs += passes * summary.elapsed_ns.runs as usize;
                     drill.add(&metrics, &summary.table);
+                    summary.table.notes.iter().for_each(|note| remarks.add(note.clone()));
+                    if !summary.regions.is_empty() {
+                        remarks.add(Note::general("With -M TopdownL2 instead, each named region gets its own rows."));
+                    }
                 }
+                Update::Note(note) => remarks.add(note.clone()),
                 Update::Warning(text) => tell(&[text.into()]),
                 _ => {}
             }
             std::ops::ControlFlow::Continue(())
         };
         session.count(host, options, &mut listener, outcome)?;
+        let mut fresh = remarks.take_sentences();
+        fresh.retain(|remark| !progress.remarks.contains(remark));
+        progress.remarks.extend(fresh);
     }
     Ok(())
 }

@@ -44,7 +44,12 @@ fn a_vendors_tree_is_followed_to_the_bottleneck() {
         echo '{}' >$folder/n1/metrics.json
         stallscope stat --catalog /tables --td-level 0 -o once -- known 5000000
         stallscope stat --catalog /tables --td-level 3 --exact -o exact -- sh -c 'echo >>runs; known 5000000'
-        stallscope stat --catalog /tables --td-level 2 -v -o all -- known 5000000",
+        stallscope stat --catalog /tables --td-level 2 -v -o all -- known 5000000
+        stallscope stat --catalog /tables --td-level 0 --exact -o stopped -- sh -c 'known 5000000; kill $PPID' || true
+        sysctl -qw kernel.perf_event_paranoid=2
+        su nobody -c 'stallscope stat --catalog /tables --td-level 0 -- known 5000000' 2>user
+        sed -i 's/busy/retiring/g; s/, .MetricThreshold.: .[^\"]*.//' $folder/n1/metrics.json
+        stallscope stat --catalog /tables --td-level 0 -o healthy -- known 5000000",
         TREE.replace("\"MetricExpr", "\"ScaleUnit\": \"100%\", \"MetricExpr")
     );
     let files = run("6.12", 1, &script);
@@ -53,5 +58,9 @@ fn a_vendors_tree_is_followed_to_the_bottleneck() {
         files.expect(name, "To find where: stallscope record -e INST_RETIRED -- ");
     }
     assert_eq!(files.text("runs").lines().count(), 3);
+    files.expect("exact", "This took 3 runs");
+    files.expect("stopped", "The bottleneck may lie deeper");
+    files.expect("user", "perf_event_paranoid");
+    files.expect("healthy", "Nothing crosses its threshold.");
     files.expect("all", "60.0 % large <== the bottleneck 25.0 % middling 5.0 % small 10.0 % idle 50.0 % asleep");
 }

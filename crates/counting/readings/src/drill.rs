@@ -5,6 +5,9 @@ use stallscope_formulas::{Metric, Node, Tree};
 
 use crate::{MetricRow, Table, metric_rows};
 
+/// The lowest of Intel's thresholds for a loss at the first level.
+const LEAST_PERCENT: f64 = 15.0;
+
 pub struct Drill {
     pub tree: Tree,
     /// The deepest level that is wanted.
@@ -20,15 +23,24 @@ impl Drill {
 
     /// The nodes to measure next: all that are left, or `by_level` those just below the ones that cross their thresholds.
     pub fn next_nodes(&mut self, by_level: bool) -> Vec<&Node> {
+        let due = self.due(by_level);
+        due.iter().for_each(|&index| self.asked[index] = true);
+        due.into_iter().map(|index| &self.tree.nodes[index]).collect()
+    }
+
+    /// Whether a followed branch has nodes that were wanted and never measured.
+    pub fn is_unfinished(&self) -> bool {
+        !self.due(true).is_empty()
+    }
+
+    fn due(&self, by_level: bool) -> Vec<usize> {
         let is_due = |&index: &usize| {
             let Node { level, parent, .. } = self.tree.nodes[index];
             level <= self.depth
                 && !self.asked[index]
                 && (!by_level || parent.is_none_or(|parent| self.is_followed(parent)))
         };
-        let due = Vec::from_iter((0..self.asked.len()).filter(is_due));
-        due.iter().for_each(|&index| self.asked[index] = true);
-        due.into_iter().map(|index| &self.tree.nodes[index]).collect()
+        (0..self.asked.len()).filter(is_due).collect()
     }
 
     /// A metric that was measured before keeps its value, so that no earlier choice changes.
@@ -58,12 +70,15 @@ impl Drill {
             .filter(move |&other| (nodes[other].parent, &nodes[other].info.pmu) == (own.parent, &own.info.pmu))
     }
 
-    /// Where a vendor gives no thresholds, the largest part counts as crossing.
+    /// Where a vendor gives no thresholds, the largest part counts as crossing, unless it is useful work or small.
     fn crosses(&self, node: usize) -> bool {
         let Some(((metric, _), value)) = self.reading(node).zip(self.value(node)) else { return false };
         match metric.info.suspect.is_empty() {
             true => {
-                value > 0.0 && self.siblings(node).all(|other| self.value(other).is_none_or(|other| other <= value))
+                let is_loss = |&node: &usize| !self.tree.nodes[node].info.name.eq_ignore_ascii_case("retiring");
+                let least = if self.tree.nodes[node].level == 1 { LEAST_PERCENT } else { 0.0 };
+                let mut losses = self.siblings(node).filter(is_loss).filter_map(|other| self.value(other));
+                is_loss(&node) && metric.info.in_unit(value) > least && losses.all(|other| other <= value)
             }
             false => metric.is_suspect(|name| self.find(&metric.info, name)?.1.value.clone().ok()),
         }

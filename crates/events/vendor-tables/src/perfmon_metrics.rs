@@ -51,7 +51,7 @@ pub(crate) fn convert(all: &[Record], core: &str) -> Vec<MetricInfo> {
         let short = |found: &Captures| names.get(&found[0]).map_or(found[0].into(), |name| format!("({name} / 100)"));
         full_names.replace_all(threshold, short).replace("&&", "&").replace("||", "|")
     };
-    let metric = |record: &Record| {
+    let metric = |(place, record): (usize, &Record)| {
         let (whole, threshold) =
             (Value::Object(record.0.clone()), record.0.get("Threshold").cloned().unwrap_or_default());
         let operands = ["Events", "Constants"].into_iter().flat_map(|key| records(&whole, key)).flatten();
@@ -62,14 +62,24 @@ pub(crate) fn convert(all: &[Record], core: &str) -> Vec<MetricInfo> {
             name: record.text("MetricName"),
             pmu: core.into(),
             expression: rewrite(&record.text("Formula"), operands.collect()),
-            groups: record.groups().into_iter().chain(group_under(&record.text("ParentCategory"))).collect(),
+            groups: record.groups().into_iter().chain(group_under(&parent(record, &all[..place]))).collect(),
             unit: record.text("UnitOfMeasure").replace("percent", "%"),
             about: with_events_to_sample(record.about(), &record.text("LocateWith")),
             suspect: rewrite(&with_short_names(threshold["Formula"].as_str().unwrap_or_default()), limits.collect()),
             ..MetricInfo::default()
         }
     };
-    all.iter().map(metric).collect()
+    all.iter().enumerate().map(metric).collect()
+}
+
+/// A few nodes name none. The file is in the order of the tree, so it is the last of the level above.
+fn parent(record: &Record, earlier: &[Record]) -> String {
+    let (named, level) = (record.text("ParentCategory"), record.number("Level").unwrap_or(0));
+    if !named.is_empty() || level < 2 {
+        return named;
+    }
+    let above = earlier.iter().rfind(|other| other.number("Level") == Ok(level - 1));
+    above.map(|other| other.text("MetricName")).unwrap_or_default()
 }
 
 fn one_unit(event: &str) -> String {

@@ -222,13 +222,15 @@ fn each_vendors_top_down_metrics_form_a_tree() {
     let mut seen = HashMap::new();
     for (source, catalog) in each_table(tables) {
         let tree = Tree::of(&catalog).unwrap();
-        let in_memory = tree.nodes.iter().find(|node| node.info.name.to_lowercase().ends_with("dram_bound"));
+        let is_memory = |name: &str| name.ends_with("dram_bound") || name == "L3_Miss_Bound";
+        let in_memory = tree.nodes.iter().find(|node| is_memory(&node.info.name));
         let first_level = tree.nodes.iter().filter(|node| node.level == 1).count();
         seen.insert(source, (first_level, tree.depth(), in_memory.and_then(|node| node.event_to_sample(&catalog))));
     }
     let precise = |name: &str| Some(format!("{name}:P"));
     assert_eq!(seen["sapphirerapids Linux"], (4, 6, precise("MEM_LOAD_RETIRED.L3_MISS")));
     assert_eq!(seen["sapphirerapids Perfmon"], (4, 6, precise("MEM_LOAD_RETIRED.L3_MISS")));
+    assert_eq!(seen["icelakex Perfmon"].0, 4);
     assert_eq!(seen["alderlake Linux"], (8, 6, Some("cpu_core/MEM_LOAD_RETIRED.L3_MISS/P".into())));
     assert_eq!([&seen["zen4 Linux"], &seen["neoverse-v3 ArmTelemetry"]], [&(5, 2, None), &(4, 4, None)]);
 }

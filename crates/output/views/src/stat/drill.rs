@@ -17,6 +17,8 @@ pub struct DrillView<'a> {
     /// What `record` needs to sample the same, as in `-- ls -l`.
     pub target: &'a str,
     pub runs: usize,
+    /// What is to be said of the counts themselves.
+    pub remarks: &'a [String],
     /// Whether nodes below their thresholds are shown too.
     pub shows_all: bool,
 }
@@ -33,7 +35,7 @@ impl DrillView<'_> {
         if sentences.is_empty() && drill.considered().all(is_known) {
             sentences.push(paragraph("Nothing crosses its threshold."));
         }
-        sentences.extend(self.notes().iter().map(|note| paragraph(note)));
+        sentences.extend(self.notes().iter().chain(self.remarks).map(|note| paragraph(note)));
         format!(
             "\n Top-down for {}, to level {}:\n\n{lines}\n{}\n",
             printable(subject),
@@ -89,7 +91,9 @@ impl DrillView<'_> {
             )
         });
         let reruns = (self.runs > 1).then(|| format!("This took {} of the command.", count(self.runs, "run")));
-        [unknown, shared, reruns].into_iter().flatten().collect()
+        let stopped =
+            self.drill.is_unfinished().then(|| "The bottleneck may lie deeper: the later runs were called off.".into());
+        [unknown, stopped, shared, reruns].into_iter().flatten().collect()
     }
 }
 
