@@ -23,6 +23,8 @@ fn expect_all_to_be_scheduled(files: &Files) {
     );
     for name in ["plain", "memory", "branches", "stacks", "topdown", "read"] {
         let said = files.text(&format!("record-{name}"));
+        // Linux 6.1 cannot read a group in threads that start later, which is no matter of counters.
+        let said = String::from_iter(said.lines().filter(|line| !line.contains("before Linux 6.12")));
         let complains =
             ["cannot", "left out", "not precise", "no branch records"].iter().any(|words| said.contains(words));
         assert!(said.contains("Wrote") && !complains, "{name}: {said}");
@@ -53,8 +55,10 @@ fn ice_lake_answers_as_in_its_kept_report() {
 #[test]
 #[ignore = "needs the lab"]
 fn ice_lake_serves_an_ordinary_user_beside_the_watchdog() {
+    // Bochs faults when rdpmc names a fixed counter, so the library reads through the kernel.
     let script = format!(
         r#"sysctl -qw kernel.nmi_watchdog=1 kernel.perf_event_paranoid=2; ifconfig lo up
+        echo 0 >/sys/bus/event_source/devices/cpu/rdpmc
         cat >.commands <<'END'
 set -e; {COMMANDS}
 stallscope record -o /tmp/.data -e '{{slots,cycles,topdown-retiring}}:S' -- busy 0.05 2>shares
