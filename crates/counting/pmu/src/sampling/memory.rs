@@ -7,7 +7,8 @@ use stallscope_machine::Pmu;
 use stallscope_perf_abi::{read_bit, sample_bit};
 use stallscope_perf_sys::{Kernel, Layout};
 
-use super::{Rate, SamplePlan, Sampler, USUAL_FREQUENCY, Wish};
+use super::wish::USUAL_FREQUENCY;
+use super::{Rate, SamplePlan, Sampler, Wish};
 use crate::Host;
 
 /// Loads that take fewer cycles hit in L1 or L2. perf's threshold is the same.

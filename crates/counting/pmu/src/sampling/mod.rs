@@ -15,10 +15,9 @@ use stallscope_event_syntax::{Event, Modifiers, Role};
 use stallscope_machine::Pmu;
 use stallscope_perf_abi::{branch_bit, read_bit, sample_bit};
 use stallscope_perf_sys::{Kernel, Layout};
+use wish::USUAL_FREQUENCY;
 
 use crate::{Host, Plan};
-
-const USUAL_FREQUENCY: u64 = 4000;
 
 impl<K: Kernel> Host<K> {
     /// The error says why nothing that was wished for can be sampled.

@@ -2,6 +2,8 @@
 
 use stallscope_event_syntax::{Event, Levels};
 
+pub(super) const USUAL_FREQUENCY: u64 = 4000;
+
 #[derive(Clone, Debug, Default)]
 pub struct Wish {
     pub events: Vec<Event>,

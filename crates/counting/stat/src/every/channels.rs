@@ -8,7 +8,7 @@ use std::io;
 use stallscope_event_syntax::{Encoding, Event, Levels, Modifiers, Pool, Role};
 use stallscope_perf_sys::{self as kernel, Kernel, Linux, Request, Ring, Sampling, Site};
 
-use super::stretches::Totals;
+use super::stretches::{Totals, sampler_among};
 
 const SMALLEST_RING: usize = 4 << 10;
 
@@ -78,11 +78,6 @@ impl Opener<'_> {
         }
         Ok(group)
     }
-}
-
-/// The place of the event that takes the samples.
-pub(super) fn sampler_among(members: &[usize]) -> usize {
-    members.iter().position(|&event| event == 0).unwrap_or(0)
 }
 
 /// An event that counts nothing, to own a ring or to report on threads.

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use stallscope_readings::{Count, Mark, Place, Reason, Row, Stretch, Table};
 
-use super::channels::sampler_among;
 use super::records::{Body, Record};
 
 #[derive(Clone, Default)]
@@ -145,6 +144,11 @@ impl Thread {
     fn is_disturbed(&self) -> bool {
         self.streams.values().any(|stream| stream.is_throttled || stream.was_throttled)
     }
+}
+
+/// The place of the event that takes the samples.
+pub(super) fn sampler_among(members: &[usize]) -> usize {
+    members.iter().position(|&event| event == 0).unwrap_or(0)
 }
 
 #[cfg(test)]
