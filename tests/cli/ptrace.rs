@@ -134,6 +134,16 @@ fn attaching_takes_its_risk_only_when_asked_and_names_it() {
 }
 
 #[test]
+fn a_debugger_is_left_alone_also_as_our_own_child() {
+    let Some(scratch) = scratch(&["debugger"]).filter(|_| may_use(Ability::Attach)) else { return };
+    let start = "./debugger >/dev/null 2>&1 & until grep -qx debugger /proc/$!/comm; do sleep 0.01; done";
+    scratch
+        .run(&format!("{start}; exec stallscope diagnose --source ptrace --duration 600ms -o out.json -p $!"))
+        .expect(0, "");
+    expect_no_samples(&scratch.json("out.json"), "uses ptrace itself");
+}
+
+#[test]
 fn our_death_at_any_moment_leaves_nothing_behind() {
     let Some(scratch) = scratch(&["wary", "fragile"]) else { return };
     let mut random = fastrand::Rng::with_seed(1);

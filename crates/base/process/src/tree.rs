@@ -26,6 +26,10 @@ pub fn threads_under(root: u32) -> Vec<(u32, u32)> {
     threads
 }
 
+pub fn parent_of(pid: u32) -> Option<u32> {
+    Some(procfs::process::Process::new(pid as i32).ok()?.stat().ok()?.ppid as u32)
+}
+
 fn all_parents() -> Vec<(u32, u32)> {
     let stats = procfs::process::all_processes().into_iter().flatten().filter_map(|process| process.ok()?.stat().ok());
     stats.map(|stat| (stat.pid as u32, stat.ppid as u32)).collect()

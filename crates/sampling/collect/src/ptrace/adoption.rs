@@ -5,13 +5,11 @@
 
 use std::collections::HashSet;
 
-use procfs::process::Stat;
 use stallscope_evidence::Release;
-use stallscope_machine::read_proc;
 use stallscope_process::clock::MILLISECOND;
 use stallscope_process::tree::threads_under;
 
-use super::programs::Objection;
+use super::programs::{Objection, is_our_fork};
 use super::request::Tid;
 use super::status::{self, Status};
 use super::tracer::Tracer;
@@ -57,15 +55,9 @@ impl Adoption {
 fn objection_to(tracer: &mut Tracer, tid: Tid) -> Option<Release> {
     match tracer.programs.objection_to(tid) {
         // `doctor` watches a fork of ours, which has our calls of ptrace and makes none.
-        Some(Objection::Debugger) if !is_our_child(tid) => Some(Release::UsesPtrace),
+        Some(Objection::Debugger) if !is_our_fork(tid) => Some(Release::UsesPtrace),
         // A program that is already running has its privileges.
         Some(Objection::Other(reason)) if reason != Release::Privileged => Some(reason),
         _ => (Status::of(tid)?.filters != tracer.conditions.filters).then_some(Release::OwnFilter),
     }
-}
-
-fn is_our_child(Tid(tid): Tid) -> bool {
-    let parent_of = |pid: u32| Some(read_proc::<Stat>(format!("/proc/{pid}/stat"))?.ppid as u32);
-    // The tracer is a process of its own, beside that child.
-    parent_of(tid).is_some_and(|parent| Some(parent) == parent_of(std::process::id()))
 }

@@ -33,7 +33,7 @@ use message::{Message, Snapshot};
 use stallscope_evidence::{FutexWake, Obstacle, Release};
 use stallscope_inspect::python;
 use stallscope_process::clock::{Clock, GRACE};
-use stallscope_process::helper;
+use stallscope_process::{helper, tree};
 use stallscope_profile::{RawSample, Recorder};
 
 use crate::os::{maps, status_of};
@@ -112,10 +112,7 @@ impl PtraceSampler {
 /// A sample may come before any look has found the process's parent. Only a parent that is listed first is tied to its child.
 fn ensure_ancestors(pid: u32, tasks: &mut Tasks, recorder: &mut Recorder) {
     const MOST: usize = 64;
-    let parent = |&pid: &u32| {
-        let unknown = Some(pid as i32).filter(|_| tasks.get(pid).is_none())?;
-        Some(procfs::process::Process::new(unknown).ok()?.stat().ok()?.ppid as u32)
-    };
+    let parent = |&pid: &u32| Some(pid).filter(|_| tasks.get(pid).is_none()).and_then(tree::parent_of);
     let line = Vec::from_iter(std::iter::successors(Some(pid), parent).take(MOST));
     // The line of an orphan leads out of the job.
     if line.last().is_some_and(|&oldest| tasks.get(oldest).is_some()) {

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, access};
 use stallscope_evidence::Release;
+use stallscope_process::tree::parent_of;
 use stallscope_profile::linked_among;
 
 use super::registers::{Registers, read_memory};
@@ -64,6 +65,15 @@ impl Programs {
             }
         })
     }
+}
+
+/// Whether it is a child of the process that started the tracer, and still runs the same file.
+pub(super) fn is_our_fork(tid: Tid) -> bool {
+    let origin = |tid: Tid| {
+        let file = fs::metadata(executable_of(tid)).ok()?;
+        Some((parent_of(tid.0)?, file.dev(), file.ino()))
+    };
+    origin(tid).is_some_and(|theirs| Some(theirs) == origin(Tid(std::process::id())))
 }
 
 /// Whether the call starts a setuid program or the like, which the kernel would run without its privileges.
