@@ -15,7 +15,7 @@ use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, raise, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::{Pid, getpgid, getpgrp, tcgetpgrp};
-use witness::{REQUESTS_TO_END, Witness};
+use witness::{REQUESTS_TO_END, Witness, is_pending};
 
 pub use patient::{Patient, open_patiently};
 
@@ -48,12 +48,7 @@ pub fn were_asked_to_end() -> bool {
 }
 
 fn is_request_to_end_pending() -> bool {
-    // SAFETY: all zeros are a valid set, which `sigpending` fills and `sigismember` only reads.
-    unsafe {
-        let mut pending: libc::sigset_t = std::mem::zeroed();
-        libc::sigpending(&mut pending);
-        REQUESTS_TO_END.iter().any(|&number| libc::sigismember(&pending, number) == 1)
-    }
+    REQUESTS_TO_END.into_iter().any(is_pending)
 }
 
 impl Signals {

@@ -3,7 +3,7 @@
 //! The signal itself does not say. So an idle process stands beside us, in the same process group and cgroup.
 //! Nobody has a reason to single it out, and what reaches it has reached the command too.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
@@ -23,20 +23,26 @@ pub(super) struct Witness {
     /// None if no process could be started. Every signal then counts as ours alone.
     line: Option<UnixStream>,
     last_heard: HashMap<i32, Instant>,
+    /// Those that it had while ours were still unread. On a busy machine, we may read them any time later.
+    unread: HashSet<i32>,
 }
 
 impl Witness {
     pub fn start() -> Self {
-        Self { line: helper::start(c"signal-witness", |line| _ = answer(line)).ok(), last_heard: HashMap::new() }
+        let line = helper::start(c"signal-witness", |line| _ = answer(line)).ok();
+        Self { line, last_heard: HashMap::new(), unread: HashSet::new() }
     }
 
     pub fn has_had(&mut self, number: i32) -> bool {
         let window = if super::REQUESTS_TO_END.contains(&number) { SAME_SENDING } else { SAME_SENDING_OF_OTHERS };
+        let was_heard = self.unread.remove(&number);
         [Duration::ZERO, window].into_iter().any(|pause| {
             std::thread::sleep(pause);
             let heard = self.line.as_ref().and_then(|line| ask(line).ok()).unwrap_or(0);
-            self.last_heard.extend((1..=64).filter(|it| heard >> (it - 1) & 1 == 1).map(|it| (it, Instant::now())));
-            self.last_heard.get(&number).is_some_and(|when| when.elapsed() < window)
+            let (heard, now) = ((1..=64).filter(|it| heard >> (it - 1) & 1 == 1), Instant::now());
+            self.last_heard.extend(heard.clone().map(|it| (it, now)));
+            self.unread.extend(heard.filter(|&it| is_pending(it)));
+            was_heard || self.last_heard.get(&number).is_some_and(|&when| now - when < window)
         })
     }
 }
@@ -58,3 +64,12 @@ fn answer(mut line: UnixStream) -> io::Result<()> {
 }
 
 pub(super) const REQUESTS_TO_END: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
+
+pub(super) fn is_pending(number: i32) -> bool {
+    // SAFETY: all zeros are a valid set, which `sigpending` fills and `sigismember` only reads.
+    unsafe {
+        let mut pending: libc::sigset_t = std::mem::zeroed();
+        libc::sigpending(&mut pending);
+        libc::sigismember(&pending, number) == 1
+    }
+}
