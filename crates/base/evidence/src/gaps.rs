@@ -152,9 +152,9 @@ pub enum Gap {
     Multiplexed { event: String, share: f64 },
     #[error("Sampling stopped early, because the file could not grow.")]
     FileCouldNotGrow,
-    #[error("Regions that lacked an end, and ran on until an outer one or their thread ended: {}.", first_few(.0))]
+    #[error("Regions that lacked an end, and ran on until an outer one or their thread ended: {}.", first_few(.0, MOST_NAMED))]
     UnendedRegions(Vec<String>),
-    #[error("Regions that were open when counting ended, whose last calls are left out: {}.", first_few(.0))]
+    #[error("Regions that were open when counting ended, whose last calls are left out: {}.", first_few(.0, MOST_NAMED))]
     OpenRegions(Vec<String>),
     #[error("Ends that matched no open region of their thread, and were ignored: {0}.")]
     StrayEnds(u64),
@@ -206,10 +206,11 @@ impl Obstacle {
     }
 }
 
-fn first_few(names: &[String]) -> String {
-    const MOST: usize = 3;
-    let more = if names.len() > MOST { format!(" and {} more", names.len() - MOST) } else { String::new() };
-    names[..names.len().min(MOST)].join(", ") + &more
+const MOST_NAMED: usize = 3;
+
+pub fn first_few(names: &[String], most: usize) -> String {
+    let more = if names.len() > most { format!(" and {} more", names.len() - most) } else { String::new() };
+    names[..names.len().min(most)].join(", ") + &more
 }
 
 fn how_to_name(runtime: Option<&str>, command: &[String]) -> String {

@@ -24,7 +24,7 @@ mod timeline;
 
 use std::collections::BTreeMap;
 
-pub use gaps::{Distrust, Gap, Obstacle, Release, Unread};
+pub use gaps::{Distrust, Gap, Obstacle, Release, Unread, first_few};
 pub use location::Location;
 pub use location::without_type_arguments;
 use serde::{Deserialize, Serialize};

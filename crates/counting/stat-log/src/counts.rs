@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use stallscope_catalog::{ANY_CORE, elsewhere};
 use stallscope_event_syntax::{Event, Pool, Resolver};
-use stallscope_formulas::{Formula, MachineFacts, Metric, resolve_on};
+use stallscope_formulas::{Formula, MachineFacts, Metric, as_share, resolve_on};
 
 use crate::combine::Totals;
 use crate::runs::{Run, Total};
@@ -174,9 +174,9 @@ impl<'a> Counts<'a> {
             Some((elsewhere(name).filter(|known| known.is_share)?.name, sum / number))
         });
         for (name, share) in from_slot_events(totals).into_iter().flatten().chain(printed) {
-            match (-0.03..=1.03).contains(&share) {
-                true => _ = metrics.entry(name.into()).or_insert(share.clamp(0.0, 1.0)),
-                false => notes.push(format!("It has {name} as {:.0}%, which is impossible.", 100.0 * share)),
+            match as_share(share) {
+                Some(share) => _ = metrics.entry(name.into()).or_insert(share),
+                None => notes.push(format!("It has {name} as {:.0}%, which is impossible.", 100.0 * share)),
             }
         }
         notes.extend(assumes.then(|| "The shares of issue slots assume that each thread had a core to itself.".into()));

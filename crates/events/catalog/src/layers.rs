@@ -16,8 +16,6 @@ const LOOKUPS_ON_DISK: usize = 16;
 
 pub struct Catalog {
     cpu: LazyCell<CpuId, Box<dyn FnOnce() -> CpuId>>,
-    /// Whether sysfs shows this CPU's PMUs.
-    pub is_at_hand: bool,
     root: Option<PathBuf>,
     pub stores: Vec<Store>,
     /// They come before the installed ones.
@@ -68,7 +66,6 @@ impl Catalog {
         let (stores, extra_tables, user_metrics, model, generic, events, metrics, tables) = Default::default();
         Self {
             cpu: LazyCell::new(cpu),
-            is_at_hand: root.is_some(),
             root,
             stores,
             extra_tables,
@@ -83,6 +80,11 @@ impl Catalog {
 
     pub fn cpu(&self) -> &CpuId {
         &self.cpu
+    }
+
+    /// Whether sysfs shows this CPU's PMUs.
+    pub fn is_at_hand(&self) -> bool {
+        self.root.is_some()
     }
 
     pub fn model(&self) -> &'static Model {

@@ -15,7 +15,7 @@ impl Resolver<'_> {
     pub(crate) fn definitions(&self, name: &Word) -> Result<Vec<EventInfo>, Fault> {
         let mut found = at(&name.span, self.catalog.event(name.text))?;
         found.retain(|definition| {
-            !definition.needs_listing || !self.catalog.is_at_hand || self.homes(definition).is_empty()
+            !definition.needs_listing || !self.catalog.is_at_hand() || self.homes(definition).is_empty()
         });
         let words: Vec<Word> = name.text.split('.').map(|text| Word { text, span: name.span.clone() }).collect();
         if found.is_empty() && offcore::is_base(words[0].text) {
@@ -117,7 +117,7 @@ impl Resolver<'_> {
             own => pmu.name.trim_start_matches("uncore_") == own || pmu.family() == own,
         };
         let homes = Vec::from_iter(self.pmus.iter().filter(is_home).cloned());
-        if homes.is_empty() && !self.catalog.is_at_hand { vec![self.catalog.pmu(&definition.pmu)] } else { homes }
+        if homes.is_empty() && !self.catalog.is_at_hand() { vec![self.catalog.pmu(&definition.pmu)] } else { homes }
     }
 
     /// For the name of an event between a PMU's slashes.

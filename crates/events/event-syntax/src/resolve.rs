@@ -223,12 +223,12 @@ impl Resolver<'_> {
         let matches = |known: &str| pattern.matches(known) || pattern.matches(&format!("uncore_{known}"));
         let is_meant = |pmu: &&Pmu| matches(pmu.name.trim_start_matches("uncore_")) || matches(pmu.family());
         let found = Vec::from_iter(self.pmus.iter().filter(is_meant).cloned());
-        if found.is_empty() && !self.catalog.is_at_hand && is_among("armv8_* armv9_*", name.text) {
+        if found.is_empty() && !self.catalog.is_at_hand() && is_among("armv8_* armv9_*", name.text) {
             // Arm's core PMU has another name on every machine.
             return Ok(self.cores().filter(|pmu| pmu.name.starts_with("armv")).cloned().collect());
         }
         // The kernel's own PMUs have names that no table knows.
-        let is_imagined = found.is_empty() && !self.catalog.is_at_hand && is_among(UNCORE_PMUS, name.text);
+        let is_imagined = found.is_empty() && !self.catalog.is_at_hand() && is_among(UNCORE_PMUS, name.text);
         Ok(if is_imagined { vec![self.catalog.pmu(name.text.trim_start_matches("uncore_"))] } else { found })
     }
 

@@ -41,5 +41,5 @@ pub fn as_built_in(metric: &MetricInfo, value: f64) -> Option<(String, f64)> {
     if metric.layer == Layer::BuiltIn {
         return Some((metric.name.clone(), value));
     }
-    Some((elsewhere(&metric.name)?.name.into(), crate::metric::as_share(metric.in_unit(value) / 100.0)?))
+    Some((elsewhere(&metric.name)?.name.into(), crate::as_share(metric.in_unit(value) / 100.0)?))
 }

@@ -18,7 +18,7 @@ pub use error::MetricError;
 pub use expression::check_syntax;
 pub use formula::Formula;
 pub use machine_facts::{Machine, MachineFacts};
-pub use metric::Metric;
+pub use metric::{Metric, as_share};
 pub use own::{parse_definition, parse_definitions};
 pub use resolve::resolve_on;
 pub use schedule::{Counters, schedule};

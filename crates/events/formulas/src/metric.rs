@@ -7,7 +7,7 @@ use crate::Formula;
 /// Multiplexing and rounding can take a share a little out of its range.
 const TOLERANCE: f64 = 0.03;
 
-pub(crate) fn as_share(value: f64) -> Option<f64> {
+pub fn as_share(value: f64) -> Option<f64> {
     (-TOLERANCE..=1.0 + TOLERANCE).contains(&value).then(|| value.clamp(0.0, 1.0))
 }
 

@@ -172,8 +172,6 @@ policy! {
     /// Less unseen time than this share of the run is the rounding of the kernel's accounts.
     unseen_share = 0.03;
 
-    // Precise samples.
-
     // Who is in the team, and whether it serves requests.
     /// What a thread, a loop or a loss does for more than this part of its time is taken for its nature.
     mostly = 0.5;

@@ -1,6 +1,7 @@
 //! A top-down tree, cut to the branches that cross their thresholds.
 
 use stallscope_catalog::Catalog;
+use stallscope_evidence::first_few;
 use stallscope_readings::Drill;
 
 use crate::lines::wrapped;
@@ -74,13 +75,8 @@ impl DrillView<'_> {
         let missing =
             Vec::from_iter(readings.iter().filter_map(|(metric, row)| Some((&*metric.label, row.trusted().err()?))));
         let unknown = missing.first().map(|(_, why)| {
-            let names = Vec::from_iter(missing.iter().take(MOST_NAMED).map(|(name, _)| *name)).join(", ");
-            let more = if missing.len() > MOST_NAMED {
-                format!(" and {} more", missing.len() - MOST_NAMED)
-            } else {
-                String::new()
-            };
-            format!("The bottleneck may lie elsewhere, since there is no value for {names}{more} ({why}).")
+            let names = first_few(&Vec::from_iter(missing.iter().map(|(name, _)| name.to_string())), MOST_NAMED);
+            format!("The bottleneck may lie elsewhere, since there is no value for {names} ({why}).")
         });
         let least =
             readings.iter().filter(|(_, row)| row.value.is_ok()).map(|(_, row)| row.coverage).fold(1.0, f64::min);

@@ -62,19 +62,13 @@ impl Printer<'_> {
                 let width = self.metrics.iter().map(|metric| metric.info.unit.len()).max().unwrap_or(0).max(4);
                 let remark =
                     row.value.clone().err().or(row.is_suspect.then(|| format!("suspect: {}", metric.info.suspect)));
-                let remark =
-                    remark
-                        .or(row.is_thin.then(|| "too thin to trust".into()))
-                        .map(|text| {
-                            if metric.info.is_estimate && value.is_some() {
-                                format!("an estimate; {text}")
-                            } else {
-                                text
-                            }
-                        })
-                        .or(metric.info.is_estimate.then(|| "an estimate".into()))
-                        .map(|text| format!("# {text}"))
-                        .unwrap_or_default();
+                let remark = match (remark.or(row.is_thin.then(|| "too thin to trust".into())), metric.info.is_estimate)
+                {
+                    (Some(text), true) if value.is_some() => format!("# an estimate; {text}"),
+                    (Some(text), _) => format!("# {text}"),
+                    (None, true) => "# an estimate".into(),
+                    (None, false) => String::new(),
+                };
                 let coverage = if row.coverage < 1.0 && value.is_some() {
                     format!("  ({:.2}%)", 100.0 * row.coverage)
                 } else {
