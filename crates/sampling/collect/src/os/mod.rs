@@ -27,12 +27,13 @@ pub(crate) fn status_of(id: u32) -> Option<procfs::process::Status> {
 
 /// Returns the start of a process's command line, or its name if it has none. A process that is gone has neither.
 pub(crate) fn command_of(pid: u32) -> Vec<String> {
+    Some(words_in(pid, "cmdline")).filter(|words| !words.is_empty()).unwrap_or_else(|| words_in(pid, "comm"))
+}
+
+fn words_in(pid: u32, file: &str) -> Vec<String> {
     const LONGEST: u64 = 1024;
-    let read = |name| {
-        let mut bytes = Vec::new();
-        let _ = File::open(format!("/proc/{pid}/{name}")).and_then(|file| file.take(LONGEST).read_to_end(&mut bytes));
-        let text = String::from_utf8_lossy(&bytes);
-        Vec::from_iter(text.trim_end_matches(['\0', '\n', ' ']).split_terminator('\0').map(String::from))
-    };
-    Some(read("cmdline")).filter(|words| !words.is_empty()).unwrap_or_else(|| read("comm"))
+    let mut bytes = Vec::new();
+    let _ = File::open(format!("/proc/{pid}/{file}")).and_then(|file| file.take(LONGEST).read_to_end(&mut bytes));
+    let text = String::from_utf8_lossy(&bytes);
+    text.trim_end_matches(['\0', '\n', ' ']).split_terminator('\0').map(String::from).collect()
 }

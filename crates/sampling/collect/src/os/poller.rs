@@ -11,7 +11,7 @@ use super::calls::CallReader;
 use super::counters::Reading;
 use super::descriptors::Descriptors;
 use super::syscall::{self, Look};
-use super::{command_of, maps};
+use super::{maps, words_in};
 use crate::ranks::Ranks;
 use crate::scripts::Interpreters;
 use crate::tasks::{Task, Tasks};
@@ -164,16 +164,17 @@ impl Poller {
             let parent = self.descriptors.job.threads.get(&reading.parent_pid).copied();
             lifetime.starter = lifetime.starter.or(parent.filter(|&parent| parent < task.id));
             let parents_layout = self.spaces.get(&reading.parent_pid).map(|space| space.layout);
-            if task.reading.as_ref().is_none_or(|earlier| earlier.layout != reading.layout) {
-                lifetime.is_fork = parents_layout == Some(reading.layout) && reading.layout.0 != 0;
+            // A process has no address space in the middle of an exec, and none once it has begun to exit.
+            if reading.layout.0 != 0 && task.reading.as_ref().is_none_or(|earlier| earlier.layout != reading.layout) {
+                lifetime.is_fork = parents_layout == Some(reading.layout);
                 self.descriptors.job.generation += 1;
                 task.has_command = false;
             }
-            // In the middle of an exec there is no command line yet, and only the name is read.
+            // At both those times there is no command line either, and the name stands in until there is one.
             if !task.has_command {
-                lifetime.command = command_of(task.pid);
-                task.has_command =
-                    lifetime.command != [reading.name.clone()] || now_ns > lifetime.start_ns + 100 * MILLISECOND;
+                let words = words_in(task.pid, "cmdline");
+                task.has_command = !words.is_empty();
+                lifetime.command = if task.has_command { words } else { vec![reading.name.clone()] };
             }
         }
         let system_before = task.reading.as_ref().map_or(task.baseline.system_ns, |it| it.counters.system_ns);
