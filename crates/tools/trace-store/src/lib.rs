@@ -12,6 +12,7 @@ mod packed;
 mod requests;
 mod runs;
 mod slowest;
+mod span_sums;
 mod stream;
 
 use std::path::Path;

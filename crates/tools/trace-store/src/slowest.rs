@@ -1,54 +1,23 @@
 //! What the slowest 1% of the requests do differently from the others.
 
+use crate::span_sums::{FEWEST_SHARING, SpanSums, Sums};
 use crate::{Error, Store};
 
 /// Of the extra time, for a span to be listed.
 const LEAST_PART: f64 = 0.03;
-/// For a value that the slowest share. The chance is of listing any at all that makes no difference.
-const FEWEST_SHARING: f64 = 3.0;
+/// This is the chance of listing any value at all that makes no difference.
 const CHANCE: f64 = 0.01;
 /// For the means of a number to differ.
 const LEAST_RATIO: f64 = 1.5;
 const LEAST_DEVIATIONS: f64 = 4.0;
 const MOST_OF_A_KIND: usize = 10;
 
-/// Each gives a name, whether the request is slow, and an amount. A request without a row has none of it.
-const TIMES: [(&str, &str); 2] = [
-    ("critical path", "SELECT service || ': ' || name, is_slow, critical_ns / 1e6 FROM chosen_spans"),
-    ("own CPU time", "SELECT service || ': ' || name, is_slow, self_cpu_ns / 1e6 FROM chosen_spans"),
-];
-/// The same, with one row for each request that has the number.
-const NUMBERS: [(&str, &str); 4] = [
-    ("calls", "SELECT service || ': ' || name, is_slow, count(*) FROM chosen_spans GROUP BY trace_id, service, name"),
-    ("counter", "SELECT key, is_slow, value FROM chosen JOIN requests USING (trace_id), json_each(counters)"),
-    (
-        "feature",
-        "SELECT name, is_slow, value FROM chosen JOIN features USING (trace_id) WHERE typeof(value) IN ('integer', 'real')",
-    ),
-    (
-        "attribute",
-        "SELECT label, is_slow, avg(value) FROM chosen_attributes WHERE type IN ('integer', 'real') GROUP BY trace_id, label",
-    ),
-];
-/// Each gives a name, whether the request is slow, and the request.
-const VALUES: [(&str, &str); 3] = [
-    ("span", "SELECT service || ': ' || name || iif(is_error, ' fails', ''), is_slow, trace_id FROM chosen_spans"),
-    (
-        "attribute",
-        "SELECT label || ' = ' || iif(type IN ('true', 'false'), type, value), is_slow, trace_id FROM chosen_attributes WHERE type != 'null'",
-    ),
-    ("feature", "SELECT name || ' = ' || value, is_slow, trace_id FROM chosen JOIN features USING (trace_id)"),
-];
-const VIEWS: &str = "
-    CREATE TEMP VIEW chosen_spans AS SELECT spans.*, is_slow FROM spans CROSS JOIN chosen USING (trace_id);
-    CREATE TEMP VIEW chosen_attributes AS
-        SELECT trace_id, is_slow, service || ': ' || key AS label, type, value FROM chosen_spans, json_each(attributes)
-        WHERE key NOT IN ('stallscope.lost_spans', 'busy_ns', 'idle_ns', 'target') AND key NOT GLOB 'code.*'
-        UNION ALL
-        SELECT trace_id, is_slow, service || ': ' || key, type, value
-        FROM (SELECT DISTINCT trace_id, is_slow, service, resource_id FROM chosen_spans)
-            JOIN resources ON resources.id = resource_id, json_each(resources.attributes)
-        WHERE key != 'service.name' AND key NOT GLOB 'telemetry.*' AND key NOT GLOB 'stallscope.*' AND type = 'text';";
+/// Each gives a name, whether the request is slow, and an amount.
+const COUNTERS: &str = "SELECT key, is_slow, value FROM chosen JOIN requests USING (trace_id), json_each(counters)";
+const FEATURE_NUMBERS: &str =
+    "SELECT name, is_slow, value FROM chosen JOIN features USING (trace_id) WHERE typeof(value) IN ('integer', 'real')";
+const FEATURE_VALUES: &str = "SELECT name || ' = ' || value, is_slow, 1 FROM chosen JOIN features USING (trace_id) \
+    WHERE (name, value) IN (SELECT name, value FROM chosen JOIN features USING (trace_id) WHERE is_slow)";
 
 /// One way in which they differ. Amounts are means for a request.
 #[derive(Debug)]
@@ -59,9 +28,6 @@ pub struct Slowest {
     pub others: f64,
     pub unit: &'static str,
 }
-
-/// For the others and then the slowest: how many rows, their sum, and the sum of their squares.
-struct Sums(String, [[f64; 3]; 2]);
 
 impl Store {
     /// `condition` is SQL on the table of requests. Call it once.
@@ -78,7 +44,7 @@ impl Store {
                 "it takes at least 2 requests, and is telling from 300; it has {chosen}"
             )));
         }
-        self.0.execute_batch(VIEWS)?;
+        let spans = SpanSums::of(&self.0)?;
         let Sums(_, [others, slowest]) = self.sums("SELECT '', is_slow, duration_ns / 1e6 FROM chosen")?.remove(0);
         let (counts, extra_ms) = ([others[0], slowest[0]], slowest[1] / slowest[0] - others[1] / others[0]);
         let row = |kind, what, [others, slowest]: [f64; 2], unit| Slowest { kind, what, slowest, others, unit };
@@ -87,27 +53,19 @@ impl Store {
             row("requests", "duration".into(), [others[1] / others[0], slowest[1] / slowest[0]], "ms"),
         ];
         let mut add = |kind, unit, mut found: Vec<(f64, String, [f64; 2])>| {
-            found.sort_by(|a, b| b.0.total_cmp(&a.0));
+            found.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
             rows.extend(found.into_iter().take(MOST_OF_A_KIND).map(|(_, what, means)| row(kind, what, means, unit)));
         };
 
-        for (kind, sql) in TIMES {
-            let means = self
-                .sums(sql)?
-                .into_iter()
-                .map(|Sums(what, sums)| (what, [0, 1].map(|side| sums[side][1] / counts[side])));
+        for (kind, times) in [("critical path", spans.critical_ms), ("own CPU time", spans.own_cpu_ms)] {
+            let all = times.sums(|sum, _| sum).into_iter();
+            let means = all.map(|Sums(what, sums)| (what, [0, 1].map(|side| sums[side][1] / counts[side])));
             let extras = means.map(|(what, means)| (means[1] - means[0], what, means));
             add(kind, "ms", extras.filter(|(extra, ..)| *extra > LEAST_PART * extra_ms).collect());
         }
-        for (kind, sql) in VALUES {
-            // Only what the slowest share is counted among the others, whose values may all be different.
-            let shared = format!(
-                "SELECT what FROM having_it WHERE is_slow GROUP BY what HAVING count(DISTINCT trace_id) >= {FEWEST_SHARING}"
-            );
-            let having = format!("WITH having_it (what, is_slow, trace_id) AS NOT MATERIALIZED ({sql})");
-            let all = self.sums(&format!(
-                "{having} SELECT what, is_slow, 1 FROM having_it WHERE what IN ({shared}) GROUP BY what, trace_id"
-            ))?;
+        let [names, values] = [spans.spans, spans.values].map(|it| it.sums(|_, _| 1.0));
+        for (kind, mut all) in [("span", names), ("attribute", values), ("feature", self.sums(FEATURE_VALUES)?)] {
+            all.retain(|Sums(_, [_, slowest])| slowest[0] >= FEWEST_SHARING);
             let tests = all.len().max(100) as f64;
             let scored = all.into_iter().map(|Sums(what, sums)| {
                 let overall = (sums[0][0] + sums[1][0]) / (counts[0] + counts[1]);
@@ -120,8 +78,13 @@ impl Store {
             });
             add(kind, "% have it", scored.filter(|(surprise, ..)| *surprise > (tests / CHANCE).ln()).collect());
         }
-        for (kind, sql) in NUMBERS {
-            add(kind, "", self.sums(sql)?.into_iter().filter_map(Sums::difference).collect());
+        for (kind, all) in [
+            ("calls", spans.calls.sums(|sum, _| sum)),
+            ("counter", self.sums(COUNTERS)?),
+            ("feature", self.sums(FEATURE_NUMBERS)?),
+            ("attribute", spans.numbers.sums(|sum, count| sum / count)),
+        ] {
+            add(kind, "", all.into_iter().filter_map(Sums::difference).collect());
         }
         Ok(rows)
     }
