@@ -16,8 +16,9 @@ use crate::elapsed::moments;
 use crate::elapsed::shares::Divider;
 use crate::elapsed::team::Team;
 use crate::elapsed::work::{Work, WorkSplitter};
+use crate::order::{Order, grouped, set_of};
 use crate::roles::Roles;
-use crate::sorting::{grouped, heaviest};
+use crate::sorting::heaviest;
 use crate::stalls::iteration_cycles;
 use crate::{Advice, Cause, CrowdedCore, Diagnosis, Location, Policy, Spent, places};
 
@@ -122,7 +123,7 @@ impl Account {
             }
             charge_idleness(&mut divider, moment, in_runtime, weight, &mut waits, policy);
         }
-        by_thread.sort_by(|a, b| b.total_cmp(a));
+        by_thread.order_by(|a, b| b.total_cmp(a));
 
         let waits = by_place(
             recording,
@@ -130,7 +131,7 @@ impl Account {
         );
         let work = by_place(recording, work.into_iter());
 
-        let classes = std::collections::BTreeSet::from_iter(work.keys().chain(waits.keys()).map(|(_, class)| *class));
+        let classes = set_of(work.keys().chain(waits.keys()).map(|(_, class)| *class));
         let alive =
             recording.ticks.iter().map(|tick| tick.slices.iter().filter(|slice| slice.state != State::Exited).count());
         Self {

@@ -1,12 +1,10 @@
 //! How near a program comes to what the machine was measured to do.
 
-use std::collections::BTreeSet;
-
 use serde::Serialize;
 use stallscope_evidence::{Recording, Sample};
 use stallscope_machine::Tier;
 
-use crate::sorting::grouped;
+use crate::order::{Order, grouped, set_of};
 use crate::stalls::{Stalls, Streaming};
 use crate::{Location, Policy, places};
 
@@ -47,7 +45,7 @@ impl Bandwidth {
     ) -> Self {
         // Long enough for a sample of every thread that runs.
         const WINDOW_NS: u64 = 8_000_000;
-        let present = BTreeSet::from_iter(samples.map(|sample| (sample.time_ns / WINDOW_NS, sample.thread)));
+        let present = set_of(samples.map(|sample| (sample.time_ns / WINDOW_NS, sample.thread)));
         let together = crate::sorting::median(grouped(present).values().map(Vec::len).collect()).unwrap_or(1);
         let (machine, cpus) = (&recording.run.machine, recording.run.limits.cpus);
         let threads = (together as u32).min(if cpus == 0 { u32::MAX } else { cpus });
@@ -73,7 +71,7 @@ pub(crate) fn find(recording: &Recording, stalls: &Stalls, policy: &Policy) -> (
     let streaming = stalls.samples.iter().zip(&recording.samples).filter(|(judged, _)| judged.streaming.is_some());
     let mut loops = Vec::from_iter(grouped(streaming.map(|pair| (pair.0.code, pair))).into_values());
     loops.retain(|samples| samples.len() as f64 >= policy.notable_share * recording.samples.len() as f64);
-    loops.sort_by_key(|samples| std::cmp::Reverse(samples.len()));
+    loops.order_by_key(|samples| std::cmp::Reverse(samples.len()));
     let each = loops.iter().take(MOST_LOOPS).filter_map(|samples| {
         let (typical, _) = samples[samples.len() / 2];
         let bandwidth = Bandwidth::of(recording, samples.iter().map(|(_, sample)| *sample), typical.streaming?, policy);

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use stallscope_evidence::{Frame, ImageId, Recording, RegionKind, Variable};
 
+use crate::order::Order;
 use crate::variables::{Named, Variables};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,7 +36,7 @@ pub(crate) struct DataNames<'a> {
 impl<'a> DataNames<'a> {
     pub fn new(recording: &'a Recording) -> Self {
         let mut variables = Vec::from_iter(recording.modules.iter().map(|module| Vec::from_iter(&module.variables)));
-        variables.iter_mut().for_each(|own| own.sort_by_key(|variable| variable.address));
+        variables.iter_mut().for_each(|own| own.order_by_key(|variable| variable.address));
         let pointer = recording.run.machine.cpu.arch.stack_pointer();
         let pointers = recording
             .samples

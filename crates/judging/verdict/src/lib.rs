@@ -25,6 +25,7 @@ mod finding;
 mod log;
 mod note;
 mod off_cpu;
+mod order;
 mod placement;
 mod places;
 mod points;

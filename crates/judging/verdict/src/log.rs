@@ -4,6 +4,7 @@ use stallscope_evidence::{CounterLog, Gap};
 
 use crate::counters::{LEVEL_ONE, shares};
 use crate::finding::{leading, reported};
+use crate::order::Order;
 use crate::{
     Advice, Basis, Cause, Class, Confidence, Detail, Diagnosis, Doubt, Fact, Finding, Form, MemoryReading, Method,
     NoVerdict, Note, Policy, RunSummary, StallHint, Verdict, confidence, is_impossible,
@@ -106,7 +107,7 @@ fn findings(log: &CounterLog, policy: &Policy) -> Vec<Finding> {
         .chain(inside)
         .filter(|(_, share, _)| *share >= policy.smallest_finding && !is_brief(log, policy));
     let mut findings = Vec::from_iter(all.map(finding));
-    findings.sort_by(|a, b| b.share.total_cmp(&a.share));
+    findings.order_by(|a, b| b.share.total_cmp(&a.share));
     findings
 }
 

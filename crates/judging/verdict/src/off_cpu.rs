@@ -4,7 +4,7 @@ use serde::Serialize;
 use stallscope_evidence::{Obstacle, OffCpu, OffCpuRow, Recording, Source, StackId, Waker};
 
 use crate::charge::Site;
-use crate::sorting::grouped;
+use crate::order::{Order, grouped};
 use crate::{Finding, Form, Location, Place, places};
 
 const MOST_STACKS: usize = 50;
@@ -113,7 +113,7 @@ impl OffCpuSummary {
             }
         }));
         let off = |thread: &BlockedThread| thread.waits.blocked_seconds + thread.waits.queued_seconds;
-        threads.sort_by(|a, b| off(b).total_cmp(&off(a)));
+        threads.order_by(|a, b| off(b).total_cmp(&off(a)));
         threads.truncate(MOST_THREADS);
         let Waits { blocked_seconds, queued_seconds, .. } = Waits::of(&Vec::from_iter(rows));
         Self {
@@ -127,6 +127,22 @@ impl OffCpuSummary {
             places: Vec::new(),
         }
     }
+}
+
+/// The kernel names a thread as it was during the wait, which may be before an exec. Everywhere else it has its last name.
+fn with_last_names(recording: &Recording, rows: &[OffCpuRow]) -> Vec<OffCpuRow> {
+    let by_tid = grouped(recording.threads.iter().filter(|it| it.tid != 0).map(|it| (it.tid, it)));
+    let mut rows = rows.to_vec();
+    for row in &mut rows {
+        let waker = if let Some(Waker::Thread(waker)) = &mut row.waker { Some(waker) } else { None };
+        for thread in waker.into_iter().chain([&mut row.thread]) {
+            // An ID that was used twice does not say which thread is meant.
+            if let Some([only]) = by_tid.get(&thread.tid).map(Vec::as_slice) {
+                thread.name.clone_from(&only.name);
+            }
+        }
+    }
+    rows
 }
 
 /// `from_timeline` gives the rows where the kernel summed none.
@@ -144,6 +160,7 @@ pub(crate) fn summarize(
         Source::Perf { .. } => (WaitBasis::SwitchRecords, &from_timeline()),
         Source::Ptrace | Source::Os => (WaitBasis::Os, &from_timeline()),
     };
+    let rows = &with_last_names(recording, rows);
     let by_stack = grouped(rows.iter().filter(|row| row.blocked_ns > 0).map(|row| (row.stack, row)));
     let described = Vec::from_iter(by_stack.into_iter().map(|(stack, rows)| {
         let found = stack.and_then(|stack| places::locate(recording, Site { stack, just_before: false }));
@@ -199,7 +216,7 @@ fn merged<K: Ord>(all: &[(BlockedStack, Vec<&OffCpuRow>)], key: impl Fn(&Blocked
         let rows = Vec::from_iter(alike.iter().flat_map(|(_, rows)| rows).copied());
         BlockedStack { waits: Waits::of(&rows), ..alike[0].0.clone() }
     }));
-    merged.sort_by(|a, b| b.waits.blocked_seconds.total_cmp(&a.waits.blocked_seconds));
+    merged.order_by(|a, b| b.waits.blocked_seconds.total_cmp(&a.waits.blocked_seconds));
     merged.truncate(MOST_STACKS);
     merged
 }
@@ -213,7 +230,7 @@ impl Waits {
         let mut wakers = Vec::from_iter(
             by_waker.iter().map(|(waker, rows)| WokenBy::of(waker, seconds(rows, |row| row.blocked_ns))),
         );
-        wakers.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+        wakers.order_by(|a, b| b.seconds.total_cmp(&a.seconds));
         wakers.truncate(MOST_WAKERS);
         Self {
             count: Some(rows.iter().fold(0u64, |sum, row| sum.saturating_add(row.count))).filter(|&count| count > 0),

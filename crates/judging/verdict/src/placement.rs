@@ -6,8 +6,8 @@ use stallscope_evidence::{Placement, Recording};
 
 use crate::charge::Charge;
 use crate::elapsed::Ledger;
+use crate::order::grouped;
 use crate::significance::Precision;
-use crate::sorting::grouped;
 use crate::{Cause, Detail, Policy};
 
 /// Less memory than this fits the caches, wherever it lies.

@@ -5,9 +5,10 @@ use stallscope_evidence::{NamedRegion, Recording};
 
 use crate::cause::Class;
 use crate::elapsed::class_of_wait;
+use crate::order::grouped;
 use crate::roles::calls::kind_of;
 use crate::significance::Precision;
-use crate::sorting::{grouped, heaviest};
+use crate::sorting::heaviest;
 use crate::stalls::Stalls;
 use crate::{Cause, Detail, Policy};
 
@@ -38,7 +39,7 @@ pub(crate) fn summarize(recording: &Recording, stalls: &Stalls) -> Vec<RegionSum
         let is_inside =
             |other: &&NamedRegion| other.path.strip_prefix(&region.path).is_some_and(|it| it.starts_with('/'));
         let family = index..index + 1 + recording.regions[index + 1..].iter().take_while(is_inside).count();
-        let classes = Vec::from_iter(samples.range(family.clone()).flat_map(|(_, classes)| classes).copied());
+        let classes = Vec::from_iter(family.clone().filter_map(|member| samples.get(&member)).flatten().copied());
         let leading = leading_class(recording, &recording.regions[family], &classes);
         let longest_ns = region.thread_ns.iter().max().map_or(0.0, |&time| time as f64);
         RegionSummary {

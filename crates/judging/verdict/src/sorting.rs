@@ -1,6 +1,6 @@
-//! Groups, medians and majorities.
+//! Medians and majorities.
 
-use std::collections::BTreeMap;
+use crate::order::grouped;
 
 /// The middle value, or the upper of two.
 pub(crate) fn median<T: Copy + PartialOrd>(mut values: Vec<T>) -> Option<T> {
@@ -8,21 +8,9 @@ pub(crate) fn median<T: Copy + PartialOrd>(mut values: Vec<T>) -> Option<T> {
     Some(*values.select_nth_unstable_by(middle, |a, b| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal)).1)
 }
 
-/// Items by their key, in a fixed order.
-pub(crate) fn grouped<K: Ord, V>(items: impl IntoIterator<Item = (K, V)>) -> BTreeMap<K, Vec<V>> {
-    let mut groups = BTreeMap::<K, Vec<V>>::new();
-    for (key, value) in items {
-        groups.entry(key).or_default().push(value);
-    }
-    groups
-}
-
 pub(crate) fn heaviest<K: Ord>(weighted: impl Iterator<Item = (K, f64)>) -> Option<K> {
-    let mut totals = BTreeMap::new();
-    for (key, weight) in weighted {
-        *totals.entry(key).or_insert(0.0) += weight;
-    }
-    totals.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(key, _)| key)
+    let totals = grouped(weighted).into_iter().map(|(key, weights)| (key, weights.iter().sum::<f64>()));
+    totals.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(key, _)| key)
 }
 
 /// The key that comes up most often, and how often.

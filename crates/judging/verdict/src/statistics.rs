@@ -1,5 +1,7 @@
 //! The middle of repeated measurements, and how well it is known.
 
+use crate::order::Order;
+
 /// Of each end. A shared machine now and then holds one run up.
 const TRIMMED: f64 = 0.2;
 /// Student's t for 99%, by degrees of freedom from 1.
@@ -17,7 +19,7 @@ pub(crate) struct Estimate {
 impl Estimate {
     pub fn of(values: impl IntoIterator<Item = f64>) -> Option<Self> {
         let mut values = Vec::from_iter(values);
-        values.sort_by(f64::total_cmp);
+        values.order_by(f64::total_cmp);
         let (count, cut) = (values.len() as f64, (values.len() as f64 * TRIMMED) as usize);
         let kept = &values[cut..values.len() - cut];
         let (least, most, freedom) = (*kept.first()?, *kept.last()?, kept.len() - 1);

@@ -3,8 +3,8 @@
 use stallscope_evidence::{Pressure, Survey, Surveyed};
 
 use crate::finding::reported;
+use crate::order::{Order, grouped};
 use crate::processes::command_line;
-use crate::sorting::grouped;
 use crate::{
     Basis, Cause, Class, Clue, Detail, Diagnosis, Doubt, Fact, Finding, Form, Location, MemoryReading, Method,
     NoVerdict, Note, Place, Policy, ProcessSummary, RunSummary, Verdict, confidence,
@@ -19,7 +19,7 @@ pub fn diagnose_survey(survey: &Survey, sampled: Option<&Diagnosis>) -> Diagnosi
         shortages(survey, policy).into_iter().map(|(class, share)| finding(survey, class, share, policy)),
     );
     findings.retain(|finding| finding.share >= policy.smallest_finding);
-    findings.sort_by(|a, b| b.share.total_cmp(&a.share));
+    findings.order_by(|a, b| b.share.total_cmp(&a.share));
     let all: f64 = findings.iter().map(|finding| finding.share).sum();
     // One thread may lack a CPU while another lacks the disk, and shares add up to at most 1.
     for finding in &mut findings {
@@ -55,7 +55,7 @@ pub fn diagnose_survey(survey: &Survey, sampled: Option<&Diagnosis>) -> Diagnosi
         false => Verdict::new(findings[0].class(), doubts),
     };
     let mut processes = Vec::from_iter(inside(survey).map(|process| summary(process, policy)));
-    processes.sort_by(|a, b| (b.cpu_seconds + b.queued_seconds).total_cmp(&(a.cpu_seconds + a.queued_seconds)));
+    processes.order_by(|a, b| (b.cpu_seconds + b.queued_seconds).total_cmp(&(a.cpu_seconds + a.queued_seconds)));
     let run = RunSummary {
         command: Vec::from_iter(survey.cgroup.clone()),
         seconds: Some(survey.seconds),
@@ -125,7 +125,7 @@ fn finding(survey: &Survey, class: Class, share: f64, policy: &Policy) -> Findin
     let mut used = Vec::from_iter(
         by_command(using).map(|(command, all)| (command, all.iter().copied().map(amount).sum::<f64>(), all)),
     );
-    used.sort_by(|a, b| b.1.total_cmp(&a.1));
+    used.order_by(|a, b| b.1.total_cmp(&a.1));
     let all: f64 = used.iter().map(|(_, amount, _)| amount).sum();
     let whole = if class.cause == Cause::Idle { (all / f64::from(survey.cpus)).min(share) } else { share };
     let named = used.into_iter().take(MOST_NAMED).filter(|(_, amount, _)| *amount > policy.negligible * all.max(1.0));
@@ -151,7 +151,7 @@ fn finding(survey: &Survey, class: Class, share: f64, policy: &Policy) -> Findin
         (command, stalled_seconds.sum::<f64>() / all.iter().map(|it| it.seconds).sum::<f64>().max(survey.seconds))
     }));
     suffering.retain(|(_, part)| *part >= policy.negligible);
-    suffering.sort_by(|a, b| b.1.total_cmp(&a.1));
+    suffering.order_by(|a, b| b.1.total_cmp(&a.1));
     suffering.truncate(MOST_NAMED);
     let limit = match class.detail {
         Some(Detail::Quota) => survey.quota.map(Fact::Throttled),

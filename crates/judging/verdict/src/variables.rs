@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use stallscope_evidence::{Allocation, Element, Frame, Holder, ImageId, Location, Recording, Sighting};
 
+use crate::order::{Order, grouped};
 use crate::places::is_system_source;
-use crate::sorting::grouped;
 
 /// A name serves for addresses that no look saw if it has this part of the looks.
 const AGREEING_LOOKS: f64 = 0.75;
@@ -88,7 +88,7 @@ impl<'a> Seen<'a> {
     fn of(recording: &Recording, mut sightings: Vec<(ImageId, &'a Sighting)>) -> Self {
         /// One instruction is seldom seen in more.
         const MOST: usize = 64;
-        sightings.sort_by_key(|(_, sighting)| std::cmp::Reverse(sighting.times));
+        sightings.order_by_key(|(_, sighting)| std::cmp::Reverse(sighting.times));
         sightings.truncate(MOST);
         let others = Vec::from_iter(sightings.iter().map(|(_, sighting)| *sighting));
         let all = Vec::from_iter(sightings.into_iter().map(|(image, it)| (image, it, named(recording, it, &others))));

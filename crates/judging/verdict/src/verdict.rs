@@ -2,6 +2,7 @@
 
 use stallscope_evidence::Obstacle;
 
+use crate::order::Order;
 use crate::{Cause, Class, Confidence, Detail, Doubt};
 
 #[derive(Clone, Debug)]
@@ -64,7 +65,7 @@ impl Verdict {
     /// This is the only way to a confidence: it is the lowest that any doubt allows.
     pub(crate) fn new(Class { cause, detail }: Class, doubts: impl IntoIterator<Item = Doubt>) -> Self {
         let mut doubts = Vec::from_iter(doubts);
-        doubts.sort_by_key(Doubt::allows);
+        doubts.order_by_key(Doubt::allows);
         let confidence = doubts.first().map_or(Confidence::High, Doubt::allows);
         Self { cause, detail, confidence, doubts, withheld: None }
     }

@@ -6,7 +6,8 @@ use stallscope_evidence::{Awaited, ThreadId};
 
 use super::grounds::Grounds;
 use super::processes::command_of;
-use crate::sorting::{grouped, heaviest};
+use crate::order::grouped;
+use crate::sorting::heaviest;
 use crate::{Cause, Fact, Finding, places};
 
 pub(super) fn facts(grounds: Grounds, cause: Cause) -> Option<Fact> {

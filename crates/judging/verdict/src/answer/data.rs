@@ -3,8 +3,9 @@
 use super::grounds::Grounds;
 use crate::charge::Charge;
 use crate::finding::reported;
+use crate::order::{Order, grouped};
 use crate::points::Point;
-use crate::sorting::{grouped, heaviest};
+use crate::sorting::heaviest;
 use crate::{Cause, Clue, DataName, DataShare, Detail, Named};
 
 const MOST_LISTED: usize = 8;
@@ -17,7 +18,7 @@ pub(super) fn of(grounds: Grounds, cause: Cause, charges: &[(Charge, f64)]) -> V
     let total = |uses: &Uses| uses.iter().map(|(_, share)| share).sum::<f64>();
     let by_name = grouped(uses(grounds, cause, charges)).into_iter();
     let mut all = Uses::from_iter(by_name.map(|(named, shares)| (named, shares.iter().sum())));
-    all.sort_by(|a, b| b.1.total_cmp(&a.1));
+    all.order_by(|a, b| b.1.total_cmp(&a.1));
     all.truncate(MOST_MERGED);
     // One thread often takes all of a shared line's stalls, and what the others write is as much the cause.
     let clues = charges.iter().filter_map(|(charge, _)| Some(&grounds.stalls.clues[charge.clue?]));
@@ -34,7 +35,7 @@ pub(super) fn of(grounds: Grounds, cause: Cause, charges: &[(Charge, f64)]) -> V
         }
     }
     arrays.retain(|uses| total(uses) >= grounds.policy.smallest_finding / 2.0 || cause == Cause::Sharing);
-    arrays.sort_by(|a, b| total(b).total_cmp(&total(a)));
+    arrays.order_by(|a, b| total(b).total_cmp(&total(a)));
     arrays.iter().take(MOST_LISTED).map(|uses| summarize(uses, total(uses), grounds.policy.mostly)).collect()
 }
 

@@ -1,13 +1,13 @@
 //! Finds threads that can only be woken by each other.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use stallscope_evidence::{Awaited, BlockedCall, Ending, Recording, Slice, State, ThreadId, Timeout, Wait};
 
 use super::grounds::Grounds;
 use crate::charge::Site;
+use crate::order::{grouped, set_of};
 use crate::roles::calls::is_private;
-use crate::sorting::grouped;
 use crate::{Stuck, places};
 
 const MOST_LISTED: usize = 6;
@@ -27,9 +27,7 @@ pub(super) fn find(Grounds { recording, roles, policy, .. }: Grounds) -> Option<
     let last = quiet.last().filter(|_| {
         !matches!(recording.run.ending, Ending::Exited(0) | Ending::Gone) && !recording.ties.calls.is_empty()
     })?;
-    let ran = BTreeSet::from_iter(
-        quiet.iter().flat_map(|tick| &tick.slices).filter(|it| it.running_us > 0).map(|it| it.thread),
-    );
+    let ran = set_of(quiet.iter().flat_map(|tick| &tick.slices).filter(|it| it.running_us > 0).map(|it| it.thread));
 
     let living = Vec::from_iter(last.slices.iter().filter(|slice| slice.state != State::Exited));
     let reason = |slice: &Slice| reason(recording, slice, roles.wait_of(slice)?, &living);
@@ -39,15 +37,12 @@ pub(super) fn find(Grounds { recording, roles, policy, .. }: Grounds) -> Option<
     // A sleeper names the owner from when it was last read. The lock may since have gone to any other that wanted it.
     let futex_of = |slice: &Slice| recording.ties.calls[slice.state.call()?.index()].futex().map(|futex| futex.address);
     let slices = recording.ticks.iter().flat_map(|tick| &tick.slices);
-    let wanted = BTreeSet::from_iter(
-        slices.filter(|it| ran.contains(&it.thread)).filter_map(|it| Some((it.thread, futex_of(it)?))),
-    );
-    let moving_locks = BTreeSet::from_iter(wanted.into_iter().map(|(_, address)| address));
+    let wanted = set_of(slices.filter(|it| ran.contains(&it.thread)).filter_map(|it| Some((it.thread, futex_of(it)?))));
+    let moving_locks = set_of(wanted.into_iter().map(|(_, address)| address));
     stuck.retain(|_, (slice, _)| futex_of(slice).is_none_or(|address| !moving_locks.contains(&address)));
     loop {
-        let free =
-            BTreeSet::from_iter(living.iter().map(|slice| slice.thread).filter(|thread| !stuck.contains_key(thread)));
-        let moving = BTreeSet::from_iter(free.iter().map(|&thread| recording.process_of(thread)));
+        let free = set_of(living.iter().map(|slice| slice.thread).filter(|thread| !stuck.contains_key(thread)));
+        let moving = set_of(free.iter().map(|&thread| recording.process_of(thread)));
         let before = stuck.len();
         stuck.retain(|_, (_, reason)| match reason {
             Reason::Thread(other) => !free.contains(other),

@@ -6,8 +6,9 @@ use stallscope_evidence::{Awaited, Side, Slice};
 
 use super::grounds::Grounds;
 use crate::Fact;
+use crate::order::grouped;
 use crate::significance::Precision;
-use crate::sorting::{grouped, median};
+use crate::sorting::median;
 
 /// Linux delays an acknowledgement by 40 ms, and then until its next tick.
 const DELAY_NS: Range<u64> = 39_000_000..49_000_000;

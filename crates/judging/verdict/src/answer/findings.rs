@@ -8,9 +8,10 @@ use crate::cause::{Class, ShownBy};
 use crate::charge::Charge;
 use crate::counters::Agreement;
 use crate::finding::reported;
+use crate::order::{Order, grouped};
 use crate::places::{self, Found};
 use crate::processes::command_line;
-use crate::sorting::{grouped, heaviest};
+use crate::sorting::heaviest;
 use crate::{Advice, Basis, Callee, Cause, Clue, Detail, Fact, Finding, Holding, Location, Place, Spent};
 use stallscope_evidence::Neighbour;
 
@@ -28,7 +29,7 @@ pub(super) fn gather(grounds: Grounds) -> Vec<Finding> {
         grouped(grounds.ledger.entries.iter().map(|(&charge, &share)| (charge.class.cause, (charge, share))));
     let mut findings: Vec<Finding> =
         by_cause.into_iter().filter_map(|(cause, charges)| finding(grounds, cause, &charges)).collect();
-    findings.sort_by(|a, b| b.share.total_cmp(&a.share));
+    findings.order_by(|a, b| b.share.total_cmp(&a.share));
     findings
 }
 
@@ -112,7 +113,7 @@ fn places(grounds: Grounds, charges: &[(Charge, f64)], detail: Option<Detail>) -
         (sites.iter().map(|(.., share)| share).sum::<f64>(), (tool.is_some(), sites))
     };
     let mut groups = Vec::from_iter(grouped(located).into_iter().map(summed));
-    groups.sort_by(|a, b| b.0.total_cmp(&a.0));
+    groups.order_by(|a, b| b.0.total_cmp(&a.0));
     let functions =
         groups.iter().map(|(_, (is_tool, sites))| (&sites[0].0.group, sites[0].1.process.filter(|_| *is_tool)));
     let all =

@@ -7,8 +7,9 @@ use stallscope_evidence::{Futex, Recording, Slice, ThreadId, Tick, Wait};
 use super::grounds::Grounds;
 use crate::charge::Site;
 use crate::elapsed::class_of_wait;
+use crate::order::grouped;
 use crate::significance::Precision;
-use crate::sorting::{commonest, grouped};
+use crate::sorting::commonest;
 use crate::{DataName, Fact, Holding, places};
 
 /// A sample within this time of a look shows what a running thread was doing.

@@ -3,8 +3,9 @@
 use super::grounds::Grounds;
 use crate::charge::Charge;
 use crate::counters::Agreement;
+use crate::order::{Order, grouped};
 use crate::significance::Precision;
-use crate::sorting::{grouped, median};
+use crate::sorting::median;
 use crate::stalls::Stalls;
 use crate::{Cause, Finding, MemoryReading, Spent, WorkingSet};
 
@@ -59,7 +60,7 @@ pub(super) fn working_sets(Grounds { recording, stalls, .. }: Grounds) -> Vec<Wo
         .zip(&stalls.samples)
         .filter_map(|(sample, judged)| Some((sample.thread, (sample.time_ns / length_ns, judged.working_set?))));
     let mut threads: Vec<_> = grouped(sized).into_iter().collect();
-    threads.sort_by_key(|(_, sizes)| std::cmp::Reverse(sizes.len()));
+    threads.order_by_key(|(_, sizes)| std::cmp::Reverse(sizes.len()));
     let seconds = |stretch: u64| (stretch as f64 * length_ns as f64 / 1e6).round() / 1e3;
     let sets = threads.into_iter().take(MOST_THREADS).flat_map(|(thread, sizes)| {
         let tid = recording.threads[thread.index()].tid;

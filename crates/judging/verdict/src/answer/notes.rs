@@ -5,7 +5,7 @@ use stallscope_evidence::{Ending, Level, Recording, Source};
 use super::grounds::{Grounds, has_registers};
 use crate::cause::ShownBy;
 use crate::counters::Agreement;
-use crate::sorting::grouped;
+use crate::order::grouped;
 use crate::{Cause, Clue, DataName, Finding, Note, Policy, placement, places, regions};
 
 pub(super) fn of(grounds: Grounds) -> Vec<Note> {

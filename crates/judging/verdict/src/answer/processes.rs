@@ -6,8 +6,9 @@ use stallscope_evidence::{Recording, ThreadId};
 
 use super::grounds::Grounds;
 use crate::elapsed::{Leg, class_of_wait};
+use crate::order::grouped;
 use crate::processes::command_line;
-use crate::sorting::{commonest, grouped, heaviest};
+use crate::sorting::{commonest, heaviest};
 use crate::{Cause, Parallelism, ProcessSummary, Step};
 
 #[derive(Default)]

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use stallscope_evidence::{Hardware, Recording, Source};
 
 use super::grounds::{basis_of, has_registers};
+use crate::order::set_of;
 use crate::{CounterUse, Method, PreciseCounts, RunSummary};
 
 pub(super) fn summarize(recording: &Recording) -> RunSummary {
@@ -26,7 +27,7 @@ pub(super) fn summarize(recording: &Recording) -> RunSummary {
         Source::Os => Method::Proc(run.source_reason.clone()),
         Source::File(sampled) => Method::File { sampled, has_registers: has_registers(recording), precise },
     };
-    let sampled = BTreeSet::from_iter(recording.samples.iter().map(|sample| sample.thread.index()));
+    let sampled = set_of(recording.samples.iter().map(|sample| sample.thread.index()));
     // A file may name every thread of the machine.
     let is_seen = |index: &usize| !matches!(run.source, Source::File(_)) || sampled.contains(index);
     let real =

@@ -1,11 +1,10 @@
 //! Finds the advice of a runtime's own that fits a finding.
 
-use std::collections::BTreeSet;
-
 use stallscope_evidence::{Recording, StackId};
 use stallscope_runtimes::{Advice, Kind, RUNTIMES, Runtime, When, is_among, language_of, runtime_of};
 
 use crate::elapsed::Ledger;
+use crate::order::set_of;
 use crate::places::is_system_source;
 use crate::sorting::heaviest;
 use crate::{Cause, Class, Policy, Spent};
@@ -104,5 +103,5 @@ fn processes_with_threads_in(recording: &Recording, owners: &[Option<&Runtime>],
         .iter()
         .filter(|sample| is_inside(sample.stack))
         .map(|it| &recording.threads[it.thread.index()]);
-    BTreeSet::from_iter(threads.filter(|thread| thread.tid != thread.pid).map(|thread| thread.pid)).len()
+    set_of(threads.filter(|thread| thread.tid != thread.pid).map(|thread| thread.pid)).len()
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use stallscope_evidence::without_type_arguments;
 
+use crate::order::Order;
 use crate::{Account, Cause};
 
 /// Of the longer run.
@@ -67,7 +68,7 @@ impl Changes {
                 (*b - *a).abs() > (LEAST_CHANGE * longer).max(LEAST_ERRORS * error)
             });
             let mut all = Vec::from_iter(all.into_iter().map(|(name, [a, b])| Change { name, a, b }));
-            all.sort_by(|one, other| (other.b - other.a).abs().total_cmp(&(one.b - one.a).abs()));
+            all.order_by(|one, other| (other.b - other.a).abs().total_cmp(&(one.b - one.a).abs()));
             all.truncate(MOST_FUNCTIONS);
             all
         };

@@ -4,6 +4,7 @@ use stallscope_evidence::Counters;
 
 use super::topdown::is_impossible;
 use crate::cause::Class;
+use crate::order::Order;
 use crate::{Cause, Detail, Policy};
 
 /// Shares of the cycles, the largest first. What the counters leave open has none.
@@ -59,6 +60,6 @@ pub(crate) fn shares(counters: &Counters, policy: &Policy) -> Vec<(Class, f64)> 
     shares.iter_mut().for_each(|(_, share)| *share *= (room / losses).min(1.0));
     shares.push((compute, work.min(1.0 - losses.min(room))));
     shares.retain(|(_, share)| *share > 0.0);
-    shares.sort_by(|a, b| b.1.total_cmp(&a.1));
+    shares.order_by(|a, b| b.1.total_cmp(&a.1));
     shares
 }

@@ -1,13 +1,12 @@
 //! Guesses what a team waits for from the kinds of its threads' waits, where no critical path is followed.
 
-use std::collections::BTreeSet;
-
 use stallscope_evidence::{Recording, Wait};
 
 use super::moment::{Moment, Part, Waited};
 use super::team::Team;
 use super::{Ledger, waits};
 use crate::Policy;
+use crate::order::set_of;
 
 pub(super) struct Outside<'a> {
     pub recording: &'a Recording,
@@ -35,7 +34,7 @@ impl Outside<'_> {
     fn behind_pipes<'m>(&self, moment: &'m Moment) -> impl Iterator<Item = &'m Waited> {
         let pid = |part: &Part| self.recording.threads[part.thread.index()].pid;
         let at_pipes = moment.waits().filter(|(_, waited)| waited.wait == Wait::Pipe).map(|(part, _)| pid(part));
-        let at_pipes = BTreeSet::from_iter(at_pipes);
+        let at_pipes = set_of(at_pipes);
         let is_beyond = move |(part, waited): &(&Part, &Waited)| {
             waits::holds_up_a_worker(waited.wait) && !at_pipes.contains(&pid(part))
         };

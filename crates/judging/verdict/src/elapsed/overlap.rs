@@ -5,9 +5,9 @@ use stallscope_evidence::{FrameId, Recording, Source, ThreadId};
 
 use super::team::Team;
 use crate::Policy;
+use crate::order::grouped;
 use crate::roles::Roles;
 use crate::significance::Precision;
-use crate::sorting::grouped;
 use crate::stalls::Stalls;
 
 /// Longer than the widest gap between one running thread's samples.

@@ -6,9 +6,10 @@ use stallscope_runtimes::runtime_of;
 use super::Ledger;
 use super::moment::{Moment, Part};
 use crate::charge::Charge;
+use crate::order::grouped;
 use crate::places::{self, Origin};
 use crate::roles::{Duty, Role, Roles};
-use crate::sorting::{grouped, heaviest};
+use crate::sorting::heaviest;
 use crate::{Cause, Class, Detail, Policy};
 
 pub(super) fn blame(recording: &Recording, roles: &Roles, moments: &[Moment], ledger: &mut Ledger, policy: &Policy) {

@@ -1,17 +1,16 @@
 //! Tasks that a runtime moves between threads, as Go's goroutines. A task that waits has no thread, and a thread that waits
 //! has no task.
 
-use std::collections::BTreeSet;
-
 use stallscope_evidence::{Recording, Sample, StackId, Wait};
 use stallscope_machine::Arch;
 use stallscope_runtimes::task_register;
 
 use super::moment::{Moment, Part, Waited};
 use crate::Policy;
+use crate::order::{grouped, set_of};
 use crate::places::is_goroutines_code;
 use crate::roles::{Role, Roles};
-use crate::sorting::{grouped, heaviest};
+use crate::sorting::heaviest;
 use crate::stalls::Stalls;
 
 /// Lets idle threads stand for the tasks that are parked, so that their waits are the program's and have its lines.
@@ -72,7 +71,7 @@ pub(super) fn lanes(
             .filter(|_| is_goroutines_code(source) && roles.at(sample.stack).duty.is_none())
     };
     // The runtime's own threads keep more than one CPU busy for a program that has a single task.
-    let tasks = BTreeSet::from_iter(recording.samples.iter().filter_map(task_of));
+    let tasks = set_of(recording.samples.iter().filter_map(task_of));
     let most_at_work = if tasks.len() == 1 { 1.0 } else { f64::MAX };
     let mut widths = Vec::from_iter(moments.iter().map(|moment| {
         let sum = |amount: fn(&Part) -> f64| moment.parts.iter().map(amount).sum::<f64>();
@@ -84,7 +83,7 @@ pub(super) fn lanes(
             (moment.start_ns..moment.start_ns + moment.length_ns as u64).contains(&sample.time_ns).then_some(())?;
             Some((judged.code?, task_of(sample)?))
         });
-        let alike = grouped(sampled).into_values().map(|tasks| BTreeSet::from_iter(tasks).len()).max();
+        let alike = grouped(sampled).into_values().map(|tasks| set_of(tasks).len()).max();
         ((busy - (policy.one_thread - 1.0)).ceil() as usize).max(alike.unwrap_or(1))
     }));
     widths.sort_unstable();

@@ -5,9 +5,9 @@ use stallscope_evidence::{Awaited, Ending, Recording, Side, Slice, State, Thread
 use super::lives::Life;
 use super::moment::{Moment, Part};
 use crate::Policy;
+use crate::order::grouped;
 use crate::roles::Roles;
 use crate::significance::Precision;
-use crate::sorting::grouped;
 
 #[derive(PartialEq)]
 pub(crate) struct Team {

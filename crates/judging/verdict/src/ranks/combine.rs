@@ -1,11 +1,11 @@
 //! One verdict from the accounts of a job's ranks.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 
 use super::findings::{findings, is_mostly_in, longest, lower_median, mean_and_most, typical_work};
 use super::{RankAccount, Ranks};
 use crate::finding::leading;
+use crate::order::{Order, set_of};
 use crate::sorting::median;
 use crate::{
     Cause, Confidence, Detail, Diagnosis, Doubt, Finding, Form, MemoryReading, Method, NoVerdict, Note, Policy,
@@ -19,7 +19,7 @@ pub fn diagnose_ranks(each: Vec<RankAccount>) -> Result<Diagnosis, RanksError> {
 }
 
 pub(super) fn combine(mut each: Vec<RankAccount>, policy: &Policy) -> Result<Diagnosis, RanksError> {
-    each.sort_by_key(|account| account.rank);
+    each.order_by_key(|account| account.rank);
     check(&each)?;
     let elapsed = longest(&each);
     let (mean_work, most_work) = mean_and_most(&each, RankAccount::work_seconds);
@@ -116,15 +116,13 @@ fn outliers(each: &[RankAccount], elapsed: f64, policy: &Policy) -> Vec<u32> {
             > (policy.notable_share * elapsed).max(policy.outlying_deviations * deviation)
     };
     let mut far = Vec::from_iter(each.iter().filter(is_far));
-    far.sort_by(|a, b| b.work_seconds().total_cmp(&a.work_seconds()));
+    far.order_by(|a, b| b.work_seconds().total_cmp(&a.work_seconds()));
     far.into_iter().map(|account| account.rank).collect()
 }
 
 fn summary(each: &[RankAccount], elapsed: f64) -> RunSummary {
-    let (samples, hosts) = (
-        each.iter().fold(0, |sum: usize, it| sum.saturating_add(it.samples)),
-        BTreeSet::from_iter(each.iter().map(|it| &it.host)),
-    );
+    let (samples, hosts) =
+        (each.iter().fold(0, |sum: usize, it| sum.saturating_add(it.samples)), set_of(each.iter().map(|it| &it.host)));
 
     RunSummary {
         command: each[0].command.clone(),

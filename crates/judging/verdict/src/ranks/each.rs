@@ -1,6 +1,6 @@
 //! Cuts each rank out of a recording, and says where it was inside MPI.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use stallscope_evidence::{Rank, Recording, Source, StackId, Tick};
 
@@ -8,9 +8,9 @@ use super::combine::combine;
 use super::{MpiCall, RankAccount, RankFinding, Ranks};
 use crate::analysis::Analysis;
 use crate::answer::plain_notes;
+use crate::order::{Order, grouped, set_of};
 use crate::roles::{Roles, mpi};
 use crate::significance::Precision;
-use crate::sorting::grouped;
 use crate::{Cause, Diagnosis, Location, Note, Policy};
 
 /// Samples of different ranks are not taken at the same instant, so briefer waits cannot be matched with work.
@@ -21,7 +21,7 @@ type CallSite = (Option<String>, Location);
 /// Returns None if the recording has no ranks.
 pub(crate) fn diagnose_each(whole @ Analysis { roles, policy, .. }: &Analysis) -> Option<Diagnosis> {
     let recording = whole.points.recording;
-    let ranks = BTreeSet::from_iter(recording.run.ranks.values());
+    let ranks = set_of(recording.run.ranks.values());
     let held_up = (ranks.len() > 1).then(|| held_up(recording, roles));
     let mut judged = Vec::from_iter(
         ranks
@@ -70,7 +70,7 @@ fn judge(
         let while_others_work = held_up.map(|all| all.get(&(rank.number, site.clone())).copied().unwrap_or(0.0));
         MpiCall { call: site.0, location: site.1, seconds: times.iter().sum(), while_others_work }
     }));
-    calls.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+    calls.order_by(|a, b| b.seconds.total_cmp(&a.seconds));
     let account = RankAccount {
         rank: rank.number,
         size: rank.size,
@@ -146,7 +146,7 @@ fn held_up(recording: &Recording, roles: &Roles) -> BTreeMap<(u32, CallSite), f6
             Precision::Least.is_met_by(stacks.len()) && stacks.iter().all(|&it| roles.at(it).mpi == in_mpi)
         };
         let has_worker = stretch.values().any(|stacks| is_wholly(stacks, false));
-        for (&rank, stacks) in &stretch {
+        for (&rank, stacks) in stretch.iter() {
             let held = f64::from(u8::from(has_worker && is_wholly(stacks, true)));
             for &stack in stacks.iter().filter(|&&stack| roles.at(stack).mpi) {
                 let count = counts.entry((rank, stack)).or_default();

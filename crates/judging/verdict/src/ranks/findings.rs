@@ -3,7 +3,8 @@
 use super::account::{RankAccount, RankFinding, Ranks};
 use super::split::{self, CallTimes};
 use crate::finding::reported;
-use crate::sorting::{grouped, heaviest, median};
+use crate::order::{Order, grouped};
+use crate::sorting::{heaviest, median};
 use crate::{Advice, Callee, Cause, Class, Fact, Finding, Form, Place, Policy};
 
 const MOST_PLACES: usize = 3;
@@ -72,7 +73,7 @@ pub(super) fn findings(ranks: &Ranks, policy: &Policy) -> Vec<Finding> {
     merge_imbalances(&mut findings);
     findings.iter_mut().for_each(|finding| finding.share = reported(finding.share));
     findings.retain(|finding| finding.share >= policy.smallest_finding && are_sampled);
-    findings.sort_by(|a, b| b.share.total_cmp(&a.share));
+    findings.order_by(|a, b| b.share.total_cmp(&a.share));
 
     findings
 }
@@ -93,7 +94,7 @@ pub(super) fn lower_median(values: impl Iterator<Item = f64>) -> f64 {
 }
 
 fn largest(mut places: Vec<Place>, policy: &Policy) -> Vec<Place> {
-    places.sort_by(|a, b| b.share.total_cmp(&a.share));
+    places.order_by(|a, b| b.share.total_cmp(&a.share));
     places.into_iter().take(MOST_PLACES).filter(|place| place.share >= policy.smallest_finding).collect()
 }
 
@@ -132,7 +133,7 @@ fn own_findings(each: &[RankAccount], working: f64, starved: f64) -> Vec<Finding
 /// That between ranks and that between each one's threads are one cause. The larger speaks for both.
 fn merge_imbalances(findings: &mut Vec<Finding>) {
     let mut both = Vec::from_iter(findings.extract_if(.., |finding| finding.cause == Cause::Imbalance));
-    both.sort_by(|a, b| a.share.total_cmp(&b.share));
+    both.order_by(|a, b| a.share.total_cmp(&b.share));
     let share = both.iter().map(|finding| finding.share).sum();
     findings.extend(both.pop().map(|it| Finding { share, ..it }));
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{MpiCall, RankAccount};
 use crate::Location;
-use crate::sorting::grouped;
+use crate::order::grouped;
 
 /// Seconds, as the mean over the ranks.
 pub(super) struct CallTimes<'a> {
@@ -33,7 +33,7 @@ pub(super) fn by_site<'a>(accounts: &'a [RankAccount]) -> Vec<CallTimes<'a>> {
     let pool = |call: &'a MpiCall| {
         let is_common = |site: &_| 2 * ranks_at_site[site].len() > accounts.len();
         let MpiCall { call: name, .. } = call;
-        (!is_pooled(call)).then(|| (name, sites_of_call[name].iter().all(is_common).then(|| key(call))))
+        (!is_pooled(call)).then(|| (name, sites_of_call[&name].iter().all(is_common).then(|| key(call))))
     };
     let unexplained = |call: &MpiCall| call.seconds * (1.0 - call.while_others_work.unwrap_or(0.0));
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use stallscope_evidence::{Recording, StackId, State, ThreadId};
 
 use crate::Policy;
+use crate::order::Order;
 use crate::places::is_system;
 use crate::significance::Precision;
 
@@ -30,7 +31,7 @@ pub(super) fn used_as_locks(
     }
     let mut waiters: Vec<_> = waiters.into_iter().collect();
     waiters.retain(|(_, (looks, _))| *looks > 1 || recording.ties.calls.is_empty());
-    waiters.sort_by_key(|(_, (looks, _))| std::cmp::Reverse(*looks));
+    waiters.order_by_key(|(_, (looks, _))| std::cmp::Reverse(*looks));
 
     let locks = waiters.into_iter().take(MOST_STACKS).filter_map(|(stack, (_, mut users))| {
         users.extend(threads_just_past(recording, stack));
@@ -61,6 +62,6 @@ fn threads_just_past(recording: &Recording, wait: StackId) -> impl Iterator<Item
             frames.any(|frame| frame.module == caller.module && frame.address.abs_diff(caller.address) < SECTION_BYTES)
         })
     });
-    let counts = crate::sorting::grouped(beside.map(|sample| (sample.thread, ())));
+    let counts = crate::order::grouped(beside.map(|sample| (sample.thread, ())));
     counts.into_iter().filter(|(_, samples)| Precision::Fair.is_met_by(samples.len())).map(|(thread, _)| thread)
 }

@@ -1,11 +1,10 @@
 //! Says what a blocked thread waits for, from its call, its stack and what it does at other times.
 
-use std::collections::BTreeSet;
-
 use stallscope_evidence::{Awaited, BlockedCall, Recording, Side, Slice, State, ThreadId, Timeout, Wait};
 
 use super::calls::kind_of;
 use super::role::{Duty, Role};
+use crate::order::set_of;
 
 #[derive(Clone, Copy)]
 struct Call {
@@ -39,7 +38,7 @@ pub(super) struct WaitKinds {
 
 impl WaitKinds {
     pub fn of(recording: &Recording) -> Self {
-        let tids = BTreeSet::from_iter(recording.threads.iter().map(|thread| thread.tid));
+        let tids = set_of(recording.threads.iter().map(|thread| thread.tid));
         let calls = Vec::from_iter(recording.ties.calls.iter().map(|call| Call {
             wait: kind_of(call),
             is_for_signal: call.objects.contains(&Awaited::Signals)

@@ -4,7 +4,8 @@ use super::Loss;
 use super::typical::Typical;
 use crate::account::{Effort, FunctionKey, Headway};
 use crate::cause::Class;
-use crate::sorting::{grouped, heaviest};
+use crate::order::{Order, grouped};
+use crate::sorting::heaviest;
 use crate::{Account, Advice, Cause, Detail, Policy, Spent, placement, places};
 
 /// Thread-seconds more than in the narrowest run. Noise makes some negative.
@@ -14,14 +15,15 @@ pub(super) fn split(base: Typical, point: Typical, cores: u32, policy: &Policy) 
     let mut growth = Growth::new();
     growth.extend(point.account.waits.iter().map(|((_, class), it)| (*class, it.amount * point.seconds, Some(it))));
     growth.extend(base.account.waits.iter().map(|((_, class), it)| (*class, -it.amount * base.seconds, None)));
-    let [mut before, now] =
+    let [before, now] =
         [base, point].map(|it| grouped(it.account.work.iter().map(|((place, class), spent)| (place, (*class, spent)))));
+    let gone =
+        Vec::from_iter(before.iter().filter(|(place, _)| !now.contains_key(place)).flat_map(|(_, pieces)| pieces));
     for (place, pieces) in now {
-        let earlier = Function { pieces: before.remove(place).unwrap_or_default(), seconds: base.seconds };
+        let earlier = Function { pieces: before.get(&place).cloned().unwrap_or_default(), seconds: base.seconds };
         of_function(&earlier, &Function { pieces, seconds: point.seconds }, place, point.account, &mut growth, policy);
     }
-    let gone = before.into_values().flatten();
-    growth.extend(gone.map(|(_, it)| (Cause::ExtraWork.into(), -it.amount * base.seconds, None)));
+    growth.extend(gone.into_iter().map(|(_, it)| (Cause::ExtraWork.into(), -it.amount * base.seconds, None)));
     blame_shared_cores(base, point, cores, &mut growth, policy);
 
     let by_cause = grouped(
@@ -33,7 +35,7 @@ pub(super) fn split(base: Typical, point: Typical, cores: u32, policy: &Policy) 
     let found: f64 = losses.iter().map(|loss| loss.speedup).sum();
     losses.iter_mut().for_each(|loss| loss.speedup *= missing / found);
     losses.retain(|_| missing > 0.0);
-    losses.sort_by(|a, b| b.speedup.total_cmp(&a.speedup));
+    losses.order_by(|a, b| b.speedup.total_cmp(&a.speedup));
     losses
 }
 

@@ -9,12 +9,12 @@ use stallscope_disasm::Kind;
 
 use super::claims::Claims;
 use super::pace;
+use crate::order::{Groups, grouped, set_of};
 use crate::points::{Arm, Fork, Loop, Points, Routine};
 use crate::significance::{Precision, chance, exceeds};
-use crate::sorting::grouped;
 use crate::{Cause, Clue, Policy};
 
-type ByInstruction = BTreeMap<usize, Vec<usize>>;
+type ByInstruction = Groups<usize, usize>;
 
 pub(super) fn charge(claims: &mut Claims) {
     let Claims { points, policy, .. } = *claims;
@@ -127,8 +127,7 @@ fn thinly_spread(routine: &Routine, sampled: &ByInstruction, policy: &Policy, se
     let arms = routine.forks.iter().filter(goes_both_ways).flat_map(|fork| &fork.arms);
     let arms = arms.filter(|arm| !arm.draws_samples && !arm.body.is_empty() && !seen.contains(&arm.head[0]));
     let arms = BTreeMap::from_iter(arms.map(|arm| (arm.head[0], arm)));
-    let heads =
-        BTreeSet::from_iter(arms.values().flat_map(|arm| &arm.head).copied().filter(|index| !seen.contains(index)));
+    let heads = set_of(arms.values().flat_map(|arm| &arm.head).copied().filter(|index| !seen.contains(index)));
     let found = tally(sampled, &Vec::from_iter(heads.iter().copied())) as f64;
     let usual =
         arms.values().map(|arm| arm.head.len() as f64 * tally(sampled, &arm.body) as f64 / arm.body.len() as f64);
@@ -147,7 +146,7 @@ fn charge_slack(claims: &mut Claims, looped: &Loop, cycles: f64) {
     let Claims { points, policy, .. } = *claims;
     let Some((routine, _)) = points.all[looped.points[0]].position else { return };
     let own = claims.open(&looped.points);
-    let callees = if looped.calls.is_empty() { BTreeMap::new() } else { callees_of(points, looped) };
+    let callees = if looped.calls.is_empty() { Groups::default() } else { callees_of(points, looped) };
     let is_small = |&routine: &usize| {
         points.routines[routine].is_straight && points.routines[routine].instructions <= LONGEST_CALLEE
     };
@@ -182,7 +181,7 @@ fn is_two_way(fork: &Fork, sampled: &ByInstruction, samples: usize, policy: &Pol
 }
 
 /// The samples taken under the loop's calls, by the routine that they are in.
-fn callees_of(points: &Points, looped: &Loop) -> BTreeMap<usize, Vec<usize>> {
+fn callees_of(points: &Points, looped: &Loop) -> Groups<usize, usize> {
     let recording = points.recording;
     let called = points.all.iter().enumerate().filter_map(|(index, point)| {
         let mut callers = recording.frames_of(point.sample.stack).skip(1);

@@ -4,8 +4,8 @@ use stallscope_disasm::Vectors;
 use stallscope_runtimes::runtime_of;
 
 use super::claims::Claims;
+use crate::order::grouped;
 use crate::points::{Loop, Points, Routine};
-use crate::sorting::grouped;
 use crate::{Clue, Detail};
 
 fn is_users(points: &Points, routine: &Routine) -> bool {

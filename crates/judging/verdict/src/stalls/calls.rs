@@ -4,8 +4,9 @@ use stallscope_evidence::{Calls, Recording, Sample, Transfers};
 use stallscope_machine::Arch;
 
 use super::claims::Claims;
+use crate::order::grouped;
 use crate::significance::Precision;
-use crate::sorting::{commonest, grouped, median};
+use crate::sorting::{commonest, median};
 use crate::{Cause, Clue};
 
 /// The kernel counts these calls of each thread. All have a descriptor as their first argument.

@@ -3,13 +3,12 @@
 //! A line's set is given by the bits of its address just above the line's own. So a stride that is a multiple of a large
 //! power of two reaches few sets, and so do arrays that start at the same place in their pages.
 
-use std::collections::BTreeSet;
-
 use super::claims::Claims;
 use super::{footprint, pace};
+use crate::order::{grouped, set_of};
 use crate::points::{Loop, Points};
 use crate::significance::Precision;
-use crate::sorting::{commonest, grouped, median};
+use crate::sorting::{commonest, median};
 use crate::{Clue, Detail};
 
 pub(super) fn charge(claims: &mut Claims) {
@@ -68,7 +67,7 @@ fn by_starts(claims: &mut Claims, looped: &Loop, way_bytes: u64) -> Option<()> {
             .iter()
             .zip(&points.all[point].ahead)
             .filter(|(it, _)| it.stride.is_some_and(|it| it < line_bytes));
-        let lines = BTreeSet::from_iter(walked.filter_map(|(_, address)| Some((*address)? / line_bytes)));
+        let lines = set_of(walked.filter_map(|(_, address)| Some((*address)? / line_bytes)));
         grouped(lines.into_iter().map(|line| (line % (way_bytes / line_bytes), ()))).values().map(Vec::len).max()
     });
     let (arrays, _) = commonest(fullest).filter(|&(arrays, _)| arrays > ways as usize)?;

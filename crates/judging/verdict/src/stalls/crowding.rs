@@ -2,8 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use crate::order::grouped;
 use crate::significance::{Precision, chance};
-use crate::sorting::grouped;
 
 /// Only the first access to a cache line can miss, so stalls for memory gather at one offset in
 /// the line, while the core's own delays fall evenly. Returns the share that gathers.

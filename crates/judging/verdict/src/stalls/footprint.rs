@@ -5,6 +5,7 @@
 use stallscope_evidence::Recording;
 
 use super::pace::Step;
+use crate::order::Order;
 use crate::significance::Precision;
 use crate::sorting::median;
 use crate::{DataName, Extent};
@@ -30,7 +31,7 @@ pub(super) fn around_each(addresses: &[u64], line_bytes: u64) -> Option<Vec<u64>
         for part in 0..windows {
             let mut order: Vec<usize> =
                 (part * addresses.len() / windows..(part + 1) * addresses.len() / windows).collect();
-            order.sort_by_key(|&index| addresses[index]);
+            order.order_by_key(|&index| addresses[index]);
             for (rank, &index) in order.iter().enumerate() {
                 let near = &order[rank.saturating_sub(NEIGHBOURS)..order.len().min(rank + NEIGHBOURS + 1)];
                 let mut distances: Vec<u64> =

@@ -2,9 +2,9 @@
 
 use super::claims::Claims;
 use super::pace;
+use crate::order::grouped;
 use crate::points::{Blocked, Point, Points};
 use crate::significance::{Precision, exceeds};
-use crate::sorting::grouped;
 use crate::{Clue, Detail};
 
 pub(super) fn charge(claims: &mut Claims) {

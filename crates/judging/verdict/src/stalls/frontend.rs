@@ -3,7 +3,7 @@
 use super::claims::Claims;
 use super::footprint;
 use super::pace::{self, Mark};
-use crate::sorting::grouped;
+use crate::order::grouped;
 use crate::{Cause, Clue};
 
 pub(super) fn charge(claims: &mut Claims) {

@@ -1,10 +1,11 @@
 //! How a loop's way through an array fits the way in which that is laid out.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use stallscope_disasm::Motion;
 
 use super::claims::Claims;
+use crate::order::set_of;
 use crate::points::{Loop, Walker};
 use crate::significance::Precision;
 use crate::{DataName, Fields, Order};
@@ -38,7 +39,7 @@ pub(super) fn few_fields(claims: &Claims, looped: Option<&Loop>, data: &DataName
 /// `addresses` are those that the strided access was seen to use.
 pub(super) fn order(claims: &Claims, looped: &Loop, strided: &Walker, addresses: &[u64]) -> Order {
     let (line_bytes, stride) = (claims.points.core.line_bytes, strided.stride.unwrap_or(1));
-    let columns = BTreeSet::from_iter(addresses.iter().map(|address| address % stride));
+    let columns = set_of(addresses.iter().map(|address| address % stride));
     let moves_across =
         Precision::Rough.is_met_by(columns.len()) && strided.outer_stride.is_none_or(|it| it % stride <= line_bytes);
     let moving = looped.walkers.iter().filter(|it| it.motion != Motion::Fixed && it.stride.is_some());

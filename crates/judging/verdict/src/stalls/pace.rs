@@ -2,6 +2,7 @@
 
 use stallscope_evidence::{Sample, ThreadId};
 
+use crate::order::Order;
 use crate::points::{Loop, Points};
 use crate::significance::{Precision, chance};
 use crate::sorting::median;
@@ -48,7 +49,7 @@ pub(super) fn steps(marks: Vec<Mark>) -> Vec<Step> {
 }
 
 fn steps_over(lag: usize, mut marks: Vec<Mark>) -> Vec<Step> {
-    marks.sort_by_key(|mark| (mark.thread, mark.time_ns));
+    marks.order_by_key(|mark| (mark.thread, mark.time_ns));
     let pairs = marks.iter().zip(marks.iter().skip(lag)).filter(|(first, second)| {
         first.thread == second.thread && GAPS_NS.contains(&((second.time_ns - first.time_ns) / lag as u64))
     });
@@ -57,7 +58,7 @@ fn steps_over(lag: usize, mut marks: Vec<Mark>) -> Vec<Step> {
         change: second.value.wrapping_sub(first.value) as i64 as f64,
     };
     let mut steps: Vec<Step> = pairs.map(step).collect();
-    steps.sort_by(|a, b| a.gap_ns.total_cmp(&b.gap_ns));
+    steps.order_by(|a, b| a.gap_ns.total_cmp(&b.gap_ns));
     steps
 }
 

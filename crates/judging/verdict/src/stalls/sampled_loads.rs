@@ -4,15 +4,15 @@
 //! say where slow data comes from, and not whether it matters. Only their periods can show that: a sample stands for
 //! that many loads, whose cycles can be held against those that the timer gives the instruction.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use stallscope_evidence::{DataAccess, Level, Recording, ThreadId};
 use stallscope_machine::CoreModel;
 
 use super::claims::Claims;
 use crate::cause::Class;
+use crate::order::{Groups, grouped, set_of};
 use crate::significance::{Precision, UNSEEN};
-use crate::sorting::grouped;
 use crate::{Cause, Clue, Detail};
 
 /// A load, with the level and the cycles that we believe.
@@ -29,7 +29,7 @@ struct Load<'a> {
 struct Lines<'a> {
     recording: &'a Recording,
     line_bytes: u64,
-    accesses: BTreeMap<(u32, u64), Vec<&'a DataAccess>>,
+    accesses: Groups<(u32, u64), &'a DataAccess>,
     /// The lines that several threads use, each with whether a store to it was sampled.
     common: BTreeMap<(u32, u64), bool>,
     has_several_threads: bool,
@@ -141,7 +141,7 @@ impl<'a> Lines<'a> {
     fn of(recording: &'a Recording, line_bytes: u64) -> Self {
         let has_several_threads = recording.hardware.accesses.windows(2).any(|pair| pair[0].thread != pair[1].thread);
         let mut lines =
-            Self { recording, line_bytes, accesses: BTreeMap::new(), common: BTreeMap::new(), has_several_threads };
+            Self { recording, line_bytes, accesses: Groups::default(), common: BTreeMap::new(), has_several_threads };
         lines.accesses = grouped(recording.hardware.accesses.iter().map(|access| (lines.key(access), access)));
         let common = lines.accesses.iter().filter(|(_, all)| all.iter().any(|other| other.thread != all[0].thread));
         lines.common = common.map(|(line, all)| (*line, all.iter().any(|access| access.writes))).collect();
@@ -176,7 +176,7 @@ impl<'a> Lines<'a> {
         let lines = grouped(shared.iter().map(|load| (self.key(load.access), ())));
         let line = lines.into_iter().max_by_key(|(_, hits)| hits.len()).map(|(line, _)| &self.accesses[&line]);
         let by_word = grouped(line.into_iter().flatten().map(|access| (access.address, access.thread)));
-        let is_private = |threads: &Vec<ThreadId>| BTreeSet::from_iter(threads).len() == 1;
+        let is_private = |threads: &Vec<ThreadId>| set_of(threads).len() == 1;
         if by_word.len() > 1 && by_word.values().all(is_private) { Detail::False } else { Detail::True }
     }
 }

@@ -9,9 +9,10 @@ use super::crowding::crowding;
 use super::footprint::{self, LONGEST_ORDERLY_LINES};
 use super::layout;
 use super::pace::{self, Mark};
+use crate::order::grouped;
 use crate::points::{Loop, Point, Points, Stall};
 use crate::significance::Precision;
-use crate::sorting::{grouped, median};
+use crate::sorting::median;
 use crate::{Clue, DataName, Detail, Extent, Order};
 
 pub(super) fn charge(claims: &mut Claims) {

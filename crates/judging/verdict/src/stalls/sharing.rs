@@ -6,10 +6,11 @@ use stallscope_disasm::Atomic;
 use stallscope_evidence::{Frame, Recording, ThreadId, Wait};
 
 use super::claims::Claims;
+use crate::order::{Groups, grouped};
 use crate::points::{Point, Points};
 use crate::roles::Roles;
 use crate::significance::Precision;
-use crate::sorting::{grouped, median};
+use crate::sorting::median;
 use crate::{Cause, Clue, Detail, Policy};
 
 /// Each touch is compared with at most this many on either side, which bounds the work.
@@ -97,7 +98,7 @@ pub(super) fn charge(claims: &mut Claims) {
 }
 
 /// Each line's touches in order of time, from the times when several CPUs were busy.
-fn touches_by_line(claims: &Claims) -> BTreeMap<(u32, u64), Vec<Touch>> {
+fn touches_by_line(claims: &Claims) -> Groups<(u32, u64), Touch> {
     let Points { recording, all, loops, core, .. } = claims.points;
     let is_parallel = parallel_ticks(recording, claims.policy);
     let mut touches = Vec::new();

@@ -1,11 +1,10 @@
 //! Which samples show the core at work, as against only showing no other cause.
 
-use std::collections::BTreeSet;
-
 use stallscope_disasm::Kind;
 
 use super::claims::Claims;
 use super::pace;
+use crate::order::set_of;
 use crate::roles::Duty;
 
 /// Returns an answer for each sample. It matters only for those that no detector claimed.
@@ -18,7 +17,7 @@ pub(super) fn find(claims: &Claims) -> Vec<bool> {
     }));
     let after_branches = Vec::from_iter(points.routines.iter().map(|routine| {
         let arms = routine.forks.iter().flat_map(|fork| &fork.arms).filter(|arm| !arm.draws_samples);
-        BTreeSet::from_iter(arms.flat_map(|arm| &arm.head).copied())
+        set_of(arms.flat_map(|arm| &arm.head).copied())
     }));
     let first_level = points.recording.run.machine.caches.level1_data.unwrap_or(0);
     let shows_work = points.all.iter().zip(&claims.working_sets).map(|(point, working_set)| {

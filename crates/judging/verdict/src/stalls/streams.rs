@@ -6,9 +6,10 @@ use super::claims::Claims;
 use super::crowding::crowding;
 use super::walks::{Runs, Stream, Track, find_streams};
 use super::{Streaming, footprint, layout};
+use crate::order::grouped;
 use crate::points::{Loop, Point, Points};
 use crate::significance::Precision;
-use crate::sorting::{grouped, median};
+use crate::sorting::median;
 use crate::{Bandwidth, Clue, Detail};
 
 pub(super) fn charge(claims: &mut Claims) {

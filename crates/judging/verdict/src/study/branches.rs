@@ -6,6 +6,7 @@ use serde::Serialize;
 use stallscope_evidence::{Block, Edge, Frame, Recording};
 
 use crate::Location;
+use crate::order::Order;
 
 #[derive(Serialize)]
 pub struct BranchView {
@@ -41,8 +42,8 @@ impl BranchView {
         let (mut edges, mut blocks) = (recording.hardware.edges.clone(), recording.hardware.blocks.clone());
         let is_timed = blocks.iter().any(|block| block.cycles.is_some());
         let cost = |block: &Block| if is_timed { block.cycles.unwrap_or(0) } else { block.runs };
-        edges.sort_by_key(|edge| Reverse(edge.taken));
-        blocks.sort_by_key(|block| Reverse(cost(block)));
+        edges.order_by_key(|edge| Reverse(edge.taken));
+        blocks.order_by_key(|block| Reverse(cost(block)));
 
         let at = |frame: Frame| {
             let module = recording.module(frame.module);

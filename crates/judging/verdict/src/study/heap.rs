@@ -4,8 +4,9 @@
 
 use std::ops::RangeInclusive;
 
+use crate::order::grouped;
 use crate::significance::Precision;
-use crate::sorting::{grouped, median};
+use crate::sorting::median;
 use crate::stalls::footprint::HOLE_IN_GAPS;
 
 /// An instruction's addresses that lie further apart belong to different objects, unless it has few.

@@ -7,8 +7,9 @@ use stallscope_disasm::Motion;
 use stallscope_evidence::{DataAccess, Frame};
 
 use super::Study;
+use crate::order::{Order, grouped};
 use crate::significance::Precision;
-use crate::sorting::{commonest, grouped, median};
+use crate::sorting::{commonest, median};
 use crate::stalls::footprint::LONGEST_ORDERLY_LINES;
 use crate::{Cause, DataName, Location};
 
@@ -131,7 +132,7 @@ impl Study<'_> {
         sites.retain(|(_, own)| {
             own.len() >= ((LEAST_TRACK * accesses.len() as f64) as usize).max(Precision::Fair.samples())
         });
-        sites.sort_by_key(|(_, own)| Reverse(own.len()));
+        sites.order_by_key(|(_, own)| Reverse(own.len()));
         let tracks = sites.into_iter().take(MOST_TRACKS).map(|(instruction, own)| Track {
             instruction,
             location: Location::at(self.recording, instruction),

@@ -8,8 +8,9 @@ use stallscope_evidence::{DataAccess, Level};
 
 use super::{Study, heap};
 use crate::data_names::is_kernel_address;
+use crate::order::{Order, grouped, set_of};
 use crate::significance::Precision;
-use crate::sorting::{commonest, grouped};
+use crate::sorting::commonest;
 use crate::{DataName, Location};
 
 pub struct MemoryView {
@@ -98,7 +99,7 @@ impl Study<'_> {
             }
         };
         let ranked = |mut rows: Vec<MemoryRow>| {
-            rows.sort_by(|a, b| b.share.total_cmp(&a.share).then(b.accesses.cmp(&a.accesses)));
+            rows.order_by(|a, b| b.share.total_cmp(&a.share).then(b.accesses.cmp(&a.accesses)));
             rows
         };
         let by_level = grouped(named.iter().map(|&it| ((it.0.level.is_none(), it.0.level), it)));
@@ -163,9 +164,8 @@ impl Study<'_> {
                 (count(|access| access.writes), count(|access| access.level == Some(Level::OtherCore)));
             let uses =
                 own.iter().map(|(it, _)| (self.recording.threads[it.thread.index()].tid, it.address % line_bytes));
-            let offsets =
-                BTreeMap::from_iter(grouped(uses).into_iter().map(|(tid, all)| (tid, BTreeSet::from_iter(all))));
-            let distinct = BTreeSet::from_iter(offsets.values().flatten()).len();
+            let offsets = BTreeMap::from_iter(grouped(uses).into_iter().map(|(tid, all)| (tid, set_of(all))));
+            let distinct = set_of(offsets.values().flatten()).len();
             (offsets.len() > 1 && (taken > 0 || writes > 0 && Precision::Least.is_met_by(own.len()))).then(|| {
                 SharedLine {
                     address: line * line_bytes,
@@ -180,7 +180,7 @@ impl Study<'_> {
             })
         });
         let mut shared = Vec::from_iter(shared);
-        shared.sort_by_key(|line| Reverse((line.from_other_cores, line.accesses)));
+        shared.order_by_key(|line| Reverse((line.from_other_cores, line.accesses)));
         shared
     }
 }
@@ -194,7 +194,7 @@ fn unite_variables(names: &mut [Object]) {
         _ => None,
     });
     let mut all = Vec::from_iter(grouped(variables));
-    all.sort_by_key(|(_, indexes)| Reverse(indexes.len()));
+    all.order_by_key(|(_, indexes)| Reverse(indexes.len()));
     for (variable, indexes) in &all {
         let usual =
             all.iter().take(MOST_ARRAYS).map(|(it, _)| it).find(|it| it.is_same_array_as(variable)).unwrap_or(variable);

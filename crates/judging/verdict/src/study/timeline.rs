@@ -6,8 +6,8 @@ use serde::Serialize;
 use stallscope_evidence::{Source, Thread, Wait};
 
 use super::Study;
+use crate::order::{Order, grouped};
 use crate::significance::Precision;
-use crate::sorting::grouped;
 
 const MOST_STEPS: usize = 300;
 const MOST_LANES: usize = 64;
@@ -44,7 +44,7 @@ impl Study<'_> {
         let mut threads = Vec::from_iter(grouped(slices));
         threads.sort_by_cached_key(|(_, own)| Reverse(own.iter().map(|(_, it)| it.running_us as u128).sum::<u128>()));
         let left_out = threads.split_off(threads.len().min(MOST_LANES)).len();
-        threads.sort_by_key(|(thread, _)| *thread);
+        threads.order_by_key(|(thread, _)| *thread);
 
         let spins = |index: usize| self.analysis.stalls.samples[index].charge.is_busy_waiting();
         let samples = grouped(

@@ -6,8 +6,8 @@ use stallscope_evidence::ThreadId;
 
 use super::run::Run;
 use crate::Cause;
+use crate::order::grouped;
 use crate::significance::Precision;
-use crate::sorting::grouped;
 
 pub(super) struct Batches<'a> {
     run: Run<'a>,

@@ -9,7 +9,8 @@ use super::nodes::{Nodes, Spell};
 use super::run::Run;
 use crate::charge::Charge;
 use crate::elapsed::ledger::{Ledger, Leg, Path};
-use crate::sorting::{grouped, heaviest};
+use crate::order::grouped;
+use crate::sorting::heaviest;
 use crate::{Cause, Spent};
 
 pub(super) struct Blame<'a> {

@@ -1,7 +1,5 @@
 //! The edges of the graph of waits: which nodes may be the reason for a wait.
 
-use std::collections::BTreeMap;
-
 use stallscope_evidence::{Awaited, ThreadId, Wait};
 
 use super::nodes::{Node, NodeId, Nodes};
@@ -9,7 +7,7 @@ use super::polling::{Polling, Relation};
 use super::run::Run;
 use super::wakers::Wakers;
 use crate::elapsed::moment::Waited;
-use crate::sorting::grouped;
+use crate::order::{Groups, Order, grouped};
 
 const MOST_CANDIDATES: usize = 8;
 
@@ -34,8 +32,8 @@ pub(super) struct Candidates {
 /// The nodes that lived in one moment, the busiest first.
 pub(super) struct Present {
     pub moment: usize,
-    by_process: BTreeMap<ThreadId, Vec<NodeId>>,
-    by_parent: BTreeMap<ThreadId, Vec<NodeId>>,
+    by_process: Groups<ThreadId, NodeId>,
+    by_parent: Groups<ThreadId, NodeId>,
     /// This one stands for all the threads that were too brief to be kept apart.
     brief: Option<NodeId>,
 }
@@ -51,9 +49,9 @@ impl Edges<'_> {
     pub fn present(&self, moment: usize) -> Present {
         let recording = self.run.recording;
         let mut parts = Vec::from_iter(self.run.moments[moment].parts.iter().filter(|part| part.lived() > 0.0));
-        parts.sort_by(|a, b| (b.running + b.queued).total_cmp(&(a.running + a.queued)));
+        parts.order_by(|a, b| (b.running + b.queued).total_cmp(&(a.running + a.queued)));
         let threads = || parts.iter().map(|part| part.thread);
-        let distinct = |mut all: BTreeMap<ThreadId, Vec<NodeId>>| {
+        let distinct = |mut all: Groups<ThreadId, NodeId>| {
             for nodes in all.values_mut() {
                 let mut seen = std::collections::BTreeSet::new();
                 nodes.retain(|node| seen.insert(*node));
@@ -212,6 +210,6 @@ impl Edges<'_> {
     }
 }
 
-fn listed(all: &BTreeMap<ThreadId, Vec<NodeId>>, process: ThreadId) -> &[NodeId] {
+fn listed(all: &Groups<ThreadId, NodeId>, process: ThreadId) -> &[NodeId] {
     all.get(&process).map_or(&[], Vec::as_slice)
 }

@@ -10,6 +10,7 @@ use crate::elapsed::moment::{Part, Waited};
 use crate::elapsed::shares::Divider;
 use crate::elapsed::team::Team;
 use crate::elapsed::{Ledger, starvation, waits};
+use crate::order::Order;
 use crate::{Cause, Detail};
 
 pub(super) type NodeId = usize;
@@ -168,7 +169,7 @@ impl<'a> Spell<'a> {
             }
         }
         all.retain(|(_, waited)| waited.amount > 0.0);
-        all.sort_by(|a, b| b.1.amount.total_cmp(&a.1.amount));
+        all.order_by(|a, b| b.1.amount.total_cmp(&a.1.amount));
         all
     }
 }

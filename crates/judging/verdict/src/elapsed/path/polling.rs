@@ -6,8 +6,8 @@ use stallscope_evidence::{StackId, ThreadId, Wait};
 use super::nodes::Node;
 use super::run::Run;
 use crate::elapsed::moment::Waited;
+use crate::order::{Groups, grouped};
 use crate::significance::Precision;
-use crate::sorting::grouped;
 
 /// The threads that a process's exit kills all end within this time of it.
 const KILLING_NS: u64 = 300_000;
@@ -33,7 +33,7 @@ pub(super) struct Polling<'a> {
     run: Run<'a>,
     sleeps: HashMap<(ThreadId, Option<StackId>), Sleeps>,
     /// Each thread started others at these times.
-    starts: std::collections::BTreeMap<ThreadId, Vec<u64>>,
+    starts: Groups<ThreadId, u64>,
 }
 
 impl<'a> Polling<'a> {

@@ -10,9 +10,9 @@ use crate::Policy;
 use crate::elapsed::lives::Life;
 use crate::elapsed::tasks;
 use crate::elapsed::team::Team;
+use crate::order::{Order, grouped, set_of};
 use crate::places::is_system;
 use crate::significance::Precision;
-use crate::sorting::grouped;
 
 /// The threads of smaller programs are followed one by one.
 const MOST_TEAMS: usize = 16;
@@ -28,7 +28,7 @@ pub(super) fn find(run: Run, wakers: &Wakers, policy: &Policy) -> Vec<Team> {
     let families = grouped(programs.iter().enumerate().map(|(index, program)| (*program, index)));
     let mut families = Vec::from_iter(families.into_values().filter(|threads| threads.len() > 1));
     let work = |threads: &[usize]| threads.iter().map(|&it| run.lives[it].useful + run.lives[it].meeting).sum::<f64>();
-    families.sort_by(|a, b| work(b).total_cmp(&work(a)));
+    families.order_by(|a, b| work(b).total_cmp(&work(a)));
     families.iter().take(MOST_TEAMS).filter_map(|threads| team_among(run, wakers, threads, policy)).collect()
 }
 
@@ -99,7 +99,7 @@ fn carriers(run: Run, threads: &[usize], busiest: usize) -> BTreeSet<usize> {
     let in_tasks = sampled
         .chain(blocked)
         .filter(|&(thread, stack)| run.roles.at(stack).task && recording.process_of(thread) == process);
-    let mut all = BTreeSet::from_iter(in_tasks.map(|(thread, _)| thread.index()));
+    let mut all = set_of(in_tasks.map(|(thread, _)| thread.index()));
     all.extend((!all.is_empty()).then_some(process.index()));
     all.retain(|thread| threads.binary_search(thread).is_ok());
     all

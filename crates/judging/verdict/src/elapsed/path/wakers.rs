@@ -1,15 +1,13 @@
 //! Which threads end another's waits: as eBPF saw it, as shared objects show it, or as timing suggests it.
 
-use std::collections::BTreeMap;
-
 use foldhash::HashMap;
 use stallscope_evidence::{FrameId, FutexWake, Recording, StackId, ThreadId, Waker};
 
 use super::run::Run;
 use crate::Policy;
 use crate::elapsed::moment::Waited;
+use crate::order::{Groups, Order, grouped, set_of};
 use crate::significance::Precision;
-use crate::sorting::grouped;
 
 /// eBPF's stacks and those of looks are unwound differently, so they are matched by this many innermost frames, or by one.
 const MATCHED_FRAMES: [usize; 2] = [4, 1];
@@ -25,10 +23,10 @@ type Shares = Vec<(u32, f64)>;
 pub(super) struct Wakers<'a> {
     run: Run<'a>,
     by_stack: HashMap<(u32, &'a [FrameId]), Shares>,
-    by_tid: BTreeMap<u32, Vec<ThreadId>>,
+    by_tid: Groups<u32, ThreadId>,
     /// These threads were seen to wait at each pipe or socket.
-    by_inode: BTreeMap<u64, Vec<ThreadId>>,
-    by_timing: BTreeMap<ThreadId, Vec<ThreadId>>,
+    by_inode: Groups<u64, ThreadId>,
+    by_timing: Groups<ThreadId, ThreadId>,
 }
 
 impl<'a> Wakers<'a> {
@@ -47,7 +45,7 @@ impl<'a> Wakers<'a> {
             (key, Shares::from_iter(by_waker.into_iter().map(|(tid, parts)| (tid, parts.iter().sum()))))
         });
         let slices = recording.ticks.iter().flat_map(|tick| &tick.slices);
-        let waits = std::collections::BTreeSet::from_iter(slices.filter_map(|it| Some((it.thread, it.state.call()?))));
+        let waits = set_of(slices.filter_map(|it| Some((it.thread, it.state.call()?))));
         let mut by_inode =
             grouped(waits.into_iter().flat_map(|(thread, call)| {
                 recording.ties.calls[call.index()].ends().map(move |ends| (ends.own, thread))
@@ -73,7 +71,7 @@ impl<'a> Wakers<'a> {
         let keys = keys(recording, recording.threads[thread.index()].tid, waited.stack?);
         let mut shares = keys.iter().find_map(|key| self.by_stack.get(key))?.clone();
         shares.retain(|(tid, _)| !self.with_tid(*tid).is_empty());
-        shares.sort_by(|a, b| b.1.total_cmp(&a.1));
+        shares.order_by(|a, b| b.1.total_cmp(&a.1));
         let (covered, most) = (shares.iter().map(|(_, part)| part).sum(), shares.first().map_or(0.0, |it| it.1));
         let telling = shares.iter().take(MOST_WAKERS).filter(|(_, part)| *part >= self.run.policy.notable_share * most);
         Some((telling.flat_map(|(tid, _)| self.with_tid(*tid)).copied().collect(), covered))
@@ -111,17 +109,17 @@ fn keys(recording: &Recording, tid: u32, stack: StackId) -> [(u32, &[FrameId]); 
 }
 
 /// Finds the threads that mostly have just woken or blocked when another wakes.
-fn by_timing(recording: &Recording, policy: &Policy) -> BTreeMap<ThreadId, Vec<ThreadId>> {
+fn by_timing(recording: &Recording, policy: &Policy) -> Groups<ThreadId, ThreadId> {
     let switches = &recording.ties.switches;
     let wakings = switches.iter().enumerate().filter(|(_, switch)| !switch.blocks).map(|(index, switch)| {
         let before = switches[..index].iter().rev().take_while(|it| switch.time_ns - it.time_ns < WAKING_NS);
         (switch.thread, before.take(MOST_WAKERS).map(|it| it.thread).find(|&other| other != switch.thread))
     });
     let followers = grouped(wakings).into_iter().filter(|(_, all)| Precision::Least.is_met_by(all.len()));
-    let leaders = followers.map(|(thread, all)| {
+    let leaders = followers.flat_map(|(thread, all)| {
         let counted = grouped(all.iter().flatten().map(|&other| (other, ()))).into_iter();
         let usual = counted.filter(|(_, times)| times.len() as f64 > policy.large_share * all.len() as f64);
-        (thread, usual.map(|(other, _)| other).collect())
+        Vec::from_iter(usual.map(|(other, _)| (thread, other)))
     });
-    leaders.collect()
+    grouped(leaders)
 }

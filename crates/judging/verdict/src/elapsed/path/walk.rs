@@ -1,14 +1,12 @@
 //! Walks back from the end of the run. The path goes into a child where its end was waited for, and back to whoever
 //! started it where it began. In between, the waits of each moment say whose time it is.
 
-use std::collections::BTreeMap;
-
 use stallscope_evidence::ThreadId;
 
 use super::branches::{Branch, Search};
 use super::edges::Edges;
 use super::nodes::{Node, NodeId};
-use crate::sorting::grouped;
+use crate::order::{Groups, Order, grouped};
 
 /// This many of the latest ends are tried at one time.
 const MOST_ENDS: usize = 16;
@@ -64,12 +62,12 @@ pub(super) fn walk(edges: &Edges, mut take: impl FnMut(std::ops::Range<u64>, usi
 }
 
 /// For each process, returns its threads and children that ended, in that order.
-fn ends_by_waiter(edges: &Edges) -> BTreeMap<ThreadId, Vec<NodeId>> {
+fn ends_by_waiter(edges: &Edges) -> Groups<ThreadId, NodeId> {
     let all = &edges.nodes.all;
     let ended = (0..all.len()).filter(|&id| !all[id].spells.is_empty());
     let ended = ended.filter(|&id| edges.run.recording.ties.lifetimes[all[id].first.index()].end_ns.is_some());
     let mut ends = grouped(ended.map(|id| (edges.parent_of(all[id].first).unwrap_or(all[id].process), id)));
-    ends.values_mut().for_each(|ids| ids.sort_by_key(|&id| all[id].end_ns));
+    ends.values_mut().for_each(|ids| ids.order_by_key(|&id| all[id].end_ns));
     ends
 }
 
