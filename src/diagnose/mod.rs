@@ -83,6 +83,7 @@ fn watch(arguments: &Diagnose, child: &mut Option<Child>) -> Result<Recording> {
         delay: arguments.delay.unwrap_or_default(),
         duration: arguments.duration,
         debuginfod: crate::recorded::debuginfod(),
+        wants_waits: true,
     };
     let mut line = ProgressLine::new(arguments.pid.is_none());
     let Watched { mut recording, child: started } = collect::watch(&options, &mut |progress| line.show(progress))?;

@@ -161,6 +161,7 @@ pub fn run(cpus: u32) -> Run {
         limits: Limits { cpus, ..Limits::default() },
         lost_samples: 0,
         sampled_until_ns: Default::default(),
+        rests_ns: Vec::new(),
         counters: None,
         ranks: Default::default(),
     }

@@ -58,6 +58,8 @@ pub enum Obstacle {
     BpfNeedsBtf,
     #[error("the kernel refused the eBPF program, which needs Linux 5.15 ({error})")]
     BpfRefused { error: String },
+    #[error("eBPF would slow a program that switches threads so often")]
+    BpfTooCostly,
     #[error("its samples are of {}", events.join(", "))]
     OtherEvents { events: Vec<String> },
     #[error("{}", Vec::from_iter(.0.iter().map(Self::to_string)).join(", and "))]
@@ -152,6 +154,12 @@ pub enum Gap {
     Multiplexed { event: String, share: f64 },
     #[error("Sampling stopped early, because the file could not grow.")]
     FileCouldNotGrow,
+    #[error("It switches threads so often that it was sampled for only {:.0}% of the time.{}", 100.0 * share, cost(*slowdown))]
+    WatchedInWindows { share: f64, slowdown: Option<f64> },
+    #[error(
+        "It starts {a_second} processes or threads a second, so watching may have slowed it by over 10%. --source os costs less."
+    )]
+    CostlyStarts { a_second: u64 },
     #[error("Regions that lacked an end, and ran on until an outer one or their thread ended: {}.", first_few(.0, MOST_NAMED))]
     UnendedRegions(Vec<String>),
     #[error("Regions that were open when counting ended, whose last calls are left out: {}.", first_few(.0, MOST_NAMED))]
@@ -211,6 +219,12 @@ const MOST_NAMED: usize = 3;
 pub fn first_few(names: &[String], most: usize) -> String {
     let more = if names.len() > most { format!(" and {} more", names.len() - most) } else { String::new() };
     names[..names.len().min(most)].join(", ") + &more
+}
+
+fn cost(slowdown: Option<f64>) -> String {
+    let said =
+        |share: f64| format!(" Watching still slowed it by at least {:.0}%; --source os costs less.", 100.0 * share);
+    slowdown.filter(|&share| share > 0.1).map(said).unwrap_or_default()
 }
 
 fn how_to_name(runtime: Option<&str>, command: &[String]) -> String {

@@ -80,10 +80,15 @@ impl Tracer {
         let is_late = |sum: &&Sum| sum.last_ns > end_ns;
         let late = std::collections::BTreeSet::from_iter(ended.iter().filter(is_late).map(|sum| sum.row.thread.tid));
         waiting.retain(|sum| !late.contains(&sum.row.thread.tid));
-        // Detaching waits on the kernel for a tenth of a second, in which the answer can be worked out.
-        let program = self.program.take();
-        let _ = std::thread::Builder::new().spawn(move || drop(program));
+        self.detach();
         [ended, waiting]
+    }
+
+    /// This waits on the kernel for a tenth of a second, in which other work can be done.
+    fn detach(&mut self) {
+        if let Some(program) = self.program.take() {
+            let _ = std::thread::Builder::new().spawn(move || drop(program));
+        }
     }
 
     /// Waits and threads for which the kernel's tables had no room.
@@ -95,5 +100,11 @@ impl Tracer {
         let keys = Vec::from_iter(self.sums.keys().flatten().filter(|key| is_due(maps::period(key))));
         let take = |key| Some(Sum::parse(key, self.sums.get(&key, 0).ok().filter(|_| self.sums.remove(&key).is_ok())?));
         keys.into_iter().filter_map(take).collect()
+    }
+}
+
+impl Drop for Tracer {
+    fn drop(&mut self) {
+        self.detach();
     }
 }

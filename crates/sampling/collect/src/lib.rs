@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod access;
+mod budget;
 mod off_cpu;
 mod options;
 mod os;
@@ -28,5 +29,5 @@ pub use own_work::{Taken, sample_own_work};
 pub use precise::precise_samplers;
 pub use ranks::own_rank;
 pub use session::Progress;
-pub use survey::survey;
+pub use survey::{Monitor, glimpse, survey};
 pub use watch::{Watched, watch};

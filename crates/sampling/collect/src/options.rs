@@ -11,6 +11,15 @@ pub struct Options {
     pub delay: Duration,
     pub duration: Option<Duration>,
     pub debuginfod: stallscope_profile::Debuginfod,
+    /// Whether to add up each thread's waits, for which eBPF is loaded if that is allowed.
+    pub wants_waits: bool,
+}
+
+impl Options {
+    pub fn of(target: Target) -> Self {
+        let (source, delay, duration, debuginfod) = Default::default();
+        Self { target, source, delay, duration, debuginfod, wants_waits: true }
+    }
 }
 
 #[derive(Clone, Debug)]

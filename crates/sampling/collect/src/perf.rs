@@ -33,6 +33,7 @@ const SPARE_DESCRIPTORS: usize = 24;
 
 pub(crate) struct PerfSampler {
     rings: Vec<Ring>,
+    ring_bytes: usize,
     timers: Vec<Event>,
     timers_enabled: bool,
     pub kernel_samples: bool,
@@ -85,13 +86,14 @@ impl PerfSampler {
     /// Opens the richest form that the kernel allows. `at_exec` is for a child that has yet to exec.
     pub fn open(root: u32, at_exec: bool) -> io::Result<Self> {
         let mut refusal = io::ErrorKind::Unsupported.into();
-        let cpus: Vec<usize> = online_cpus("/".as_ref()).into_iter().map(|cpu| cpu as usize).collect();
-        let mut ring_bytes = (RING_BUDGET / cpus.len().max(1)).clamp(512 << 10, LARGEST_RING).next_power_of_two();
+        let cpus = online_cpus("/".as_ref()).len();
+        let mut ring_bytes = (RING_BUDGET / cpus.max(1)).clamp(512 << 10, LARGEST_RING).next_power_of_two();
         for (kernel_samples, switches) in [(true, true), (false, true), (true, false), (false, false)] {
             loop {
                 let (rings, timers, pending, detached_ns, in_exec) = Default::default();
                 let mut sampler = Self {
                     rings,
+                    ring_bytes,
                     timers,
                     timers_enabled: true,
                     kernel_samples,
@@ -104,10 +106,7 @@ impl PerfSampler {
                     waits: None,
                     pending,
                 };
-                match sampler
-                    .follow_tree(root, at_exec, &cpus, ring_bytes)
-                    .and_then(|()| check_spare(SPARE_DESCRIPTORS))
-                {
+                match sampler.follow_tree(root, at_exec).and_then(|()| check_spare(SPARE_DESCRIPTORS)) {
                     Ok(()) => return Ok(sampler),
                     Err(error) if error.raw_os_error() == Some(libc::ENOMEM) && ring_bytes > SMALLEST_RING => {
                         ring_bytes /= 2
@@ -120,17 +119,14 @@ impl PerfSampler {
     }
 
     /// Threads that start meanwhile either inherit the events or are found by the next pass.
-    fn follow_tree(&mut self, root: u32, at_exec: bool, cpus: &[usize], ring_bytes: usize) -> io::Result<()> {
-        let mut followed = HashSet::new();
+    fn follow_tree(&mut self, root: u32, at_exec: bool) -> io::Result<()> {
+        let (cpus, mut followed) = (online_cpus("/".as_ref()), HashSet::new());
         let mut refusal = io::Error::from_raw_os_error(libc::ESRCH);
         for _ in 0..ATTACH_PASSES {
             let new: Vec<u32> =
                 tree::threads_under(root).into_iter().map(|(_, tid)| tid).filter(|&tid| followed.insert(tid)).collect();
             for &tid in &new {
-                match cpus
-                    .iter()
-                    .enumerate()
-                    .try_for_each(|(ring, &cpu)| self.follow(tid, cpu, ring, at_exec, ring_bytes))
+                match cpus.iter().enumerate().try_for_each(|(ring, &cpu)| self.follow(tid, cpu as usize, ring, at_exec))
                 {
                     // It has ended, or belongs to a more privileged descendant.
                     Err(error) if matches!(error.raw_os_error(), Some(libc::ESRCH | libc::EACCES)) => refusal = error,
@@ -144,7 +140,7 @@ impl PerfSampler {
         if self.rings.is_empty() { Err(refusal) } else { Ok(()) }
     }
 
-    fn follow(&mut self, tid: u32, cpu: usize, ring: usize, start_at_exec: bool, ring_bytes: usize) -> io::Result<()> {
+    fn follow(&mut self, tid: u32, cpu: usize, ring: usize, start_at_exec: bool) -> io::Result<()> {
         let timer = Timer { kernel: self.kernel_samples, start_at_exec, ..timed::timer() };
         // This one takes no samples, and stays on while the timers rest.
         let tracker = Event::open(&Timer { processes: true, switches: self.switches, ..timer }, tid, cpu)?;
@@ -152,7 +148,8 @@ impl PerfSampler {
             ring.adopt(tracker)?;
         } else {
             // Past the limit on locked memory, mmap says EPERM.
-            self.rings.push(Ring::map(tracker, ring_bytes).map_err(|_| io::Error::from_raw_os_error(libc::ENOMEM))?);
+            self.rings
+                .push(Ring::map(tracker, self.ring_bytes).map_err(|_| io::Error::from_raw_os_error(libc::ENOMEM))?);
         }
         for period_ns in PERIODS_NS {
             let event = Event::open(&Timer { period_ns, ..timer }, tid, cpu)?;
@@ -182,6 +179,26 @@ impl PerfSampler {
                 // A timer that stays as it was costs time or samples, not correctness.
                 let _ = timer.set_enabled(enabled);
             }
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.rings.is_empty()
+    }
+
+    /// Takes all timers and trackers off all threads. Their rings must have been drained.
+    pub fn close(&mut self) {
+        self.timers.clear();
+        self.rings.clear();
+        self.in_exec.clear();
+        self.scripts.close();
+    }
+
+    /// It stays closed unless every thread can be followed, since /proc must then find what they start.
+    pub fn reopen(&mut self, root: u32) {
+        self.timers_enabled = true;
+        if self.follow_tree(root, false).and_then(|()| check_spare(SPARE_DESCRIPTORS)).is_err() {
+            self.close();
         }
     }
 

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use stallscope_evidence::{Gap, OffCpu};
+use stallscope_evidence::{Gap, Obstacle, OffCpu};
 use stallscope_process::child::Child;
 use stallscope_process::clock::{Clock, GRACE, Jitter, MILLISECOND, own_cpu_ns};
 use stallscope_process::signals::Received;
 use stallscope_profile::{Recorder, SAMPLING_WINDOW_NS};
 
+use crate::budget::Budget;
 use crate::os::Poller;
 use crate::os::limits::LimitWatch;
 use crate::sampler::Sampler;
@@ -32,6 +33,8 @@ pub(crate) struct Session {
     pub limits: LimitWatch,
     pub off_cpu: Option<OffCpu>,
     pub notes: Vec<Gap>,
+    /// Runs that are held against each other have none, since they must be watched alike.
+    pub budget: Option<Budget>,
 }
 
 impl Session {
@@ -48,6 +51,7 @@ impl Session {
             if now_ns >= next_tick_ns {
                 let cpu_before_ns = own_cpu_ns();
                 self.tick(now_ns);
+                self.keep_budget(now_ns);
                 if self.tasks.get(self.subject.pid()).is_none() && self.subject.ending().is_some() {
                     break;
                 }
@@ -108,10 +112,37 @@ impl Session {
         }
     }
 
+    /// Closes or opens the events, when the budget says so.
+    fn keep_budget(&mut self, now_ns: u64) {
+        let (Sampler::Perf(perf), Some(budget)) = (&mut self.sampler, &mut self.budget) else { return };
+        let was_resting = budget.is_resting();
+        budget.take_tick(now_ns, self.tasks.used);
+        match (was_resting, budget.is_resting()) {
+            (false, true) => {
+                // Sums of a part of the run would pass for those of all of it.
+                if perf.waits.take().is_some() {
+                    self.off_cpu = Some(OffCpu { without_bpf: Some(Obstacle::BpfTooCostly), ..OffCpu::default() });
+                    self.recorder.off_cpu = Default::default();
+                }
+                perf.drain(self.clock, self.clock.now(), &mut self.tasks, &mut self.recorder);
+                perf.close();
+            }
+            (true, false) => {
+                perf.reopen(self.poller.root);
+                let processes = self.tasks.iter().filter(|task| task.tid == task.pid).map(|task| task.pid);
+                processes.filter(|&pid| self.poller.interpreters.has(pid)).for_each(|pid| perf.scripts.watch(pid));
+            }
+            _ => return,
+        }
+        self.poller.set_announced(perf.is_open(), &mut self.tasks, &mut self.recorder);
+    }
+
     fn tick(&mut self, now_ns: u64) {
         for pid in self.recorder.take_new_interpreters() {
             let is_readable = self.poller.find_interpreter(pid);
-            if let (true, Sampler::Perf(perf)) = (is_readable, &mut self.sampler) {
+            if let (true, Sampler::Perf(perf)) = (is_readable, &mut self.sampler)
+                && perf.is_open()
+            {
                 perf.scripts.watch(pid);
             }
         }

@@ -62,8 +62,10 @@ pub(crate) struct Tasks {
     missed_records: bool,
     /// Whether some process sends no records, so that its threads and children must be searched for.
     has_silent_process: bool,
-    /// The running time of all threads, and of those that were being sampled.
-    running_us: u64,
+    /// What all threads have used, and how many were announced.
+    pub used: Counters,
+    pub starts: u64,
+    /// The running time of those that were being sampled.
     sampled_us: u64,
 }
 
@@ -94,7 +96,7 @@ impl Task {
         let uncounted_ns = if self.ran_until_exit { length_ns / 2 } else { 0 };
         let running_ns = (owed.running_ns + uncounted_ns).min(length_ns);
         let (queued_ns, system_ns) = (owed.queued_ns.min(length_ns - running_ns), owed.system_ns.min(running_ns));
-        self.reported = self.reported.plus(Counters { running_ns, queued_ns, system_ns, faults: owed.faults });
+        self.reported = self.reported.plus(Counters { running_ns, queued_ns, system_ns, ..owed });
         self.is_elusive = self.state == State::Runnable && (running_ns + queued_ns) * 4 < length_ns * 3;
         self.ran_in_last_tick = running_ns > 0;
         self.queued_in_last_tick = queued_ns * 10 > length_ns;
@@ -159,6 +161,7 @@ impl Tasks {
         let name =
             self.get(parent_tid).and_then(|parent| recorder.thread_mut(parent.id)).map(|parent| parent.name.clone());
         self.make_room(tid);
+        self.starts += 1;
         let starter = self.get(parent_tid).map(|parent| parent.id);
         let task = self.ensure(pid, tid, recorder);
         task.rename(&name.unwrap_or_default(), recorder);
@@ -234,7 +237,7 @@ impl Tasks {
 
     /// Whether enough of the work was seen for its samples to be worth keeping.
     pub fn were_mostly_sampled(&self) -> bool {
-        self.sampled_us * 3 > self.running_us
+        self.sampled_us * 3 > self.used.running_ns / 1000
     }
 
     /// Whether threads may have started unseen since the last call.
@@ -248,8 +251,9 @@ impl Tasks {
         let all = self.by_tid.values_mut().chain(&mut self.replaced);
         let mut slices = Vec::new();
         for task in all {
+            let before = task.reported;
             let slice = task.slice(end_ns, length_ns);
-            self.running_us += slice.running_us;
+            self.used = self.used.plus(task.reported.since(before));
             self.sampled_us += if task.is_sampled { slice.running_us } else { 0 };
             slices.push(slice);
             if let Some(lifetime) = recorder.ties.lifetime_mut(task.id).filter(|_| task.state == State::Exited) {

@@ -14,6 +14,7 @@ use stallscope_process::{Error, Job, helper};
 use stallscope_profile::Recorder;
 use stallscope_stat::Counting;
 
+use crate::budget::Budget;
 use crate::os::Poller;
 use crate::os::limits::LimitWatch;
 use crate::precise::Precise;
@@ -47,7 +48,7 @@ pub(crate) fn watch_job(
     helper::reap_ended();
     let earlier_usage = child::usage_of_children();
     // Runs that are compared need neither, and must not be slowed by them.
-    let (mut regions, wants_waits) = (job.is_none().then(RegionWatch::offer).flatten(), job.is_none());
+    let (mut regions, wants_waits) = (job.is_none().then(RegionWatch::offer).flatten(), options.wants_waits);
     let (mut subject, gate, command) = match &options.target {
         Target::Command(command) => {
             // Orphans become ours, so a program that forks into the background stays in sight.
@@ -111,7 +112,8 @@ pub(crate) fn watch_job(
     let (tasks, mut recorder, limits) =
         (Tasks::default(), Recorder::new(Arch::HOST, options.debuginfod.clone()), LimitWatch::start());
     regions.iter().for_each(|regions| regions.label(clock, &mut recorder));
-    let mut session = Session { subject, sampler, clock, poller, tasks, recorder, limits, off_cpu, notes: Vec::new() };
+    let (notes, budget) = (Vec::new(), job.is_none().then(Budget::default));
+    let mut session = Session { subject, sampler, clock, poller, tasks, recorder, limits, off_cpu, notes, budget };
     if goes_on {
         if from_exec {
             session.tasks.ensure(session.subject.pid(), session.subject.pid(), &mut session.recorder);
@@ -154,6 +156,7 @@ impl Session {
         let why_unsampled = match std::mem::replace(&mut self.sampler, Sampler::None) {
             Sampler::Perf(perf) => {
                 self.notes.extend(perf.scripts.notes());
+                self.notes.extend(self.budget.as_ref().and_then(|budget| budget.note(self.tasks.starts)));
                 has_cut_stacks |= perf.scripts.has_cut_stacks;
                 (lost_samples, sampled_until_ns) = (perf.lost, perf.detached_ns);
                 self.off_cpu.iter_mut().zip(perf.waits).for_each(|(off_cpu, waits)| off_cpu.lost = waits.tracer.lost());
@@ -193,6 +196,7 @@ impl Session {
             limits,
             lost_samples,
             sampled_until_ns,
+            rests_ns: self.budget.map(|budget| budget.rests_ns).unwrap_or_default(),
             counters,
             ranks: self.poller.ranks.finish(),
         };

@@ -88,6 +88,7 @@ impl Loop {
                 source: Some(source),
                 delay: Duration::ZERO,
                 duration: Some(duration),
+                wants_waits: true,
                 debuginfod: Default::default(),
             },
             &mut |_| {},

@@ -9,6 +9,9 @@ use crate::significance::Precision;
 use crate::stalls::Stalls;
 use crate::{Cause, Policy};
 
+/// The program has switched constantly for at least this long when a rest begins.
+const BEFORE_REST_NS: u64 = 150_000_000;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Work {
     pub charge: Charge,
@@ -75,6 +78,15 @@ impl<'a> WorkSplitter<'a> {
         }
     }
 
+    /// A rest lasts for as long as the program does what it did before, so later samples say nothing of it.
+    fn standing_for<'b>(&self, samples: &'b [usize], during: &Range<u64>) -> &'b [usize] {
+        let (rests, middle) = (&self.recording.run.rests_ns, during.start.midpoint(during.end));
+        let rest = rests.get(rests.partition_point(|it| it.end < middle)).filter(|it| it.start <= middle);
+        let Some(rest) = rest else { return self.nearest(samples, during) };
+        let earlier = &samples[..samples.partition_point(|&it| self.recording.samples[it].time_ns < rest.end)];
+        self.nearest(earlier, &(rest.start.saturating_sub(BEFORE_REST_NS)..rest.start))
+    }
+
     pub fn work(&self, thread: ThreadId, during: Range<u64>, mut counted: Counted) -> Vec<Work> {
         if counted.running_ns <= 0.0 {
             return Vec::new();
@@ -94,7 +106,7 @@ impl<'a> WorkSplitter<'a> {
         // of its kind. If hardly any is sampled, the rest say nothing about it.
         let is_typical = self.everyone.len() as f64 * 1e6 * self.policy.typical_gap_ms > self.unlooked_ns;
         let may_borrow = own.is_empty() && is_typical && matches!(self.recording.run.source, Source::Perf { .. });
-        let samples = self.nearest(if may_borrow { &self.everyone } else { own }, &during);
+        let samples = self.standing_for(if may_borrow { &self.everyone } else { own }, &during);
         let in_kernel = |&index: &usize| {
             self.recording.samples[index].context == Context::Kernel || self.stalls.samples[index].follows_syscall
         };

@@ -12,6 +12,8 @@ pub(crate) struct Counters {
     pub queued_ns: u64,
     pub system_ns: u64,
     pub faults: u64,
+    /// How often it came onto a CPU.
+    pub switches: u64,
 }
 
 impl Counters {
@@ -21,6 +23,7 @@ impl Counters {
             queued_ns: with(self.queued_ns, other.queued_ns),
             system_ns: with(self.system_ns, other.system_ns),
             faults: with(self.faults, other.faults),
+            switches: with(self.switches, other.switches),
         }
     }
 
@@ -88,6 +91,7 @@ impl TaskFiles {
             queued_ns: scheduler.as_ref().map_or(0, |stats| stats.run_delay),
             system_ns: stat.stime * tick_ns,
             faults: stat.minflt + stat.majflt,
+            switches: scheduler.as_ref().map_or(0, |stats| stats.pcount),
         };
         Some(Reading {
             counters,

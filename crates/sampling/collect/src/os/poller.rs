@@ -21,7 +21,7 @@ const MOST_EARLY_LOOKS: usize = 4;
 
 pub(crate) struct Poller {
     /// The process whose descendants are watched: ours, if we started the command.
-    root: u32,
+    pub root: u32,
     /// Whether perf records announce threads and mappings, so that we need not search for them.
     announced: bool,
     newest_id: Option<u32>,
@@ -89,6 +89,15 @@ impl Poller {
                 task.files.close();
             }
         }
+    }
+
+    /// It is for when perf events are closed or opened again, after which they say nothing of what came between.
+    pub fn set_announced(&mut self, announced: bool, tasks: &mut Tasks, recorder: &mut Recorder) {
+        self.announced = announced;
+        tasks.forget_switches();
+        self.discover(tasks, recorder);
+        let processes = HashMap::<_, _>::from_iter(tasks.iter().map(|task| (task.pid, task.tid)));
+        processes.into_iter().filter(|_| announced).for_each(|(pid, tid)| maps::record(pid, tid, true, recorder));
     }
 
     pub fn forget(&mut self, pid: u32) {

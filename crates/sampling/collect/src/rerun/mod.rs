@@ -69,6 +69,7 @@ impl Runner {
             target: Target::Command(job.command.clone()),
             source,
             delay: Duration::ZERO,
+            wants_waits: false,
             duration,
             debuginfod: Default::default(),
         };

@@ -63,6 +63,12 @@ impl ScriptTimers {
         }
     }
 
+    /// The readers' own events go too, since any open event keeps the kernel at work in every switch.
+    pub fn close(&mut self) {
+        self.watched.clear();
+        self.readers = None;
+    }
+
     fn open(&mut self, pid: u32) -> io::Result<Vec<Event>> {
         let readers = match &mut self.readers {
             Some(readers) => readers,

@@ -17,6 +17,7 @@ pub(super) struct Census {
     living: BTreeMap<u32, Process>,
     ended: Vec<Surveyed>,
     has_looked: bool,
+    ignores_outsiders: bool,
 }
 
 #[derive(Default)]
@@ -33,9 +34,15 @@ struct Process {
 }
 
 impl Census {
+    pub fn of_members_alone() -> Self {
+        Self { ignores_outsiders: true, ..Self::default() }
+    }
+
     /// `seconds` have passed since the last look. `members` is None for the whole machine.
     pub fn look(&mut self, seconds: f64, members: Option<&HashSet<u32>>) {
         let others = numbered_entries("/proc").filter(|&pid| pid != std::process::id());
+        let others =
+            others.filter(|pid| !self.ignores_outsiders || members.is_none_or(|members| members.contains(pid)));
         let stats =
             BTreeMap::from_iter(others.filter_map(|pid| Some((pid, read_proc::<Stat>(format!("/proc/{pid}/stat"))?))));
         let is_gone = |pid: &u32, it: &mut Process| {
@@ -63,6 +70,20 @@ impl Census {
             process.look(pid, stat, self.has_looked.then_some(seconds));
         }
         self.has_looked = true;
+    }
+
+    /// Starts their sums afresh.
+    pub fn take_living(&mut self) -> Vec<Surveyed> {
+        self.ended.clear();
+        let living = self
+            .living
+            .values_mut()
+            .filter(|it| it.stat.as_ref().is_some_and(|stat| stat.state != 'Z' || stat.num_threads > 1));
+        let taken = living.map(|Process { summary, .. }| {
+            let fresh = Surveyed { pid: summary.pid, command: summary.command.clone(), ..Surveyed::default() };
+            std::mem::replace(summary, fresh)
+        });
+        taken.filter(|process| process.seconds > 0.0).collect()
     }
 
     pub fn finish(self) -> Vec<Surveyed> {

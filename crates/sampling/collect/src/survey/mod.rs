@@ -1,6 +1,7 @@
 //! Watches a whole machine or a cgroup. It only reads files, and neither traces nor signals any process.
 
 mod census;
+mod monitor;
 mod scope;
 
 use std::collections::{BTreeSet, HashSet};
@@ -8,6 +9,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use census::Census;
+pub use monitor::Monitor;
 use scope::Scope;
 use stallscope_evidence::{Pressure, Quota, Recording, Survey};
 use stallscope_machine::{Cgroup, CpuTime, online_cpus};
@@ -82,10 +84,17 @@ pub fn survey(
     let busiest =
         survey.processes.iter().filter(|it| it.is_inside).max_by(|a, b| a.cpu_seconds.total_cmp(&b.cpu_seconds));
     let busiest = busiest.filter(|it| !is_interrupted && it.cpu_seconds > LEAST_SAMPLED_CPUS * survey.seconds);
-    let sampled = busiest.and_then(|process| {
-        let (target, duration) = (Target::Process(process.pid), Some(duration.min(LONGEST_SAMPLING)));
-        let options = Options { target, source: Some(SourceChoice::Perf), delay: Duration::ZERO, duration, debuginfod };
-        watch_job(&options, signals, None, &mut |_| {}).ok().map(|watched| watched.recording)
-    });
+    let sampled = busiest.and_then(|process| sample(process.pid, duration.min(LONGEST_SAMPLING), debuginfod, signals));
     Ok((survey, sampled))
+}
+
+/// Returns timer samples of a running process, if perf events are allowed on it.
+pub fn glimpse(pid: u32, duration: Duration) -> Option<Recording> {
+    sample(pid, duration, Debuginfod::default(), Rc::new(Signals::take_over().ok()?))
+}
+
+fn sample(pid: u32, duration: Duration, debuginfod: Debuginfod, signals: Rc<Signals>) -> Option<Recording> {
+    let (source, duration) = (Some(SourceChoice::Perf), Some(duration));
+    let options = Options { source, duration, debuginfod, wants_waits: false, ..Options::of(Target::Process(pid)) };
+    watch_job(&options, signals, None, &mut |_| {}).ok().map(|watched| watched.recording)
 }

@@ -216,6 +216,7 @@ impl SampleFile {
             usage: None,
             limits: Limits { cpus: known.cpus.or(features.cpus).unwrap_or(0), ..Limits::default() },
             sampled_until_ns: Default::default(),
+            rests_ns: Vec::new(),
             lost_samples: self.survey.lost,
             counters: None,
             ranks: BTreeMap::new(),
