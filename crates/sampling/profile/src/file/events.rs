@@ -22,7 +22,7 @@ const INSTRUCTIONS: [&str; 5] =
     ["inst_retired.any", "inst_retired.any_p", "inst_retired.prec_dist", "inst_retired", "ex_ret_instr"];
 
 impl SampleFile {
-    pub(super) fn sampled_events(&self) -> Vec<SampledEvent> {
+    pub fn sampled_events(&self) -> Vec<SampledEvent> {
         let coverage = |index: usize| self.circumstances.coverage.get(index).copied().flatten();
         let events = self.events().iter().enumerate();
         events.map(|(index, event)| SampledEvent { coverage: coverage(index), ..describe(event) }).collect()

@@ -220,6 +220,10 @@ impl History {
         (address < end).then(|| &self.placed[index as usize])
     }
 
+    pub fn has_code_at(&self, space: SpaceId, address: u64) -> bool {
+        self.placed_at(space, address).is_some()
+    }
+
     /// A sample of user code can land just inside the kernel.
     pub fn locate(&self, space: SpaceId, address: u64, library: &Library) -> Frame {
         if space == SCRIPTS {

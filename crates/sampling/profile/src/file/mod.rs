@@ -83,6 +83,10 @@ impl SampleFile {
         &self.header.events.all
     }
 
+    pub fn features(&self) -> &stallscope_perf_data::Features {
+        &self.header.features
+    }
+
     pub fn off_cpu(&self) -> Option<&OffCpu> {
         self.circumstances.off_cpu.as_ref()
     }

@@ -11,7 +11,7 @@ use stallscope_perf_data::{Error, flag, kind, records, sample_bit};
 use super::SampleFile;
 use super::chain::{Chains, Step};
 use super::events::Readings;
-use super::history::SCRIPTS;
+use super::history::{KERNEL, SCRIPTS};
 use super::parts::Records;
 use crate::parallel;
 
@@ -136,11 +136,8 @@ impl SampleFile {
                 // Even without callers, time in native code counts for the script's line that called it.
                 let line =
                     || steps.iter().position(|it| it.space == SCRIPTS && it.address % Module::SCRIPT_FUNCTION_SPAN > 0);
-                let call = shortcuts.follow(
-                    if detail.callers { steps } else { &steps[..=line().unwrap_or(0)] },
-                    self,
-                    tree,
-                )?;
+                let steps = if detail.callers { steps } else { &steps[..=line().unwrap_or(0)] };
+                let call = shortcuts.follow(steps, self, tree)?;
                 let (cpu, is_exact) = (sample.cpu.filter(|_| detail.cpus).map(|cpu| cpu as u16), sample.is_exact);
                 (samples, leads[event]) = (samples + 1, true);
                 readings.each_period(events, event, &sample, |event, period| {
@@ -169,9 +166,13 @@ impl Shortcuts {
         let mut held = None;
         for &step in steps.iter().rev().skip(shared) {
             let caller = self.latest.last().map(|(_, call)| *call);
-            let key = (step.address, u64::from(step.space) << 32 | caller.map_or(0, |call| call.index() as u64 + 1));
+            // Without frame pointers, a chain is mostly data that lies in no code. Each such word would make a stack of its own.
+            let is_astray =
+                step.is_return && step.space != KERNEL && !file.history.has_code_at(step.space, step.address);
+            let address = if is_astray { 0 } else { step.address };
+            let key = (address, u64::from(step.space) << 32 | caller.map_or(0, |call| call.index() as u64 + 1));
             let call = *self.known.entry(key).or_insert_with(|| {
-                let frame = file.history.locate(step.space, step.address, &file.library);
+                let frame = file.history.locate(step.space, address, &file.library);
                 let tree = held.get_or_insert_with(|| lock(tree));
                 let spot = FrameId::new(tree.frames.insert_full(frame).0);
                 CallId::new(tree.calls.insert_full(Call { caller, spot }).0)

@@ -1,6 +1,6 @@
 //! Names the addresses of one module.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::Seek;
@@ -32,6 +32,8 @@ pub(crate) struct Namer {
     debug_files: DebugFiles,
     go: Option<GoTable>,
     dwarf: OnceCell<Option<Loader>>,
+    /// These go by the start of their symbol. Demangling costs far more than finding the symbol.
+    demangled: RefCell<foldhash::HashMap<u64, Name>>,
 }
 
 impl Namer {
@@ -67,7 +69,10 @@ impl Namer {
     fn name_at(&self, address: u64) -> Option<Name> {
         let written = |symbol: Symbol| match self.is_plain {
             true => Name { function: Some(symbol.name.into()), outlined: false },
-            false => names::demangle(symbol.name, self.symbols.has_fortran),
+            false => {
+                let demangle = || names::demangle(symbol.name, self.symbols.has_fortran);
+                self.demangled.borrow_mut().entry(symbol.addresses.start).or_insert_with(demangle).clone()
+            }
         };
         self.symbols.function_at(address).or_else(|| self.insides.function_at(address)).map(written).or_else(|| {
             let callee = written(self.stubs.function_at(address)?).function?;

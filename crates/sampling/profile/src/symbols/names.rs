@@ -2,7 +2,7 @@
 
 use cpp_demangle::DemangleOptions;
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Name {
     /// None for an outlined region whose name does not mention its parent.
     pub function: Option<String>,
