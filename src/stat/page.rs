@@ -4,7 +4,7 @@ use stallscope_catalog::Catalog;
 use stallscope_event_syntax::Event;
 use stallscope_formulas::Metric;
 use stallscope_readings::{Place, Ratios, Summary, Table, metric_rows};
-use stallscope_verdict::diagnose_log;
+use stallscope_verdict::{Cause, diagnose_log};
 use stallscope_views::Report;
 use stallscope_views::page::{Page, Plots};
 use stallscope_views::stat::{Layout, Printer};
@@ -54,10 +54,11 @@ impl<'a> Series<'a> {
         }
     }
 
-    /// The verdict is what `diagnose -i` would make of the totals.
+    /// The verdict is what `diagnose -i` would make of the totals. Without one, the page is of the plots alone.
     pub fn judge(&mut self, summary: &Summary, subject: String) {
         let log = Printer::new(self.events, &[], false, Layout::Text { groups_digits: false }).total(summary, &subject);
-        self.diagnosis = stallscope_stat_log::read(&log, Some(self.catalog)).ok().map(|log| diagnose_log(&log).into());
+        let diagnosis = stallscope_stat_log::read(&log, Some(self.catalog)).ok().map(|log| diagnose_log(&log));
+        self.diagnosis = diagnosis.filter(|it| it.verdict.cause != Cause::Inconclusive).map(Into::into);
         self.subject = Some(subject);
     }
 

@@ -14,7 +14,10 @@ const BEFORE: &str = "<script>const faults = []; onerror = (text) => faults.push
     addEventListener('securitypolicyviolation', (event) => faults.push(event.blockedURI));</script>";
 const HELPERS: &str =
     "const $ = (query) => document.querySelector(query), all = (query) => [...document.querySelectorAll(query)];
-    const press = (key) => document.activeElement.dispatchEvent(new KeyboardEvent('keydown', { key, bubbles: true }));";
+    const press = (key) => document.activeElement.dispatchEvent(new KeyboardEvent('keydown', { key, bubbles: true }));
+    const find = (text) => { $('#search').value = text; $('#search').dispatchEvent(new Event('input')); return $('#matched').textContent; };
+    const point = (element, kind, at = {}) => element.dispatchEvent(new PointerEvent(kind, at));
+    const frame = (name) => all('#flame button').find((it) => it.ariaLabel.startsWith(name + ','));";
 
 /// The value of the script's last line. None without Chromium.
 pub fn probe(scratch: &Scratch, script: &str) -> Option<Value> {
@@ -58,7 +61,7 @@ fn the_keyboard_zooms_searches_and_reaches_the_code() {
         "10.0%  light  (calls)",
         "assembly",
         true,
-        "60.0% of all matches",
+        "2 frames, 60.0% of all",
         8,
         "calls 77",
         true
@@ -113,6 +116,52 @@ fn diagnose_and_stat_write_pages() {
 
     scratch.run("stallscope stat -I 50 -e task-clock,page-faults --format html -o out.html ./calls").expect(0, "");
     assert!(scratch.read("out.html").trim_start().starts_with("<!doctype html>"));
+    assert!(!scratch.read("out.html").contains("Inconclusive"));
     let script = "all('#plots figure').map((it) => [it.firstChild.textContent.split(/[ :]/)[0], it.querySelectorAll('path[stroke]').length])";
     probe(&scratch, script).inspect(|seen| assert_eq!(*seen, json!([["task-clock", 1], ["page-faults", 1]])));
+}
+
+#[test]
+fn a_search_shows_the_narrowest_frames_and_steps_through_them() {
+    let (program, mut file) = (Program::new(), MadeUp::clock(sample_bit::CALLCHAIN).from_host("elsewhere"));
+    file.map(0, PID, &Map { start: 0, end: 1 << 20, path: "//anon".into(), ..Map::default() });
+    let names = (1..=2000).map(|index| format!("{:x} 10 caller{index}\n", index << 4));
+    let names = String::from_iter(names) + "10000 10 copy\n10010 10 solve [parallel]\n";
+    fs::write(program.scratch.path("perf-77.map"), names).unwrap();
+    for index in 1..=4000 {
+        let stack = if index <= 2000 { vec![0x10004, index << 4 | 4] } else { vec![0x10014] };
+        file.sample(&MadeUpSample { stack, ..program.sample(index, &[]) });
+    }
+    program.save(&file);
+    program.scratch.run("stallscope report --symfs . -o out.html").expect(0, "");
+    let script = "const seen = [find('[parallel]'), find('[absent.so]'), find('copy'), all('#flame .match').filter((it) => it.offsetWidth > 1).length];
+        const step = () => { $('#next').click(); return all('#flame .above')[1].textContent; };
+        seen.push(step() !== step()); $('#invert').click(); seen.push(find('copy'), frame('copy').style.width, frame('copy').style.top);
+        seen";
+    let expected = json!([
+        "1 frame, 50.0% of all",
+        "0 frames, 0.00% of all",
+        "2000 frames, 50.0% of all",
+        2000,
+        true,
+        "1 frame, 50.0% of all",
+        "50%",
+        "22px"
+    ]);
+    probe(&program.scratch, script).inspect(|seen| assert_eq!(*seen, expected));
+}
+
+#[test]
+fn the_frame_under_the_pointer_opens_and_the_address_keeps_the_choice() {
+    let Program { scratch, .. } = usual();
+    scratch.run("stallscope report -o out.html").expect(0, "");
+    let script = "const pages = history.length; frame('leaf').focus(); point($('#flame'), 'pointerenter'); point(frame('light'), 'pointerenter');
+        press('c'); const seen = [location.hash, $('#function').selectedOptions[0].textContent, history.length - pages];
+        point(frame('main'), 'pointerenter'); point($('#flame'), 'pointerleave'); seen.push($('#frame a').hash);
+        $('#function').value = 0; $('#function').dispatchEvent(new Event('change')); seen.push(location.hash);
+        const box = $('#timeline').getBoundingClientRect(); point($('#timeline'), 'pointerdown', { clientX: box.right - 1, clientY: box.top + 40 });
+        $('#timeline').focus(); $('#theme').click(); seen.push($('#moment').textContent.split(' at ')[0], localStorage['stallscope-theme']);
+        seen";
+    let expected = json!(["#code-1", "10.0%  light  (calls)", 1, "#code-0", "#code-0", "helper 78", "dark"]);
+    probe(&scratch, script).inspect(|seen| assert_eq!(*seen, expected));
 }

@@ -22,15 +22,37 @@ pub struct Node {
 }
 
 impl Hotspots<'_> {
-    /// Every stack, from its outermost frame.
+    /// Every stack, from its outermost frame. The workers' part of a parallel region stands with the main thread's.
     pub fn flame(&self) -> Tree {
+        let region_in = |stack: &[u32]| stack.iter().rposition(|&it| self.functions.all[it as usize].outlined);
+        let mut homes = HashMap::<u32, (f64, Vec<u32>)>::default();
+        let has_regions = self.functions.all.iter().any(|it| it.outlined);
+        for (tally, share) in self.weighed().take_while(|_| has_regions) {
+            let thread = &self.profile.tasks[tally.origin.task.index()].thread;
+            let stack = Vec::from_iter(self.functions.stack(self.profile, tally.origin.call));
+            if let Some(region) = region_in(&stack).filter(|_| thread.tid == thread.pid) {
+                let home = homes.entry(stack[region]).or_default();
+                if share > home.0 {
+                    *home = (share, stack[region + 1..].to_vec());
+                }
+            }
+        }
         self.tree(
             |_| true,
             |stack| {
+                let home = region_in(stack).and_then(|region| Some((region, &homes.get(&stack[region])?.1)));
+                if let Some((region, callers)) = home.filter(|(_, callers)| callers.last() != stack.last()) {
+                    stack.splice(region + 1.., callers.iter().copied());
+                }
                 stack.reverse();
                 true
             },
         )
+    }
+
+    /// Every stack, from its innermost frame.
+    pub fn inverted(&self) -> Tree {
+        self.tree(|_| true, |_| true)
     }
 
     /// Who calls these functions, and who calls those. With `only_own`, for their own samples alone.

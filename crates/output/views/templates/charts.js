@@ -15,6 +15,15 @@ function timeAxis(seconds, left, width, height) {
   });
 }
 
+// A brief wait falls between two looks at its thread.
+function reasonAt(waits, step) {
+  for (let distance = 0; distance < waits.length; distance++) {
+    const wait = waits[step - distance] ?? waits[step + distance];
+    if (wait) return (distance ? "nearest wait seen: " : "") + wait.replaceAll("_", " ");
+  }
+  return "too briefly to see for what";
+}
+
 function showTimeline({ seconds, lanes, left_out: leftOut, knows_waits: knowsWaits }) {
   const states = ["working", "spinning", "queueing", "blocked"];
   const names = ["running", "spinning", "queueing for a CPU", knowsWaits ? "blocked" : "not running"];
@@ -30,9 +39,9 @@ function showTimeline({ seconds, lanes, left_out: leftOut, knows_waits: knowsWai
   function point(newRow, newColumn) {
     [row, column] = [clamp(newRow, 0, lanes.length - 1), clamp(newColumn, 0, steps - 1)];
     fill(cursor, { x: left + column * stepWidth, y: row * pitch, width: stepWidth, height: pitch - 3 }, []);
-    const amounts = lanes[row].steps[column], wait = lanes[row].waits[column];
+    const amounts = lanes[row].steps[column];
     const parts = known.filter((state) => amounts[state]).map((state) => `${amounts[state]}% ${names[state]}`);
-    const reason = amounts[3] && wait ? ` (${wait.replaceAll("_", " ")})` : "";
+    const reason = amounts[3] && knowsWaits ? ` (${reasonAt(lanes[row].waits, column)})` : "";
     const when = (((column + 0.5) * seconds) / steps).toFixed(2);
     byId("moment").textContent = `${title(lanes[row])} at ${when} s: ${parts.join(", ") || "not alive"}${reason}`;
   }
@@ -55,7 +64,7 @@ function showTimeline({ seconds, lanes, left_out: leftOut, knows_waits: knowsWai
     const axis = timeAxis(seconds, left, width - left, height);
     chart.replaceChildren(draw("svg", { height: height + 22, "aria-hidden": true }, ...drawn, ...axis, cursor));
   });
-  chart.onpointermove = ({ clientX, clientY }) => {
+  chart.onpointerdown = chart.onpointermove = ({ clientX, clientY }) => {
     const box = chart.getBoundingClientRect();
     point(Math.floor((clientY - box.top) / pitch), Math.floor((clientX - box.left - left) / stepWidth));
   };
@@ -71,12 +80,12 @@ function showTimeline({ seconds, lanes, left_out: leftOut, knows_waits: knowsWai
   });
 }
 
-function trackFigure({ title, link, facts, extent, marks }, seconds) {
+function trackFigure({ title, link, facts, extent, marks, threads }, seconds) {
   const chart = make("div", { class: "chart", role: "img", "aria-label": `Addresses over time, across ${extent}` });
   const name = make(link ? "a" : "span", link ? { class: "code", href: link } : { class: "code" }, title);
   const paint = (width) => {
     const [left, height] = [66, 190], wide = width - left - 3;
-    const dots = [...Map.groupBy(marks, (mark) => mark[2] % 12)].map(([thread, own]) => {
+    const dots = [...Map.groupBy(marks, (mark) => mark[2])].map(([thread, own]) => {
       const d = own.map(([time, y]) => `M${left + (wide * time) / seconds} ${height - 3 - (y * (height - 9)) / 1000}h0`);
       return draw("path", { d: d.join(""), stroke: colourOf(thread), "stroke-width": 2.6, "stroke-linecap": "round" });
     });
@@ -85,7 +94,10 @@ function trackFigure({ title, link, facts, extent, marks }, seconds) {
     const frame = draw("path", { d: `M${left} 0V${height}h${wide}`, class: "rule", fill: "none" });
     chart.replaceChildren(draw("svg", { height: height + 24 }, frame, ...dots, ...labels, ...timeAxis(seconds, left, wide, height)));
   };
-  return [make("figure", {}, make("figcaption", {}, name), make("p", { class: "quiet" }, facts), chart), chart, paint];
+  const MOST_NAMED = 8, named = Object.entries(threads);
+  const more = named.length > MOST_NAMED ? [swatch("transparent", `${named.length - MOST_NAMED} more`)] : [];
+  const legend = make("ul", { class: "legend" }, ...named.slice(0, MOST_NAMED).map(([thread, text]) => swatch(colourOf(thread), text)), ...more);
+  return [make("figure", {}, make("figcaption", {}, name), make("p", { class: "quiet" }, ...withCode(facts)), chart, legend), chart, paint];
 }
 
 function plotFigure({ title, unit, times, lines }) {
@@ -121,7 +133,7 @@ function plotFigure({ title, unit, times, lines }) {
     const axis = timeAxis(seconds, left, wide, height);
     chart.replaceChildren(draw("svg", { height: height + 22, "aria-hidden": true }, ...rules.flat(), ...paths, ...axis, cursor));
   };
-  chart.onpointermove = ({ clientX }) => {
+  chart.onpointerdown = chart.onpointermove = ({ clientX }) => {
     const index = times.findIndex((time) => x(time) >= clientX - chart.getBoundingClientRect().left);
     point(index < 0 ? times.length : index);
   };

@@ -22,7 +22,7 @@ function showCode(index, address) {
   const codeRows = new Map(listed.map((instruction, place) => {
     const [at, text, share, , remark, isLooped, figures] = instruction;
     const cells = columns.map((_, column) => make("span", {}, figures[column] ?? ""));
-    const said = remark ? [make("span", { class: "remark" }, remark)] : [];
+    const said = remark ? [make("span", { class: "remark" }, ...withCode(remark))] : [];
     const parts = [heat(share), ...cells, make("span", { class: "address" }, at), text, ...said];
     return [instruction, option(`instruction-${place}`, { class: isLooped ? "looped" : "" }, ...parts)];
   }));
@@ -60,14 +60,26 @@ function showCodeAt(link) {
   const [, index, address] = /^#code-(\d+)(?:-([0-9a-f]+))?$/.exec(link) ?? [];
   if (!data.code[index]) return;
   showCode(index, address);
+  const pane = byId(data.code[index].is_script ? "source" : "assembly");
   byId("code").scrollIntoView();
-  byId(data.code[index].is_script ? "source" : "assembly").focus({ preventScroll: true });
+  // On a narrow screen the panes are one above the other.
+  pane.querySelector("[aria-selected=true]")?.scrollIntoView({ block: "nearest", inline: "start" });
+  pane.focus({ preventScroll: true });
+}
+
+// The address says what is shown, so that Back and a reload return to it.
+function openCode(index) {
+  if (location.hash !== `#code-${index}`) history.pushState(null, "", `#code-${index}`);
+  showCodeAt(location.hash);
 }
 
 if (data.code.length) {
   const title = ({ name, module, share }) => `${percent(share)}  ${name.slice(0, 80)}  (${module})`;
   byId("function").append(...data.code.map((listing, index) => make("option", { value: index }, title(listing))));
-  byId("function").onchange = (event) => showCode(event.target.value);
+  byId("function").onchange = ({ target: { value } }) => {
+    history.replaceState(null, "", `#code-${value}`);
+    showCode(value);
+  };
   for (const pane of [byId("source"), byId("assembly")]) {
     onKeys(pane, { ArrowUp: () => pane.move(-1), ArrowDown: () => pane.move(1) });
   }

@@ -31,15 +31,22 @@ function onKeys(element, actions) {
   });
 }
 
+// A browser may refuse a local file its storage.
+function withStorage(use) {
+  try { use(localStorage); } catch { /* The choice then lasts as long as the page. */ }
+}
+const look = document.documentElement.dataset, THEME = "stallscope-theme";
+withStorage((storage) => storage[THEME] && (look.theme = storage[THEME]));
 byId("theme").onclick = () => {
-  const root = document.documentElement.dataset;
-  const isDark = root.theme ? root.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  root.theme = isDark ? "light" : "dark";
+  const isDark = look.theme ? look.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  look.theme = isDark ? "light" : "dark";
+  withStorage((storage) => (storage[THEME] = look.theme));
 };
 
 // Our sentences mark commands and names with backticks.
+const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? make("code", {}, part) : part));
 for (const sentence of document.querySelectorAll(".note, .advice span, .places span, .data span, p.quiet, .answer, .lead")) {
   for (const text of [...sentence.childNodes].filter((node) => node instanceof Text && node.data.includes("`"))) {
-    text.replaceWith(...text.data.split("`").map((part, index) => (index % 2 ? make("code", {}, part) : part)));
+    text.replaceWith(...withCode(text.data));
   }
 }

@@ -8,9 +8,11 @@ use stallscope_hotspots::{Annotation, Hotspots};
 
 use super::phrases::shown;
 use crate::grid::file_name;
+use crate::lines::{clipped, printable};
 use crate::profile::annotation::{caveats, line_shares, place, remark, source_line, worth_showing};
 use crate::profile::column_cells;
 
+const LONGEST_REMARK: usize = 1000;
 const MOST_INSTRUCTIONS: usize = 500;
 /// Source lines on each side of one that is shown for its code.
 const CONTEXT: u32 = 3;
@@ -44,7 +46,7 @@ pub(super) fn of(hotspots: &Hotspots, annotation: &Annotation, thinning: usize) 
                 shown(&it.listed.text),
                 it.share,
                 line,
-                remark(it).map(shown),
+                remark(it).map(|remark| clipped(&printable(&remark), LONGEST_REMARK)),
                 it.is_looped,
                 Vec::from_iter(figures),
             ])),

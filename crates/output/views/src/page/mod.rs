@@ -68,12 +68,14 @@ impl Page<'_> {
     }
 
     fn draft(&self, thinning: usize) -> String {
-        let tracks = self.study.map(Study::tracks).unwrap_or_default();
+        let tracks = self.study.into_iter().flat_map(|study| {
+            study.tracks().into_iter().map(|it| plots::of_track(&it, study.recording, self.listing_at(&it.location)))
+        });
         let own_plots = self.study.map(|study| plots::of_run(study.recording)).unwrap_or_default();
         let data = json!({
             "timeline": self.study.map(Study::timeline).filter(|timeline| !timeline.lanes.is_empty()),
             "flame": self.hotspots.filter(|it| !it.profile.tallies.is_empty()).map(|it| flame::of(it, self.annotations, thinning)),
-            "tracks": Vec::from_iter(tracks.iter().map(|track| plots::of_track(track, self.listing_at(&track.location)))),
+            "tracks": Vec::from_iter(tracks),
             "plots": Vec::from_iter(self.plots.iter().chain(&own_plots)),
             "code": self.hotspots.map_or(Vec::new(), |it| self.annotations.iter().map(|own| code::of(it, own, thinning)).collect()),
         });

@@ -1,6 +1,6 @@
 //! Figures over time, and addresses over time.
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 use stallscope_evidence::{Recording, Slice, Source};
@@ -108,7 +108,7 @@ pub(super) fn of_run(recording: &Recording) -> Vec<Plot> {
 }
 
 /// Marks are `[seconds, height, thread]`. Heights run to 1000, with the holes between arrays closed.
-pub(super) fn of_track(track: &Track, link: Option<String>) -> Value {
+pub(super) fn of_track(track: &Track, recording: &Recording, link: Option<String>) -> Value {
     let addresses = Vec::from_iter(std::collections::BTreeSet::from_iter(track.marks.iter().map(|mark| mark.address)));
     let mut gaps = Vec::from_iter(addresses.windows(2).map(|pair| pair[1] - pair[0]));
     let in_order = gaps.clone();
@@ -119,11 +119,15 @@ pub(super) fn of_track(track: &Track, link: Option<String>) -> Value {
         Some(*height)
     });
     let heights = Vec::from_iter([0.0].into_iter().chain(climb));
-    let (extent, mut threads) = (heights[heights.len() - 1], IndexSet::new());
+    let extent = heights[heights.len() - 1];
     let marks = Vec::from_iter(track.marks.iter().map(|mark| {
         let height = heights[addresses.partition_point(|&other| other < mark.address)];
         let height = if extent > 0.0 { (1e3 * height / extent) as u32 } else { 500 };
-        json!([(mark.time_ns / 100_000) as f64 / 1e4, height, threads.insert_full(mark.thread).0])
+        json!([(mark.time_ns / 100_000) as f64 / 1e4, height, mark.thread.index()])
+    }));
+    let threads = IndexMap::<_, _>::from_iter(track.marks.iter().map(|mark| {
+        let thread = &recording.threads[mark.thread.index()];
+        (mark.thread.index(), shown(format!("{} {}", thread.name, thread.tid)))
     }));
     let kind = if track.marks.iter().any(|mark| mark.writes) { "write" } else { "read" };
     let facts = [
@@ -134,6 +138,6 @@ pub(super) fn of_track(track: &Track, link: Option<String>) -> Value {
     ];
     json!({
         "title": shown(&track.location), "link": link, "facts": shown(Vec::from_iter(facts.into_iter().flatten()).join(" · ")),
-        "extent": bytes(extent as u64), "threads": threads.len(), "marks": marks,
+        "extent": bytes(extent as u64), "threads": threads, "marks": marks,
     })
 }
