@@ -42,7 +42,7 @@ pub fn run(flags: &Annotate) -> ExitCode {
 fn annotate(flags: &Annotate) -> Result<()> {
     let (outlet, filter) = (flags.output.open()?.sparing([&flags.choice.input])?, flags.choice.filter());
     let recorded = Recorded::open(&flags.choice.input, &flags.choice.symbols)?;
-    let profile = recorded.profile(&filter, Detail { lines: true, ..Detail::default() })?;
+    let profile = recorded.profile(&filter, Detail { lines: true, callers: true, cpus: false })?;
     let (hotspots, mut notes) = (Hotspots::of(&profile, true), notes_of(&profile));
     let explained = |problem: String| [problem].into_iter().chain(notes.iter().cloned()).collect::<Vec<_>>().join(" ");
     let mut code = match &flags.function {
@@ -61,7 +61,7 @@ fn annotate(flags: &Annotate) -> Result<()> {
     if listings.is_empty() {
         bail!(explained(match &flags.function {
             Some(name) if code.is_empty() =>
-                format!("`{name}` has no samples of its own; `stallscope report --callees` shows what it calls."),
+                format!("the code of `{name}` was not kept; `stallscope report --callees` shows what it calls."),
             _ =>
                 "the code is not at hand. It must be x86-64 or arm64, and in a file, which kernel and JIT code are not."
                     .into(),

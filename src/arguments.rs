@@ -37,6 +37,8 @@ pub enum Command {
     Report(Box<crate::report::Report>),
     /// Show a function's source and assembly, with the samples of each instruction
     Annotate(Box<crate::annotate::Annotate>),
+    /// Show processes live, each with what limits it and its hottest function
+    Top(crate::top::Top),
     /// Load request traces and saved runs into SQLite, and answer SQL over them
     Query(Box<crate::query::Query>),
     /// Give Prometheus the counters and metrics of each CPU, socket and cgroup

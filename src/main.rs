@@ -3,6 +3,7 @@
 
 mod annotate;
 mod arguments;
+mod browse;
 mod catalog;
 mod compare;
 mod destination;
@@ -18,6 +19,7 @@ mod manuals;
 mod misuse;
 mod output;
 mod page;
+mod perf_commands;
 mod progress;
 mod query;
 mod rank_files;
@@ -29,6 +31,7 @@ mod scale;
 mod serve;
 mod stat;
 mod streams;
+mod top;
 mod tune;
 
 use std::process::ExitCode;
@@ -37,6 +40,9 @@ use arguments::{Arguments, Command};
 use clap::Parser;
 
 fn main() -> ExitCode {
+    if let Some(answer) = std::env::args_os().nth(1).and_then(|word| perf_commands::answer(word.to_str()?)) {
+        return exit::after(Err(misuse::Misuse(answer).into()));
+    }
     match Arguments::parse().command {
         Command::Diagnose(arguments) => diagnose::run(&arguments),
         Command::Scale(arguments) => scale::run(&arguments),
@@ -47,6 +53,7 @@ fn main() -> ExitCode {
         Command::Record(arguments) => record::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),
         Command::Annotate(arguments) => annotate::run(&arguments),
+        Command::Top(arguments) => top::run(&arguments),
         Command::Query(arguments) => query::run(&arguments),
         Command::Serve(arguments) => serve::run(&arguments),
         Command::Events(arguments) => events::run(&arguments.question, &arguments.flags),

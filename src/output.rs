@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
+use stallscope_views::printable;
 use stallscope_views::profile::Style;
 
 use crate::destination::{Destination, SHARED};
@@ -19,6 +20,8 @@ pub enum Format {
     Html,
     Folded,
     Pprof,
+    Svg,
+    Perfetto,
 }
 
 impl Format {
@@ -29,6 +32,8 @@ impl Format {
             "html" | "htm" => Self::Html,
             "folded" | "collapsed" => Self::Folded,
             "pprof" | "pb" => Self::Pprof,
+            "svg" => Self::Svg,
+            "trace" | "perfetto" => Self::Perfetto,
             "gz" => Self::of_extension(path.file_stem()?.as_ref()).filter(|&inner| inner == Self::Pprof)?,
             _ => return None,
         })
@@ -47,29 +52,30 @@ fn names(formats: &[Format]) -> String {
     Vec::from_iter(formats.iter().filter_map(|it| Some(it.to_possible_value()?.get_name().to_owned()))).join(", ")
 }
 
-// It offers the first `FORMATS` formats. A doc comment here would become each command's description.
+// It offers the formats whose bits are set in `FORMATS`, from the lowest. A doc comment here would become each command's description.
 #[derive(Args)]
 pub struct Output<const FORMATS: usize> {
     /// Write the answer to FILE, in the format that its extension names; - is standard output
     #[arg(short, long, global = true, value_name = "FILE", value_parser = crate::rank_files::parser(), help_heading = "Output")]
     output: Option<PathBuf>,
     #[arg(long, global = true, ignore_case = true, hide_possible_values = true, help_heading = "Output")]
-    #[arg(help = format!("One of {} [default: by the extension of -o, else text]", names(Self::offered())))]
+    #[arg(help = format!("One of {} [default: by the extension of -o, else text]", names(&Self::offered())))]
     format: Option<Format>,
 }
 
-pub type TextOrJson = Output<2>;
-pub type UpToCsv = Output<3>;
-pub type UpToHtml = Output<4>;
-pub type AnyFormat = Output<6>;
+pub type TextOrJson = Output<0b11>;
+pub type UpToCsv = Output<0b111>;
+pub type UpToHtml = Output<0b1111>;
+pub type UpToCsvOrSvg = Output<0b100_0111>;
+pub type AnyFormat = Output<0b1111_1111>;
 
 impl<const FORMATS: usize> Output<FORMATS> {
-    fn offered() -> &'static [Format] {
-        &Format::value_variants()[..FORMATS]
+    fn offered() -> Vec<Format> {
+        Format::value_variants().iter().copied().filter(|&format| FORMATS >> format as usize & 1 == 1).collect()
     }
 
     pub fn open(&self) -> Result<Outlet> {
-        self.open_as(Self::offered())
+        self.open_as(&Self::offered())
     }
 
     pub fn open_as(&self, offered: &[Format]) -> Result<Outlet> {
@@ -124,11 +130,14 @@ impl Outlet {
         }
     }
 
-    /// With a file, the verdict is still printed; if the file fails, all of the text is.
+    /// With a file, the verdict is still printed, with the file's name; if the file fails, all of the text is.
     pub fn finish(&self, rendered: &str, verdict: &str, text: &str) -> Result<()> {
         let written = self.deliver(rendered);
-        let shown = self.file.as_ref().map(|_| if written.is_ok() { verdict } else { text });
-        let printed = shown.map_or(Ok(()), |text| print(text, self.to_stderr));
+        let shown = self.file.as_ref().map(|file| match written {
+            Ok(()) => format!("{verdict}  Wrote {}.\n", printable(&file.path.to_string_lossy())),
+            Err(_) => text.into(),
+        });
+        let printed = shown.map_or(Ok(()), |text| print(&text, self.to_stderr));
         written.and(printed)
     }
 

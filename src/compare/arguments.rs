@@ -8,7 +8,7 @@ use stallscope_verdict::comparison::{Comparison, Series};
 use stallscope_views::comparison::ComparisonReport;
 
 use crate::flags::Metrics;
-use crate::output::UpToCsv;
+use crate::output::UpToCsvOrSvg;
 use crate::rerun::Repeats;
 
 #[derive(Args)]
@@ -27,7 +27,7 @@ pub struct Compare {
     #[command(flatten)]
     pub(super) repeats: Repeats,
     #[command(flatten)]
-    pub(super) output: UpToCsv,
+    pub(super) output: UpToCsvOrSvg,
 
     /// Events in perf's syntax
     #[arg(short, long, value_name = "LIST", help_heading = EVENTS)]
@@ -62,7 +62,8 @@ const EXAMPLES: &str = "Examples:
   stallscope compare './old input' './new input'
   stallscope compare --fail-above 3% ./old ./new                 for CI: status 3 if B is slower
   stallscope compare -e instructions --by instructions ./old ./new
-  stallscope compare before.data after.data                      two runs of diagnose --save";
+  stallscope compare before.data after.data                      two recordings, of ours or of perf
+  stallscope compare before.data after.data -o change.svg        a flame graph of what changed";
 
 const EVENTS: &str = "Also compare";
 

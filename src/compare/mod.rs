@@ -2,6 +2,7 @@
 
 mod arguments;
 mod commands;
+mod profiles;
 mod saved;
 mod series;
 
@@ -13,7 +14,9 @@ use anyhow::{Result, ensure};
 use stallscope_views::comparison as views;
 
 use crate::exit;
+use crate::misuse::Misuse;
 use crate::output::Format;
+use crate::recorded::Recorded;
 
 pub fn run(flags: &Compare) -> ExitCode {
     match compare(flags) {
@@ -26,12 +29,19 @@ pub fn run(flags: &Compare) -> ExitCode {
 fn compare(flags: &Compare) -> Result<bool> {
     let report = flags.output.open()?.sparing([&flags.a, &flags.b])?;
     let are_saved = [&flags.a, &flags.b].map(|side| saved::is_recording(side.as_ref()));
+    ensure!(are_saved[0] == are_saved[1], "only one of the two is a recording; give two commands, or two recordings");
+    let is_graph = report.format == Format::Svg;
     ensure!(
-        are_saved[0] == are_saved[1],
-        "only one of the two is a recording; give two commands, or two files of `diagnose --save`"
+        are_saved[0] || !is_graph,
+        Misuse("a flame graph needs two recordings; make each with `stallscope record -g`".into())
     );
-    let (mut comparison, outcome) =
-        if are_saved[0] { (saved::compare(flags)?, Ok(())) } else { commands::compare(flags)? };
+    let (mut comparison, outcome) = match &are_saved[0].then(|| saved::read(flags)).transpose()? {
+        Some([Recorded::Evidence(a), Recorded::Evidence(b)]) if !is_graph => {
+            (saved::compare(flags, [&a.0, &b.0])?, Ok(()))
+        }
+        Some(recorded) => return profiles::compare(flags, recorded, &report),
+        None => commands::compare(flags)?,
+    };
 
     let (judged, exceeds) =
         (&comparison.values.measures[0], flags.fail_above.is_some_and(|share| comparison.values.exceeds(share)));

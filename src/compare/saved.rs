@@ -1,9 +1,9 @@
-//! Compares two recordings.
+//! Reads two recordings, and compares those of `diagnose`, which have the whole run.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use stallscope_evidence::{Ending, Recording};
 use stallscope_perf_data::MAGIC;
 use stallscope_verdict::comparison::{Changes, Series, Unit};
@@ -16,26 +16,22 @@ use super::series::{add_pair, usual_series, usual_values};
 use crate::recorded::{Recorded, Symbols, open_file};
 
 pub fn is_recording(path: &Path) -> bool {
-    path != "-" && path.is_file() && crate::input_file::open(path).is_ok_and(|(_, front)| front == MAGIC)
+    let is_stored = path != "-" && (path.is_file() || path.is_dir());
+    is_stored && crate::input_file::open(path).is_ok_and(|(_, front)| front == MAGIC)
 }
 
-fn read(path: &Path) -> Result<Recording> {
-    match Recorded::read(open_file(path)?, &Symbols::default(), true)? {
-        Recorded::Evidence(it) => Ok(it.0),
-        Recorded::Samples(_) => {
-            bail!("it has samples alone, and not the run's time; make it with `stallscope diagnose --save`")
-        }
-    }
-}
-
-pub fn compare(flags: &Compare) -> Result<ComparisonReport> {
+pub fn read(flags: &Compare) -> Result<[Recorded; 2]> {
     let Compare { event, metrics, repeats, .. } = flags;
     let runs_again = !(event.is_empty() && metrics.is_empty()) || repeats.prepare.is_some();
     ensure!(!runs_again, "recordings are not run again, so -e, -M and --prepare need two commands");
-    let [a, b] =
-        [&flags.a, &flags.b].map(|side| read(side.as_ref()).with_context(|| format!("cannot read {}", side.display())));
-    let runs = [a?, b?];
+    let [a, b] = [&flags.a, &flags.b].map(|side| {
+        let read = open_file(side.as_ref()).and_then(|file| Recorded::read(file, &Symbols::default(), true));
+        read.with_context(|| format!("cannot read {}", side.display()))
+    });
+    Ok([a?, b?])
+}
 
+pub fn compare(flags: &Compare, runs: [&Recording; 2]) -> Result<ComparisonReport> {
     let counted = BTreeSet::from_iter(runs.iter().flat_map(|it| &it.run.counters).flat_map(|it| it.metrics.keys()));
     let mut series = usual_series();
     series.extend(counted.iter().map(|name| Series::new(name, Unit::Other(String::new()))));
@@ -50,7 +46,7 @@ pub fn compare(flags: &Compare) -> Result<ComparisonReport> {
     add_pair(&mut series, values);
 
     let mut notes = vec!["One run of each gives no interval. For that, compare the commands.".to_owned()];
-    for (side, Recording { run, .. }) in ["A", "B"].iter().zip(&runs) {
+    for (side, Recording { run, .. }) in ["A", "B"].iter().zip(runs) {
         notes.extend(describe_ending(run.ending).map(|how| format!("{side} {how}.")));
         notes.extend(
             (run.usage.is_none() || run.ending == Ending::StillRunning)

@@ -1,28 +1,29 @@
 //! The `report` command.
 
 mod choice;
+mod header;
+mod samples;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args, ValueEnum};
 use stallscope_evidence::profile::Profile;
 use stallscope_evidence::{Filter, OffCpu};
-use stallscope_hotspots::{Hotspots, Key};
+use stallscope_hotspots::{Hotspots, Key, Row};
 use stallscope_perf_data::sample_bit;
-use stallscope_profile::{Detail, SampleFile};
+use stallscope_profile::Detail;
 use stallscope_verdict::OffCpuSummary;
 use stallscope_verdict::study::{BranchView, Study};
 use stallscope_views as views;
 use stallscope_views::profile::annotation::no_function;
-use stallscope_views::profile::samples::{Script, Sheet};
 use stallscope_views::profile::table::{Relatives, Table};
-use stallscope_views::profile::{exports, hardware, losses};
+use stallscope_views::profile::{exports, flame, hardware};
 
 use crate::exit;
 use crate::output::{AnyFormat, Format, Outlet};
-use crate::recorded::{Recorded, notes_of, open_file};
+use crate::recorded::{Recorded, notes_of};
 use crate::streams::print;
 
 pub use choice::Choice;
@@ -32,7 +33,9 @@ const EXAMPLES: &str = "Examples:
   stallscope report --sort thread,line        by thread and source line
   stallscope report --callers memcpy          who calls it
   stallscope report -o profile.html           a page with the verdict, a flame graph and the code
-  stallscope report -o profile.pb.gz          for pprof; .folded is for flame graph tools";
+  stallscope report --tui                     browse it in the terminal
+  stallscope report -o flame.svg              a flame graph
+  stallscope report -o profile.pb.gz          for pprof; .trace is for Perfetto, and .folded for flame graph tools";
 
 const VIEW: &str = "Instead of the table";
 /// In text, where more would fill the screen.
@@ -60,6 +63,15 @@ pub struct Report {
     /// Leave out rows below this share [default: 0.5 in text, else 0]
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
     percent_limit: Option<f64>,
+    /// Only the rows of these modules, by file name or path
+    #[arg(short, long, value_name = "LIST", value_delimiter = ',', conflicts_with = "view")]
+    dsos: Vec<String>,
+    /// Only the rows of these functions
+    #[arg(short = 'S', long = "symbols", value_name = "LIST", value_delimiter = ',', conflicts_with = "view")]
+    functions: Vec<String>,
+    /// First say where and how it was recorded
+    #[arg(long, conflicts_with = "tui")]
+    header: bool,
 
     /// Who calls FUNCTION
     #[arg(long, value_name = "FUNCTION", group = "view", help_heading = VIEW)]
@@ -76,6 +88,12 @@ pub struct Report {
     /// Every sample, as `perf script` prints it or as CSV
     #[arg(long, group = "view", help_heading = VIEW)]
     samples: bool,
+    /// Only say where and how it was recorded
+    #[arg(long, group = "view", help_heading = VIEW)]
+    header_only: bool,
+    /// Browse from the verdict to functions, callers, source and assembly
+    #[arg(long, group = "view", help_heading = VIEW, conflicts_with_all = ["output", "format"])]
+    tui: bool,
 
     #[command(flatten)]
     choice: Choice,
@@ -108,8 +126,10 @@ pub fn run(flags: &Report) -> ExitCode {
     use Format::*;
     let is_table = flags.callers.is_none() && flags.callees.is_none() && !flags.mem_mode && !flags.branch_stack;
     let offered: &[Format] = match () {
+        () if flags.header || flags.header_only => &[Text],
         () if flags.samples => &[Text, Csv],
-        () if is_table => &[Text, Json, Csv, Html, Folded, Pprof],
+        () if flags.chooses_rows() => &[Text, Json, Csv],
+        () if is_table => &[Text, Json, Csv, Html, Folded, Pprof, Svg, Perfetto],
         () => &[Text, Json, Csv, Html],
     };
     exit::after(flags.output.open_as(offered).and_then(|outlet| report(flags, &outlet.sparing([&flags.choice.input])?)))
@@ -120,18 +140,26 @@ fn report(flags: &Report, outlet: &Outlet) -> Result<()> {
     let format = *format;
     let is_binary_on_screen = format == Format::Pprof && file.is_none() && std::io::stdout().is_terminal();
     ensure!(!is_binary_on_screen, "pprof's format is binary; name a file with -o");
-    if flags.samples {
-        return warn(&each_sample(&flags.choice, outlet)?);
+    let open = || Recorded::open(&flags.choice.input, &flags.choice.symbols);
+    if flags.samples || format == Format::Perfetto {
+        let header = flags.header.then(open).transpose()?.as_ref().map(header::text);
+        return warn(&samples::write(&flags.choice, outlet, &header.unwrap_or_default())?);
     }
-    let recorded = Recorded::open(&flags.choice.input, &flags.choice.symbols)?;
+    if flags.tui {
+        return crate::browse::file(open, &filter, flags.inline);
+    }
+    let recorded = open()?;
+    let header = if flags.header || flags.header_only { header::text(&recorded) } else { String::new() };
+    if flags.header_only {
+        return outlet.deliver(&header);
+    }
     if format == Format::Html {
         let (diagnosis, html) = crate::page::of(&recorded, &filter, flags.inline)?;
-        outlet.deliver(&html)?;
-        return if file.is_some() { print(&views::verdict(&diagnosis), false) } else { Ok(()) };
+        return outlet.finish(&html, &views::verdict(&diagnosis), "");
     }
 
     let keys = flags.keys();
-    let is_export = matches!(format, Format::Folded | Format::Pprof);
+    let is_export = matches!(format, Format::Folded | Format::Pprof | Format::Svg);
     let inline = flags.inline || keys.contains(&Key::Line) || format == Format::Pprof;
     let relative = flags.callers.as_ref().or(flags.callees.as_ref());
     let callers = is_export || relative.is_some() || flags.shows_callers() || !flags.no_children;
@@ -151,7 +179,8 @@ fn report(flags: &Report, outlet: &Outlet) -> Result<()> {
     match format {
         Format::Folded => outlet.stream(|mut out| exports::folded(&hotspots, &mut out))?,
         Format::Pprof => outlet.stream(|out| exports::pprof(&hotspots, out))?,
-        _ => outlet.deliver(&view(flags, &recorded, &hotspots, notes.clone(), format)?)?,
+        Format::Svg => outlet.deliver(&flame::of_profile(&hotspots))?,
+        _ => outlet.deliver(&(header + &view(flags, &recorded, &hotspots, notes.clone(), format)?))?,
     }
     if format == Format::Text && file.is_none() { Ok(()) } else { warn(&notes) }
 }
@@ -164,7 +193,8 @@ fn view(
     format: Format,
 ) -> Result<String> {
     let (style, profile) = (format.style(), hotspots.profile);
-    let least_share = flags.percent_limit.unwrap_or(if format == Format::Text { USUAL_LIMIT } else { 0.0 }) / 100.0;
+    let is_for_screen = format == Format::Text && flags.functions.is_empty();
+    let least_share = flags.percent_limit.unwrap_or(if is_for_screen { USUAL_LIMIT } else { 0.0 }) / 100.0;
     if flags.mem_mode {
         let view = Study::of(&*recorded.evidence(&flags.choice.filter())?).memory();
         ensure!(
@@ -197,6 +227,9 @@ fn view(
     }
     let keys = flags.keys();
     let mut rows = hotspots.table(&keys);
+    rows.retain(|row| flags.keeps(row));
+    let unmatched = "No row has that module or function; `--sort dso,symbol` shows their names.";
+    notes.extend((rows.is_empty() && flags.chooses_rows()).then(|| unmatched.into()));
     if flags.children {
         rows.sort_by(|a, b| b.total.unwrap_or(0.0).total_cmp(&a.total.unwrap_or(0.0)));
     }
@@ -229,26 +262,6 @@ fn other_views(recorded: &Recorded, profile: &Profile) -> impl Iterator<Item = S
     views.map(|(bit, what)| has(bit).then(|| format!("It also has {what} shows them."))).into_iter().flatten()
 }
 
-/// Returns the notes.
-fn each_sample(choice: &Choice, outlet: &Outlet) -> Result<Vec<String>> {
-    let opened = open_file(&choice.input).and_then(|file| Ok(SampleFile::open(file, choice.symbols.search())?));
-    let (samples, filter) =
-        (opened.with_context(|| format!("cannot read {}", choice.input.display()))?, choice.filter());
-    outlet.stream(|mut out| {
-        let script = Script::new(samples.events());
-        if outlet.format == Format::Text {
-            return samples
-                .each_single(&filter, |single, sample| script.write(&mut out, single, sample))
-                .map_err(std::io::Error::other)?;
-        }
-        let mut sheet = Sheet::new(samples.events(), out)?;
-        samples.each_single(&filter, |single, sample| sheet.write(single, sample)).map_err(std::io::Error::other)??;
-        sheet.finish()
-    })?;
-    let (lost, throttled) = samples.losses();
-    Ok([losses(lost, throttled), samples.notes()].concat())
-}
-
 /// Beside output that a program reads.
 fn warn(notes: &[String]) -> Result<()> {
     print(&views::notes(notes), true)
@@ -265,7 +278,26 @@ impl Report {
             Sort::Function => Key::Function,
             Sort::Line => Key::Line,
         };
-        if self.sort.is_empty() { vec![Key::Function] } else { self.sort.iter().map(key).collect() }
+        let sorted = if self.sort.is_empty() { vec![Key::Function] } else { self.sort.iter().map(key).collect() };
+        let chosen = [(Key::Module, &self.dsos), (Key::Function, &self.functions)];
+        sorted
+            .into_iter()
+            .chain(chosen.into_iter().filter(|(_, names)| !names.is_empty()).map(|(key, _)| key))
+            .collect()
+    }
+
+    fn chooses_rows(&self) -> bool {
+        !(self.dsos.is_empty() && self.functions.is_empty())
+    }
+
+    /// As in perf, the shares stay those of all samples.
+    fn keeps(&self, row: &Row) -> bool {
+        let allows = |names: &[String], known: [Option<&str>; 2]| {
+            names.is_empty() || names.iter().any(|name| known.contains(&Some(name.trim())))
+        };
+        let path = row.module.as_deref();
+        allows(&self.dsos, [path, path.and_then(|path| path.rsplit('/').next())])
+            && allows(&self.functions, [row.function.as_deref(), row.label.as_deref()])
     }
 
     fn shows_callers(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Runs the binary as a user would. Live runs assert only what holds on a noisy machine.
 
 mod bad_input;
+mod budget;
 mod catalog;
 mod compare;
 mod counters;
@@ -28,6 +29,8 @@ mod sources;
 mod stat;
 mod stress;
 mod support;
+mod terminal;
+mod top;
 mod traces;
 mod tune;
 mod unreachable;

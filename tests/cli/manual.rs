@@ -8,7 +8,8 @@ use stallscope_testkit::{commands_in, pages, watches_whole_machine};
 use crate::support::Scratch;
 
 /// What an example may lack on the machine that runs the tests.
-const GAPS: [&str; 7] = [
+const GAPS: [&str; 8] = [
+    "needs a terminal",
     "response of this CPU",
     "top-down goes to level",
     "blocks perf_event_open",
@@ -73,7 +74,8 @@ fn all_work(lines: impl FnOnce(&Scratch) -> BTreeSet<String>) {
         // Here these must be understood and then refused. The lab runs them.
         let guard = if watches_whole_machine(&line) { "./refuse perf" } else { "" };
         // A survey needs no right that could be refused, so only its flags are tried.
-        let is_survey = watches_whole_machine(&line) && line.contains("stallscope diagnose");
+        let is_survey = watches_whole_machine(&line)
+            && ["stallscope diagnose", "stallscope top"].iter().any(|it| line.contains(it));
         let line = if is_survey { line.split('#').next().unwrap().to_owned() + " --help" } else { line };
         let recording = if line.contains("--off-cpu") { "formats/record.data" } else { "before.data" };
         // Ctrl-C ends those that run on.

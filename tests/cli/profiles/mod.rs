@@ -1,7 +1,10 @@
 //! `record`, `report`, `annotate` and the page. Exact figures come from made-up files of a real binary.
 
 mod bad_input;
+mod browser;
 mod corpus;
+mod difference;
+mod habits;
 mod hardware;
 pub mod page;
 mod privacy;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use stallscope_disasm::{Flow, Function};
 use stallscope_evidence::profile::{Listed, Listing, Tally};
-use stallscope_evidence::{Frame, ModuleId, SourceFrame};
+use stallscope_evidence::{Frame, FrameId, ModuleId, SourceFrame};
 use stallscope_machine::CoreModel;
 use stallscope_verdict::study::{Insight, Pattern};
 use stallscope_verdict::{Cause, DataName, culprit, is_system_source};
@@ -35,6 +35,8 @@ pub struct Annotated<'a> {
     /// Of the function.
     pub share: f64,
     pub samples: u64,
+    /// The share of the whole profile that is in what this instruction calls.
+    pub in_calls: f64,
     /// One for each column. An event's is its share of the function's count.
     pub values: Vec<Option<f64>>,
     /// Whether it is in a loop that has samples.
@@ -56,21 +58,22 @@ impl Hotspots<'_> {
     /// The stretches of code that have samples, the largest share first, each with its index into `functions`.
     /// A function has several if the compiler cloned or split it, or if it is overloaded.
     pub fn sampled_code(&self) -> Vec<(usize, ModuleId, Range<u64>)> {
-        self.code_of(|_| true)
+        self.code_of(false, &|_| true)
     }
 
-    /// The same for some functions, including the code that they were inlined into.
+    /// The same for some functions, including the code that they were inlined into, and that which only calls others.
     pub fn code_holding(&self, functions: &[usize]) -> Vec<(usize, ModuleId, Range<u64>)> {
-        self.code_of(|at_spot| at_spot.iter().any(|&function| functions.contains(&(function as usize))))
+        self.code_of(true, &|at_spot| at_spot.iter().any(|&function| functions.contains(&(function as usize))))
     }
 
-    fn code_of(&self, is_wanted: impl Fn(&[u32]) -> bool) -> Vec<(usize, ModuleId, Range<u64>)> {
+    fn code_of(&self, with_callers: bool, is_wanted: &dyn Fn(&[u32]) -> bool) -> Vec<(usize, ModuleId, Range<u64>)> {
         let mut shares = BTreeMap::new();
         let (profile, has_scripts) = (self.profile, self.profile.has_scripts());
         let spots = profile.tallies.iter().flat_map(|tally| {
             let leaf = profile.calls[tally.origin.call.index()].spot;
             let line = has_scripts.then(|| profile.script_line(tally)).flatten().filter(|&line| line != leaf);
-            [leaf].into_iter().chain(line).map(move |spot| (tally, spot))
+            let callers = profile.stack(tally.origin.call).skip(1).take(if with_callers { usize::MAX } else { 0 });
+            [leaf].into_iter().chain(line).chain(callers).map(move |spot| (tally, spot))
         });
         for (tally, id) in spots {
             let spot = &profile.spots[id.index()];
@@ -125,7 +128,7 @@ impl Hotspots<'_> {
             motions.extend(cycle.and_then(|cycle| Some((charged, cycle.motion_of(charged)?))));
         }
         let looped = std::collections::BTreeSet::from_iter(cycles.values().flatten().flat_map(|cycle| &cycle.path));
-        let values = self.columns.values(&whole.amounts);
+        let (values, in_calls) = (self.columns.values(&whole.amounts), self.in_calls(listing));
 
         let instructions = listing.instructions.iter().zip(sums).enumerate().map(|(index, (listed, own))| {
             let share = if whole.share > 0.0 { rounded(own.share / whole.share) } else { 0.0 };
@@ -143,6 +146,7 @@ impl Hotspots<'_> {
                 source: listed.source.iter().find(|source| !is_system_source(source)).or(listed.source.last()),
                 share,
                 samples: own.samples,
+                in_calls: rounded(in_calls[index]),
                 values: values.collect(),
                 is_looped: looped.contains(&index),
                 cause: cause.filter(|cause| !matches!(cause, Cause::Compute | Cause::Inconclusive)),
@@ -153,5 +157,30 @@ impl Hotspots<'_> {
         });
         let instructions = instructions.collect();
         Annotation { listing, function, share: rounded(whole.share), samples: whole.samples, values, instructions }
+    }
+
+    /// Returns a share for each instruction. Under recursion a sample counts once, and not at all if it is in this function itself.
+    fn in_calls(&self, listing: &Listing) -> Vec<f64> {
+        let (all, start) = (&listing.instructions, listing.start);
+        let is_script = self.profile.modules[start.module.index()].is_script();
+        let index_of = |spot: FrameId| {
+            let frame = Some(self.profile.spots[spot.index()].frame).filter(|frame| frame.module == start.module)?;
+            let index = all.partition_point(|it| it.address <= frame.address).checked_sub(1)?;
+            let is_inside = if is_script {
+                all[index].address == frame.address
+            } else {
+                frame.address.wrapping_sub(start.address) < listing.code.len() as u64
+            };
+            is_inside.then_some(index)
+        };
+        let mut shares = vec![0.0; all.len()];
+        for (tally, share) in self.weighed() {
+            let own = is_script.then(|| self.profile.script_line(tally)).flatten();
+            let stack = self.profile.stack(tally.origin.call).skip_while(|&spot| own.is_some_and(|own| own != spot));
+            if let Some((1.., index)) = stack.enumerate().find_map(|(depth, spot)| Some((depth, index_of(spot)?))) {
+                shares[index] += share;
+            }
+        }
+        shares
     }
 }

@@ -3,6 +3,7 @@
 
 mod annotation;
 mod columns;
+mod difference;
 mod functions;
 mod search;
 mod table;
@@ -11,6 +12,7 @@ mod tree;
 pub use annotation::{Annotated, Annotation};
 use columns::Columns;
 pub use columns::{Column, Measure};
+pub use difference::{Difference, Incomparable, Pair, Scale};
 pub use functions::Function;
 use functions::Functions;
 pub use search::NoFunction;

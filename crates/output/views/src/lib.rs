@@ -1,6 +1,7 @@
 //! Internal to stallscope: results as text, JSON, CSV, HTML and exports.
 #![forbid(unsafe_code)]
 
+pub mod browse;
 pub mod catalog;
 pub mod comparison;
 mod data;

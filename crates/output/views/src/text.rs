@@ -13,9 +13,10 @@ const LONGEST_NAME: usize = 60;
 /// Findings after the leading one are spelled out if they have this share, up to this many.
 const SECONDARY: (f64, usize) = (0.15, 2);
 
-/// The verdict alone, and any notes that qualify it.
+/// The verdict with its first place and its advice, and any notes that qualify it.
 pub fn verdict(diagnosis: &Report) -> String {
-    headline(&diagnosis.verdict) + &notes(&diagnosis.notes)
+    let leading = diagnosis.leading().map(|finding| details(finding, 1) + &advice(finding));
+    headline(&diagnosis.verdict) + &leading.unwrap_or_default() + &notes(&diagnosis.notes)
 }
 
 pub fn text(diagnosis: &Report) -> String {

@@ -17,6 +17,7 @@ use crate::wording::clues::{data_name, pattern_name};
 /// Instructions shown on each side of one that has samples.
 const CONTEXT: usize = 3;
 const HOT: f64 = 0.05;
+const LEAST_IN_CALLS: f64 = 0.0005;
 const MOST_HOT_LINES: usize = 5;
 
 pub(crate) fn place<'a>(instruction: &Annotated<'a>) -> Option<(&'a str, u32)> {
@@ -28,8 +29,12 @@ pub(crate) fn source_line<'a>(annotation: &Annotation<'a>, (file, line): (&str, 
 }
 
 pub(crate) fn line_shares<'a>(annotation: &Annotation<'a>) -> BTreeMap<(&'a str, u32), f64> {
+    sum_by_line(annotation, |it| it.share)
+}
+
+fn sum_by_line<'a>(annotation: &Annotation<'a>, share: fn(&Annotated) -> f64) -> BTreeMap<(&'a str, u32), f64> {
     let mut shares = BTreeMap::new();
-    for (place, share) in annotation.instructions.iter().filter_map(|it| Some((place(it)?, it.share))) {
+    for (place, share) in annotation.instructions.iter().filter_map(|it| Some((place(it)?, share(it)))) {
         *shares.entry(place).or_default() += share;
     }
     shares
@@ -44,14 +49,26 @@ pub(crate) fn remark(instruction: &Annotated) -> Option<String> {
     };
     let facts = Vec::from_iter(instruction.pattern.map(pattern_name).into_iter().chain(data)).join("; ");
     let parts = instruction.cause.map(|cause| cause.name().to_owned()).into_iter().chain([facts]);
+    let parts = in_calls(instruction.in_calls).into_iter().chain(parts);
     Some(Vec::from_iter(parts.filter(|part| !part.is_empty())).join(": ")).filter(|text| !text.is_empty())
+}
+
+/// Returns the share of the whole profile that an instruction stands for, with what it calls.
+pub(crate) fn weight(annotation: &Annotation, instruction: &Annotated) -> f64 {
+    instruction.share * annotation.share + instruction.in_calls
+}
+
+/// "60.0% of all is in this call"
+pub(crate) fn in_calls(share: f64) -> Option<String> {
+    (share >= LEAST_IN_CALLS).then(|| format!("{:.1}% of all is in this call", 100.0 * share))
 }
 
 /// Which instructions to show: those in sampled loops and near samples, the hottest first up to about `most`.
 pub(crate) fn worth_showing(annotation: &Annotation, most: usize) -> Vec<bool> {
     let all = &annotation.instructions;
-    let mut hottest = Vec::from_iter((0..all.len()).filter(|&index| all[index].samples > 0));
-    hottest.sort_by(|&a, &b| all[b].share.total_cmp(&all[a].share));
+    let mut hottest =
+        Vec::from_iter((0..all.len()).filter(|&index| all[index].samples > 0 || all[index].in_calls > 0.0));
+    hottest.sort_by(|&a, &b| weight(annotation, &all[b]).total_cmp(&weight(annotation, &all[a])));
     let near = hottest.into_iter().flat_map(|index| index.saturating_sub(CONTEXT)..all.len().min(index + CONTEXT + 1));
     let (mut is_shown, mut room) = (vec![false; all.len()], most);
     for index in near.chain((0..all.len()).filter(|&index| all[index].is_looped)) {
@@ -115,8 +132,13 @@ pub fn render(
                     printable(&figures)
                 );
                 let body = match annotation.listing.code.is_empty() {
-                    true => script_lines(annotation),
-                    false => hot_lines(annotation) + &listing(hotspots, annotation, is_whole),
+                    true => script_lines(annotation) + &calling_lines(annotation),
+                    false => {
+                        hot_lines(annotation)
+                            + &calling_lines(annotation)
+                            + "\n"
+                            + &listing(hotspots, annotation, is_whole)
+                    }
                 };
                 title + &body + &crate::notes(&caveats(annotation))
             });
@@ -127,7 +149,7 @@ pub fn render(
                 let (file, line) = place(it).unzip();
                 json!({
                     "offset": it.listed.address, "text": it.listed.text, "file": file, "line": line, "share": it.share,
-                    "samples": it.samples, "values": it.values, "cause": it.cause, "pattern": it.pattern.map(pattern_name),
+                    "samples": it.samples, "in_calls": it.in_calls, "values": it.values, "cause": it.cause, "pattern": it.pattern.map(pattern_name),
                     "working_set": it.working_set, "data": it.data.as_ref().map(data_name),
                 })
             };
@@ -164,6 +186,7 @@ pub fn render(
                         .into_iter()
                         .map(|(name, cell)| (name.into(), cell))
                         .chain(column_cells(hotspots.columns(), &it.values))
+                        .chain([("in_calls".into(), Cell::Share(Some(it.in_calls)))])
                         .collect()
                 },
             );
@@ -172,7 +195,7 @@ pub fn render(
     }
 }
 
-fn quoted(annotation: &Annotation, place: (&str, u32)) -> String {
+pub(crate) fn quoted(annotation: &Annotation, place: (&str, u32)) -> String {
     let text = source_line(annotation, place).unwrap_or_default().trim().replace('\t', " ");
     printable(format!("{}:{}  {}", file_name(place.0), place.1, clipped(&text, 100)).trim_end())
 }
@@ -181,10 +204,19 @@ fn hot_lines(annotation: &Annotation) -> String {
     let mut lines = Vec::from_iter(line_shares(annotation).into_iter().filter(|(_, share)| *share >= HOT));
     lines.sort_by(|a, b| b.1.total_cmp(&a.1));
     let lines = lines.into_iter().take(MOST_HOT_LINES);
+    lines.map(|(place, share)| format!("  {:>5.1}%  {}\n", 100.0 * share, quoted(annotation, place))).collect()
+}
+
+fn calling_lines(annotation: &Annotation) -> String {
+    let mut lines =
+        Vec::from_iter(sum_by_line(annotation, |it| it.in_calls).into_iter().filter(|(_, share)| *share >= HOT));
+    lines.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let lines = lines.into_iter().take(MOST_HOT_LINES);
     lines
-        .map(|(place, share)| format!("  {:>5.1}%  {}\n", 100.0 * share, quoted(annotation, place)))
-        .collect::<String>()
-        + "\n"
+        .map(|(place, share)| {
+            format!("  {:>5.1}%  of all is in calls from {}\n", 100.0 * share, quoted(annotation, place))
+        })
+        .collect()
 }
 
 fn script_lines(annotation: &Annotation) -> String {

@@ -1,10 +1,13 @@
 //! What `report` and `annotate` print.
 
 pub mod annotation;
+pub mod difference;
 pub mod exports;
+pub mod flame;
 pub mod hardware;
 pub mod samples;
 pub mod table;
+pub mod trace;
 
 use stallscope_evidence::OFF_CPU_EVENT;
 use stallscope_hotspots::{Column, Hotspots, Measure};
