@@ -3,18 +3,20 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use stallscope_testkit::{TUNED, build, is_installed, median, seconds_of, undisturbed};
 
-const ROUNDS: usize = 11;
-const WORKLOADS: [(&str, &str, &str); 7] = [
+const ROUNDS: usize = 7;
+const WORKLOADS: [(&str, &str, &str); 9] = [
     ("workloads/decoy_chain.c", "slow", "1 thread computing"),
     ("workloads/scatter.c", "slow", "1 thread missing caches"),
     ("workloads/ledger.cpp", "cured", "2 threads computing"),
     ("workloads/barrier.c", "cured", "2 threads with barriers"),
     ("benches/habits.c", "few-calls", "1 thread making system calls"),
     ("benches/habits.c", "switches", "2 processes that do nothing but switch"),
+    ("benches/habits.c", "bound-switches", "2 processes that do nothing but switch, on one CPU"),
+    ("benches/habits.c", "maps", "1 process that does nothing but map code"),
     ("benches/habits.c", "forks", "1 process that does nothing but fork"),
 ];
 
@@ -22,6 +24,8 @@ const WORKLOADS: [(&str, &str, &str); 7] = [
 fn run(watcher: &[&str], program: &Path, mode: &str) -> (f64, f64) {
     let timed = r#"start=$(date +%s.%N); "$0" "$1"; echo $start $(date +%s.%N) >times"#;
     let words = [watcher, &["sh", "-c", timed, program.to_str().unwrap(), mode]].concat();
+    // The kernel goes on with its work at each switch for a second after the last watcher has gone.
+    std::thread::sleep(Duration::from_millis(if mode.contains("switches") { 1100 } else { 0 }));
     seconds_of(Command::new(words[0]).args(&words[1..]).current_dir(program.parent().unwrap()));
     let answered = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs_f64();
     let times = std::fs::read_to_string(program.with_file_name("times")).unwrap();
@@ -34,7 +38,8 @@ fn main() {
     // A second unwatched run shows how much of any difference is noise.
     let mut watchers = vec![("nothing", vec![]), ("timer samples", ours("perf")), ("ptrace samples", ours("ptrace"))];
     if is_installed("perf") {
-        watchers.push(("perf record", "perf record -e cpu-clock -F 1000 --call-graph dwarf --".split(' ').collect()));
+        watchers
+            .push(("perf record", "perf record -N -e cpu-clock -F 1000 --call-graph dwarf --".split(' ').collect()));
     }
     let scratch = tempfile::tempdir().unwrap();
     let words = Vec::from_iter(std::env::args().skip(1).filter(|word| !word.starts_with('-')));

@@ -64,6 +64,20 @@ fn time_and_memory(title: &str, runs: usize, lines: &[&str]) {
     }
 }
 
+/// The compiler is C++ without frame pointers, so nearly every chain of it is another.
+fn distinct_stacks() {
+    fs::write(
+        "heavy.cpp",
+        "#include <regex>\nbool test(const char *text) { return std::regex_match(text, std::regex(text)); }",
+    )
+    .unwrap();
+    fs::write("compile", "for n in 1 2; do (for _ in 1 2 3; do g++ -O2 -c heavy.cpp -o $n.o; done) & done; wait")
+        .unwrap();
+    seconds_of(&mut command("perf record -N -e cpu-clock -g -F 25000 -o distinct.data sh compile"));
+    let reports = ["stallscope report -i distinct.data", "perf report --stdio --no-children -g none -i distinct.data"];
+    time_and_memory(&format!("{} samples of a C++ compiler", samples_in("distinct.data")), RUNS, &reports);
+}
+
 fn main() {
     let scratch = tempfile::tempdir().unwrap();
     std::env::set_current_dir(&scratch).unwrap();
@@ -88,6 +102,8 @@ fn main() {
     );
     println!("  the page has {:.1} MB", fs::metadata("page.html").unwrap().len() as f64 / 1e6);
     fs::remove_file("ten.data").unwrap();
+
+    distinct_stacks();
 
     let starts = ["stallscope record -o a true", "perf record -o b true", "perf record -B -N --no-bpf-event -o b true"];
     time_and_memory("start-up", 2 * RUNS + 1, &starts);

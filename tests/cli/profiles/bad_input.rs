@@ -47,7 +47,7 @@ fn a_view_that_the_recording_cannot_give_says_how_to_get_it() {
     let program = usual();
     program.scratch.run("stallscope report -b").expect(1, "record -b");
     program.scratch.run("stallscope report --mem").expect(1, "record --mem");
-    program.scratch.run("stallscope annotate main").expect(1, "no sampled function is named `main`");
+    program.scratch.run("stallscope annotate solve").expect(1, "no sampled function is named `solve`");
     program.scratch.run("stallscope report --samples -o out.html").expect(2, "writes no html");
     program.scratch.run("stallscope report -o perf.data --format text").expect(1, "would overwrite perf.data");
     program.scratch.run("stallscope report --time 5-2").expect(2, "ends after it starts");

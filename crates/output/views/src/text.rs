@@ -1,6 +1,6 @@
 //! A diagnosis on one screen. The styles are stripped where the output is not a terminal.
 
-use stallscope_verdict::{Cause, Method, RunSummary, WaitBasis};
+use stallscope_verdict::{Cause, Method, RunSummary};
 
 use crate::grid::Grid;
 use crate::labels::label;
@@ -41,13 +41,7 @@ pub fn text(diagnosis: &Report) -> String {
         wrapped(&diagnosis.memory.summary, "  ", "  ")
     };
 
-    let waits_matter = diagnosis.findings.iter().any(|finding| finding.cause.is_wait() && finding.share >= 0.05);
-    let waits = diagnosis
-        .off_cpu
-        .as_ref()
-        .filter(|it| it.basis != WaitBasis::Os && waits_matter)
-        .map(|it| format!(" {}", it.method));
-    let method = wrapped(&(method(&diagnosis.run) + &waits.unwrap_or_default()), "  ", "  ");
+    let method = wrapped(&method(&diagnosis.run), "  ", "  ");
     let counted = wrapped(diagnosis.counted.as_deref().unwrap_or_default(), "  ", "  ");
     paragraphs.push(format!("{shares}{memory}{counted}{DIM}{method}{DIM:#}{}", notes(&diagnosis.notes)));
     let command = diagnosis.next_command.iter();
@@ -65,7 +59,7 @@ pub(crate) fn method(run: &WithMethod<RunSummary>) -> String {
     let threads = threads
         .or(run.processes.filter(|_| matches!(run.evidence, Method::Survey { .. })).map(|it| count(it, "process")));
     let size = Vec::from_iter(threads.into_iter().chain(run.seconds.map(seconds))).join(", ");
-    format!("{size}. {}", run.method).trim_start_matches(". ").into()
+    if size.is_empty() { run.method.clone() } else { format!("{size}; {}.", crate::wording::method::evidence(run)) }
 }
 
 pub(crate) fn headline(verdict: &WordedVerdict) -> String {
