@@ -106,5 +106,5 @@ fn without_a_command_any_fatal_signal_ends_the_watch_with_a_report() {
     let watcher = scratch.start(&format!("stallscope diagnose -p {}", sleeper.pid()));
     watcher.await_watching();
     watcher.signal(SIGUSR1);
-    assert!(watcher.finish().expect(0, "").stdout.contains("Based on"));
+    assert!(watcher.finish().expect(0, "").stdout.contains(" thread"));
 }

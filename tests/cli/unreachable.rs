@@ -36,7 +36,7 @@ fn what_was_counted_up_to_such_an_exec_never_passes_for_the_whole() {
 fn a_diagnosis_of_such_a_program_has_its_time_and_the_true_reason() {
     let Some(scratch) = with_protected_program() else { return };
     let ran = scratch.run("stallscope diagnose --source perf -- sh -c './busy 0.5; true'");
-    ran.expect(0, "Based on /proc and rusage alone, because the command is, or ran, a program that is setuid");
+    ran.expect(0, "/proc and rusage alone, because the command is, or ran, a program that is setuid");
     assert!(ran.stderr.starts_with("Inconclusive") || ran.stderr.starts_with("Starved"), "{ran:#?}");
 }
 

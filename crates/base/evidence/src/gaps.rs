@@ -58,7 +58,7 @@ pub enum Obstacle {
     BpfNeedsBtf,
     #[error("the kernel refused the eBPF program, which needs Linux 5.15 ({error})")]
     BpfRefused { error: String },
-    #[error("eBPF would slow a program that switches threads so often")]
+    #[error("eBPF would slow this program too much")]
     BpfTooCostly,
     #[error("its samples are of {}", events.join(", "))]
     OtherEvents { events: Vec<String> },
@@ -154,12 +154,12 @@ pub enum Gap {
     Multiplexed { event: String, share: f64 },
     #[error("Sampling stopped early, because the file could not grow.")]
     FileCouldNotGrow,
-    #[error("It switches threads so often that it was sampled for only {:.0}% of the time.{}", 100.0 * share, cost(*slowdown))]
+    #[error("It switches, forks or maps so often that it was sampled for only {:.0}% of the time.{}", 100.0 * share, cost(*slowdown))]
     WatchedInWindows { share: f64, slowdown: Option<f64> },
     #[error(
-        "It starts {a_second} processes or threads a second, so watching may have slowed it by over 10%. --source os costs less."
+        "It switches, forks or maps so often that watching may have slowed it by over 10%; --source os costs less."
     )]
-    CostlyStarts { a_second: u64 },
+    OverBudget,
     #[error("Regions that lacked an end, and ran on until an outer one or their thread ended: {}.", first_few(.0, MOST_NAMED))]
     UnendedRegions(Vec<String>),
     #[error("Regions that were open when counting ended, whose last calls are left out: {}.", first_few(.0, MOST_NAMED))]

@@ -103,7 +103,7 @@ pub struct Run {
     /// By TID, when ptrace had to let a thread go. Its samples say nothing of its later work.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub sampled_until_ns: BTreeMap<u32, u64>,
-    /// No samples were taken during these, since the program went on switching threads as it had just before. They are in order.
+    /// No samples were taken during these, since the program went on as just before, at too high a cost. They are in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rests_ns: Vec<std::ops::Range<u64>>,
     /// Of user code.

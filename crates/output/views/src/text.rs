@@ -41,7 +41,8 @@ pub fn text(diagnosis: &Report) -> String {
         wrapped(&diagnosis.memory.summary, "  ", "  ")
     };
 
-    let method = wrapped(&method(&diagnosis.run), "  ", "  ");
+    let lost_waits = diagnosis.off_cpu.iter().filter(|it| it.lost > 0).map(|it| format!(" {}", it.method));
+    let method = wrapped(&(method(&diagnosis.run) + &String::from_iter(lost_waits)), "  ", "  ");
     let counted = wrapped(diagnosis.counted.as_deref().unwrap_or_default(), "  ", "  ");
     paragraphs.push(format!("{shares}{memory}{counted}{DIM}{method}{DIM:#}{}", notes(&diagnosis.notes)));
     let command = diagnosis.next_command.iter();

@@ -13,6 +13,7 @@ use stallscope_process::descriptors::check_spare;
 use stallscope_process::tree;
 use stallscope_profile::Recorder;
 
+use crate::budget::Announced;
 use crate::off_cpu::{Blocked, KernelSums};
 use crate::precise::Precise;
 use crate::scripts::{Reading, ScriptTimers};
@@ -39,6 +40,7 @@ pub(crate) struct PerfSampler {
     pub kernel_samples: bool,
     pub switches: bool,
     pub lost: u64,
+    pub announced: Announced,
     /// By PID, when the kernel took the events off a process, as it does at the exec of a setuid or unreadable file.
     pub detached_ns: BTreeMap<u32, u64>,
     /// Processes that have begun an exec, and have mapped no code yet.
@@ -99,6 +101,7 @@ impl PerfSampler {
                     kernel_samples,
                     switches,
                     lost: 0,
+                    announced: Announced::default(),
                     detached_ns,
                     in_exec,
                     precise: None,
@@ -265,6 +268,7 @@ impl PerfSampler {
             };
             match body {
                 Body::Map(entry) => {
+                    self.announced.mappings += 1;
                     self.in_exec.remove(&pid);
                     recorder.map_code(pid, &entry)
                 }
@@ -277,6 +281,7 @@ impl PerfSampler {
                     tasks.ensure(pid, tid, recorder).rename(&name, recorder);
                 }
                 Body::Fork { parent_pid, parent_tid, .. } => {
+                    self.announced.starts += 1;
                     if pid != parent_pid {
                         recorder.fork(parent_pid, pid);
                     }

@@ -116,7 +116,7 @@ impl Session {
     fn keep_budget(&mut self, now_ns: u64) {
         let (Sampler::Perf(perf), Some(budget)) = (&mut self.sampler, &mut self.budget) else { return };
         let was_resting = budget.is_resting();
-        budget.take_tick(now_ns, self.tasks.used);
+        budget.take_tick(now_ns, self.tasks.used, perf.announced);
         match (was_resting, budget.is_resting()) {
             (false, true) => {
                 // Sums of a part of the run would pass for those of all of it.

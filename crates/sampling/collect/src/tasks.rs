@@ -62,9 +62,8 @@ pub(crate) struct Tasks {
     missed_records: bool,
     /// Whether some process sends no records, so that its threads and children must be searched for.
     has_silent_process: bool,
-    /// What all threads have used, and how many were announced.
+    /// What all threads have used.
     pub used: Counters,
-    pub starts: u64,
     /// The running time of those that were being sampled.
     sampled_us: u64,
 }
@@ -161,7 +160,6 @@ impl Tasks {
         let name =
             self.get(parent_tid).and_then(|parent| recorder.thread_mut(parent.id)).map(|parent| parent.name.clone());
         self.make_room(tid);
-        self.starts += 1;
         let starter = self.get(parent_tid).map(|parent| parent.id);
         let task = self.ensure(pid, tid, recorder);
         task.rename(&name.unwrap_or_default(), recorder);

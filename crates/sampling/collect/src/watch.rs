@@ -156,7 +156,7 @@ impl Session {
         let why_unsampled = match std::mem::replace(&mut self.sampler, Sampler::None) {
             Sampler::Perf(perf) => {
                 self.notes.extend(perf.scripts.notes());
-                self.notes.extend(self.budget.as_ref().and_then(|budget| budget.note(self.tasks.starts)));
+                self.notes.extend(self.budget.as_ref().and_then(Budget::note));
                 has_cut_stacks |= perf.scripts.has_cut_stacks;
                 (lost_samples, sampled_until_ns) = (perf.lost, perf.detached_ns);
                 self.off_cpu.iter_mut().zip(perf.waits).for_each(|(off_cpu, waits)| off_cpu.lost = waits.tracer.lost());

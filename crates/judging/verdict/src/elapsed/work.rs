@@ -9,7 +9,7 @@ use crate::significance::Precision;
 use crate::stalls::Stalls;
 use crate::{Cause, Policy};
 
-/// The program has switched constantly for at least this long when a rest begins.
+/// The program has kept to its ways for at least this long when a rest begins.
 const BEFORE_REST_NS: u64 = 150_000_000;
 
 #[derive(Clone, Copy)]
