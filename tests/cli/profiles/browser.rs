@@ -5,6 +5,7 @@ use stallscope_testkit::{MadeUp, MadeUpSample};
 
 use super::report::usual;
 use super::{PID, Program};
+use crate::support::await_that;
 use crate::terminal::Tmux;
 
 #[test]
@@ -38,6 +39,16 @@ fn the_terminal_is_restored_however_it_is_ended() {
         scratch.run(ending).expect(0, "");
         tmux.is_restored();
     }
+}
+
+#[test]
+fn it_ends_with_its_terminal() {
+    let Program { scratch, .. } = usual();
+    let Some(tmux) = Tmux::run(&scratch, "env --ignore-signal=HUP stallscope report --tui") else { return };
+    tmux.shows("All functions");
+    drop(tmux);
+    let program = format!("/proc/{}/exe", scratch.read("pid").trim());
+    await_that(|| std::fs::read_link(&program).is_err());
 }
 
 #[test]

@@ -109,8 +109,9 @@ impl<K: Ord, V> Groups<K, V> {
 impl<K: Ord, V> Index<&K> for Groups<K, V> {
     type Output = Vec<V>;
 
+    /// Like that of a map, it panics for a key that has no group.
     fn index(&self, key: &K) -> &Vec<V> {
-        self.get(key).expect("it is one of the keys")
+        &self.0[self.0.binary_search_by(|(other, _)| other.cmp(key)).unwrap_or(usize::MAX)].1
     }
 }
 

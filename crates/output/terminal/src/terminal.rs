@@ -1,6 +1,9 @@
 //! Takes over the terminal, and gives it back however we end.
 
+use std::fs::File;
 use std::io::{self, IsTerminal};
+use std::mem::ManuallyDrop;
+use std::os::fd::AsFd;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, raise};
@@ -14,11 +17,13 @@ use stallscope_process::signals::{Signals, were_asked_to_end};
 use crate::drawing::draw;
 use crate::pager::{Action, Pager};
 
-/// Signals and a new size are noticed within this time.
+/// A step returns within this time, so that its caller can bring a new screen.
 const LONGEST_WAIT: Duration = Duration::from_millis(150);
 
 pub struct Terminal {
-    screen: DefaultTerminal,
+    /// Dropping it would panic if the terminal is gone.
+    screen: ManuallyDrop<DefaultTerminal>,
+    keyboard: File,
     signals: Signals,
     /// The size at which the pager was drawn, unless it has changed since.
     drawn: Option<Size>,
@@ -31,9 +36,9 @@ impl Terminal {
 
     /// No other thread may be running, since that would still take the signals that kill.
     pub fn open() -> io::Result<Self> {
-        let signals = Signals::take_over()?;
-        let screen = ratatui::try_init().inspect_err(|_| restore())?;
-        Ok(Self { screen, signals, drawn: None })
+        let (keyboard, signals) = (File::open("/dev/tty")?, Signals::take_over()?);
+        let screen = ManuallyDrop::new(ratatui::try_init().inspect_err(|_| restore())?);
+        Ok(Self { screen, keyboard, signals, drawn: None })
     }
 
     pub fn show(&mut self, pager: &mut Pager) -> io::Result<()> {
@@ -44,13 +49,18 @@ impl Terminal {
     /// Waits briefly for a key, and returns what it asks for beyond moving.
     pub fn step(&mut self, pager: &mut Pager) -> io::Result<Option<Action>> {
         self.signals.wait(Duration::ZERO);
-        if were_asked_to_end() {
+        // crossterm would read a terminal that has hung up for ever. So the waiting is ours, and that is checked first.
+        if were_asked_to_end() || !self.keyboard.is_terminal() {
             return Ok(Some(Action::Quit));
         }
         if std::mem::take(&mut pager.has_changed) || self.drawn != Some(self.screen.size()?) {
             self.show(pager)?;
         }
-        let Some(Event::Key(key)) = event::poll(LONGEST_WAIT)?.then(event::read).transpose()? else { return Ok(None) };
+        if !event::poll(Duration::ZERO)? {
+            self.signals.wait_also_for(&[self.keyboard.as_fd()], LONGEST_WAIT);
+            return Ok(None);
+        }
+        let Event::Key(key) = event::read()? else { return Ok(None) };
         self.drawn = None;
         match key {
             KeyEvent { modifiers: KeyModifiers::CONTROL, code: KeyCode::Char(letter), .. } => match letter {
@@ -76,7 +86,6 @@ impl Terminal {
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        let _ = self.screen.show_cursor();
         restore();
     }
 }

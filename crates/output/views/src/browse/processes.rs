@@ -6,7 +6,7 @@ use super::screen::{Line, Link, Screen};
 use crate::labels::label;
 use crate::lines::clipped;
 use crate::printable;
-use crate::units::{bytes, count, rounded};
+use crate::units::{bytes, count};
 
 const FUNCTION_WIDTH: usize = 22;
 
@@ -31,9 +31,9 @@ pub fn screen(scope: &str, processes: &[Process]) -> Screen {
         let cells = [&it.pid.to_string(), &cpu, &bytes(it.resident_bytes), &cause, &function, &it.command];
         Line::row(printable(&text(cells.map(String::as_str))), Some(Link::Process(it.pid)))
     });
-    let busy = rounded(processes.iter().fold(0.0, |sum, it| sum + it.cpus));
+    let busy = processes.iter().fold(0.0, |sum, it| sum + it.cpus);
     Screen {
-        title: printable(&format!("{scope}: {}, {busy} CPUs busy", count(processes.len(), "process"))),
+        title: printable(&format!("{scope}: {}, {busy:.1} CPUs busy", count(processes.len(), "process"))),
         heading: text(["PID", "CPU", "Memory", "Limit", "Hottest function", "Command"]),
         lines: lines.collect(),
         keys: "Enter diagnose it  / search  q quit",

@@ -17,7 +17,7 @@ use crate::wording::clues::{data_name, pattern_name};
 /// Instructions shown on each side of one that has samples.
 const CONTEXT: usize = 3;
 const HOT: f64 = 0.05;
-const LEAST_IN_CALLS: f64 = 0.0005;
+const LEAST_IN_CALLS: f64 = 0.005;
 const MOST_HOT_LINES: usize = 5;
 
 pub(crate) fn place<'a>(instruction: &Annotated<'a>) -> Option<(&'a str, u32)> {
@@ -49,7 +49,7 @@ pub(crate) fn remark(instruction: &Annotated) -> Option<String> {
     };
     let facts = Vec::from_iter(instruction.pattern.map(pattern_name).into_iter().chain(data)).join("; ");
     let parts = instruction.cause.map(|cause| cause.name().to_owned()).into_iter().chain([facts]);
-    let parts = in_calls(instruction.in_calls).into_iter().chain(parts);
+    let parts = in_calls(instruction).into_iter().chain(parts);
     Some(Vec::from_iter(parts.filter(|part| !part.is_empty())).join(": ")).filter(|text| !text.is_empty())
 }
 
@@ -58,16 +58,18 @@ pub(crate) fn weight(annotation: &Annotation, instruction: &Annotated) -> f64 {
     instruction.share * annotation.share + instruction.in_calls
 }
 
-/// "60.0% of all is in this call"
-pub(crate) fn in_calls(share: f64) -> Option<String> {
-    (share >= LEAST_IN_CALLS).then(|| format!("{:.1}% of all is in this call", 100.0 * share))
+/// Any other instruction than a call has callees through a fault, a system call or an interrupt.
+fn in_calls(instruction: &Annotated) -> Option<String> {
+    let is_call = ["call", "bl ", "blr"].iter().any(|start| instruction.listed.text.starts_with(start));
+    let place = if is_call { "in this call" } else { "in code that is entered here" };
+    (instruction.in_calls >= LEAST_IN_CALLS).then(|| format!("{:.1}% of all is {place}", 100.0 * instruction.in_calls))
 }
 
 /// Which instructions to show: those in sampled loops and near samples, the hottest first up to about `most`.
 pub(crate) fn worth_showing(annotation: &Annotation, most: usize) -> Vec<bool> {
     let all = &annotation.instructions;
     let mut hottest =
-        Vec::from_iter((0..all.len()).filter(|&index| all[index].samples > 0 || all[index].in_calls > 0.0));
+        Vec::from_iter((0..all.len()).filter(|&index| all[index].samples > 0 || all[index].in_calls >= LEAST_IN_CALLS));
     hottest.sort_by(|&a, &b| weight(annotation, &all[b]).total_cmp(&weight(annotation, &all[a])));
     let near = hottest.into_iter().flat_map(|index| index.saturating_sub(CONTEXT)..all.len().min(index + CONTEXT + 1));
     let (mut is_shown, mut room) = (vec![false; all.len()], most);

@@ -12,7 +12,9 @@ use crate::{notes, printable};
 
 const MOST_ROWS: usize = 20;
 /// With less in common, they are hardly two versions of one program.
-const LEAST_COMMON_SHARE: f64 = 0.2;
+const LEAST_COMMON_SHARE: f64 = 0.05;
+/// The text leaves out changes below this share of the larger side.
+const LEAST_CHANGE: f64 = 0.01;
 
 pub struct DifferenceReport<'a> {
     pub difference: &'a Difference,
@@ -114,7 +116,10 @@ impl<'a> DifferenceReport<'a> {
                         .into()
                 };
                 let clear = Vec::from_iter(order.into_iter().filter(|&it| functions[it].is_clear(whole)));
-                let table = Grid::of("", &clear, |rank, _| rank < MOST_ROWS, row);
+                let least = LEAST_CHANGE * whole.amounts[0].max(whole.amounts[1]);
+                let is_shown =
+                    |rank, &it: &usize| rank == 0 || rank < MOST_ROWS && functions[it].change().abs() >= least;
+                let table = Grid::of("", &clear, is_shown, row);
                 paragraphs([bold(&self.summary()), side(0) + &side(1), table.plain(), notes(&self.notes)])
             }
         }
