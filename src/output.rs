@@ -79,7 +79,10 @@ impl<const FORMATS: usize> Output<FORMATS> {
     }
 
     pub fn open_as(&self, offered: &[Format]) -> Result<Outlet> {
-        let format = self.format.or_else(|| Format::of_extension(self.output.as_ref()?)).unwrap_or(Format::Text);
+        // People also call plain text a trace.
+        let is_meant = |format: &Format| *format != Format::Perfetto || offered.contains(format);
+        let by_extension = self.output.as_deref().and_then(Format::of_extension).filter(is_meant);
+        let format = self.format.or(by_extension).unwrap_or(Format::Text);
         let refusal = || format!("this writes no {}; choose one of {} with --format", names(&[format]), names(offered));
         ensure!(offered.contains(&format), Misuse(refusal()));
         let path = self.output.as_deref().filter(|path| *path != "-");

@@ -35,8 +35,10 @@ fn compare(flags: &Compare) -> Result<bool> {
         are_saved[0] || !is_graph,
         Misuse("a flame graph needs two recordings; make each with `stallscope record -g`".into())
     );
+    let mut graph = None;
     let (mut comparison, outcome) = match &are_saved[0].then(|| saved::read(flags)).transpose()? {
-        Some([Recorded::Evidence(a), Recorded::Evidence(b)]) if !is_graph => {
+        Some(recorded @ [Recorded::Evidence(a), Recorded::Evidence(b)]) => {
+            graph = is_graph.then(|| profiles::flame_graph(flags, recorded)).transpose()?;
             (saved::compare(flags, [&a.0, &b.0])?, Ok(()))
         }
         Some(recorded) => return profiles::compare(flags, recorded, &report),
@@ -57,7 +59,7 @@ fn compare(flags: &Compare) -> Result<bool> {
     let rendered = match report.format {
         Format::Json => views::json(&comparison),
         Format::Csv => views::csv(&comparison),
-        _ => views::text(&comparison),
+        _ => graph.unwrap_or_else(|| views::text(&comparison)),
     };
     report.finish(&rendered, &views::verdict(&comparison), &views::text(&comparison)).and(outcome)?;
     ensure!(has_value, "{} could not be measured; choose another with --by", flags.by);

@@ -142,8 +142,7 @@ fn report(flags: &Report, outlet: &Outlet) -> Result<()> {
     ensure!(!is_binary_on_screen, "pprof's format is binary; name a file with -o");
     let open = || Recorded::open(&flags.choice.input, &flags.choice.symbols);
     if flags.samples || format == Format::Perfetto {
-        let header = flags.header.then(open).transpose()?.as_ref().map(header::text);
-        return warn(&samples::write(&flags.choice, outlet, &header.unwrap_or_default())?);
+        return warn(&samples::write(&flags.choice, outlet, flags.header)?);
     }
     if flags.tui {
         return crate::browse::file(open, &filter, flags.inline);

@@ -14,10 +14,14 @@ use crate::output::{Format, Outlet};
 use crate::recorded::open_file;
 
 /// Returns the notes.
-pub(super) fn write(choice: &Choice, outlet: &Outlet, header: &str) -> Result<Vec<String>> {
+pub(super) fn write(choice: &Choice, outlet: &Outlet, has_header: bool) -> Result<Vec<String>> {
     let opened = open_file(&choice.input).and_then(|file| Ok(SampleFile::open(file, choice.symbols.search())?));
     let (samples, filter) =
         (opened.with_context(|| format!("cannot read {}", choice.input.display()))?, choice.filter());
+    ensure!(
+        !filter.off_cpu || outlet.format != Format::Perfetto,
+        "blocked time is kept as sums, which a trace cannot show; use -o FILE.svg"
+    );
     let has_times = samples.events().iter().any(|event| event.attr.samples(sample_bit::TIME));
     ensure!(
         has_times || outlet.format != Format::Perfetto,
@@ -40,7 +44,7 @@ pub(super) fn write(choice: &Choice, outlet: &Outlet, header: &str) -> Result<Ve
             added.map_err(io::Error::other)?.and_then(|()| trace.finish())
         }
         _ => {
-            out.write_all(header.as_bytes())?;
+            out.write_all(if has_header { super::header::of_samples(&samples) } else { String::new() }.as_bytes())?;
             let script = Script::new(samples.events());
             samples
                 .each_single(&filter, |single, sample| script.write(&mut out, single, sample))

@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use clap::{Args, value_parser};
 use stallscope_collect::{Monitor, Options, Target};
 use stallscope_machine_limits::Allowance;
+use stallscope_process::descriptors::DescriptorLimit;
 use stallscope_terminal::{Action, Pager, Terminal};
 use stallscope_views::browse::{Link, Screen, processes};
 use watcher::Watcher;
@@ -46,6 +47,8 @@ pub fn run(flags: &Top) -> ExitCode {
 }
 
 fn top(flags: &Top) -> Result<()> {
+    // Two watches may overlap, and the first to end would lower it under the other.
+    let _descriptors = DescriptorLimit::raise();
     let mut watcher = Watcher::new(Monitor::start(&flags.pid, flags.cgroup.as_deref())?);
     let scope = match &flags.cgroup {
         Some(name) => name.clone(),

@@ -18,5 +18,7 @@ fn constant_switching_is_watched_in_windows_and_what_follows_it_in_full() {
     let queued = diagnosis["findings"].as_array().unwrap().iter().any(|it| it["cause"] == "cpu-starved");
     assert!(switches || queued, "{diagnosis:#}");
     assert!(!switches || diagnosis["off_cpu"]["basis"] == "switch-records", "{diagnosis:#}");
+    let rows = scratch.answer("stallscope report -i run.data --format json -S afterwards")["rows"].clone();
+    assert!(rows[0]["share"].as_f64().unwrap() < 0.5, "{rows:#}");
     assert_eq!(scratch.answer("stallscope diagnose -i run.data --format json"), diagnosis);
 }

@@ -25,7 +25,7 @@ const ANSWERS: &[(&str, &str)] = &[
     ("tune", "tune --budget 3s -- ./tunable"),
     ("compare", "compare --budget 1s -e page-faults,cycles true './busy 0.05'"),
     ("compare", "compare scatter.data roots.data"),
-    ("compare-samples", "compare scatter.data formats/record.data"),
+    ("compare-samples", "compare formats/record.data formats/record.data"),
     ("machine", "machine"),
     ("doctor", "doctor"),
     ("query", "query -i formats/spans.jsonl"),

@@ -14,6 +14,7 @@ fn keys_lead_from_the_verdict_to_functions_callers_source_and_assembly() {
     scratch.run("stallscope report --tui").expect(1, "needs a terminal");
     let Some(tmux) = Tmux::run(&scratch, "stallscope report --tui") else { return };
     tmux.shows("All functions");
+    tmux.press("C-z", "All functions");
     tmux.press("f", "90.0% 90.0% calls leaf 10.0% 40.0% calls light");
     tmux.press("c", "Callers of leaf: 90.0% in total Called by 60.0% heavy 30.0% light");
     tmux.press("Down Enter", "Called by 30.0% main Calls 30.0% leaf");

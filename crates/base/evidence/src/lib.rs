@@ -86,6 +86,9 @@ pub struct Ties {
     pub parked: Vec<Parked>,
 }
 
+/// The samples of this long before a rest stand for it.
+pub const BEFORE_REST_NS: u64 = 150_000_000;
+
 /// Facts about the run as a whole.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {

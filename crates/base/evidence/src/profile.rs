@@ -38,6 +38,7 @@ pub struct SampledEvent {
     pub generic_name: String,
     /// The same for events that count the same part of the work, and so can be divided.
     pub scope: String,
+    pub lacks_kernel: bool,
     /// Whether its periods are nanoseconds.
     pub is_clock: bool,
     /// Whether a sample of it stands for time, as of a clock or of cycles.
@@ -269,9 +270,19 @@ impl Profile {
 fn periods(recording: &Recording) -> Vec<u64> {
     /// Its samples come in bursts, so each gets the mean of this many.
     const STRETCH: usize = 24;
-    let slices = recording.ticks.iter().flat_map(|tick| &tick.slices);
-    let cpu_us = slices.fold(0u64, |sum, slice| sum.saturating_add(slice.running_us));
-    let mean = (cpu_us.saturating_mul(1000) / recording.samples.len().max(1) as u64).max(1);
+    let cpu_ns = |ticks: &[crate::Tick]| {
+        ticks
+            .iter()
+            .flat_map(|tick| &tick.slices)
+            .fold(0u64, |sum, slice| sum.saturating_add(slice.running_us))
+            .saturating_mul(1000)
+    };
+    let rests = Vec::from_iter(recording.run.rests_ns.iter().map(|rest| {
+        let ends = [rest.start, rest.end].map(|time_ns| recording.ticks.partition_point(|tick| tick.end_ns <= time_ns));
+        (rest, cpu_ns(recording.ticks.get(ends[0]..ends[1]).unwrap_or_default()))
+    }));
+    let sampled_ns = rests.iter().fold(cpu_ns(&recording.ticks), |all, (_, rested_ns)| all.saturating_sub(*rested_ns));
+    let mean = (sampled_ns / recording.samples.len().max(1) as u64).max(1);
     let (mut periods, mut by_thread) = (vec![mean; recording.samples.len()], HashMap::<_, Vec<_>>::new());
     for (index, sample) in recording.samples.iter().enumerate() {
         by_thread.entry(sample.thread).or_default().extend(sample.running_ns.map(|running_ns| (index, running_ns)));
@@ -286,6 +297,13 @@ fn periods(recording: &Recording) -> Vec<u64> {
                 .iter()
                 .filter(|_| stretch.len() > STRETCH)
                 .for_each(|&(index, _)| periods[index] = period.clamp(1, mean.saturating_mul(4)));
+        }
+    }
+    for (rest, rested_ns) in rests {
+        let ends = [rest.start.saturating_sub(crate::BEFORE_REST_NS), rest.end];
+        let [first, end] = ends.map(|time_ns| recording.samples.partition_point(|sample| sample.time_ns < time_ns));
+        for period in periods.get_mut(first..end).unwrap_or_default() {
+            *period = period.saturating_add(rested_ns / (end - first) as u64);
         }
     }
     periods

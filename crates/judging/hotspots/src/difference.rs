@@ -47,8 +47,12 @@ pub struct Stack {
 
 #[derive(Debug)]
 pub enum Incomparable {
-    NoSamples { side: usize },
+    NoSamples {
+        side: usize,
+    },
     Events([String; 2]),
+    /// Only one has samples of the kernel.
+    Kernel,
 }
 
 impl Pair {
@@ -132,6 +136,7 @@ fn main_event<'a>(sides: [&Hotspots<'a>; 2], side: usize) -> Result<&'a SampledE
 
 fn scale_of([a, b]: [&SampledEvent; 2]) -> Result<Scale, Incomparable> {
     match () {
+        () if a.lacks_kernel != b.lacks_kernel => Err(Incomparable::Kernel),
         () if a.is_clock && b.is_clock => Ok(Scale::Seconds),
         () if a.generic_name == b.generic_name => Ok(Scale::Count { event: a.generic_name.clone() }),
         () if a.is_time && b.is_time => Ok(Scale::Shares),

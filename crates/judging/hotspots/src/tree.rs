@@ -6,6 +6,8 @@ use stallscope_evidence::profile::Tally;
 use super::Hotspots;
 use super::table::rounded;
 
+const NEARLY_ALWAYS: f64 = 0.8;
+
 /// The first node is the root, and a parent comes before its children.
 pub struct Tree {
     pub nodes: Vec<Node>,
@@ -22,25 +24,27 @@ pub struct Node {
 }
 
 impl Hotspots<'_> {
-    /// Every stack, from its outermost frame. The workers' part of a parallel region stands with the main thread's.
+    /// Every stack, from its outermost frame. The workers' part of a parallel region stands with the main thread's, if that
+    /// nearly always comes by one way.
     pub fn flame(&self) -> Tree {
         let region_in = |stack: &[u32]| stack.iter().rposition(|&it| self.functions.all[it as usize].outlined);
-        let mut homes = HashMap::<u32, (f64, Vec<u32>)>::default();
+        let mut ways = HashMap::<u32, HashMap<Vec<u32>, f64>>::default();
         let has_regions = self.functions.all.iter().any(|it| it.outlined);
         for (tally, share) in self.weighed().take_while(|_| has_regions) {
             let thread = &self.profile.tasks[tally.origin.task.index()].thread;
             let stack = Vec::from_iter(self.functions.stack(self.profile, tally.origin.call));
             if let Some(region) = region_in(&stack).filter(|_| thread.tid == thread.pid) {
-                let home = homes.entry(stack[region]).or_default();
-                if share > home.0 {
-                    *home = (share, stack[region + 1..].to_vec());
-                }
+                *ways.entry(stack[region]).or_default().entry(stack[region + 1..].to_vec()).or_default() += share;
             }
         }
+        let homes = HashMap::from_iter(ways.into_iter().filter_map(|(region, ways)| {
+            let all: f64 = ways.values().sum();
+            Some((region, ways.into_iter().find(|(_, share)| *share > NEARLY_ALWAYS * all)?.0))
+        }));
         self.tree(
             |_| true,
             |stack| {
-                let home = region_in(stack).and_then(|region| Some((region, &homes.get(&stack[region])?.1)));
+                let home = region_in(stack).and_then(|region| Some((region, homes.get(&stack[region])?)));
                 if let Some((region, callers)) = home.filter(|(_, callers)| callers.last() != stack.last()) {
                     stack.splice(region + 1.., callers.iter().copied());
                 }

@@ -6,7 +6,8 @@ use std::mem::ManuallyDrop;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, raise};
+use nix::sys::signal::{SigSet, Signal, killpg};
+use nix::unistd::getpgrp;
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 use ratatui::crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode};
@@ -74,10 +75,13 @@ impl Terminal {
         Ok(None)
     }
 
-    /// In raw mode, the terminal leaves Ctrl-Z to us.
+    /// In raw mode, the terminal leaves Ctrl-Z to us. The kernel drops this signal if no shell is there to resume us.
     fn suspend(&mut self) -> io::Result<()> {
         restore();
-        raise(Signal::SIGSTOP)?;
+        let stop = SigSet::from(Signal::SIGTSTP);
+        stop.thread_unblock()?;
+        killpg(getpgrp(), Signal::SIGTSTP)?;
+        stop.thread_block()?;
         enable_raw_mode()?;
         execute!(io::stdout(), EnterAlternateScreen)?;
         self.screen.clear()

@@ -17,7 +17,7 @@ const MOST_STARTS_A_SECOND: f64 = 4_000.0;
 const MOST_MAPPINGS_A_SECOND: f64 = 40_000.0;
 /// Fewer switches or faults do not show whether the program goes on as before.
 const LEAST_SIGNS_A_SECOND: f64 = 2_000.0;
-const WINDOW_NS: u64 = 150 * MILLISECOND;
+const WINDOW_NS: u64 = stallscope_evidence::BEFORE_REST_NS;
 const LONGEST_REST_NS: u64 = 8000 * MILLISECOND;
 /// A rest ends once the program has been calm for this long.
 const CALM_NS: u64 = 40 * MILLISECOND;
@@ -36,6 +36,7 @@ pub(crate) struct Budget {
     pub rests_ns: Vec<Range<u64>>,
     /// During a rest, the program goes on as before while it has these switches and faults a second.
     resting: Option<[f64; 2]>,
+    cannot_reopen: bool,
     latest: (u64, Counters, Announced),
     /// This grows while the program gives reason to begin or end a rest, and shrinks while it does not.
     pressure_ns: u64,
@@ -58,6 +59,9 @@ impl Budget {
         let (before_ns, before, earlier) = std::mem::replace(&mut self.latest, (now_ns, used, announced));
         let Counters { switches, faults, running_ns, .. } = used.since(before);
         let tick = Signs { length_ns: now_ns - before_ns, counts: [switches, faults] };
+        if let Some(rest) = self.rests_ns.last_mut().filter(|_| self.cannot_reopen) {
+            return rest.end = now_ns;
+        }
         if let Some((least, rest)) = self.resting.zip(self.rests_ns.last_mut()) {
             let is_busy = tick.rates().iter().zip(least).all(|(&rate, least)| rate >= least);
             self.rested.add(tick, is_busy);
@@ -93,6 +97,10 @@ impl Budget {
         self.pressure_ns =
             if grows { self.pressure_ns + length_ns } else { self.pressure_ns.saturating_sub(length_ns) };
         self.pressure_ns
+    }
+
+    pub fn rest_to_the_end(&mut self) {
+        self.cannot_reopen = true;
     }
 
     pub fn is_resting(&self) -> bool {

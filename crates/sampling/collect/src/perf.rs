@@ -198,11 +198,9 @@ impl PerfSampler {
     }
 
     /// It stays closed unless every thread can be followed, since /proc must then find what they start.
-    pub fn reopen(&mut self, root: u32) {
+    pub fn reopen(&mut self, root: u32) -> io::Result<()> {
         self.timers_enabled = true;
-        if self.follow_tree(root, false).and_then(|()| check_spare(SPARE_DESCRIPTORS)).is_err() {
-            self.close();
-        }
+        self.follow_tree(root, false).and_then(|()| check_spare(SPARE_DESCRIPTORS)).inspect_err(|_| self.close())
     }
 
     /// For the last drain. SPE keeps its packets until its thread leaves the CPU, or it is switched off.

@@ -8,6 +8,7 @@ use stallscope_process::clock::{Clock, GRACE, Jitter, MILLISECOND, own_cpu_ns};
 use stallscope_process::signals::Received;
 use stallscope_profile::{Recorder, SAMPLING_WINDOW_NS};
 
+use crate::access::explain_perf_refusal;
 use crate::budget::Budget;
 use crate::os::Poller;
 use crate::os::limits::LimitWatch;
@@ -128,7 +129,13 @@ impl Session {
                 perf.close();
             }
             (true, false) => {
-                perf.reopen(self.poller.root);
+                if let Err(error) = perf.reopen(self.poller.root) {
+                    budget.rest_to_the_end();
+                    // A program that has just ended leaves nothing unsampled.
+                    let why = (error.raw_os_error() != Some(libc::ESRCH))
+                        .then(|| explain_perf_refusal(&error, self.subject.pid()));
+                    return self.notes.extend(why.map(Gap::Unsampled));
+                }
                 let processes = self.tasks.iter().filter(|task| task.tid == task.pid).map(|task| task.pid);
                 processes.filter(|&pid| self.poller.interpreters.has(pid)).for_each(|pid| perf.scripts.watch(pid));
             }

@@ -110,6 +110,8 @@ fn of_unseen_causes(
 fn of_run(grounds: Grounds, leading: &Finding) -> impl Iterator<Item = Doubt> {
     let Grounds { recording: Recording { run, samples, .. }, ledger, policy, .. } = grounds;
     let (cause, steal) = (leading.cause, run.limits.steal.unwrap_or(0.0));
+    let rested = run.rests_ns.iter().map(|rest| rest.end.saturating_sub(rest.start) as f64 / 1e9).sum::<f64>();
+    let never_resumed = run.notes.iter().any(|note| matches!(note, stallscope_evidence::Gap::Unsampled(_)));
     let fills_cpus = ledger.running > f64::from(run.limits.cpus) - policy.spare_cpu;
     confidence::raised([
         (
@@ -126,6 +128,7 @@ fn of_run(grounds: Grounds, leading: &Finding) -> impl Iterator<Item = Doubt> {
         (grounds.is_file(), Doubt::FileOfSamples),
         (grounds.seconds() < policy.brief_seconds, Doubt::BriefRun { is_grave: false }),
         (run.lost_samples as f64 > policy.large_share * samples.len() as f64, Doubt::LostSamples),
+        (rested > policy.large_share * grounds.seconds(), Doubt::InWindows { is_grave: never_resumed }),
         (steal > policy.heavy_steal && leading.detail != Some(Detail::Steal), Doubt::Steal(steal)),
     ])
 }

@@ -85,6 +85,10 @@ pub enum Doubt {
         is_grave: bool,
     },
     LostSamples,
+    /// Sampling rested for much of the run. That is grave if it could not begin again.
+    InWindows {
+        is_grave: bool,
+    },
     Steal(f64),
     /// Time inside MPI may be a wait for another rank.
     MayBeImbalance {
@@ -114,6 +118,7 @@ impl Doubt {
             | Self::Unsampled
             | Self::Disputed(_)
             | Self::MissesUnseen
+            | Self::InWindows { is_grave: true }
             | Self::SmallShare { is_grave: true, .. }
             | Self::CloseRival { is_grave: true, .. }
             | Self::FewSamples { is_grave: true, .. }

@@ -1,16 +1,15 @@
 //! Spreads a thread's time on the CPU over its samples, and accounts for kernel time that has none.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use stallscope_evidence::{Context, Recording, Slice, Source, State, ThreadId};
+use stallscope_evidence::{BEFORE_REST_NS, Context, Recording, Slice, Source, State, ThreadId};
 
 use crate::charge::{Charge, Site};
+use crate::order::set_of;
 use crate::significance::Precision;
 use crate::stalls::Stalls;
 use crate::{Cause, Policy};
-
-/// The program has kept to its ways for at least this long when a rest begins.
-const BEFORE_REST_NS: u64 = 150_000_000;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Work {
@@ -36,6 +35,7 @@ pub(crate) struct WorkSplitter<'a> {
     stalls: &'a Stalls,
     by_thread: Vec<Vec<usize>>,
     everyone: Vec<usize>,
+    sampled_processes: BTreeSet<ThreadId>,
     /// What the run's totals have beyond the looks at its threads.
     pub unseen: Counted,
     /// The running time of threads that ended before any look or sample found them.
@@ -73,16 +73,20 @@ impl<'a> WorkSplitter<'a> {
             stalls,
             by_thread,
             everyone: (0..recording.samples.len()).collect(),
+            sampled_processes: set_of(recording.samples.iter().map(|sample| recording.process_of(sample.thread))),
             unseen,
             unlooked_ns,
         }
     }
 
+    fn rest_around(&self, during: &Range<u64>) -> Option<&Range<u64>> {
+        let (rests, middle) = (&self.recording.run.rests_ns, during.start.midpoint(during.end));
+        rests.get(rests.partition_point(|it| it.end < middle)).filter(|it| it.start <= middle)
+    }
+
     /// A rest lasts for as long as the program does what it did before, so later samples say nothing of it.
     fn standing_for<'b>(&self, samples: &'b [usize], during: &Range<u64>) -> &'b [usize] {
-        let (rests, middle) = (&self.recording.run.rests_ns, during.start.midpoint(during.end));
-        let rest = rests.get(rests.partition_point(|it| it.end < middle)).filter(|it| it.start <= middle);
-        let Some(rest) = rest else { return self.nearest(samples, during) };
+        let Some(rest) = self.rest_around(during) else { return self.nearest(samples, during) };
         let earlier = &samples[..samples.partition_point(|&it| self.recording.samples[it].time_ns < rest.end)];
         self.nearest(earlier, &(rest.start.saturating_sub(BEFORE_REST_NS)..rest.start))
     }
@@ -106,6 +110,9 @@ impl<'a> WorkSplitter<'a> {
         // of its kind. If hardly any is sampled, the rest say nothing about it.
         let is_typical = self.everyone.len() as f64 * 1e6 * self.policy.typical_gap_ms > self.unlooked_ns;
         let may_borrow = own.is_empty() && is_typical && matches!(self.recording.run.source, Source::Perf { .. });
+        // A program that starts during a rest has nothing in common with those that were sampled.
+        let is_stranger = || !counted.is_brief && !self.sampled_processes.contains(&self.recording.process_of(thread));
+        let may_borrow = may_borrow && !(self.rest_around(&during).is_some() && is_stranger());
         let samples = self.standing_for(if may_borrow { &self.everyone } else { own }, &during);
         let in_kernel = |&index: &usize| {
             self.recording.samples[index].context == Context::Kernel || self.stalls.samples[index].follows_syscall

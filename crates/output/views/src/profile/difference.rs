@@ -25,6 +25,7 @@ pub struct DifferenceReport<'a> {
 pub fn why_incomparable(why: &Incomparable) -> String {
     match why {
         Incomparable::NoSamples { side } => format!("{} has no samples; record a longer run", ["A", "B"][*side]),
+        Incomparable::Kernel => "only one has samples of the kernel; record both as the same user, or with :u".into(),
         Incomparable::Events([a, b]) => format!("A has samples of {a} and B of {b}; record both with the same -e"),
     }
 }

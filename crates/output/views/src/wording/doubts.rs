@@ -30,6 +30,7 @@ pub(crate) fn words(doubt: &Doubt) -> String {
         Doubt::Inferred => "it is inferred from where samples land".into(),
         Doubt::SkidUnchecked => "where samples land is unchecked on this CPU (run `stallscope doctor`)".into(),
         Doubt::NoRegisters => "the samples have no registers".into(),
+        Doubt::InWindows { .. } => "much of the run was not sampled".into(),
         Doubt::Unsampled => "without samples, spinning passes for work".into(),
         Doubt::Overruled(cause) => format!("the samples alone say {}", name(cause)),
         Doubt::Disputed(cause) => format!("the counters say {}", name(cause)),

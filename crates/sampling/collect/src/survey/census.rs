@@ -67,7 +67,9 @@ impl Census {
         for (pid, stat) in stats {
             let process = self.living.entry(pid).or_default();
             process.summary.is_inside |= members.is_none_or(|members| members.contains(&pid));
-            process.look(pid, stat, self.has_looked.then_some(seconds));
+            // One that was moved in from outside has used its time before we saw it.
+            let is_newcomer = process.stat.is_none() && self.ignores_outsiders && age_seconds(&stat) > seconds + 0.1;
+            process.look(pid, stat, (self.has_looked && !is_newcomer).then_some(seconds));
         }
         self.has_looked = true;
     }
@@ -139,4 +141,10 @@ impl Process {
 /// Returns the clock ticks that it has used itself, and those of the children that it has reaped.
 fn ticks(stat: &Stat) -> [u64; 2] {
     [stat.utime + stat.stime, (stat.cutime + stat.cstime) as u64]
+}
+
+fn age_seconds(stat: &Stat) -> f64 {
+    let uptime =
+        nix::time::ClockId::CLOCK_BOOTTIME.now().map_or(0.0, |time| std::time::Duration::from(time).as_secs_f64());
+    uptime - stat.starttime as f64 / procfs::ticks_per_second() as f64
 }

@@ -49,7 +49,16 @@ fn describe(Event { attr, name }: &Event) -> SampledEvent {
         || CYCLES.contains(&written.as_str()) && !name.contains("cnt_ctl=1");
     let core = if pmu.starts_with("cpu_") || pmu.starts_with("armv") { pmu } else { "" };
     let scope = format!("{core} {}", attr.flags & (flag::EXCLUDE_USER | flag::EXCLUDE_KERNEL));
-    SampledEvent { name: name.clone(), generic_name, scope, is_clock: attr.is_clock(), is_time, ..Default::default() }
+    let lacks_kernel = attr.has(flag::EXCLUDE_KERNEL);
+    SampledEvent {
+        name: name.clone(),
+        generic_name,
+        scope,
+        lacks_kernel,
+        is_clock: attr.is_clock(),
+        is_time,
+        ..Default::default()
+    }
 }
 
 /// The counts that were last read with a sample. They must be fed in the order of the file or of time.
