@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use stallscope_testkit::is_installed;
+use stallscope_testkit::is_met;
 
 use crate::support::Scratch;
 
@@ -11,7 +11,7 @@ pub struct Tmux<'a>(&'a Scratch);
 impl<'a> Tmux<'a> {
     /// The window is 80 by 24. When the line has ended, its status and whether the terminal is as before are shown.
     pub fn run(scratch: &'a Scratch, line: &str) -> Option<Self> {
-        is_installed("tmux").then_some(())?;
+        is_met(scratch.run("tmux -V").status == 0, "tmux is not installed").then_some(())?;
         let script = format!(
             "before=$(stty -g)\necho first words\nsh -c 'echo $$ >pid; exec {line}'\nstatus=$?\n\
              [ $before = $(stty -g) ] && echo ended with $status and restored\nsleep 60"
