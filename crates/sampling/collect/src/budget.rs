@@ -166,7 +166,7 @@ mod tests {
         assert_eq!(after(&[(100, SWITCHING), (9000, CALM), (300, SWITCHING)]).note(), None);
         assert_eq!(rests(&[(1000, SWITCHING), (1000, CALM)]), [(150, 1040)]);
         assert_eq!(rests(&[(1000, SWITCHING), (1000, [2, 500, 0])]), [(150, 1040)]);
-        assert_eq!(rests(&[(9000, SWITCHING)]), [(150, 8150), (8416, 9000)]);
+        assert_eq!(rests(&[(9000, SWITCHING)]), [(150, 8150), (8422, 9000)]);
     }
 
     #[test]
