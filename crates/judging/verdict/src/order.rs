@@ -111,7 +111,7 @@ impl<K: Ord, V> Index<&K> for Groups<K, V> {
 
     /// Like that of a map, it panics for a key that has no group.
     fn index(&self, key: &K) -> &Vec<V> {
-        &self.0[self.0.binary_search_by(|(other, _)| other.cmp(key)).unwrap_or(usize::MAX)].1
+        self.get(key).unwrap()
     }
 }
 

@@ -14,6 +14,8 @@ use crate::wording::{
     advice, causes, changes, clues, counters, data, doubts, facts, memory, method, notes, places, withheld,
 };
 
+/// The page and the browser have room for every finding with this share.
+pub(crate) const WORTH_TELLING: f64 = 0.05;
 const TUNE: &str = "`stallscope tune` measures the settings that may help without a rebuild.";
 
 #[derive(Clone, Debug, Serialize)]

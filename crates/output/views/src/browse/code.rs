@@ -6,12 +6,10 @@ use stallscope_hotspots::{Annotated, Annotation, Hotspots};
 
 use super::screen::{Line, Link, Screen, Tone};
 use crate::grid::file_name;
-use crate::profile::annotation::{caveats, place, quoted, remark, source_line, weight};
+use crate::profile::annotation::{HOT, caveats, place, quoted, remark, source_line, weight};
 
 /// Source lines on each side of one that has code.
 const CONTEXT: u32 = 4;
-const HOT: f64 = 0.05;
-const HEADING: &str = "  Self  Calls";
 
 /// Returns None if no line of its source can be read.
 pub fn source(hotspots: &Hotspots, annotation: &Annotation, address: Option<u64>) -> Option<Screen> {
@@ -68,7 +66,7 @@ pub fn assembly(hotspots: &Hotspots, annotation: &Annotation, address: Option<u6
 fn empty(hotspots: &Hotspots, annotation: &Annotation, what: &str) -> Screen {
     Screen {
         title: format!("{what} of {}", hotspots.functions()[annotation.function].label(hotspots.profile)),
-        heading: format!("{HEADING}  Both are shares of all the samples."),
+        heading: "  Self  Calls  Both are shares of all the samples.".into(),
         lines: caveats(annotation).iter().map(|caveat| Line::sentence(caveat, Tone::Quiet)).collect(),
         function: Some(annotation.function),
         ..Screen::default()

@@ -1,17 +1,21 @@
 //! The first screen: the verdict, with a way from each place to its code.
 
+use std::ops::Range;
+
+use stallscope_evidence::ModuleId;
 use stallscope_hotspots::Hotspots;
 use stallscope_verdict::{Cause, Location};
 
 use super::screen::{Line, Link, Screen, Tone};
 use crate::Report;
-use crate::report::WordedFinding;
+use crate::report::{WORTH_TELLING, WordedFinding};
 use crate::units::percent;
 
-const WORTH_TELLING: f64 = 0.05;
+/// These are the stretches of `Hotspots::sampled_code`.
+type Code = [(usize, ModuleId, Range<u64>)];
 
 pub fn screen(report: &Report, hotspots: &Hotspots, notes: &[String]) -> Screen {
-    let verdict = &report.verdict;
+    let (verdict, code) = (&report.verdict, &hotspots.sampled_code());
     let mut lines = vec![Line::sentence(&verdict.summary, Tone::Strong)];
     if verdict.cause != Cause::Inconclusive {
         let doubts = verdict.doubts_in_words().unwrap_or_default();
@@ -21,11 +25,11 @@ pub fn screen(report: &Report, hotspots: &Hotspots, notes: &[String]) -> Screen 
         report
             .leading()
             .into_iter()
-            .flat_map(|leading| [Line::default()].into_iter().chain(details(leading, hotspots))),
+            .flat_map(|leading| [Line::default()].into_iter().chain(details(leading, hotspots, code))),
     );
     for other in report.others(WORTH_TELLING) {
         lines.extend([Line::default(), Line::sentence(format!("Also: {}", other.summary), Tone::Strong)]);
-        lines.extend(details(other, hotspots));
+        lines.extend(details(other, hotspots, code));
     }
     lines.extend([Line::default(), Line::row("> All functions".into(), Some(Link::Functions)), Line::default()]);
     lines.push(Line::sentence(crate::text::method(&report.run), Tone::Quiet));
@@ -40,9 +44,9 @@ pub fn screen(report: &Report, hotspots: &Hotspots, notes: &[String]) -> Screen 
     }
 }
 
-fn details(finding: &WordedFinding, hotspots: &Hotspots) -> Vec<Line> {
+fn details(finding: &WordedFinding, hotspots: &Hotspots, code: &Code) -> Vec<Line> {
     let places = finding.places.iter().map(|place| {
-        let (link, clue) = (link_to(&place.location, hotspots), place.clue.as_deref().unwrap_or_default());
+        let (link, clue) = (link_to(&place.location, hotspots, code), place.clue.as_deref().unwrap_or_default());
         let text =
             format!("{} {}  {}  {clue}", if link.is_some() { '>' } else { ' ' }, percent(place.share), place.name);
         Line { link, ..Line::sentence(text, Tone::Plain) }
@@ -55,11 +59,11 @@ fn details(finding: &WordedFinding, hotspots: &Hotspots) -> Vec<Line> {
 }
 
 /// The address is tried first, since the name may be that of an inlined function.
-fn link_to(location: &Location, hotspots: &Hotspots) -> Option<Link> {
-    let holder = hotspots.sampled_code().into_iter().find(|(_, module, addresses)| {
+fn link_to(location: &Location, hotspots: &Hotspots, code: &Code) -> Option<Link> {
+    let holder = code.iter().find(|(_, module, addresses)| {
         location.module.as_ref() == Some(&hotspots.profile.modules[module.index()].path)
             && location.offset.is_some_and(|offset| addresses.contains(&offset))
     });
     let named = || hotspots.find(location.function.as_ref()?).ok()?.first().copied();
-    Some(Link::Source(holder.map(|(function, ..)| function).or_else(named)?, location.offset))
+    Some(Link::Source(holder.map(|(function, ..)| *function).or_else(named)?, location.offset))
 }

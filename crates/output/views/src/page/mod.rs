@@ -22,7 +22,7 @@ use crate::labels::label;
 use crate::lines::clipped;
 use crate::profile::hardware::{branch_grids, branch_summary, memory_grids, memory_summary};
 use crate::profile::table::Table;
-use crate::report::WordedFinding;
+use crate::report::{WORTH_TELLING, WordedFinding};
 use crate::text::method;
 use crate::units::percent;
 use crate::{Report, printable};
@@ -165,7 +165,6 @@ impl Markup<'_> {
     }
 
     fn others(&self) -> Vec<&WordedFinding> {
-        const WORTH_TELLING: f64 = 0.05;
         self.page.diagnosis.map(|diagnosis| diagnosis.others(WORTH_TELLING)).unwrap_or_default()
     }
 }

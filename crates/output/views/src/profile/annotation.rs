@@ -16,7 +16,7 @@ use crate::wording::clues::{data_name, pattern_name};
 
 /// Instructions shown on each side of one that has samples.
 const CONTEXT: usize = 3;
-const HOT: f64 = 0.05;
+pub(crate) const HOT: f64 = 0.05;
 const LEAST_IN_CALLS: f64 = 0.005;
 const MOST_HOT_LINES: usize = 5;
 
@@ -133,11 +133,12 @@ pub fn render(
                     printable(file_name(module(annotation))),
                     printable(&figures)
                 );
+                let calling = hottest_lines(annotation, |it| it.in_calls, "of all is in calls from ");
                 let body = match annotation.listing.code.is_empty() {
-                    true => script_lines(annotation) + &calling_lines(annotation),
+                    true => script_lines(annotation) + &calling,
                     false => {
-                        hot_lines(annotation)
-                            + &calling_lines(annotation)
+                        hottest_lines(annotation, |it| it.share, "")
+                            + &calling
                             + "\n"
                             + &listing(hotspots, annotation, is_whole)
                     }
@@ -202,23 +203,12 @@ pub(crate) fn quoted(annotation: &Annotation, place: (&str, u32)) -> String {
     printable(format!("{}:{}  {}", file_name(place.0), place.1, clipped(&text, 100)).trim_end())
 }
 
-fn hot_lines(annotation: &Annotation) -> String {
-    let mut lines = Vec::from_iter(line_shares(annotation).into_iter().filter(|(_, share)| *share >= HOT));
+/// `lead` stands between a line's share and its text.
+fn hottest_lines(annotation: &Annotation, share: fn(&Annotated) -> f64, lead: &str) -> String {
+    let mut lines = Vec::from_iter(sum_by_line(annotation, share).into_iter().filter(|(_, share)| *share >= HOT));
     lines.sort_by(|a, b| b.1.total_cmp(&a.1));
     let lines = lines.into_iter().take(MOST_HOT_LINES);
-    lines.map(|(place, share)| format!("  {:>5.1}%  {}\n", 100.0 * share, quoted(annotation, place))).collect()
-}
-
-fn calling_lines(annotation: &Annotation) -> String {
-    let mut lines =
-        Vec::from_iter(sum_by_line(annotation, |it| it.in_calls).into_iter().filter(|(_, share)| *share >= HOT));
-    lines.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let lines = lines.into_iter().take(MOST_HOT_LINES);
-    lines
-        .map(|(place, share)| {
-            format!("  {:>5.1}%  of all is in calls from {}\n", 100.0 * share, quoted(annotation, place))
-        })
-        .collect()
+    lines.map(|(place, share)| format!("  {:>5.1}%  {lead}{}\n", 100.0 * share, quoted(annotation, place))).collect()
 }
 
 fn script_lines(annotation: &Annotation) -> String {

@@ -12,7 +12,7 @@ pub(crate) struct Counters {
     pub queued_ns: u64,
     pub system_ns: u64,
     pub faults: u64,
-    /// How often it came onto a CPU.
+    /// How often it came onto a CPU. It is 0 on kernels without scheduler statistics.
     pub switches: u64,
 }
 
@@ -48,8 +48,6 @@ pub(crate) struct Reading {
     pub parent_pid: u32,
     /// Where code and stack begin, which changes at an exec.
     pub layout: (u64, u64),
-    /// None on kernels without scheduler statistics.
-    timeslices: Option<u64>,
 }
 
 /// The files stay open, which makes a look several times cheaper.
@@ -76,7 +74,8 @@ impl TaskFiles {
     pub fn has_not_run_since(&mut self, earlier: &Reading) -> bool {
         let now = read::<Schedstat>(&mut self.schedstat, &self.folder, "schedstat");
         now.is_some_and(|now| {
-            (now.sum_exec_runtime, Some(now.pcount)) == (earlier.counters.running_ns, earlier.timeslices)
+            now.pcount > 0
+                && (now.sum_exec_runtime, now.pcount) == (earlier.counters.running_ns, earlier.counters.switches)
         })
     }
 
@@ -97,7 +96,6 @@ impl TaskFiles {
             counters,
             state: stat.state,
             layout: (stat.startcode, stat.startstack),
-            timeslices: scheduler.map(|stats| stats.pcount),
             parent_pid: stat.ppid as u32,
             name: stat.comm,
         })
