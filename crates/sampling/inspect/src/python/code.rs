@@ -23,9 +23,19 @@ pub(super) struct Code {
 pub(super) struct Codes {
     known: HashMap<u64, Code>,
     code_type: Option<u64>,
+    /// These were read since `take_new`.
+    new: Vec<u64>,
 }
 
 impl Codes {
+    pub fn take_new(&mut self) -> Vec<u64> {
+        std::mem::take(&mut self.new)
+    }
+
+    pub fn forget(&mut self, addresses: &[u64]) {
+        addresses.iter().for_each(|address| _ = self.known.remove(address));
+    }
+
     /// Returns None if no code object is there.
     pub fn at(&mut self, memory: &impl Peek, layout: &Layout, address: u64) -> Option<&Code> {
         let mut fields = memory.bytes(address, 0, layout.code_end)?;
@@ -37,6 +47,7 @@ impl Codes {
                 self.known.clear();
             }
             self.known.insert(address, code);
+            self.new.push(address);
         }
         self.known.get(&address)
     }

@@ -65,6 +65,19 @@ impl Python {
     /// The thread must stand still meanwhile. `tid` is its ID in its own namespace. One that runs no script has an empty
     /// stack, and a reading that is torn gives none.
     pub fn stack(&mut self, memory: &impl Peek, tid: u32) -> Option<Stack> {
+        self.codes.take_new();
+        let stack = self.read_stack(memory, tid);
+        let mut new = self.codes.take_new();
+        // A thread that ran on may have freed a code object before we read its name, which is then another's.
+        if new.is_empty() || stack.is_some() && self.read_stack(memory, tid) == stack {
+            return stack;
+        }
+        new.append(&mut self.codes.take_new());
+        self.codes.forget(&new);
+        None
+    }
+
+    fn read_stack(&mut self, memory: &impl Peek, tid: u32) -> Option<Stack> {
         let layout = self.layout;
         let length = layout.thread_id.max(layout.thread_frame).max(layout.thread_interpreter) + 8;
         let read = |&(address, id): &(u64, u64)| {

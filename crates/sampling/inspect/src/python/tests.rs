@@ -1,5 +1,7 @@
 //! A made-up interpreter's memory, whole and damaged. Real interpreters are tried in the tests of the binary.
 
+use std::cell::RefCell;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -78,6 +80,35 @@ fn a_frame_that_is_not_of_its_code_gives_no_name() {
     let mut image = Image::new();
     image.put(FRAME + V3_12.frame_instruction, &0xa00u64.to_le_bytes());
     assert_eq!(image.stack(TID), Ok(None));
+}
+
+#[test]
+fn a_name_that_is_read_after_its_function_has_gone_is_not_kept() {
+    /// The function returns and is freed between the reading of its code object and that of its name.
+    struct RunningOn(RefCell<Image>);
+    const FAR_NAME: u64 = 0x1100;
+
+    impl Peek for RunningOn {
+        fn fill(&self, address: u64, bytes: &mut [u8]) -> Option<()> {
+            let mut image = self.0.borrow_mut();
+            if (address..address + bytes.len() as u64).contains(&FAR_NAME) {
+                image.put(FAR_NAME + V3_12.text_data, b"next");
+                image.put(0x600, &[0; 8]);
+            }
+            image.fill(address, bytes)
+        }
+    }
+
+    let with_far_name = || {
+        let mut image = Image::new();
+        image.0.resize(0x2000, 0);
+        image.0.copy_within(0xb00..0xc00, FAR_NAME as usize);
+        image.put(0x800 + V3_12.code_name, &FAR_NAME.to_le_bytes());
+        image
+    };
+    let mut python = Python::new(&with_far_name(), [Some(RUNTIME), Some(VERSION)], "python").unwrap();
+    assert_eq!(python.stack(&RunningOn(with_far_name().into()), TID), None);
+    assert_eq!(python.stack(&with_far_name(), TID).unwrap().groups[0][0].function.as_deref(), Some("work"));
 }
 
 #[test]
