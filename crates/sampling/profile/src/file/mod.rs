@@ -9,6 +9,7 @@ mod deferred;
 mod events;
 mod evidence;
 mod history;
+mod leaves;
 mod parts;
 mod singles;
 mod survey;

@@ -12,6 +12,7 @@ use super::SampleFile;
 use super::chain::{Chains, Step};
 use super::events::Readings;
 use super::history::{KERNEL, SCRIPTS};
+use super::leaves::{self, Leaf, Leaves, Setting};
 use super::parts::Records;
 use crate::parallel;
 
@@ -20,7 +21,6 @@ const MOST_CALLS: usize = 64 << 20;
 const MOST_REMEMBERED: usize = 1 << 17;
 
 type Set<T> = IndexSet<T, foldhash::fast::RandomState>;
-type Sums = HashMap<Origin, (u64, u64)>;
 
 /// What a profile tells apart. Each costs time and memory.
 #[derive(Clone, Copy, Default)]
@@ -35,7 +35,6 @@ pub struct Detail {
 struct Tree {
     frames: Set<Frame>,
     calls: Set<Call>,
-    sums: Sums,
     samples: u64,
     unreadable: u64,
     /// The events that took samples of their own.
@@ -59,10 +58,10 @@ impl SampleFile {
         let needs_order = self.events().iter().any(|event| event.attr.samples(sample_bit::READ));
         let workers = if needs_order { 1 } else { parallel::workers().min(1 + self.survey.samples as usize / 5000) };
         let outcomes = parallel::run(workers, || self.add_up(&stream, &tree, filter, detail));
-        outcomes.into_iter().collect::<Result<(), Error>>()?;
+        let leaves = leaves::unite(outcomes.into_iter().collect::<Result<_, Error>>()?);
 
-        let Tree { frames, calls, sums, samples, unreadable, leaders } = std::mem::take(&mut *lock(&tree));
-        let tally = |(origin, (samples, period))| Tally { origin, samples, period };
+        let Tree { frames, calls, samples, unreadable, leaders } = std::mem::take(&mut *lock(&tree));
+        let (frames, calls, tallies) = graft(&frames, &calls, leaves);
         let events = self.sampled_events().into_iter().enumerate();
         let mut profile = Profile {
             command: self.command(),
@@ -81,9 +80,9 @@ impl SampleFile {
                 || !self.circumstances.scripts.is_empty() && !filter.native,
             modules: self.library.entries.iter().map(|entry| entry.module.clone()).collect(),
             tasks: self.history.tasks.clone(),
-            tallies: sums.into_iter().map(tally).collect(),
-            calls: Vec::from_iter(calls),
-            spots: self.library.spots(&Vec::from_iter(frames), detail.lines),
+            tallies,
+            calls,
+            spots: self.library.spots(&frames, detail.lines),
         };
         let mut sampled = self.events().iter().filter(|event| event.name != OFF_CPU_EVENT && !event.attr.is_dummy());
         let is_user_only =
@@ -113,10 +112,11 @@ impl SampleFile {
         tree: &Mutex<Tree>,
         filter: &Filter,
         detail: Detail,
-    ) -> Result<(), Error> {
+    ) -> Result<Vec<Leaf>, Error> {
         let (mut chains, mut shortcuts, mut readings) =
             (Chains::new(self, filter), Shortcuts::default(), Readings::default());
-        let (mut chunk, mut latest, mut sums, mut samples, mut unreadable) = (Vec::new(), None, Sums::default(), 0, 0);
+        let (mut chunk, mut latest, mut leaves, mut samples, mut unreadable) =
+            (Vec::new(), None, Leaves::default(), 0, 0);
         let (events, mut leads) = (&self.header.events, vec![false; self.events().len()]);
         while lock(stream).next_chunk(&mut chunk)? {
             for raw in records(&chunk).filter(|raw| raw.kind == kind::SAMPLE) {
@@ -137,39 +137,42 @@ impl SampleFile {
                 let line =
                     || steps.iter().position(|it| it.space == SCRIPTS && it.address % Module::SCRIPT_FUNCTION_SPAN > 0);
                 let steps = if detail.callers { steps } else { &steps[..=line().unwrap_or(0)] };
-                let call = shortcuts.follow(steps, self, tree)?;
+                let (caller, task) = (shortcuts.follow(&steps[1..], self, tree), at.task);
                 let (cpu, is_exact) = (sample.cpu.filter(|_| detail.cpus).map(|cpu| cpu as u16), sample.is_exact);
                 (samples, leads[event]) = (samples + 1, true);
                 readings.each_period(events, event, &sample, |event, period| {
-                    add(&mut sums, Origin { call, task: at.task, cpu, event: event as u16, is_exact }, (1, period))
+                    leaves.add(steps[0], Setting { caller, task, cpu, event: event as u16, is_exact }, period, self)
                 });
             }
-            if sums.len() > MOST_REMEMBERED {
-                lock(tree).take_in(&mut sums);
+            if lock(tree).calls.len() + leaves.distinct() > MOST_CALLS {
+                return Err(Error::TooLarge("64 million distinct calls"));
             }
         }
-        let mut tree = lock(tree);
-        tree.take_in(&mut sums);
+        let (leaves, mut tree) = (leaves.finish(self), lock(tree));
         tree.leaders.extend((0..leads.len()).filter(|&event| leads[event]));
         (tree.samples, tree.unreadable) = (tree.samples + samples, tree.unreadable + unreadable);
-        Ok(())
+        Ok(leaves)
+    }
+
+    /// Without frame pointers, a chain is mostly data that lies in no code. Each such word would make a stack of its own, so all become 0.
+    #[inline]
+    pub(super) fn address_of(&self, step: Step) -> u64 {
+        let is_astray = step.is_return && step.space != KERNEL && !self.history.has_code_at(step.space, step.address);
+        if is_astray { 0 } else { step.address }
     }
 }
 
 impl Shortcuts {
-    /// `steps` is not empty.
+    /// Returns the innermost call of `steps`.
     #[inline]
-    fn follow(&mut self, steps: &[Step], file: &SampleFile, tree: &Mutex<Tree>) -> Result<CallId, Error> {
+    fn follow(&mut self, steps: &[Step], file: &SampleFile, tree: &Mutex<Tree>) -> Option<CallId> {
         let shared =
             self.latest.iter().zip(steps.iter().rev()).take_while(|((earlier, _), step)| earlier == *step).count();
         self.latest.truncate(shared);
         let mut held = None;
         for &step in steps.iter().rev().skip(shared) {
             let caller = self.latest.last().map(|(_, call)| *call);
-            // Without frame pointers, a chain is mostly data that lies in no code. Each such word would make a stack of its own.
-            let is_astray =
-                step.is_return && step.space != KERNEL && !file.history.has_code_at(step.space, step.address);
-            let address = if is_astray { 0 } else { step.address };
+            let address = file.address_of(step);
             let key = (address, u64::from(step.space) << 32 | caller.map_or(0, |call| call.index() as u64 + 1));
             let call = *self.known.entry(key).or_insert_with(|| {
                 let frame = file.history.locate(step.space, address, &file.library);
@@ -182,26 +185,33 @@ impl Shortcuts {
         if self.known.len() > MOST_REMEMBERED {
             self.known.clear();
         }
-        match held.is_some_and(|tree| tree.calls.len() > MOST_CALLS) {
-            true => Err(Error::TooLarge("64 million distinct calls")),
-            false => Ok(self.latest[steps.len() - 1].1),
-        }
+        self.latest.last().map(|(_, call)| *call)
     }
 }
 
-impl Tree {
-    fn take_in(&mut self, sums: &mut Sums) {
-        if self.sums.is_empty() {
-            std::mem::swap(&mut self.sums, sums);
+/// Adds the sorted leaves to the tree of their callers.
+fn graft(callers: &Set<Frame>, inner: &Set<Call>, leaves: Vec<Leaf>) -> (Vec<Frame>, Vec<Call>, Vec<Tally>) {
+    let (mut frames, mut calls) = (Vec::from_iter(callers.iter().copied()), Vec::from_iter(inner.iter().copied()));
+    let mut tallies = Vec::with_capacity(leaves.len());
+    for of_frame in leaves.chunk_by(|a, b| a.frame == b.frame) {
+        let as_caller = callers.get_index_of(&of_frame[0].frame);
+        let spot = FrameId::new(as_caller.unwrap_or_else(|| push(&mut frames, of_frame[0].frame)));
+        for of_call in of_frame.chunk_by(|a, b| a.setting.caller == b.setting.caller) {
+            let call = Call { caller: of_call[0].setting.caller, spot };
+            let known = as_caller.and_then(|_| inner.get_index_of(&call));
+            let call = CallId::new(known.unwrap_or_else(|| push(&mut calls, call)));
+            tallies.extend(of_call.iter().map(|&Leaf { setting, samples, period, .. }| {
+                let Setting { task, cpu, event, is_exact, .. } = setting;
+                Tally { origin: Origin { call, task, cpu, event, is_exact }, samples, period }
+            }));
         }
-        sums.drain().for_each(|(origin, amounts)| add(&mut self.sums, origin, amounts));
     }
+    (frames, calls, tallies)
 }
 
-#[inline]
-fn add(sums: &mut Sums, origin: Origin, (samples, period): (u64, u64)) {
-    let sum = sums.entry(origin).or_default();
-    *sum = (sum.0 + samples, sum.1.saturating_add(period));
+fn push<T>(items: &mut Vec<T>, item: T) -> usize {
+    items.push(item);
+    items.len() - 1
 }
 
 fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -105,7 +105,7 @@ impl Library {
     pub(crate) fn spots(&self, frames: &[Frame], with_lines: bool) -> Vec<Spot> {
         let mut by_module = BTreeMap::<ModuleId, Vec<usize>>::new();
         frames.iter().enumerate().for_each(|(index, frame)| by_module.entry(frame.module).or_default().push(index));
-        let mut spots = parallel::map(by_module, |(id, indexes)| {
+        let of_modules = parallel::map(by_module, |(id, indexes)| {
             let (namer, mut texts) = (self.namer(id), Texts::default());
             Vec::from_iter(indexes.into_iter().map(|index| {
                 let frame = frames[index];
@@ -115,8 +115,9 @@ impl Library {
                 };
                 (index, Spot { frame, function: self.function_at(frame, &namer), source })
             }))
-        })
-        .concat();
+        });
+        let mut spots = Vec::with_capacity(frames.len());
+        of_modules.into_iter().for_each(|own| spots.extend(own));
         spots.sort_unstable_by_key(|(index, _)| *index);
         spots.into_iter().map(|(_, spot)| spot).collect()
     }
