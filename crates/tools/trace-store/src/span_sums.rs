@@ -31,11 +31,10 @@ struct Request {
     is_slow: bool,
 }
 
-/// Each request's sum and count, under each name.
+/// The amounts under each name. They are summed by request only at the end, since a table of all pairs would not fit a cache.
 #[derive(Default)]
 pub(crate) struct Amounts {
-    names: HashMap<String, u32>,
-    of_requests: HashMap<(u32, Request), (f64, u32)>,
+    of_names: HashMap<String, Vec<(Request, f64)>>,
     takes_no_new_names: bool,
     spelled: String,
 }
@@ -44,24 +43,31 @@ impl Amounts {
     fn add(&mut self, name: Arguments, request: Request, amount: f64) {
         self.spelled.clear();
         let _ = self.spelled.write_fmt(name);
-        let next = self.names.len() as u32;
-        let index = match self.names.get(&self.spelled) {
-            Some(&index) => index,
-            None if self.takes_no_new_names => return,
-            None => *self.names.entry(self.spelled.clone()).or_insert(next),
-        };
-        let (sum, count) = self.of_requests.entry((index, request)).or_default();
-        (*sum, *count) = (*sum + amount, *count + 1);
+        match self.of_names.get_mut(&self.spelled) {
+            Some(amounts) => amounts.push((request, amount)),
+            None if self.takes_no_new_names => {}
+            None => _ = self.of_names.insert(self.spelled.clone(), vec![(request, amount)]),
+        }
     }
 
     /// `amount` makes a request's figure from its sum and count.
     pub fn sums(self, amount: fn(f64, f64) -> f64) -> Vec<Sums> {
-        let mut sides = vec![[[0.0; 3]; 2]; self.names.len()];
-        for ((index, request), (sum, count)) in self.of_requests {
-            let (amount, side) = (amount(sum, count.into()), &mut sides[index as usize][usize::from(request.is_slow)]);
-            *side = [side[0] + 1.0, side[1] + amount, side[2] + amount * amount];
-        }
-        self.names.into_iter().map(|(name, index)| Sums(name, sides[index as usize])).collect()
+        let requests = self.of_names.values().flatten().map(|(request, _)| request.number as usize + 1).max();
+        let mut of_requests = vec![(0.0, 0.0); requests.unwrap_or(0)];
+        let sums = self.of_names.into_iter().map(|(name, amounts)| {
+            for (request, part) in &amounts {
+                let (sum, count) = &mut of_requests[request.number as usize];
+                (*sum, *count) = (*sum + part, *count + 1.0);
+            }
+            let mut sides = [[0.0; 3]; 2];
+            for (request, _) in amounts {
+                let (sum, count @ 1.0..) = std::mem::take(&mut of_requests[request.number as usize]) else { continue };
+                let (amount, side) = (amount(sum, count), &mut sides[usize::from(request.is_slow)]);
+                *side = [side[0] + 1.0, side[1] + amount, side[2] + amount * amount];
+            }
+            Sums(name, sides)
+        });
+        sums.collect()
     }
 }
 
