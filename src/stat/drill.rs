@@ -120,7 +120,9 @@ fn target_for_record(options: &Options) -> String {
         Target::Command => {
             format!("-- {}", Vec::from_iter(options.command.iter().map(|word| shell_word(word.as_ref()))).join(" "))
         }
-        Target::Processes(ids) | Target::Threads(ids) => format!("-p {}", list(ids)),
-        Target::Cpus(_) | Target::AllThreads => "-a".into(),
+        Target::Processes(ids) => format!("-p {}", list(ids)),
+        Target::Threads(ids) => format!("-t {}", list(ids)),
+        Target::Cpus(Some(cpus)) => format!("-C {}", list(cpus)),
+        Target::Cpus(None) | Target::AllThreads => "-a".into(),
     }
 }
