@@ -121,7 +121,7 @@ pub unsafe extern "C" fn stallscope_value(
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stallscope_read(handle: *mut Handle, event: c_int) -> i64 {
-    const NO_COUNT: &str = "no one counter has held that event all the time; stallscope_value says more";
+    const NO_COUNT: &str = "that event has no exact count; stallscope_value gives an estimate or the reason";
     // SAFETY: the header asks for an open handle or null.
     match unsafe { own(handle) }.and_then(|handle| handle.counters.read(event as u32 as usize).ok_or(NO_COUNT)) {
         Ok(count) => count as i64,
