@@ -3,14 +3,17 @@
 
 `cycles` builds a large graph under the collector. `acks` sends each request in two
 small writes. `blas` multiplies matrices in a pool whose processes all have BLAS threads.
+`idlers` hands one sleeping job at a time to a pool whose other threads are idle.
 """
 
 import gc
 import multiprocessing
 import os
+import queue
 import socket
 import sys
 import threading
+import time
 
 CURED = sys.argv[1] == "cured"
 
@@ -54,4 +57,20 @@ def blas() -> None:
         print(sum(pool.map(multiply, [80] * 2 * len(os.sched_getaffinity(0)))))
 
 
-{"cycles": cycles, "acks": acks, "blas": blas}[sys.argv[2]]()
+def serve(jobs: "queue.Queue[float]", results: "queue.Queue[None]") -> None:
+    while True:
+        time.sleep(jobs.get())
+        results.put(None)
+
+
+def idlers() -> None:
+    jobs: queue.Queue[float] = queue.Queue()
+    results: queue.Queue[None] = queue.Queue()
+    for _ in range(12):
+        threading.Thread(target=serve, args=(jobs, results), daemon=True).start()
+    for _ in range(24):
+        jobs.put(0.01 if CURED else 0.06)
+        results.get()
+
+
+{"cycles": cycles, "acks": acks, "blas": blas, "idlers": idlers}[sys.argv[2]]()

@@ -1,5 +1,7 @@
 //! What is advised for recordings whose cures are known, and in which names.
 
+use serde_json::{Value, json};
+use stallscope_evidence::{Recording, SourceFrame};
 use stallscope_verdict::diagnose;
 use stallscope_views::Report;
 
@@ -23,6 +25,34 @@ fn the_advice_is_the_cure_in_the_programs_names() {
             assert!(name.is_none_or(|name| finding["data"][0]["name"] == name), "{case} by {source}: {finding:#}");
         }
     }
+}
+
+fn leading(recording: &Recording) -> Value {
+    serde_json::to_value(Report::from(diagnose(recording))).unwrap()["findings"][0].take()
+}
+
+#[test]
+fn calls_that_are_large_already_are_not_to_be_made_larger() {
+    for (case, advice) in [("reload-cured.kernel", "goes to copying"), ("unbuffered-slow.ptrace", "larger calls")] {
+        let finding = leading(&recording(case));
+        assert!(finding["advice"].as_str().unwrap().contains(advice), "{case}: {finding:#}");
+    }
+}
+
+#[test]
+fn unnamed_code_goes_by_its_exported_caller_only_where_it_came_installed() {
+    let place = |path: &str| {
+        let mut recording = recording("relay-slow.kernel");
+        let program = recording.modules.iter_mut().find(|it| it.file_name() == "relay").unwrap();
+        program.path = path.into();
+        let is_in = |source: &[SourceFrame], name| source.last().unwrap().function.as_deref() == Some(name);
+        program.source.retain(|_, source| !is_in(source, "send_all"));
+        for source in program.source.values_mut().filter(|source| is_in(source, "main")) {
+            *source = [SourceFrame { function: Some("relay_run".into()), ..Default::default() }].into();
+        }
+        leading(&recording)["location"]["function"].take()
+    };
+    assert_eq!(["/usr/lib/librelay.so", "/opt/librelay.so"].map(place), [json!("relay_run"), json!(null)]);
 }
 
 #[test]

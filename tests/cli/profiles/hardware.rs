@@ -4,6 +4,7 @@ use serde_json::Value;
 use stallscope_perf_data::{branch_bit, sample_bit::*};
 use stallscope_testkit::{MadeUp, MadeUpSample, SPE_TICK_NS, SpeLoad};
 
+use super::page::probe;
 use super::{BASE, PID, Program, listed};
 
 // A load that hit, with its level both as a bit and as a number.
@@ -52,6 +53,11 @@ fn with_loads(data_source: u64, period: u64, threads: u32, address: impl Fn(&Pro
     program
 }
 
+fn rows_on_page(program: &Program, section: &str) -> Option<Value> {
+    program.scratch.run("stallscope report -o out.html").expect(0, "");
+    probe(&program.scratch, &format!("rows('#{section}')"))
+}
+
 #[test]
 fn loads_from_memory_make_a_verdict_and_the_stall_is_the_loads() {
     let program = with_loads(MEMORY, COMMON, 2, |_, index| 0x7000_0000_0000 + ((index * 7919 % 1000) << 16));
@@ -71,6 +77,7 @@ fn loads_from_memory_make_a_verdict_and_the_stall_is_the_loads() {
     );
     assert_eq!(listed(&view["objects"], &["name"]), "62 MB of the heap at 0x700000000000");
     assert_eq!(listed(&view["shared_lines"], &[]), "");
+    rows_on_page(&program, "memory").inspect(|rows| assert_eq!(rows[1], "99.0% 750 330 memory"));
 
     let listing = program.json("stallscope annotate");
     let hot = Vec::from_iter(
@@ -165,6 +172,8 @@ fn branch_records_give_edges_blocks_and_a_verdict() {
     assert_eq!(listed(&view["edges"], &["taken", "mispredicted"]), "2000 0.5");
     assert_eq!(listed(&view["blocks"], &["runs", "cycles"]), "1000 10.0");
     assert_eq!(view["blocks"][0]["start"]["offset"], start + 4 - BASE);
+    rows_on_page(&program, "branches")
+        .inspect(|rows| assert!(rows[0].as_str().unwrap().starts_with("100.0% 2,000 50.0% leaf"), "{rows}"));
     let finding = &program.json("stallscope diagnose -i perf.data")["findings"][0];
     assert_eq!([&finding["cause"], &finding["basis"]], ["branches", "precise-samples"]);
 }

@@ -7,6 +7,7 @@ mod difference;
 mod habits;
 mod hardware;
 pub mod page;
+mod page_parts;
 mod privacy;
 mod record;
 mod report;

@@ -17,10 +17,16 @@ const HELPERS: &str =
     const press = (key) => document.activeElement.dispatchEvent(new KeyboardEvent('keydown', { key, bubbles: true }));
     const find = (text) => { $('#search').value = text; $('#search').dispatchEvent(new Event('input')); return $('#matched').textContent; };
     const point = (element, kind, at = {}) => element.dispatchEvent(new PointerEvent(kind, at));
+    const rows = (query) => all(query + ' tbody tr').map((row) => [...row.cells].map((it) => it.textContent.trim()).join(' '));
     const frame = (name) => all('#flame button').find((it) => it.ariaLabel.startsWith(name + ','));";
 
 /// The value of the script's last line. None without Chromium.
 pub fn probe(scratch: &Scratch, script: &str) -> Option<Value> {
+    probe_at(1200, scratch, script)
+}
+
+/// `width` is the window's, in pixels.
+pub fn probe_at(width: u32, scratch: &Scratch, script: &str) -> Option<Value> {
     is_installed("chromium").then_some(())?;
     let page = scratch.read("out.html").replacen("<title>", &format!("{BEFORE}<title>"), 1);
     let (steps, last) = script.rsplit_once('\n').unwrap_or(("", script));
@@ -30,7 +36,7 @@ pub fn probe(scratch: &Scratch, script: &str) -> Option<Value> {
     fs::write(scratch.path("probe.html"), page + &after).unwrap();
     let flags = "--headless --no-sandbox --disable-background-networking --host-resolver-rules='MAP * ~NOTFOUND'";
     let dom = scratch
-        .run(&format!("chromium {flags} --user-data-dir=browser --window-size=1200,900 --dump-dom probe.html"))
+        .run(&format!("chromium {flags} --user-data-dir=browser --window-size={width},900 --dump-dom probe.html"))
         .stdout;
     let title = dom.split("title>").nth(1).unwrap().trim_end_matches("</");
     let bytes: Vec<u8> = serde_json::from_str(title).unwrap_or_else(|_| panic!("the script failed: {title}"));

@@ -30,6 +30,10 @@ pub enum Advice {
     SendAtOnce,
     /// The holder of a lock waits for something else while it has it.
     WaitOutsideLock,
+    /// Its reads or writes are large already.
+    CopyLess,
+    SyncLessOften,
+    WakeLessOften,
     FindTheWait,
     DoLessWork,
     RunLongerJob,

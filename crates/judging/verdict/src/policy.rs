@@ -163,6 +163,10 @@ policy! {
     refaulting = 1.5, from 1.0;
     /// A fault on a small page costs at most this much, with its later unmapping, in a virtual machine.
     small_fault_us = 6.0;
+    /// Faulting a page in takes about this many times as long as copying it.
+    fault_to_copy = 3.0;
+    /// From this size, the time of a read or a write goes to its data, and not to the call.
+    large_call_bytes = 65536.0;
     /// A huge page has 2 MB to clear, which the host may first have to provide.
     huge_fault_us = 3000.0;
     /// Threads that fault more densely than this can do little but start and end.

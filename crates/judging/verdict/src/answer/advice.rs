@@ -7,7 +7,8 @@ use super::grounds::Grounds;
 use super::runtime_advice;
 use crate::elapsed::Ledger;
 use crate::places;
-use crate::{Advice, Cause, Change, Class, DataShare, Detail, Fact, Place, Policy, Spent, placement};
+use crate::sorting::heaviest;
+use crate::{Advice, Cause, Change, Class, Clue, DataShare, Detail, Fact, Place, Policy, Spent, placement};
 
 pub(crate) fn advise(recording: &Recording, ledger: &Ledger, class: Class, policy: &Policy) -> Advice {
     let sampled = || recording.modules.iter().filter(|module| !module.code.is_empty()).map(|module| module.file_name());
@@ -18,13 +19,15 @@ pub(crate) fn advise(recording: &Recording, ledger: &Ledger, class: Class, polic
         recording.run.limits.cpus,
         cause == Cause::CpuStarved && matches!(detail, None | Some(Detail::Oversubscribed)),
     );
+    // Threads that keep meeting at barriers are seldom all ready at once, however many they are.
+    let wanted = || (ledger.working + ledger.queued).max(busy_threads(recording, policy));
     match (cause, of_runtime) {
         _ if ledger.churns && (cause.spent() == Spent::InKernel || cause == Cause::Inconclusive) => {
             Advice::StartFewerProcesses
         }
         (_, Some(advice)) => Advice::OfRuntime(advice),
         _ if is_queueing && placement::crowded_core(recording, policy).is_some() => Advice::SpreadThreads,
-        _ if is_queueing && ledger.working + ledger.queued > policy.overcommitted * f64::from(cpus) => {
+        _ if is_queueing && wanted() > policy.overcommitted * f64::from(cpus) => {
             let variable =
                 runtimes().filter(|it| it.kind == Kind::OpenMp).find_map(|it| it.thread_counts.first().copied());
             Advice::RunFewerThreads {
@@ -37,6 +40,16 @@ pub(crate) fn advise(recording: &Recording, ledger: &Ledger, class: Class, polic
         (Cause::Inconclusive, _) if recording.run.source != Source::Os => Advice::LiveLonger,
         _ => Advice::Usual { level2: recording.run.machine.caches.level2 },
     }
+}
+
+/// Returns how many threads usually do a fair part of the work between two looks, while some queue.
+fn busy_threads(recording: &Recording, policy: &Policy) -> f64 {
+    let counts = recording.ticks.iter().filter_map(|tick| {
+        let most = tick.slices.iter().map(|slice| slice.running_us).max().filter(|&most| most > 0)?;
+        let busy = tick.slices.iter().filter(|slice| slice.running_us as f64 >= policy.least_worker * most as f64);
+        Some((busy.count(), tick.slices.iter().map(|slice| slice.queued_us as f64).sum()))
+    });
+    heaviest(counts).unwrap_or(0) as f64
 }
 
 pub(super) fn change(
@@ -53,6 +66,16 @@ pub(super) fn change(
         Some(faults) => Change::of_faults(faults, pages, &named, grounds.policy),
         None if matches!(class.detail, Some(Detail::Numa | Detail::Tlb)) => None,
         None => Change::of(place.clue.as_ref()?, &named, grounds.points.core.line_bytes),
+    }
+}
+
+/// The usual advice is to make larger calls, which does not fit all of them.
+pub(super) fn of_call(place: &Place, policy: &Policy) -> Option<Advice> {
+    let Clue::Calls { name, bytes, .. } = *place.clue.as_ref()? else { return None };
+    match name {
+        "fsync" | "fdatasync" | "msync" | "sync_file_range" => Some(Advice::SyncLessOften),
+        "futex" | "sched_yield" => Some(Advice::WakeLessOften),
+        _ => bytes.filter(|&it| it as f64 >= policy.large_call_bytes).map(|_| Advice::CopyLess),
     }
 }
 

@@ -61,9 +61,9 @@ fn finding(grounds: Grounds, cause: Cause, charges: &[(Charge, f64)]) -> Option<
             Advice::WaitOutsideLock
         }
         (advice, Some(place)) => {
-            let change =
-                advice::change(grounds, class, place, &data, &facts).filter(|_| matches!(advice, Advice::Usual { .. }));
-            advice::fit_to_place(change.map_or(advice, |it| Advice::Change(it.into())), cause, &place.location)
+            let change = advice::change(grounds, class, place, &data, &facts).map(|it| Advice::Change(it.into()));
+            let closer = change.or(advice::of_call(place, policy)).filter(|_| matches!(advice, Advice::Usual { .. }));
+            advice::fit_to_place(closer.unwrap_or(advice), cause, &place.location)
         }
         (advice, None) => advice,
     };

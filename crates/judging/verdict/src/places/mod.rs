@@ -4,7 +4,7 @@ mod callee;
 mod origin;
 
 use stallscope_evidence::{Frame, Recording, SourceFrame, StackId};
-use stallscope_runtimes::{Kind, language_of};
+use stallscope_runtimes::{Kind, language_of, runtime_of};
 
 use crate::Location;
 use crate::charge::Site;
@@ -13,6 +13,8 @@ use crate::roles::mpi;
 use origin::Surroundings;
 pub use origin::is_system_source;
 pub(crate) use origin::{Origin, is_goroutines_code, is_installed, is_runtime_library, is_system};
+
+const UNNAMED: &str = "unnamed code";
 
 #[derive(Default)]
 pub(crate) struct Found {
@@ -77,6 +79,9 @@ pub(crate) fn locate_beyond(recording: &Recording, site: Site, foreign: usize) -
     }
     let (origin, at, frame) = best?;
     let (module, source) = inside[at];
+    let is_opaque = source.is_none() && is_installed(&module.path) && runtime_of(&module.path).is_none();
+    let entry = is_opaque.then(|| named_caller(recording, site, frame)).flatten();
+    let (frame, source) = entry.map_or((frame, source), |(frame, source)| (frame, Some(source)));
     let location = Location::of(module, frame.address, source);
     let is_interpreted = module.is_script()
         && location.file.as_deref().and_then(language_of).is_none_or(|it| it.kind == Kind::Interpreter);
@@ -89,7 +94,16 @@ pub(crate) fn locate_beyond(recording: &Recording, site: Site, foreign: usize) -
     let group =
         (location.function.clone(), if module.is_script() { &location.file } else { &location.module }.clone(), start);
     let through = if around.under_script { callee::of_script(&inside[..at]) } else { callee::of_native(&inside[..at]) };
-    Some(Found { location, origin, group, through })
+    Some(Found { location, origin, group, through: through.or(entry.map(|_| UNNAMED.into())) })
+}
+
+/// Nobody can look up an offset in a library that came installed and stripped. The exported function that led there at least says what it was asked to do.
+fn named_caller(recording: &Recording, site: Site, unnamed: Frame) -> Option<(Frame, &SourceFrame)> {
+    let of_module = recording.frames_of(site.stack).filter(|frame| frame.module == unnamed.module);
+    let callers = of_module.skip_while(|frame| frame.address.abs_diff(unnamed.address) > 1);
+    let mut named =
+        callers.filter_map(|&frame| Some((frame, recording.module(frame.module).source_at(frame.address).first()?)));
+    named.next().filter(|(_, source)| !matches!(source.function.as_deref(), None | Some("main" | "_start")))
 }
 
 /// An installer writes a few lines into a `bin` folder for each command of a package. They only call the package.

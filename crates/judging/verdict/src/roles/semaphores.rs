@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use stallscope_evidence::{Recording, StackId, State, ThreadId};
 
 use crate::Policy;
-use crate::order::Order;
+use crate::order::{Order, set_of};
 use crate::places::is_system;
 use crate::significance::Precision;
 
@@ -45,12 +45,29 @@ pub(super) fn used_as_locks(
             past_counts.iter().filter(|&&past| is(past)).count() as f64 / past_counts.len() as f64
         };
         (users.len() > 1
+            && !has_one_for_each_waiter(recording, stack)
             && Precision::Least.is_met_by(past_counts.len())
             && share(|past| past == 1) > policy.guarded
             && share(|past| past > 1) < policy.notable_share)
             .then_some(stack)
     });
     locks.collect()
+}
+
+/// Python's conditions and queues give each waiter a semaphore of its own, where a lock is one for all.
+fn has_one_for_each_waiter(recording: &Recording, stack: StackId) -> bool {
+    let (mut apart, mut together) = (0, 0);
+    for tick in &recording.ticks {
+        let waiting = tick.slices.iter().filter(|slice| slice.state.stack() == Some(stack));
+        let addresses =
+            waiting.filter_map(|slice| Some(recording.ties.calls[slice.state.call()?.index()].futex()?.address));
+        match Vec::from_iter(addresses) {
+            all if all.len() < 2 => {}
+            all if set_of(all.iter().copied()).len() == all.len() => apart += 1,
+            _ => together += 1,
+        }
+    }
+    apart > together
 }
 
 /// A thread that always gets the semaphore is never seen waiting, only running beside the wait.

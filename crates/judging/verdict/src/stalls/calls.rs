@@ -10,7 +10,7 @@ use crate::sorting::{commonest, median};
 use crate::{Cause, Clue};
 
 /// The kernel counts these calls of each thread. All have a descriptor as their first argument.
-const READS: [&str; 5] = ["read", "pread64", "readv", "preadv", "preadv2"];
+pub(super) const READS: [&str; 5] = ["read", "pread64", "readv", "preadv", "preadv2"];
 const WRITES: [&str; 5] = ["write", "pwrite64", "writev", "pwritev", "pwritev2"];
 /// These have a descriptor first too, and the first three have a size as their third.
 const OF_FILES: [&str; 8] = ["write", "pwrite64", "sendto", "fsync", "fdatasync", "lseek", "recvfrom", "fstat"];

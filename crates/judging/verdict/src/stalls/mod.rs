@@ -13,6 +13,7 @@ mod conflicts;
 mod crowding;
 pub(crate) mod footprint;
 mod forwarding;
+mod fresh_buffers;
 mod frontend;
 mod judged;
 mod kernel;
@@ -42,6 +43,7 @@ const DETECTORS: &[fn(&mut Claims)] = &[
     locks::charge,
     communication::charge,
     kernel::charge,
+    fresh_buffers::charge,
     runtimes::charge_handovers,
     runtimes::charge_duties,
     calls::describe,

@@ -22,7 +22,7 @@ pub(crate) fn advice(class: Class, advice: Advice) -> String {
         Advice::RunFewerThreads { cpus, variable, fills_them } => {
             let threads = count(cpus as usize, "busy thread") + &variable.map(|it| format!(" ({it})")).unwrap_or_default();
             match fills_them {
-                true => format!("allow it more CPUs. Its own work fills these, so no more than {threads} would only save the switching."),
+                true => format!("allow it more CPUs, since its work keeps these busy. Cutting it to {threads} would save only the cost of switching."),
                 false => format!("run no more than {threads}, or allow it more CPUs."),
             }
         }
@@ -35,6 +35,9 @@ pub(crate) fn advice(class: Class, advice: Advice) -> String {
         Advice::DoLessThere => "make this code do less or run less often: a better algorithm or data structure, results that are kept, or more cores.".into(),
         Advice::SendAtOnce => "set TCP_NODELAY on the sender's socket, or write each message in one call. If the waits stay, the peer or the network itself takes that long.".into(),
         Advice::WaitOutsideLock => "the lock is held across that wait. Do the I/O or the sleeping outside it, and hold it only to update the shared data.".into(),
+        Advice::CopyLess => "the calls are large already, so the time goes to copying. Move less data, keep what was read instead of reading it again, or map the file (mmap).".into(),
+        Advice::SyncLessOften => "sync less often: put many writes into one transaction or batch, and sync once for all of them.".into(),
+        Advice::WakeLessOften => "its threads wake each other too often. Hand over larger pieces of work, or run fewer threads.".into(),
         Advice::FindTheWait => "find out whether it sleeps, does I/O or is short of CPU.".into(),
         Advice::DoLessWork => "do less work, vectorize it, or use more cores.".into(),
         Advice::RunLongerJob => "give the job more to do, since starting MPI takes as long in a job of any length.".into(),

@@ -130,7 +130,7 @@ pub(crate) fn under_roof(roofline: &Roofline) -> String {
     let [own, peak, needed] =
         [*gflops, roofline.peak_gflops, roofline.peak_gflops / roofline.gb_per_second].map(rounded);
     format!(
-        "Roofline: {flops_per_byte:.2} FLOPs a byte give {own} GFLOP/s. The peak of {peak} takes {needed} FLOPs a byte."
+        "Roofline: it does {flops_per_byte:.2} FLOPs for each byte, or {own} GFLOP/s. To reach the peak of {peak} GFLOP/s, it would need {needed} for each byte."
     )
 }
 

@@ -1,6 +1,6 @@
 //! Follows one node's waits at one time, to the work and the outside waits that they lead to.
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 use stallscope_evidence::{ThreadId, Timeout, Wait};
 
 use super::edges::{Basis, Edges, Present};
@@ -27,6 +27,8 @@ pub(super) struct Branch {
     has_run: bool,
     /// This is its longest wait for an earlier node that a timeout could end.
     timed: Option<(Charge, u64)>,
+    /// Its waits lead back to the node at this depth.
+    back_to: Option<usize>,
     /// For this part of the time, it or a node behind it has something else to do than to wait for those before it.
     pace: f64,
     /// It is the pace, with less for what is seldom the reason of a wait.
@@ -46,7 +48,8 @@ pub(super) struct Search<'a> {
     pub time_ns: u64,
     /// Whether the first node was seen to run at this time, so that it cannot be waiting for a child.
     pub is_awake: bool,
-    pub visited: HashSet<NodeId>,
+    /// Each has the depth at which it was met.
+    pub visited: HashMap<NodeId, usize>,
 }
 
 impl Search<'_> {
@@ -55,7 +58,7 @@ impl Search<'_> {
         let (run, spells) = (self.edges.run, &self.edges.nodes.all[node].spells);
         let index = self.edges.nodes.all[node].spell_at(self.present.moment)?;
         (depth == 0 || spells[index].0 == self.present.moment && depth < DEEPEST).then_some(())?;
-        self.visited.insert(node).then_some(())?;
+        (!self.visited.contains_key(&node)).then(|| self.visited.insert(node, depth))?;
         let spell = &spells[index].1;
         let is_brief = run.recording.threads[self.edges.nodes.all[node].first.index()].pid == 0;
         let lived = if is_brief { 1.0 } else { spell.lived() };
@@ -68,6 +71,7 @@ impl Search<'_> {
             beside_work: 0.0,
             has_run: spell.demand() > 0.0,
             timed: None,
+            back_to: None,
             pace: 0.0,
             suspicion: 0.0,
         };
@@ -110,10 +114,17 @@ impl Search<'_> {
             if basis == Basis::Exit && depth == 0 && self.is_awake {
                 return 0.0;
             }
-            is_for_earlier_node |= basis == Basis::Known && others.clone().any(|node| self.visited.contains(node));
+            let earlier = others.clone().filter_map(|node| self.visited.get(node).copied()).min();
+            let mut back_to = earlier.filter(|_| basis == Basis::Known);
             let taken = branch.hops.iter().position(|hop| candidates.nodes.contains(&hop.to.node));
+            // A wait for a node that in turn waits for an earlier one is a wait for that one.
+            let mut pass_on = |other: &Branch| {
+                let passed = other.back_to.filter(|&at| at < depth && basis == Basis::Known);
+                back_to = back_to.into_iter().chain(passed).min();
+            };
+            taken.inspect(|&hop| pass_on(&branch.hops[hop].to));
             let hop = taken.or_else(|| {
-                let found = others.filter_map(|&node| self.branch(node, depth + 1));
+                let found = others.filter_map(|&node| self.branch(node, depth + 1)).inspect(&mut pass_on);
                 // One that waits for the sleeper, or for nothing, is not what the sleeper waits for.
                 let least = if basis == Basis::Polling { run.policy.sure_part } else { f64::MIN_POSITIVE };
                 let to = found.filter(|it| it.pace >= least).max_by(|a, b| a.suspicion.total_cmp(&b.suspicion))?;
@@ -125,11 +136,16 @@ impl Search<'_> {
                 });
                 Some(branch.hops.len() - 1)
             });
+            is_for_earlier_node |= back_to.is_some();
+            branch.back_to = branch.back_to.into_iter().chain(back_to).min();
             if let Some(hop) = hop.map(|hop| &mut branch.hops[hop]) {
-                hop.time_out(waited.amount * candidates.covers, timeout_us(run, waited), run.policy);
+                // A wait for a busy thread may time out many times before that thread ends it.
+                let keeps_waiting = waited.wait == Wait::TimedCondition && hop.to.suspicion >= run.policy.sure_part;
+                let covered = waited.amount * if keeps_waiting { 1.0 } else { candidates.covers };
+                hop.time_out(covered, timeout_us(run, waited), run.policy);
                 let room =
                     if basis == Basis::Exit { 1.0 } else { run.policy.explained_wait * hop.to.pace - hop.amount };
-                let amount = (waited.amount * candidates.covers).min(room).max(0.0);
+                let amount = covered.min(room).max(0.0);
                 hop.amount += amount;
                 return if is_for_earlier_node && depth > 0 { 0.0 } else { waited.amount - amount };
             }

@@ -1,12 +1,13 @@
 //! The edges of the graph of waits: which nodes may be the reason for a wait.
 
+use foldhash::HashMap;
 use stallscope_evidence::{Awaited, ThreadId, Wait};
 
 use super::nodes::{Node, NodeId, Nodes};
 use super::polling::{Polling, Relation};
 use super::run::Run;
 use super::wakers::Wakers;
-use crate::elapsed::moment::Waited;
+use crate::elapsed::moment::{Part, Waited};
 use crate::order::{Groups, Order, grouped};
 
 const MOST_CANDIDATES: usize = 8;
@@ -34,6 +35,8 @@ pub(super) struct Present {
     pub moment: usize,
     by_process: Groups<ThreadId, NodeId>,
     by_parent: Groups<ThreadId, NodeId>,
+    /// Each thread's place in that order.
+    ranks: HashMap<ThreadId, usize>,
     /// This one stands for all the threads that were too brief to be kept apart.
     brief: Option<NodeId>,
 }
@@ -49,7 +52,12 @@ impl Edges<'_> {
     pub fn present(&self, moment: usize) -> Present {
         let recording = self.run.recording;
         let mut parts = Vec::from_iter(self.run.moments[moment].parts.iter().filter(|part| part.lived() > 0.0));
-        parts.order_by(|a, b| (b.running + b.queued).total_cmp(&(a.running + a.queued)));
+        // One that sleeps or waits for the outside has a job in hand, where the idle threads of a pool wait to be woken.
+        let is_idle = |it: &&Waited| matches!(it.wait, Wait::Condition | Wait::TimedCondition | Wait::Requests);
+        let idleness = |part: &Part| part.waits.iter().filter(is_idle).map(|it| it.amount).sum::<f64>();
+        parts.order_by(|a, b| {
+            (b.running + b.queued).total_cmp(&(a.running + a.queued)).then_with(|| idleness(a).total_cmp(&idleness(b)))
+        });
         let threads = || parts.iter().map(|part| part.thread);
         let distinct = |mut all: Groups<ThreadId, NodeId>| {
             for nodes in all.values_mut() {
@@ -60,6 +68,7 @@ impl Edges<'_> {
         };
         Present {
             moment,
+            ranks: threads().zip(0..).collect(),
             by_process: distinct(grouped(threads().map(|it| (recording.process_of(it), self.nodes.of(it))))),
             by_parent: distinct(grouped(threads().filter_map(|it| Some((self.parent_of(it)?, self.nodes.of(it)))))),
             brief: threads().find(|it| recording.threads[it.index()].pid == 0).map(|it| self.nodes.of(it)),
@@ -92,7 +101,12 @@ impl Edges<'_> {
         let seen = self.wakers.seen(thread, waited).filter(|_| waited.wait != Wait::Sleep);
         let (mut known, unsure) = self.at_other_ends(thread, waited, present);
         let covers = if known.is_empty() && unsure.is_empty() { seen.as_ref().map_or(1.0, |it| it.1) } else { 1.0 };
-        let wakers = seen.as_ref().map_or_else(|| self.wakers.at_futex(thread, waited), |it| it.0.clone());
+        let mut wakers = seen.as_ref().map_or_else(|| self.wakers.at_futex(thread, waited), |it| it.0.clone());
+        // Any thread of a large pool may end the wait, and only the one with the job in hand explains it.
+        if wakers.len() > MOST_CANDIDATES {
+            wakers.order_by_key(|it| present.ranks.get(it).copied().unwrap_or(usize::MAX));
+            wakers.truncate(MOST_CANDIDATES);
+        }
         known.extend(wakers.into_iter().filter(|_| covers >= self.run.policy.negligible).map(|it| self.nodes.of(it)));
         let mut all = vec![Candidates { nodes: known, basis: Basis::Known, covers }, whole(unsure, Basis::Guess)];
         if self.run.call_of(waited).is_some_and(|call| call.awaits_signals) && waited.wait == Wait::Pipe {

@@ -73,7 +73,7 @@ impl<'a> Wakers<'a> {
         shares.retain(|(tid, _)| !self.with_tid(*tid).is_empty());
         shares.order_by(|a, b| b.1.total_cmp(&a.1));
         let (covered, most) = (shares.iter().map(|(_, part)| part).sum(), shares.first().map_or(0.0, |it| it.1));
-        let telling = shares.iter().take(MOST_WAKERS).filter(|(_, part)| *part >= self.run.policy.notable_share * most);
+        let telling = shares.iter().filter(|(_, part)| *part >= self.run.policy.notable_share * most);
         Some((telling.flat_map(|(tid, _)| self.with_tid(*tid)).copied().collect(), covered))
     }
 
