@@ -33,7 +33,7 @@ fn leading(recording: &Recording) -> Value {
 
 #[test]
 fn calls_that_are_large_already_are_not_to_be_made_larger() {
-    for (case, advice) in [("reload-cured.kernel", "goes to copying"), ("unbuffered-slow.ptrace", "larger calls")] {
+    for (case, advice) in [("reload-cured.kernel", "goes to the data"), ("unbuffered-slow.ptrace", "larger calls")] {
         let finding = leading(&recording(case));
         assert!(finding["advice"].as_str().unwrap().contains(advice), "{case}: {finding:#}");
     }

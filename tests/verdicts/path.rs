@@ -132,3 +132,25 @@ fn absurd_times_peers_and_calls_give_shares_and_a_path_that_still_add_up() {
         assert!(diagnosis.path.iter().flat_map(|step| [step.from_seconds, step.to_seconds]).is_sorted(), "{round}");
     }
 }
+
+#[test]
+fn a_semaphore_that_processes_share_is_a_lock_at_whatever_addresses() {
+    const PRIVATE: i32 = 128;
+    let mut recording = crate::replay::recording("runtime-slow-idlers.ptrace");
+    assert_eq!(diagnose(&recording).verdict.cause, Cause::Waiting);
+    for object in recording.ties.calls.iter_mut().flat_map(|call| &mut call.objects) {
+        if let stallscope_evidence::Awaited::Futex(futex) = object {
+            futex.operation &= !PRIVATE;
+        }
+    }
+    assert_eq!(diagnose(&recording).verdict.cause, Cause::Locks);
+}
+
+#[test]
+fn a_read_that_is_slow_for_other_reasons_is_not_put_down_to_its_faults() {
+    let mut recording = crate::replay::recording("reload-slow.kernel");
+    // The same time now goes to a tenth of the pages, all of which still fault.
+    recording.ticks.iter_mut().flat_map(|tick| &mut tick.slices).for_each(|slice| slice.faults /= 10);
+    recording.ties.lifetimes.iter_mut().flat_map(|it| &mut it.transfers).for_each(|it| it.reads.bytes /= 10);
+    assert_eq!(diagnose(&recording).verdict.cause, Cause::Syscalls);
+}

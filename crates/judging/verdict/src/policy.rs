@@ -165,6 +165,8 @@ policy! {
     small_fault_us = 6.0;
     /// Faulting a page in takes about this many times as long as copying it.
     fault_to_copy = 3.0;
+    /// A fault on a small page usually costs no more than this.
+    usual_fault_us = 2.5;
     /// From this size, the time of a read or a write goes to its data, and not to the call.
     large_call_bytes = 65536.0;
     /// A huge page has 2 MB to clear, which the host may first have to provide.

@@ -20,7 +20,8 @@ pub(crate) fn advise(recording: &Recording, ledger: &Ledger, class: Class, polic
         cause == Cause::CpuStarved && matches!(detail, None | Some(Detail::Oversubscribed)),
     );
     // Threads that keep meeting at barriers are seldom all ready at once, however many they are.
-    let wanted = || (ledger.working + ledger.queued).max(busy_threads(recording, policy));
+    let ready = ledger.working + ledger.queued;
+    let wanted = || if ready > f64::from(cpus) { ready.max(busy_threads(recording, policy)) } else { ready };
     match (cause, of_runtime) {
         _ if ledger.churns && (cause.spent() == Spent::InKernel || cause == Cause::Inconclusive) => {
             Advice::StartFewerProcesses

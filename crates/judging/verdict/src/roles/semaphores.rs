@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use stallscope_evidence::{Recording, StackId, State, ThreadId};
 
+use super::calls::is_private;
 use crate::Policy;
 use crate::order::{Order, set_of};
 use crate::places::is_system;
@@ -59,9 +60,9 @@ fn has_one_for_each_waiter(recording: &Recording, stack: StackId) -> bool {
     let (mut apart, mut together) = (0, 0);
     for tick in &recording.ticks {
         let waiting = tick.slices.iter().filter(|slice| slice.state.stack() == Some(stack));
-        let addresses =
-            waiting.filter_map(|slice| Some(recording.ties.calls[slice.state.call()?.index()].futex()?.address));
-        match Vec::from_iter(addresses) {
+        let futexes = waiting.filter_map(|slice| recording.ties.calls[slice.state.call()?.index()].futex());
+        // One that processes share may have another address in each.
+        match Vec::from_iter(futexes.filter(|it| is_private(it)).map(|it| it.address)) {
             all if all.len() < 2 => {}
             all if set_of(all.iter().copied()).len() == all.len() => apart += 1,
             _ => together += 1,

@@ -34,8 +34,9 @@ pub(super) fn describe(claims: &mut Claims) {
         let counted = counted(recording, name, &samples);
         let sizes =
             samples.iter().filter(|_| OF_FILES[..3].contains(&name)).filter_map(|it| it.registers.get(third).copied());
-        let bytes = median(sizes.collect())
-            .or(counted.map(|(calls, _)| (calls.bytes as f64 / calls.count as f64).round() as u64));
+        // A call may move less than it asks for.
+        let moved = counted.map(|(calls, _)| (calls.bytes as f64 / calls.count as f64).round() as u64);
+        let bytes = median(sizes.collect()).into_iter().chain(moved).min();
         let has_file = [&READS[..], &WRITES, &OF_FILES].iter().any(|names| names.contains(&name));
         // On arm64 the result has taken the first argument's place by the time that the call returns.
         let entering = Vec::from_iter(

@@ -12,8 +12,11 @@ const PAGE_BYTES: f64 = 4096.0;
 pub(super) fn charge(claims: &mut Claims) {
     let (points, policy) = (claims.points, claims.policy);
     let (recording, touches) = (points.recording, claims.clue(Clue::FirstTouch));
-    let mut faults = vec![0.0; recording.threads.len()];
-    recording.ticks.iter().flat_map(|tick| &tick.slices).for_each(|it| faults[it.thread.index()] += it.faults as f64);
+    let mut totals = vec![(0.0, 0.0); recording.threads.len()];
+    for slice in recording.ticks.iter().flat_map(|tick| &tick.slices) {
+        let (faults, running_us) = &mut totals[slice.thread.index()];
+        (*faults, *running_us) = (*faults + slice.faults as f64, *running_us + slice.running_us as f64);
+    }
     let large_reads = |thread: ThreadId| {
         let reads = recording.ties.lifetimes.get(thread.index())?.transfers.as_ref()?.reads;
         (reads.count > 0 && reads.bytes as f64 >= policy.large_call_bytes * reads.count as f64).then_some(reads)
@@ -25,12 +28,15 @@ pub(super) fn charge(claims: &mut Claims) {
         let is_reading =
             |&it: &usize| cause(it) == Some(Cause::Syscalls) && call(it).is_some_and(|it| READS.contains(&it));
         let reading = Vec::from_iter(own.iter().copied().filter(is_reading));
-        let faulting =
-            own.iter().filter(|&&it| cause(it) == Some(Cause::PageFaults) && points.all[it].syscall.is_none());
-        // A fault costs the same in a read as outside, so the samples outside say how many of the faults were taken there.
-        let (outside, ratio) = (faulting.count() as f64 / reading.len().max(1) as f64, policy.fault_to_copy);
-        let faults_per_page = faults[thread.index()] * PAGE_BYTES / reads.bytes as f64;
-        let fresh = ((faults_per_page - outside / ratio) / (1.0 + outside)).clamp(0.0, 1.0);
-        claims.charge_part(&reading, fresh * ratio / (1.0 + fresh * ratio), Cause::PageFaults, touches, true);
+        let in_kernel =
+            own.iter().filter(|&&it| matches!(cause(it), Some(Cause::PageFaults | Cause::Syscalls))).count();
+        let ((faults, running_us), pages) = (totals[thread.index()], reads.bytes as f64 / PAGE_BYTES);
+        // A fault costs the same in a read as elsewhere, so the kernel's other time bounds how many were taken outside the reads.
+        let (outside, ratio) = ((in_kernel - reading.len()) as f64 / reading.len().max(1) as f64, policy.fault_to_copy);
+        let fresh = ((faults / pages - outside / ratio) / (1.0 + outside)).clamp(0.0, 1.0);
+        // A device or a file system may have more to do than to copy.
+        let reading_us = running_us * reading.len() as f64 / own.len() as f64;
+        let part = (fresh * ratio / (1.0 + fresh * ratio)).min(fresh * pages * policy.usual_fault_us / reading_us);
+        claims.charge_part(&reading, part, Cause::PageFaults, touches, true);
     }
 }

@@ -35,7 +35,7 @@ pub(crate) fn advice(class: Class, advice: Advice) -> String {
         Advice::DoLessThere => "make this code do less or run less often: a better algorithm or data structure, results that are kept, or more cores.".into(),
         Advice::SendAtOnce => "set TCP_NODELAY on the sender's socket, or write each message in one call. If the waits stay, the peer or the network itself takes that long.".into(),
         Advice::WaitOutsideLock => "the lock is held across that wait. Do the I/O or the sleeping outside it, and hold it only to update the shared data.".into(),
-        Advice::CopyLess => "the calls are large already, so the time goes to copying. Move less data, keep what was read instead of reading it again, or map the file (mmap).".into(),
+        Advice::CopyLess => "the calls are large already, so the time goes to the data itself. Move less of it, and keep what you will need again.".into(),
         Advice::SyncLessOften => "sync less often: put many writes into one transaction or batch, and sync once for all of them.".into(),
         Advice::WakeLessOften => "its threads wake each other too often. Hand over larger pieces of work, or run fewer threads.".into(),
         Advice::FindTheWait => "find out whether it sleeps, does I/O or is short of CPU.".into(),

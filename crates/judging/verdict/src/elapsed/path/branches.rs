@@ -142,6 +142,10 @@ impl Search<'_> {
                 // A wait for a busy thread may time out many times before that thread ends it.
                 let keeps_waiting = waited.wait == Wait::TimedCondition && hop.to.suspicion >= run.policy.sure_part;
                 let covered = waited.amount * if keeps_waiting { 1.0 } else { candidates.covers };
+                // It may also keep a pace of its own, and merely be signalled now and then.
+                if keeps_waiting && candidates.covers < run.policy.mostly {
+                    hop.basis = Basis::Guess;
+                }
                 hop.time_out(covered, timeout_us(run, waited), run.policy);
                 let room =
                     if basis == Basis::Exit { 1.0 } else { run.policy.explained_wait * hop.to.pace - hop.amount };
