@@ -178,7 +178,7 @@ fn report(flags: &Report, outlet: &Outlet) -> Result<()> {
     match format {
         Format::Folded => outlet.stream(|mut out| exports::folded(&hotspots, &mut out))?,
         Format::Pprof => outlet.stream(|out| exports::pprof(&hotspots, out))?,
-        Format::Svg => outlet.deliver(&flame::of_profile(&hotspots))?,
+        Format::Svg => outlet.finish(&flame::of_profile(&hotspots), "", "")?,
         _ => outlet.deliver(&(header + &view(flags, &recorded, &hotspots, notes.clone(), format)?))?,
     }
     if format == Format::Text && file.is_none() { Ok(()) } else { warn(&notes) }

@@ -122,7 +122,7 @@ impl Sweeper<'_> {
                 let range = if least == most { most } else { format!("{least} to {most}") };
                 let budget = seconds(self.flags.repeats.budget.unwrap_or(USUAL_BUDGET).as_secs_f64());
                 tell(&[format!(
-                    "One run of the rest will take about {range}. Repeats stop when steady, or at {budget} (--budget)."
+                    "Running each of the other counts once will take about {range}. Repeats stop when steady, or at {budget} (--budget)."
                 )]);
             }
         }

@@ -133,7 +133,7 @@ pub struct Stat {
     #[arg(short, long, conflicts_with = "field_separator", help_heading = OUTPUT)]
     pub json_output: bool,
     /// With html, write one page with a plot of each event and metric; it needs -I
-    #[arg(long, ignore_case = true, value_parser = ["html"], requires = "interval_print", help_heading = OUTPUT)]
+    #[arg(long, value_name = "html", value_parser = parse_format, requires = "interval_print", help_heading = OUTPUT)]
     #[arg(conflicts_with_all = ["field_separator", "json_output", "append"])]
     pub format: Option<String>,
     /// Write the counts to FILE instead of standard error
@@ -226,4 +226,10 @@ fn parse_milliseconds(text: &str) -> Result<u32, &'static str> {
             .then(|| parse_time(text).ok()?.as_micros().div_ceil(1000).try_into().ok())?
     };
     text.parse().ok().or_else(with_unit).ok_or("expected milliseconds, or a time such as 100ms or 2s")
+}
+
+fn parse_format(name: &str) -> Result<String, &'static str> {
+    name.eq_ignore_ascii_case("html")
+        .then(|| name.into())
+        .ok_or("it can only be html; as in perf, -x, gives CSV and -j JSON")
 }

@@ -9,6 +9,7 @@ use stallscope_process::{Patient, inherited_for_writing, local_time};
 
 use super::Stat;
 use crate::destination::{Place, SHARED, overwrite, refuse_slip};
+use crate::streams::tell;
 
 #[derive(Default)]
 pub struct Log {
@@ -41,6 +42,10 @@ impl Log {
             let (file, overwrites) = opened.with_context(|| format!("cannot write {name}"))?;
             let header =
                 if flags.format.is_some() { String::new() } else { format!("# started on {}\n\n", local_time()) };
+            let is_text = flags.field_separator.is_none() && !flags.json_output && flags.format.is_none();
+            if is_text && path.extension().is_some_and(|it| it == "csv" || it == "json") {
+                tell(&[format!("{name} will hold plain text, as with perf. Add -x, for CSV, or -j for JSON.")]);
+            }
             let opening = Some(Opening { overwrites, header });
             return Ok(Self { file: Some((file, name)), opening, ..Self::default() });
         }

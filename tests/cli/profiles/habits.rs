@@ -97,3 +97,17 @@ fn a_flame_graph_joins_a_parallel_region_and_keeps_names_as_text() {
     let escaped = "[&#60;b&#62;&#38;\u{fffd}]: 20.00%";
     assert_eq!(titles, [escaped, "all: 100.00%", "main: 80.00%", "solve [parallel]: 80.00%", "solve: 80.00%"]);
 }
+
+#[test]
+fn lost_callers_get_a_note_and_long_names_keep_their_end() {
+    let (program, mut file) = (Program::new(), MadeUp::clock(sample_bit::CALLCHAIN).from_host("elsewhere"));
+    file.map(0, PID, &Map { start: 0x1000, end: 0x2000, path: "//anon".into(), ..Map::default() });
+    (0..100).for_each(|index| file.sample(&MadeUpSample { stack: vec![0x1010, 42], ..program.sample(index, &[]) }));
+    program.save(&file);
+    let name = format!("std::engine<{}>::next", ["unsigned long"; 20].join(", "));
+    fs::write(program.scratch.path("perf-77.map"), format!("1000 20 {name}\n")).unwrap();
+    let text = program.text("stallscope report --symfs .");
+    assert!(text.contains(" std::engine::next ") && text.contains("--call-graph dwarf"), "{text}");
+    assert_eq!(program.json("stallscope report --symfs .")["rows"][0]["function"], name);
+    assert!(!usual().text("stallscope report").contains("frame pointers"));
+}

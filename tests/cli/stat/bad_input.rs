@@ -21,6 +21,7 @@ fn a_mistake_is_named_before_anything_runs() {
     for (flags, status, message) in [
         ("-e task-clok", 2, "did you mean `task-clock`? task-clok ^^^^^^^^^"),
         ("--smi-cost", 2, "perf's --smi-cost is not supported"),
+        ("-I 10 --format csv", 2, "-x, gives CSV"),
         ("-A", 2, "needs -a or -C"),
         ("--every cycles", 2, "such as 1000000:cycles"),
         ("-C 9999", 125, "CPU 9999 does not exist"),
@@ -60,4 +61,11 @@ fn a_signal_or_a_closed_pipe_ends_the_counting() {
     stat.finish().expect(0, "seconds time elapsed");
     let ran = scratch.run(&format!("stallscope stat -x, -e task-clock -I 1 --log-fd 1 -p {} | head -1", busy.pid()));
     assert!(ran.stdout.contains("task-clock") && !ran.stderr.contains("stallscope:"), "{ran:?}");
+}
+
+#[test]
+fn text_in_a_file_that_is_named_as_csv_gets_a_hint() {
+    let scratch = Scratch::with(&[]);
+    scratch.run("stallscope stat -e task-clock -o counts.csv true").expect(0, "Add -x, for CSV");
+    assert!(!scratch.run("stallscope stat -e task-clock -x, -o counts.csv true").stderr.contains("Add -x"));
 }

@@ -54,7 +54,7 @@ pub(crate) fn draw(frame: &mut Frame, pager: &mut Pager) {
     }
 }
 
-/// Returns the first line to show. A screen opens with its cursor in the middle, and then moves as little as it can.
+/// Returns the first line to show. A screen opens at its top if the cursor shows from there, else with that in the middle. It then moves as little as it can.
 fn scroll(pager: &mut Pager, width: usize) -> usize {
     let (lines, cursor) = (&pager.screen.lines, pager.cursor);
     let earliest = |last: usize, room: usize| {
@@ -64,7 +64,8 @@ fn scroll(pager: &mut Pager, width: usize) -> usize {
         });
         last + 1 - heights.take_while(|&used| used <= room).count().max(1)
     };
-    let wanted = pager.top.unwrap_or_else(|| earliest(cursor, pager.height / 2));
+    let opening = || if earliest(cursor, pager.height) == 0 { 0 } else { earliest(cursor, pager.height / 2) };
+    let wanted = pager.top.unwrap_or_else(opening);
     let filling = earliest(lines.len().saturating_sub(1), pager.height);
     *pager.top.insert(wanted.min(filling).clamp(earliest(cursor, pager.height), cursor))
 }

@@ -83,7 +83,7 @@ pub fn text(comparison: &ComparisonReport) -> String {
         bold(&comparison.summary),
         sides,
         table.plain(),
-        changed("Cause", &changes.causes),
+        changed("Cause (work is summed over threads)", &changes.causes),
         changed("Work in function", &changes.functions),
         closing,
     ])
@@ -148,10 +148,7 @@ fn summary(measure: &Measure, pairs: usize) -> String {
         None if a == b => format!("No measurable difference in {name}."),
         None => format!("In one run of each, {claim}. That may be chance."),
         Some(false) if measure.interval.is_some_and(|[low, high]| high - low > VAGUE) => {
-            format!(
-                "No measurable difference in {name}, but {} are too noisy to judge; raise --budget.{range}",
-                count(pairs, "pair")
-            )
+            format!("The {name} of these {} is too noisy to judge; raise --budget.{range}", count(pairs, "pair"))
         }
         Some(false) => format!("No measurable difference in {name}.{range}"),
     }

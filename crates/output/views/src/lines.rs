@@ -1,6 +1,7 @@
 //! Makes text safe for a terminal, and wraps it.
 
 use anstyle::Style;
+use stallscope_evidence::without_type_arguments;
 
 pub(crate) const WIDTH: usize = 100;
 
@@ -12,6 +13,12 @@ pub(crate) fn clipped(text: &str, most: usize) -> String {
             text.chars().take(most / 2).chain(['…']).chain(text.chars().skip(length + 1 + most / 2 - most)),
         ),
     }
+}
+
+/// The arguments of a template can fill several lines, and push the function's own name out of sight.
+pub(crate) fn function_name(name: &str) -> String {
+    const LONGEST_WHOLE: usize = 60;
+    if name.len() > LONGEST_WHOLE { clipped(&without_type_arguments(name), 2 * LONGEST_WHOLE) } else { name.into() }
 }
 
 /// Names come from the program being measured, and must not steer the reader's terminal.

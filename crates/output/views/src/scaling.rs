@@ -40,6 +40,10 @@ pub fn verdict(scaling: &ScalingReport) -> String {
 
 pub fn text(scaling: &ScalingReport) -> String {
     let advice = leading(scaling).map(|loss| wrapped(&loss.advice, "  Try: ", "       ")).unwrap_or_default();
+    // A lack of CPUs is the machine's affair, and would hide what the program can change.
+    let own = scaling.points.last().into_iter().flat_map(notable).find(|loss| loss.cause != Cause::CpuStarved);
+    let own = own.filter(|_| scaling.verdict.cause == Cause::CpuStarved);
+    let advice = advice + &own.map(|loss| wrapped(&loss.advice, "  Then: ", "        ")).unwrap_or_default();
     let sentences = [scaling.memory.summary.clone()]
         .into_iter()
         .chain(scaling.roofline.iter().map(under_roof))

@@ -142,6 +142,7 @@ fn memory(widest: Typical, points: &[Point], verdict: &Verdict, policy: &Policy)
         _ if is_limit => MemoryRole::AlsoLimit { lost },
         _ if lost_part >= policy.worth_reporting => MemoryRole::Lesser { lost },
         _ if stalls_much => MemoryRole::Steady { share },
+        Cause::CpuStarved if verdict.detail.is_some() => MemoryRole::OfOneRun(MemoryReading::BehindStarvation),
         Cause::Sharing => MemoryRole::OfOneRun(MemoryReading::InAnotherCore),
         _ => MemoryRole::OfOneRun(MemoryReading::NoLimit),
     };

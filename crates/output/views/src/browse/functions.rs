@@ -4,7 +4,7 @@ use stallscope_hotspots::{Hotspots, Key, Tree};
 
 use super::screen::{Line, Link, Screen, Tone};
 use crate::grid::{Cell, file_name};
-use crate::lines::clipped;
+use crate::lines::{clipped, function_name};
 use crate::profile::{column_cells, extent};
 
 const MODULE_WIDTH: usize = 16;
@@ -18,8 +18,10 @@ pub fn all(hotspots: &Hotspots) -> Screen {
     let lines = hotspots.table(&[Key::Function]).into_iter().map(|row| {
         let [own, total] = [Some(row.share), row.total].map(|share| Cell::Share(share).shown());
         let others = column_cells(hotspots.columns(), &row.values).map(|(_, cell)| cell.shown()).collect();
-        let (module, name) =
-            (file_name(row.module.as_deref().unwrap_or_default()), row.label.as_deref().unwrap_or_default());
+        let (module, name) = (
+            file_name(row.module.as_deref().unwrap_or_default()),
+            &function_name(row.label.as_deref().unwrap_or_default()),
+        );
         Line::row(text([&own, &total], others, module, name), row.function_index.map(|it| Link::Source(it, None)))
     });
     Screen {
@@ -37,7 +39,7 @@ pub fn all(hotspots: &Hotspots) -> Screen {
 }
 
 pub fn relatives(hotspots: &Hotspots, function: usize) -> Screen {
-    let label = |function: usize| hotspots.functions()[function].label(hotspots.profile);
+    let label = |function: usize| function_name(&hotspots.functions()[function].label(hotspots.profile));
     let (callers, callees) = (hotspots.callers(&[function], false), hotspots.callees(&[function]));
     let section = |title: &str, tree: &Tree| {
         let rows = tree.nodes[0].children.iter().map(|&child| &tree.nodes[child]).map(|node| {

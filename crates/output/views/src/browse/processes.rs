@@ -7,6 +7,7 @@ use crate::labels::label;
 use crate::lines::clipped;
 use crate::printable;
 use crate::units::{bytes, count};
+use crate::wording::places;
 
 const FUNCTION_WIDTH: usize = 22;
 
@@ -28,7 +29,8 @@ pub fn screen(scope: &str, processes: &[Process]) -> Screen {
         let (cpu, cause) =
             (format!("{:.0}%", 100.0 * it.cpus), it.cause.map_or("-".into(), label).replace('\u{a0}', " "));
         let function = clipped(it.function.as_deref().unwrap_or("-"), FUNCTION_WIDTH);
-        let cells = [&it.pid.to_string(), &cpu, &bytes(it.resident_bytes), &cause, &function, &it.command];
+        let cells =
+            [&it.pid.to_string(), &cpu, &bytes(it.resident_bytes), &cause, &function, &places::command(&it.command)];
         Line::row(printable(&text(cells.map(String::as_str))), Some(Link::Process(it.pid)))
     });
     let busy = processes.iter().fold(0.0, |sum, it| sum + it.cpus);

@@ -27,6 +27,8 @@ pub fn screen(report: &Report, hotspots: &Hotspots, notes: &[String]) -> Screen 
             .into_iter()
             .flat_map(|leading| [Line::default()].into_iter().chain(details(leading, hotspots, code))),
     );
+    // The cursor opens on the verdict's own place, or else on the verdict.
+    let start = lines.iter().position(|line| line.link.is_some()).unwrap_or(0);
     for other in report.others(WORTH_TELLING) {
         lines.extend([Line::default(), Line::sentence(format!("Also: {}", other.summary), Tone::Strong)]);
         lines.extend(details(other, hotspots, code));
@@ -37,7 +39,7 @@ pub fn screen(report: &Report, hotspots: &Hotspots, notes: &[String]) -> Screen 
     lines.extend(notes.into_iter().map(|note| Line::sentence(format!("Note: {note}"), Tone::Quiet)));
     Screen {
         title: hotspots.profile.command.join(" "),
-        start: lines.iter().position(|line| line.link.is_some()).unwrap_or(0),
+        start,
         lines,
         keys: "Enter open  f functions  c callers  a assembly  / search  Esc back  q quit",
         ..Screen::default()

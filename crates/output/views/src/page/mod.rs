@@ -32,6 +32,7 @@ pub use scaling::of_scaling;
 
 const LARGEST_PAGE: usize = 4_500_000;
 const MOST_ROWS: usize = 25;
+const LEAST_ROW: f64 = 0.005;
 const MOST_HARDWARE_ROWS: usize = 8;
 /// Functions that get their source and assembly.
 pub const MOST_LISTINGS: usize = 40;
@@ -107,8 +108,9 @@ impl Page<'_> {
             off_cpu: None,
         };
         let listing = |function| self.annotations.iter().position(|annotation| Some(annotation.function) == function);
-        let links = rows.iter().take(MOST_ROWS).map(|row| listing(row.function_index)).collect();
-        (!rows.is_empty()).then(|| (crate::profile::extent(hotspots), table.grid(MOST_ROWS, false), links))
+        let shown = rows.partition_point(|row| row.share >= LEAST_ROW).clamp(1, MOST_ROWS);
+        let links = rows.iter().take(shown).map(|row| listing(row.function_index)).collect();
+        (!rows.is_empty()).then(|| (crate::profile::extent(hotspots), table.grid(shown, false), links))
     }
 
     fn sections(&self) -> Vec<(&'static str, &'static str, String, Vec<Grid>)> {

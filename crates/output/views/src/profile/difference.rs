@@ -6,7 +6,7 @@ use stallscope_hotspots::{Difference, Incomparable, Pair, Scale};
 use super::Style;
 use crate::data::document;
 use crate::grid::{Cell, Grid, digits, paragraphs};
-use crate::lines::{bold, clipped};
+use crate::lines::{bold, function_name};
 use crate::units::{count, precise_seconds};
 use crate::{notes, printable};
 
@@ -72,7 +72,7 @@ impl<'a> DifferenceReport<'a> {
         };
         let largest = self.difference.by_change().into_iter().find(|&it| functions[it].is_clear(whole));
         let place = |it: usize| {
-            format!("The largest change is {} in {}.", change(scale, &functions[it]), clipped(&names[it], 100))
+            format!("The largest change is {} in {}.", change(scale, &functions[it]), function_name(&names[it]))
         };
         total + &largest.map_or("No function changed by more than chance.".into(), place)
     }
@@ -111,7 +111,7 @@ impl<'a> DifferenceReport<'a> {
                 let row = |&it: &usize| {
                     let [a, b] = functions[it].amounts.map(|value| Cell::Amount(amount(scale, value)));
                     let (change, name) =
-                        (Cell::Amount(change(scale, &functions[it])), Cell::Text(clipped(&names[it], 120)));
+                        (Cell::Amount(change(scale, &functions[it])), Cell::Text(function_name(&names[it])));
                     [("A", a), ("B", b), ("Change", change), ("Function", name)]
                         .map(|(heading, cell)| (heading.into(), cell))
                         .into()
@@ -121,7 +121,9 @@ impl<'a> DifferenceReport<'a> {
                 let is_shown =
                     |rank, &it: &usize| rank == 0 || rank < MOST_ROWS && functions[it].change().abs() >= least;
                 let table = Grid::of("", &clear, is_shown, row);
-                paragraphs([bold(&self.summary()), side(0) + &side(1), table.plain(), notes(&self.notes)])
+                let is_cut = clear.iter().enumerate().any(|(rank, it)| !is_shown(rank, it));
+                let table = table.plain() + if is_cut { "  `--format csv` lists every function.\n" } else { "" };
+                paragraphs([bold(&self.summary()), side(0) + &side(1), table, notes(&self.notes)])
             }
         }
     }

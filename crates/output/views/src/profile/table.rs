@@ -7,8 +7,7 @@ use stallscope_verdict::OffCpuSummary;
 use super::{Style, column_cells, heading};
 use crate::data::document;
 use crate::grid::{Cell, Grid, file_name};
-use crate::lines::clipped;
-use crate::lines::{BOLD, DIM, wrapped};
+use crate::lines::{BOLD, DIM, function_name, wrapped};
 use crate::{WithMethod, printable};
 
 /// Rows that get their callers under them.
@@ -118,6 +117,7 @@ impl Table<'_> {
             |rank, row| rank < most_rows && self.is_shown(row),
             |row| {
                 let line = row.file.as_deref().zip(row.line).map(|(file, line)| format!("{}:{line}", file_name(file)));
+                let label = row.label.as_ref().map(|it| if is_exact { it.clone() } else { function_name(it) });
                 let is_placed = by(Key::Module) || by(Key::Function) || by(Key::Line);
                 let figures = [
                     (true, if is_exact { "Share" } else { "Self" }, Cell::Share(Some(row.share))),
@@ -137,7 +137,7 @@ impl Table<'_> {
                     (is_placed, "Module", path(row.module.as_deref())),
                     (by(Key::Line) && is_exact, "File", path(row.file.as_deref())),
                     (by(Key::Line), "Line", if is_exact { row.line.into() } else { line.into() }),
-                    (row.label.is_some(), "Function", row.label.as_ref().into()),
+                    (row.label.is_some(), "Function", label.as_ref().into()),
                 ];
                 let used = |(is_used, heading, cell): (bool, &str, Cell)| is_used.then(|| (heading.to_owned(), cell));
                 let figures =
@@ -152,7 +152,7 @@ impl Table<'_> {
 fn branches(hotspots: &Hotspots, tree: &Tree, mut node: usize, least_share: f64, indent: &str, arrow: &str) -> String {
     let mut out = String::new();
     let line = |node: usize| {
-        let label = clipped(&printable(&hotspots.functions()[tree.nodes[node].function].label(hotspots.profile)), 120);
+        let label = printable(&function_name(&hotspots.functions()[tree.nodes[node].function].label(hotspots.profile)));
         format!("{indent}{DIM}{:>5.1}% {arrow}{DIM:#} {label}\n", 100.0 * tree.nodes[node].share)
     };
     for _ in 0..DEEPEST {

@@ -14,6 +14,7 @@ use super::events::Readings;
 use super::history::{KERNEL, SCRIPTS};
 use super::leaves::{self, Leaf, Leaves, Setting};
 use super::parts::Records;
+use crate::library::Library;
 use crate::parallel;
 
 const MOST_CALLS: usize = 64 << 20;
@@ -50,6 +51,9 @@ struct Shortcuts {
 }
 
 const USER_ONLY: &str = "Time in the kernel is left out: only user code was sampled, so the shares are of that.";
+
+const NO_FRAME_POINTERS: &str = "Most callers are unknown, as in code that has no frame pointers. Record with `--call-graph dwarf`, or \
+    build with `-fno-omit-frame-pointer`.";
 
 impl SampleFile {
     pub fn profile(&self, filter: &Filter, detail: Detail) -> Result<Profile, Error> {
@@ -88,6 +92,7 @@ impl SampleFile {
         let is_user_only =
             sampled.clone().next().is_some() && sampled.all(|event| event.attr.has(flag::EXCLUDE_KERNEL));
         profile.notes.extend((is_user_only && !filter.off_cpu).then(|| USER_ONLY.into()));
+        profile.notes.extend(are_callers_lost(&profile).then(|| NO_FRAME_POINTERS.into()));
         profile.notes.extend((unreadable > 0).then(|| format!("Samples that are damaged and left out: {unreadable}.")));
         profile.notes.extend(
             self.library.gaps(&module_shares(&profile), true, &profile.command).iter().map(ToString::to_string),
@@ -216,6 +221,17 @@ fn push<T>(items: &mut Vec<T>, item: T) -> usize {
 
 fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Whether most samples are in known code whose caller lies in no code at all.
+fn are_callers_lost(profile: &Profile) -> bool {
+    let is_lost = |tally: &&Tally| {
+        let is_unknown =
+            profile.stack(tally.origin.call).map(|it| profile.spots[it.index()].frame.module == Library::UNKNOWN);
+        is_unknown.take(2).eq([false, true])
+    };
+    let samples = |tally: &Tally| tally.samples;
+    2 * profile.tallies.iter().filter(is_lost).map(samples).sum::<u64>() > profile.tallies.iter().map(samples).sum()
 }
 
 /// For each module, its share of the samples and the share that has no name.
