@@ -180,17 +180,23 @@ impl Runtime {
 
 /// Returns a function's name without glibc's internal prefixes or the bracket of a Rust method.
 pub fn bare(function: &str) -> &str {
-    function.trim_start_matches("__GI_").trim_start_matches(['_', '<'])
+    function.strip_prefix("__GI_").unwrap_or(function).trim_start_matches(['_', '<'])
 }
 
 /// Whether a record's list of functions has this one.
 pub fn is_among(function: &str, list: &[&str]) -> bool {
+    if list.is_empty() {
+        return false;
+    }
     let name = bare(function);
-    list.iter().any(|entry| match entry.strip_suffix('$') {
-        // Compilers add endings such as `.part.0` to the pieces of a function.
-        Some(whole) => name.strip_prefix(whole).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')),
-        // V8's tag `Handler:` is not C++'s class `Handler::`.
-        None => name.strip_prefix(entry).is_some_and(|rest| !(entry.ends_with(':') && rest.starts_with(':'))),
+    // This runs for every frame and list, and the first letter rules out nearly every entry.
+    list.iter().filter(|entry| entry.as_bytes().first() == name.as_bytes().first()).any(|entry| {
+        match entry.strip_suffix('$') {
+            // Compilers add endings such as `.part.0` to the pieces of a function.
+            Some(whole) => name.strip_prefix(whole).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')),
+            // V8's tag `Handler:` is not C++'s class `Handler::`.
+            None => name.strip_prefix(entry).is_some_and(|rest| !(entry.ends_with(':') && rest.starts_with(':'))),
+        }
     })
 }
 

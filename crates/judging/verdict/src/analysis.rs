@@ -38,7 +38,7 @@ impl<'a> Analysis<'a> {
     pub fn judge_with_trials(&self) -> (Ledger, Diagnosis) {
         let (ledger, mut diagnosis) = self.judge();
         diagnosis.verdict.put_to_trial(|usual| {
-            let judge = |policy: &Policy| self.judge_under(policy).verdict.cause;
+            let judge = |policy: &Policy| Analysis::of_points(Rc::clone(&self.points), policy).weigh(answer::cause).1;
             self.halve(usual).or_else(|| confidence::under_other_policies(usual, self.policy, judge))
         });
         (ledger, diagnosis)
@@ -55,26 +55,23 @@ impl<'a> Analysis<'a> {
                 .map(|it| DataAccess { period: it.period.map(|period| period.saturating_mul(2)), ..*it })
                 .collect();
             part.hardware.accesses_seen = whole.hardware.accesses_seen / 2;
-            Some(Analysis::of(&part, self.policy).judge().1.verdict.cause)
+            Some(Analysis::of(&part, self.policy).weigh(answer::cause).1)
         })
     }
 
     /// Its confidence may be too high, since the verdict is not put to trial.
     pub fn judge(&self) -> (Ledger, Diagnosis) {
+        self.weigh(answer::write)
+    }
+
+    fn weigh<T>(&self, answer: fn(Grounds) -> T) -> (Ledger, T) {
         let (Self { policy, stalls, roles, .. }, recording) = (self, self.points.recording);
         let mut ledger = elapsed::divide(recording, stalls, roles, policy);
         let counted = recording.run.counters.as_ref();
         let agreement = counted.map_or(Agreement::Unknown, |it| counters::reconcile(it, stalls, &mut ledger, policy));
         placement::blame_remote_memory(recording, &mut ledger, policy);
-        let diagnosis = answer::write(Grounds {
-            recording,
-            policy,
-            points: &self.points,
-            stalls,
-            roles,
-            ledger: &ledger,
-            agreement,
-        });
-        (ledger, diagnosis)
+        let answered =
+            answer(Grounds { recording, policy, points: &self.points, stalls, roles, ledger: &ledger, agreement });
+        (ledger, answered)
     }
 }

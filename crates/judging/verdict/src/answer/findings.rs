@@ -25,28 +25,55 @@ const FLAT_FUNCTIONS: usize = 20;
 const FLAT_PLACE: f64 = 0.15;
 
 pub(super) fn gather(grounds: Grounds) -> Vec<Finding> {
+    each(grounds, |class, share, charges| finding(grounds, class, share, charges))
+}
+
+/// Returns findings that have only what the choice of a verdict needs, since finding their places takes most of the time.
+pub(super) fn outline(grounds: Grounds) -> Vec<Finding> {
+    let faults = grounds.ledger.share_of(Cause::PageFaults);
+    each(grounds, |class, share, charges| {
+        // Only page faults can take the lead from work because that is spread thinly.
+        let may_matter = class.cause.is_work() && faults >= grounds.policy.lesser_loss_against_work * share;
+        let spread =
+            may_matter.then(|| places(grounds, charges, class.detail)).and_then(|it| spread(&it.0, it.1, share));
+        Finding { facts: Vec::from_iter(spread), ..Finding::plain(class, share, Basis::Os) }
+    })
+}
+
+/// The largest comes first.
+fn each(grounds: Grounds, make: impl Fn(Class, f64, &[(Charge, f64)]) -> Finding) -> Vec<Finding> {
     let by_cause =
         grouped(grounds.ledger.entries.iter().map(|(&charge, &share)| (charge.class.cause, (charge, share))));
-    let mut findings: Vec<Finding> =
-        by_cause.into_iter().filter_map(|(cause, charges)| finding(grounds, cause, &charges)).collect();
+    let made = by_cause.into_iter().filter_map(|(cause, charges)| {
+        let share = reported(charges.iter().map(|(_, share)| share).sum());
+        Some(make(Class { cause, detail: detail_of(grounds, share, &charges)? }, share, &charges))
+    });
+    let mut findings = Vec::from_iter(made);
     findings.order_by(|a, b| b.share.total_cmp(&a.share));
     findings
 }
 
-fn finding(grounds: Grounds, cause: Cause, charges: &[(Charge, f64)]) -> Option<Finding> {
-    let share = reported(charges.iter().map(|(_, share)| share).sum());
+fn spread(places: &[Place], functions: usize, share: f64) -> Option<Fact> {
+    let is_flat = functions >= FLAT_FUNCTIONS && places.first().is_some_and(|place| place.share < FLAT_PLACE * share);
+    is_flat.then_some(Fact::SpreadThinly { functions })
+}
+
+/// Returns None if the share is too small for a finding.
+fn detail_of(grounds: Grounds, share: f64, charges: &[(Charge, f64)]) -> Option<Option<Detail>> {
     // The details of native code are many, so the interpreter would lead them with far less than half.
     let in_interpreter: f64 = charges.iter().filter(|it| it.0.class == Detail::Interpreter.into()).map(|it| it.1).sum();
     let telling = charges
         .iter()
         .filter(|it| it.0.class != Detail::Interpreter.into() || in_interpreter > grounds.policy.mostly * share);
-    let detail = heaviest(telling.map(|(charge, share)| (charge.class.detail, *share)))
-        .filter(|_| share >= grounds.policy.smallest_finding)?;
-    let class = Class { cause, detail };
+    heaviest(telling.map(|(charge, share)| (charge.class.detail, *share)))
+        .filter(|_| share >= grounds.policy.smallest_finding)
+}
+
+fn finding(grounds: Grounds, class: Class, share: f64, charges: &[(Charge, f64)]) -> Finding {
+    let Class { cause, detail } = class;
     let (mut places, functions) = places(grounds, charges, detail);
     places.iter_mut().for_each(|place| place.share = place.share.min(share));
-    let is_flat = functions >= FLAT_FUNCTIONS && places.first().is_some_and(|place| place.share < FLAT_PLACE * share);
-    let spread = is_flat.then_some(Fact::SpreadThinly { functions });
+    let spread = spread(&places, functions, share);
     let Grounds { recording, stalls, ledger, policy, .. } = grounds;
     let counted = recording.run.counters.clone().filter(|_| cause.spent() == Spent::InCore).map(Fact::Counted);
     let from_samples = class.is_in_core()
@@ -67,7 +94,7 @@ fn finding(grounds: Grounds, cause: Cause, charges: &[(Charge, f64)]) -> Option<
         }
         (advice, None) => advice,
     };
-    Some(Finding {
+    Finding {
         cause,
         detail,
         share,
@@ -85,7 +112,7 @@ fn finding(grounds: Grounds, cause: Cause, charges: &[(Charge, f64)]) -> Option<
         form: facts::form(grounds, class),
         serving: (ledger.is_server && cause != Cause::Idle && serving < 1.0 - policy.negligible).then_some(serving),
         places,
-    })
+    }
 }
 
 /// The largest places, and how many there are in all.

@@ -25,6 +25,11 @@ pub(crate) use advice::advise;
 pub(crate) use grounds::Grounds;
 pub(crate) use notes::plain_notes;
 
+/// Returns the cause that `write` would give its verdict.
+pub(crate) fn cause(grounds: Grounds) -> Cause {
+    verdict::choose(grounds, &findings::outline(grounds)).map_or(Cause::Inconclusive, |leading| leading.cause)
+}
+
 pub(crate) fn write(grounds: Grounds) -> Diagnosis {
     let Grounds { recording, stalls, ledger, policy, .. } = grounds;
     let mut findings = findings::gather(grounds);
