@@ -13,7 +13,7 @@ use crate::os::counters::Counters;
 const SECOND_NS: f64 = 1e9;
 /// These are for one busy CPU. A switch costs about 3 µs, a new thread 30 and a mapping of code 2.
 const MOST_SWITCHES_A_SECOND: f64 = 30_000.0;
-const MOST_STARTS_A_SECOND: f64 = 4_000.0;
+const MOST_STARTS_A_SECOND: f64 = 2_800.0;
 const MOST_MAPPINGS_A_SECOND: f64 = 40_000.0;
 /// Fewer switches or faults do not show whether the program goes on as before.
 const LEAST_SIGNS_A_SECOND: f64 = 2_000.0;
