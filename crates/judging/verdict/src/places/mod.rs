@@ -14,8 +14,6 @@ use origin::Surroundings;
 pub use origin::is_system_source;
 pub(crate) use origin::{Origin, is_goroutines_code, is_installed, is_runtime_library, is_system};
 
-const UNNAMED: &str = "unnamed code";
-
 #[derive(Default)]
 pub(crate) struct Found {
     pub location: Location,
@@ -81,6 +79,8 @@ pub(crate) fn locate_beyond(recording: &Recording, site: Site, foreign: usize) -
     let (module, source) = inside[at];
     let is_opaque = source.is_none() && is_installed(&module.path) && runtime_of(&module.path).is_none();
     let entry = is_opaque.then(|| named_caller(recording, site, frame)).flatten();
+    let own_start = || module.code_at(frame.address).map_or(frame.address, |(start, _)| start);
+    let unnamed = entry.map(|_| Location::of(module, own_start(), None).to_string());
     let (frame, source) = entry.map_or((frame, source), |(frame, source)| (frame, Some(source)));
     let location = Location::of(module, frame.address, source);
     let is_interpreted = module.is_script()
@@ -94,7 +94,7 @@ pub(crate) fn locate_beyond(recording: &Recording, site: Site, foreign: usize) -
     let group =
         (location.function.clone(), if module.is_script() { &location.file } else { &location.module }.clone(), start);
     let through = if around.under_script { callee::of_script(&inside[..at]) } else { callee::of_native(&inside[..at]) };
-    Some(Found { location, origin, group, through: through.or(entry.map(|_| UNNAMED.into())) })
+    Some(Found { location, origin, group, through: through.or(unnamed) })
 }
 
 /// Nobody can look up an offset in a library that came installed and stripped. The exported function that led there at least says what it was asked to do.
