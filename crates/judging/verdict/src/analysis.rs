@@ -32,13 +32,17 @@ impl<'a> Analysis<'a> {
 
     /// Returns the diagnosis that the same evidence gives under another policy, without trials.
     pub fn judge_under(&self, policy: &Policy) -> Diagnosis {
-        Analysis::of_points(Rc::clone(&self.points), policy).judge().1
+        self.under(policy).judge().1
+    }
+
+    fn under<'b>(&'b self, policy: &'b Policy) -> Analysis<'b> {
+        Analysis::of_points(Rc::clone(&self.points), policy)
     }
 
     pub fn judge_with_trials(&self) -> (Ledger, Diagnosis) {
         let (ledger, mut diagnosis) = self.judge();
         diagnosis.verdict.put_to_trial(|usual| {
-            let judge = |policy: &Policy| Analysis::of_points(Rc::clone(&self.points), policy).weigh(answer::cause).1;
+            let judge = |policy: &Policy| self.under(policy).weigh(answer::cause).1;
             self.halve(usual).or_else(|| confidence::under_other_policies(usual, self.policy, judge))
         });
         (ledger, diagnosis)

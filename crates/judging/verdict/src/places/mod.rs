@@ -79,8 +79,8 @@ pub(crate) fn locate_beyond(recording: &Recording, site: Site, foreign: usize) -
     let (module, source) = inside[at];
     let is_opaque = source.is_none() && is_installed(&module.path) && runtime_of(&module.path).is_none();
     let entry = is_opaque.then(|| named_caller(recording, site, frame)).flatten();
-    let own_start = || module.code_at(frame.address).map_or(frame.address, |(start, _)| start);
-    let unnamed = entry.map(|_| Location::of(module, own_start(), None).to_string());
+    let start_of = |frame: Frame| module.code_at(frame.address).map_or(frame.address, |(start, _)| start);
+    let unnamed = entry.map(|_| Location::of(module, start_of(frame), None).to_string());
     let (frame, source) = entry.map_or((frame, source), |(frame, source)| (frame, Some(source)));
     let location = Location::of(module, frame.address, source);
     let is_interpreted = module.is_script()
@@ -89,7 +89,7 @@ pub(crate) fn locate_beyond(recording: &Recording, site: Site, foreign: usize) -
         Some(_) if is_interpreted => location.line.unwrap_or(0).into(),
         Some(_) => 0,
         None if module.generated => 0,
-        None => module.code_at(frame.address).map_or(frame.address, |(start, _)| start),
+        None => start_of(frame),
     };
     let group =
         (location.function.clone(), if module.is_script() { &location.file } else { &location.module }.clone(), start);

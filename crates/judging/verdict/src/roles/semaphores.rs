@@ -46,11 +46,11 @@ pub(super) fn used_as_locks(
             past_counts.iter().filter(|&&past| is(past)).count() as f64 / past_counts.len() as f64
         };
         (users.len() > 1
-            && !has_one_for_each_waiter(recording, stack)
             && Precision::Least.is_met_by(past_counts.len())
             && share(|past| past == 1) > policy.guarded
-            && share(|past| past > 1) < policy.notable_share)
-            .then_some(stack)
+            && share(|past| past > 1) < policy.notable_share
+            && !has_one_for_each_waiter(recording, stack))
+        .then_some(stack)
     });
     locks.collect()
 }

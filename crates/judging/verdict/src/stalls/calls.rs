@@ -57,7 +57,7 @@ pub(super) fn describe(claims: &mut Claims) {
     }
 }
 
-fn transfers<'a>(recording: &'a Recording, sample: &Sample) -> Option<&'a Transfers> {
+pub(super) fn transfers<'a>(recording: &'a Recording, sample: &Sample) -> Option<&'a Transfers> {
     recording.ties.lifetimes.get(sample.thread.index())?.transfers.as_deref()
 }
 

@@ -1,8 +1,8 @@
 //! Page faults inside large reads. The kernel takes them while it fills a buffer that was never touched, so their samples look like the call's.
 
-use stallscope_evidence::ThreadId;
+use stallscope_evidence::Calls;
 
-use super::calls::READS;
+use super::calls::{READS, transfers};
 use super::claims::Claims;
 use crate::order::grouped;
 use crate::{Cause, Clue};
@@ -17,12 +17,10 @@ pub(super) fn charge(claims: &mut Claims) {
         let (faults, running_us) = &mut totals[slice.thread.index()];
         (*faults, *running_us) = (*faults + slice.faults as f64, *running_us + slice.running_us as f64);
     }
-    let large_reads = |thread: ThreadId| {
-        let reads = recording.ties.lifetimes.get(thread.index())?.transfers.as_ref()?.reads;
-        (reads.count > 0 && reads.bytes as f64 >= policy.large_call_bytes * reads.count as f64).then_some(reads)
-    };
+    let are_large = |it: &Calls| it.count > 0 && it.bytes as f64 >= policy.large_call_bytes * it.count as f64;
     for (thread, own) in grouped(points.all.iter().enumerate().map(|(index, point)| (point.sample.thread, index))) {
-        let Some(reads) = large_reads(thread) else { continue };
+        let reads = transfers(recording, points.all[own[0]].sample).map(|it| it.reads);
+        let Some(reads) = reads.filter(are_large) else { continue };
         let cause = |index: usize| claims.charges[index].map(|charge| charge.class.cause);
         let call = |index: usize| recording.run.machine.cpu.arch.call_name(points.all[index].syscall??);
         let is_reading =

@@ -32,6 +32,13 @@ pub(super) struct Leaf {
     pub period: u64,
 }
 
+impl Leaf {
+    /// Sorting and merging must agree on this.
+    fn key(&self) -> (Frame, Setting) {
+        (self.frame, self.setting)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Leaves {
     recent: HashMap<(Step, Setting), (u64, u64)>,
@@ -71,7 +78,7 @@ impl Leaves {
     }
 
     fn merge(&mut self) {
-        self.listed.sort_unstable_by_key(|it| (it.frame, it.setting));
+        self.listed.sort_unstable_by_key(Leaf::key);
         add_up_equal(&mut self.listed);
         self.merged = self.listed.len();
     }
@@ -83,14 +90,14 @@ pub(super) fn unite(lists: Vec<Vec<Leaf>>) -> Vec<Leaf> {
     let mut all = lists.next().unwrap_or_default();
     lists.for_each(|list| all.extend(list));
     // This sort finds the runs that are in order already.
-    all.sort_by_key(|it| (it.frame, it.setting));
+    all.sort_by_key(Leaf::key);
     add_up_equal(&mut all);
     all
 }
 
 fn add_up_equal(sorted: &mut Vec<Leaf>) {
     sorted.dedup_by(|later, kept| {
-        let is_same = (later.frame, later.setting) == (kept.frame, kept.setting);
+        let is_same = later.key() == kept.key();
         if is_same {
             (kept.samples, kept.period) = (kept.samples + later.samples, kept.period.saturating_add(later.period));
         }
