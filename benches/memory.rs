@@ -1,4 +1,4 @@
-//! Our peak memory and file size on a replayed hour of 128 threads, and on a live run of two
+//! Our peak memory and file size on a replayed hour of 128 threads, and on a live run of ten
 //! minutes, or as many seconds as the command line gives, beside `perf record`.
 
 use std::fs::{self, File};
@@ -103,7 +103,7 @@ fn main() {
         "an hour of {THREADS} threads: peak {peak:.0} MB, file {file:.0} MB, {samples} samples judged in {judging:.1} s"
     );
 
-    let seconds = std::env::args().find_map(|word| word.parse().ok()).unwrap_or(120);
+    let seconds = std::env::args().find_map(|word| word.parse().ok()).unwrap_or(600);
     watch_live("stallscope", &[STALLSCOPE, "diagnose", "--save", "live.data"], seconds, folder);
     if is_installed("perf") {
         // Its file grows too fast for the full length.
